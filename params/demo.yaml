@@ -1,0 +1,16 @@
+# Generated slides and reports, through real pretrained encoders. The data is synthetic.
+cohort:
+  name: demo
+  task: subtype
+  table: runs/_demo_data/slides.csv
+  slides: runs/_demo_data/slides
+  reports: runs/_demo_data/reports.csv
+  synthetic: {patients: 120}  # writes the three paths above; remove it to use your own data
+settings:
+  encoder: {image: timm/resnet18.a1_in1k, text: sentence-transformers/all-MiniLM-L6-v2}
+  train:
+    models: [mean, abmil, recap, recap_plus]
+    steps: 200
+    batch_size: 32
+    width: 64
+  compute: {workers: 2}

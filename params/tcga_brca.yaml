@@ -1,0 +1,20 @@
+# TCGA breast cancer: invasive ductal or invasive lobular.
+# The paper's own settings. It needs the slides (docs/data.md) and, in practice, a GPU.
+cohort:
+  name: tcga_brca
+  task: subtype
+  table: data/tcga/brca_slides.csv
+  slides: data/tcga/brca
+  reports: data/tcga/brca_reports.csv
+settings:
+  patches: {size: 256, mpp: 0.5}
+  encoder: {image: vinid/plip, text: vinid/plip}
+  prompt: {source: microscopic}
+  folds: {k: 5, group_by: case_id}
+  train:
+    models: [mean, abmil, recap]
+    steps: 1500
+    batch_size: 256
+    learning_rate: 0.001
+    width: 512  # PLIP's own, so that tokens are compared as they are
+  recap: {top_k: 0.7, align_weight: 0.4}

@@ -1,0 +1,109 @@
+"""Running the notebooks for one params file through papermill."""
+
+import json
+import logging
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from recap_lib.errors import RecapError, suggest
+from recap_lib.files import home, make_folder, resolve
+from recap_lib.params import Params
+
+NOTEBOOKS = {
+    "cohort": "01_cohort",
+    "tissue": "02_tissue",
+    "reports": "03_reports",
+    "embed": "04_embed",
+    "train": "05_train",
+    "audit": "06_audit",
+}
+
+
+def choose_steps(params: Params, names: Sequence[str]) -> list[str]:
+    """The named steps in the notebooks' order; with no names, all that apply to the cohort."""
+    wanted = {name.removesuffix(".ipynb").lstrip("0123456789_") for name in names}
+    for name in sorted(wanted - set(NOTEBOOKS)):
+        raise RecapError(f"There is no step '{name}'. {suggest(name, NOTEBOOKS)}")
+    if not names:
+        wanted = set(NOTEBOOKS) - ({"reports", "audit"} if params.cohort.reports is None else set())
+    if params.cohort.slides is None:
+        if names and "tissue" in wanted:
+            print("Skipping tissue: this cohort gives features, not slides.")
+        wanted.discard("tissue")
+    return [step for step in NOTEBOOKS if step in wanted]
+
+
+def run_steps(params: Params, steps: Sequence[str]) -> Path:
+    """Execute each notebook into the run's `notebooks/`, and return the run's folder."""
+    _check_inputs(params)
+    import papermill
+
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    folder = resolve(params.settings.output) / params.cohort.name
+    make_folder(folder / "notebooks")
+    with _own_kernel():
+        for step in steps:
+            name, start = f"{NOTEBOOKS[step]}.ipynb", time.monotonic()
+            print(f"== {NOTEBOOKS[step]}", flush=True)
+            executed = folder / "notebooks" / name
+            try:
+                papermill.execute_notebook(
+                    _without_templates(_find(name)),
+                    _without_templates(executed),
+                    params.model_dump(mode="json"),
+                    kernel_name="python3",
+                    progress_bar=False,
+                    stdout_file=sys.stdout,
+                    cwd=home(),
+                )
+            except papermill.PapermillExecutionError as error:
+                ours = error.ename in {"RecapError", "SlideError"}
+                cause = error.evalue if ours else f"{error.ename}: {error.evalue}"
+                raise RecapError(f"{cause}\nThe notebook that stopped is {executed}") from None
+            print(f"   done in {time.monotonic() - start:.0f} s", flush=True)
+    return folder
+
+
+def _check_inputs(params: Params) -> None:
+    for key in () if params.cohort.synthetic else ("table", "slides", "features", "reports"):
+        if (path := getattr(params.cohort, key)) and not resolve(path).exists():
+            raise RecapError(
+                f"cohort.{key}: {resolve(path)} does not exist. Correct the path, or put the data "
+                "there; docs/data.md says where TCGA's comes from."
+            )
+
+
+def _find(name: str) -> Path:
+    """A study's own copy of a notebook comes before the one beside the library."""
+    for root in (home(), Path(__file__).parent.parent):
+        if (path := root / "notebooks" / name).exists():
+            return path
+    raise RecapError(f"Cannot find notebooks/{name}. Run `recap` from a checkout of the project.")
+
+
+def _without_templates(path: Path) -> str:
+    """papermill reads braces in a path as a template."""
+    return str(path).replace("{", "{{").replace("}", "}}")
+
+
+@contextmanager
+def _own_kernel() -> Iterator[None]:
+    """Make `python3` mean this interpreter, whatever other kernels the user has installed."""
+    before = os.environ.get("JUPYTER_PATH")
+    with tempfile.TemporaryDirectory() as folder:
+        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        spec = {"argv": argv, "display_name": "Python 3", "language": "python"}
+        make_folder(kernel := Path(folder, "kernels", "python3"))
+        (kernel / "kernel.json").write_text(json.dumps(spec))
+        os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, [folder, before]))
+        try:
+            yield
+        finally:
+            del os.environ["JUPYTER_PATH"]
+            if before is not None:
+                os.environ["JUPYTER_PATH"] = before

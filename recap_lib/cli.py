@@ -1,0 +1,61 @@
+"""The `recap` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from recap_lib import __version__
+from recap_lib.batch import NOTEBOOKS, choose_steps, run_steps
+from recap_lib.errors import RecapError
+from recap_lib.params import load_params, parse_overrides
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    args, later = parser.parse_known_args(argv)  # argparse cannot take steps after an option
+    if unknown := [word for word in later if word.startswith("-")]:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    words = [*args.steps, *args.set, *later]
+    try:
+        _run(args.file, [w for w in words if "=" not in w], [w for w in words if "=" in w])
+    except RecapError as error:
+        print(f"recap: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("recap: stopped. The same command goes on from here.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="recap", description="Run the ReCAP notebooks in batch.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    run = commands.add_parser("run", help="run the notebooks for one params file")
+    run.add_argument("file", metavar="FILE", help="a params file, such as params/demo.yaml")
+    run.add_argument(
+        "steps",
+        metavar="STEP",
+        nargs="*",
+        default=[],
+        help=f"{', '.join(NOTEBOOKS)}; default: all that apply",
+    )
+    run.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="change a setting, such as train.steps=400",
+    )
+    return parser
+
+
+def _run(file: str, names: list[str], assignments: list[str]) -> None:
+    params = load_params(file, parse_overrides(assignments))
+    if not (steps := choose_steps(params, names)):
+        return
+    folder = run_steps(params, steps)
+    if params.cohort.synthetic:
+        print("This cohort is synthetic: its figures show the method, not results on patients.")
+    print(f"Open {folder / 'report.html'}")

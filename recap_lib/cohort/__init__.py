@@ -1,0 +1,1 @@
+"""The cohort's table, its files, its reports and its folds."""

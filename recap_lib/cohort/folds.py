@@ -1,0 +1,121 @@
+"""Stratified folds that never split a patient, each with a validation split of its own."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from recap_lib.cohort.delimited import column_name
+from recap_lib.cohort.table import per_patient
+from recap_lib.errors import RecapError, suggest
+from recap_lib.params import Folds
+
+ROLES = ("train", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Split:
+    """The `case_id`s of one fold. Validation patients come out of the training fold."""
+
+    fold: int
+    train: tuple[str, ...]
+    validation: tuple[str, ...]
+    test: tuple[str, ...]
+
+    def among(self, cases: set[str]) -> "Split":
+        """Without the patients who dropped out; nobody else changes sides."""
+        roles = ([case for case in getattr(self, role) if case in cases] for role in ROLES)
+        train, validation, test = roles
+        if not validation and len(train) > 1:
+            validation.append(train.pop())
+        if test and not (train and validation):
+            raise RecapError(
+                f"Fold {self.fold} has too few usable patients left to train on. "
+                "Mend the failed slides in slides.csv, or add patients."
+            )
+        return Split(self.fold, tuple(train), tuple(validation), tuple(test))
+
+
+def make_splits(slides: pd.DataFrame, settings: Folds, seed: int) -> list[Split]:
+    """Split the labelled patients. Patients who share a `group_by` value share a test fold."""
+    labels = per_patient(slides, "label")
+    labels = labels[labels != ""]
+    if labels.nunique() < 2:
+        found = f"only '{labels.iloc[0]}'" if len(labels) else "no labels"
+        raise RecapError(
+            f"Training needs two classes or more, and the table has {found}. "
+            "Fill in its `label` column. The tissue and embed steps need no labels."
+        )
+    column = column_name(settings.group_by)
+    if column not in slides:
+        raise RecapError(
+            f"folds.group_by: the table has no column '{column}'. {suggest(column, slides.columns)}"
+        )
+    groups = per_patient(slides, column)[labels.index]
+    if groups.nunique() < settings.k:
+        raise RecapError(
+            f"{settings.k} folds need as many values of {column} among the labelled patients, and "
+            f"there are {groups.nunique()}. Lower folds.k, or add patients."
+        )
+    fold_of = _assign(labels, groups, settings.k, seed)
+    return [
+        _with_validation(fold, labels, fold_of == fold, settings.validation, seed)
+        for fold in range(settings.k)
+    ]
+
+
+def _assign(labels: pd.Series, groups: pd.Series, k: int, seed: int) -> np.ndarray:
+    """Each patient's test fold."""
+    if groups.is_unique:  # deal each class out in turn, so even a rare one is spread evenly
+        shuffled = np.random.default_rng(seed).permutation(len(labels))
+        order = shuffled[np.argsort(labels.to_numpy()[shuffled], kind="stable")]
+        return np.argsort(order) % k
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    if labels.value_counts().max() < k:
+        raise RecapError(f"No class has {k} patients, one for each fold. Lower folds.k.")
+    fold_of = np.zeros(len(labels), int)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")  # see missing_classes
+        splitter = StratifiedGroupKFold(k, shuffle=True, random_state=seed)
+        for fold, (_, test) in enumerate(splitter.split(labels, labels, groups)):
+            fold_of[test] = fold
+    return fold_of
+
+
+def _with_validation(
+    fold: int, labels: pd.Series, tested: np.ndarray, share: float, seed: int
+) -> Split:
+    rest, random = labels[~tested], np.random.default_rng([seed, fold])
+    validation: list[str] = []
+    for _, members in rest.groupby(rest):
+        count = min(max(1, round(share * len(members))), len(members) - 1)
+        validation += random.permutation(members.index).tolist()[:count]
+    train = rest.index.difference(validation)
+    return Split(fold, tuple(train), tuple(sorted(validation)), tuple(labels.index[tested]))
+
+
+def splits_table(splits: list[Split], labels: pd.Series) -> pd.DataFrame:
+    """A row per fold and patient: `fold, role, case_id, label`."""
+    rows = [
+        (split.fold, role, case, labels[case])
+        for split in splits
+        for role in ROLES
+        for case in getattr(split, role)
+    ]
+    return pd.DataFrame(rows, columns=["fold", "role", "case_id", "label"])
+
+
+def missing_classes(table: pd.DataFrame) -> list[str]:
+    """A sentence for each class that some fold of a `splits_table` cannot learn or cannot test."""
+    effects = {
+        "train": "so that fold's models cannot learn it",
+        "test": "so scores exist only for the pooled folds",
+    }
+    return [
+        f"Fold {fold} has no {label} patient to {role} on, {effect}."
+        for fold, own in table.groupby("fold")
+        for role, effect in effects.items()
+        for label in sorted({*table["label"]} - {*own["label"][own["role"] == role]})
+    ]

@@ -1,0 +1,95 @@
+"""The cohort's table: checked as a row per slide, then folded into a row per patient."""
+
+import math
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from recap_lib.cohort.delimited import read_delimited
+from recap_lib.errors import RecapError, some
+
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "[not available]"}
+SEXES = {"f": "female", "m": "male", "woman": "female", "man": "male", "unknown": ""}
+
+
+def read_slide_table(path: Path) -> pd.DataFrame:
+    """A row per slide, sorted by patient and slide. `age` and `mpp` are numbers, the rest text."""
+    table = read_delimited(path, ["slide_id", "case_id"])
+    _check_ids(path, table)
+    for column in ("label", "sex", "specimen", "age", "mpp"):
+        values = table.get(column, pd.Series("", table.index))
+        table[column] = values.mask(values.str.lower().isin(MISSING), "")
+    table["sex"] = table["sex"].str.lower().replace(SEXES)
+    table["label"] = _one_spelling(table["label"].str.replace(r"^(\d+)[.,]0$", r"\1", regex=True))
+    if "hospital" in table:
+        table["hospital"] = _one_spelling(table["hospital"])
+    table["mpp"] = _numbers(path, table["mpp"], "micrometres per pixel, such as 0.25", math.inf)
+    # De-identified tables give the oldest patients as "90+" or ">89".
+    ages = table["age"].str.replace(r"^>=?\s*|\s*\+$", "", regex=True)
+    table["age"] = _numbers(path, ages, "years, from 0 to 120", 120)
+    table = table.drop_duplicates()
+    if len(repeated := table[table.duplicated("slide_id", keep=False)]):
+        slide = repeated["slide_id"].iloc[0]
+        raise RecapError(
+            f"{path}: slide '{slide}' has rows that differ, on lines "
+            f"{some(repeated.index[repeated['slide_id'] == slide])}. Keep one row per slide."
+        )
+    return table.sort_values(["case_id", "slide_id"]).reset_index(drop=True)
+
+
+def to_patients(slides: pd.DataFrame) -> pd.DataFrame:
+    """A row per patient, indexed by `case_id`: label, age, sex, specimen and slide count."""
+    grouped = slides.groupby("case_id")
+    return pd.DataFrame(
+        {
+            "label": per_patient(slides, "label"),
+            "age": grouped["age"].min(),
+            "sex": per_patient(slides, "sex"),
+            "specimen": grouped["specimen"].agg(lambda sites: ", ".join(sorted({*sites} - {""}))),
+            "slides": grouped.size(),
+        }
+    )
+
+
+def per_patient(slides: pd.DataFrame, column: str) -> pd.Series:
+    """The one value that each patient has in a column, or "" where they have none."""
+    values = slides[column].fillna("").astype(str).groupby(slides["case_id"])
+    distinct = values.agg(lambda own: sorted({*own} - {""}))
+    if len(mixed := distinct[distinct.map(len) > 1]):
+        raise RecapError(
+            f"Patient '{mixed.index[0]}' has more than one {column}: {some(mixed.iloc[0])} "
+            f"({len(mixed)} such patients in all). A patient's slides form one bag, "
+            f"so give them one {column} in the table."
+        )
+    return distinct.map(lambda own: own[0] if own else "")
+
+
+def _check_ids(path: Path, table: pd.DataFrame) -> None:
+    for column in ("slide_id", "case_id"):
+        if len(blank := table.index[table[column] == ""]):
+            raise RecapError(
+                f"{path}, line {some(blank)}: {column} is empty. Fill it in or delete the row."
+            )
+    for line, slide in table["slide_id"].items():
+        if re.search(r"[/\\\n]", slide):
+            raise RecapError(
+                f"{path}, line {line}: slide_id {slide!r} is not a file name. "
+                "Give the name alone; subfolders are searched."
+            )
+
+
+def _one_spelling(values: pd.Series) -> pd.Series:
+    """Values that differ only in letter case or spacing take their commonest spelling."""
+    values = values.str.replace(r"\s+", " ", regex=True)
+    return values.groupby(values.str.casefold()).transform(lambda same: same.mode().iloc[0])
+
+
+def _numbers(path: Path, values: pd.Series, meaning: str, most: float) -> pd.Series:
+    numbers = pd.to_numeric(values.str.replace(",", "."), errors="coerce").astype(float)
+    if len(bad := values[(values != "") & ~numbers.between(0, most)]):
+        raise RecapError(
+            f"{path}, line {bad.index[0]}: {values.name} is {bad.iloc[0]!r}. "
+            f"Give {meaning}, or leave it empty."
+        )
+    return numbers

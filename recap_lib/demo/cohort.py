@@ -1,0 +1,91 @@
+"""Writing the synthetic cohort's table, slides and reports."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recap_lib.demo.report import write_report
+from recap_lib.demo.slide import HEIGHT_UM, WIDTH_UM, Lesion, paint, write_slide
+from recap_lib.demo.textures import ARCHITECTURES, CYTOPLASM
+from recap_lib.errors import RecapError
+from recap_lib.files import write_text
+from recap_lib.params import Synthetic
+from recap_lib.progress import track
+
+VERSION = 1
+HOSPITALS = ("North", "South", "East", "West", "Central", "Harbour")
+
+
+def _marker(table: Path) -> Path:
+    return table.with_name(f"{table.name}.synthetic.json")
+
+
+def is_generated(table: Path) -> bool:
+    return _marker(table).exists()
+
+
+def read_lesions(table: Path) -> pd.DataFrame:
+    """The truth: a row per lesion, with `described` true for the one that gives the label."""
+    return pd.DataFrame(json.loads(_marker(table).read_text())["lesions"])
+
+
+def generate(settings: Synthetic, table: Path, slides: Path, reports: Path) -> None:
+    """Write the cohort unless it is there already. Files that it did not write are left alone."""
+    recipe = {"version": VERSION, **settings.model_dump(), "files": [slides.name, reports.name]}
+    marker = json.loads(_marker(table).read_text()) if is_generated(table) else {}
+    ours = marker.get("recipe", {}).get("files", [])
+    foreign = [path for path in (slides, reports) if path.exists() and path.name not in ours]
+    if foreign := foreign + [table] * (table.exists() and not marker):
+        raise RecapError(
+            f"{foreign[0]} exists, and the demo did not write it. To use your own data, remove "
+            "`synthetic` from the params file."
+        )
+    patients = [_patient(number, settings.seed) for number in range(settings.patients)]
+    files = [slides / f"{row['slide_id']}.svs" for row, _, _ in patients]
+    if marker.get("recipe") != recipe:
+        for file in (table, reports, *files):
+            file.unlink(missing_ok=True)
+        lesions = [
+            {"slide_id": row["slide_id"], "described": lesion is own[0], **asdict(lesion)}
+            for row, own, _ in patients
+            for lesion in own
+        ]
+        write_text(_marker(table), json.dumps({"recipe": recipe, "lesions": lesions}))
+    missing = [number for number, file in enumerate(files) if not file.exists()]
+    for number in track(missing, "Generating synthetic slides", len(missing)):
+        random = np.random.default_rng([settings.seed, number, 1])
+        mpp = 0.25 if number % 3 == 0 else 0.5
+        write_slide(files[number], paint(patients[number][1], mpp, random), mpp)
+    if not (table.exists() and reports.exists()):
+        texts = [(row["case_id"], text) for row, _, text in patients if text]
+        write_text(reports, pd.DataFrame(texts, columns=["case_id", "text"]).to_csv(index=False))
+        write_text(table, pd.DataFrame([row for row, _, _ in patients]).to_csv(index=False))
+
+
+def _patient(number: int, seed: int) -> tuple[dict[str, Any], list[Lesion], str]:
+    """The table's row, the lesions (the described one first) and the report, if there is one."""
+    random = np.random.default_rng([seed, number, 0])
+    label, other = list(CYTOPLASM)[:: 1 if number % 2 else -1]
+    cell_types = label, (other if number % 4 < 2 else label)
+    architectures = random.permutation(ARCHITECTURES)[:2].tolist()
+    xs = random.permutation([0.29, 0.71]) * WIDTH_UM + random.normal(0, 10, 2)
+    ys = HEIGHT_UM / 2 + random.normal(0, 20, 2)
+    lesions = [
+        Lesion(*own, radius_um=random.uniform(150, 175))
+        for own in zip(architectures, cell_types, xs, ys, strict=True)
+    ]
+    row = {
+        "slide_id": f"demo-{number:03d}.1",
+        "case_id": f"demo-{number:03d}",
+        "label": label,
+        "age": int(random.integers(35, 85)),
+        "sex": random.choice(["female", "male"]),
+        "specimen": "kidney",
+        "hospital": random.choice(HOSPITALS),
+    }
+    text = write_report(architectures[0], label, number % 31 != 7, random)
+    return row, lesions, "" if number % 37 == 11 else text

@@ -1,0 +1,71 @@
+"""Finding, decoding and safely writing files."""
+
+import codecs
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from recap_lib.errors import RecapError
+
+
+def home() -> Path:
+    """What relative paths start from: the working directory, or the parent of `notebooks/`."""
+    here = Path.cwd()
+    return here.parent if here.name == "notebooks" else here
+
+
+def resolve(path: str | Path) -> Path:
+    return home() / Path(path).expanduser()
+
+
+def read_text(path: Path) -> str:
+    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a BOM; lines end in LF."""
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise RecapError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    try:
+        text = raw.decode(_encoding(raw))
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding(raw: bytes) -> str:
+    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    head = raw[:200]
+    for start, name in ((1, "utf-16-le"), (0, "utf-16-be")):
+        if head[start::2].count(0) > 0.4 * len(head):
+            return name
+    return "utf-8-sig"
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RecapError(
+            f"Cannot create the folder {path}: {error.strerror}. "
+            "Set `output` to a folder that you can write to."
+        ) from error
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary name that becomes `path` only if the block finishes."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
+    make_folder(path.parent)
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="")

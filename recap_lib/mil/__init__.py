@@ -1,0 +1,1 @@
+"""Multiple-instance models, their losses and their training."""

@@ -1,0 +1,145 @@
+"""Building a network, training it, and predicting with it."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from recap_lib.devices import best_device
+from recap_lib.errors import RecapError
+from recap_lib.mil.bags import Bag, Batch, chunks
+from recap_lib.mil.base import Network, Output, Shape
+from recap_lib.mil.baselines import Abmil, MeanPool
+from recap_lib.mil.losses import prediction_loss, total_loss
+from recap_lib.mil.recap import RecapAsPrinted
+from recap_lib.mil.recap_plus import RecapPlus
+from recap_lib.params import Fit, Recap
+from recap_lib.progress import track
+
+SMALL_STEP = 2e8  # multiply-adds in the first layer, below which more threads gain little
+
+
+def build(name: str, shape: Shape, fit: Fit, recap: Recap) -> Network:
+    match name:
+        case "mean":
+            return MeanPool(shape, fit)
+        case "abmil":
+            return Abmil(shape, fit)
+        case "recap":
+            return RecapAsPrinted(shape, fit, recap)
+        case "recap_plus":
+            return RecapPlus(shape, fit, recap)
+    raise ValueError(f"{name} is not a network")
+
+
+@dataclass(frozen=True)
+class Trained:
+    network: Network  # at its best validation loss
+    shape: Shape
+    best_step: int
+    history: list[dict[str, float]]  # step, train_loss, validation_loss, validation_accuracy
+
+
+def train(
+    name: str,
+    training: Sequence[Bag],
+    validation: Sequence[Bag],
+    classes: int,
+    fit: Fit,
+    recap: Recap,
+    seed: int,
+) -> Trained:
+    """Algorithm 1 with Adam. It is never shown a test patient, so cannot choose by one."""
+    first = training[0]
+    shape = Shape(first.patches().shape[1], first.tokens().shape[1] if first.tokens else 0, classes)
+    patches_a_step = np.mean([bag.size for bag in training]) * min(fit.batch_size, len(training))
+    with _repeatable(seed, patches_a_step * shape.patch_dim * fit.width < SMALL_STEP):
+        network = build(name, shape, fit, recap).to(best_device())
+        network.patch_scale.fit(bag.patches() for bag in training)
+        if shape.token_dim:
+            network.token_scale.fit(bag.tokens() for bag in training if bag.tokens)
+        optimiser = torch.optim.Adam(network.parameters(), fit.learning_rate, fused=True)
+        batches = _batches(training, fit.batch_size, seed)
+        labels = torch.tensor([bag.label for bag in validation])
+        history: list[dict[str, float]] = []
+        losses: list[float] = []
+        best_loss, best_step, best_weights = np.inf, 0, {}
+        for step in track(range(1, fit.steps + 1), f"{name} steps", fit.steps, nested=True):
+            optimiser.zero_grad()
+            losses.append(_accumulate(network.train(), next(batches), recap.align_weight))
+            optimiser.step()
+            if step % fit.validate_every and step < fit.steps:
+                continue
+            logits = _logits(network, validation)
+            if not np.isfinite(loss := float(prediction_loss(logits, labels))):
+                raise RecapError(
+                    f"Training {name} diverged by step {step}. Lower train.learning_rate."
+                )
+            history.append(
+                {
+                    "step": step,
+                    "train_loss": float(np.mean(losses)),
+                    "validation_loss": loss,
+                    "validation_accuracy": float((logits.argmax(1) == labels).double().mean()),
+                }
+            )
+            losses = []
+            if loss < best_loss:
+                best_loss, best_step, best_weights = loss, step, copy.deepcopy(network.state_dict())
+            elif step - best_step >= fit.patience * fit.validate_every:
+                break
+    network.load_state_dict(best_weights)
+    return Trained(network.eval(), shape, best_step, history)
+
+
+def _accumulate(network: Network, bags: Sequence[Bag], align_weight: float) -> float:
+    """Add up the batch's gradient a chunk at a time, and return its prediction loss."""
+    total = 0.0
+    for chunk in chunks(bags):
+        batch, share = Batch.of(chunk, best_device()), len(chunk) / len(bags)
+        output = network(batch)
+        prediction = prediction_loss(output.logits, batch.labels)
+        (share * total_loss(prediction, output.alignment, align_weight)).backward()
+        total += share * prediction.item()
+    return total
+
+
+def _batches(bags: Sequence[Bag], size: int, seed: int) -> Iterator[list[Bag]]:
+    random, size = np.random.default_rng(seed), min(size, len(bags))
+    while True:
+        order = random.permutation(len(bags))
+        for start in range(0, len(bags) - size + 1, size):
+            yield [bags[i] for i in order[start : start + size]]
+
+
+@contextmanager
+def _repeatable(seed: int, one_thread: bool) -> Iterator[None]:
+    """Seed torch for a block. On one thread, sums also round alike whatever the worker count."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if one_thread else threads)
+    try:
+        with torch.random.fork_rng():
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@torch.no_grad()
+def outputs(network: Network, bags: Sequence[Bag]) -> Iterator[Output]:
+    """The network's output for each chunk of the bags, in order."""
+    device = next(network.eval().parameters()).device
+    for chunk in chunks(bags):
+        yield network(Batch.of(chunk, device))
+
+
+def _logits(network: Network, bags: Sequence[Bag]) -> torch.Tensor:
+    return torch.cat([output.logits for output in outputs(network, bags)]).cpu()
+
+
+def predict(network: Network, bags: Sequence[Bag]) -> np.ndarray:
+    """Class probabilities [patients, classes]."""
+    return _logits(network, bags).double().softmax(1).numpy()

@@ -1,0 +1,130 @@
+"""From a YAML file, a notebook's parameters or `--set` to validated `Params`."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from recap_lib.errors import RecapError, suggest
+from recap_lib.files import read_text, resolve
+from recap_lib.params.model import Params
+
+
+def load_params(
+    cohort: str | Path | Mapping[str, Any], settings: Mapping[str, Any] | None = None
+) -> Params:
+    """Validate a cohort mapping, or a params file with `settings` laid over its own."""
+    if not isinstance(settings, Mapping | None):
+        raise RecapError(
+            f"`settings` must be a mapping, not {settings!r}. Give papermill -f or -y."
+        )
+    if isinstance(cohort, str | Path):
+        source, data = str(cohort), _parse(read_text(resolve(cohort)), str(cohort))
+        if not isinstance(data, dict):
+            raise RecapError(f"{source} is not a params file: it needs a top-level `cohort:` key.")
+    else:
+        source, data = "The parameters", {"cohort": cohort}
+    try:
+        return Params.model_validate(_merge(data, {"settings": settings}) if settings else data)
+    except ValidationError as error:
+        problems = "".join(
+            f"\n  {_explain(problem)}" for problem in error.errors(include_url=False)
+        )
+        raise RecapError(f"{source} cannot be used:{problems}") from None
+
+
+def with_settings(params: Params, settings: Mapping[str, Any]) -> Params:
+    """`params` with a few settings changed."""
+    return load_params(params.cohort.model_dump(), _merge(params.settings.model_dump(), settings))
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """`["train.steps=10"]` becomes `{"train": {"steps": "10"}}`."""
+    settings: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not (key and equals):
+            raise RecapError(f"--set {assignment}: write KEY=VALUE, such as train.steps=400.")
+        value = _parse(text, f"--set {key}")
+        for part in reversed(key.strip().removeprefix("settings.").split(".")):
+            value = {part: value}
+        settings = _merge(settings, value)
+    return settings
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text for pydantic to type: YAML would read `007` as 7, `no` as False."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key.value, str):
+                if key.value in seen:
+                    problem = f"'{key.value}' is given twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+_TextLoader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+
+
+def _parse(text: str, source: str) -> Any:
+    try:
+        return yaml.load(text, _TextLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{source}, line {mark.line + 1}" if mark else source
+        raise RecapError(
+            f"{where}: {getattr(error, 'problem', error)}. Correct the YAML: indent with spaces, "
+            "give each key once, and quote values that hold `: ` or `#`."
+        ) from None
+
+
+def _merge(base: Any, over: Any) -> Any:
+    if not (isinstance(base, Mapping) and isinstance(over, Mapping)):
+        return over
+    return {**base, **{key: _merge(base.get(key), value) for key, value in over.items()}}
+
+
+def _keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    """Every dotted key of a model."""
+    for name, field in model.model_fields.items():
+        yield prefix + name
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                yield from _keys(kind, f"{prefix}{name}.")
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    value = problem["input"]
+    match problem["type"]:
+        case "extra_forbidden":
+            return f"{key} is not a known key. {_nearest_key(key)}"
+        case "missing":
+            return f"{key} is missing. Add it."
+        case "literal_error":
+            choices = re.findall(r"'([^']+)'", problem["ctx"]["expected"])
+            return f"{key} cannot be {value!r}. {suggest(str(value), choices)}"
+        case "string_type" if isinstance(value, int | float):
+            return f"{key} must be text, but YAML read it as {value!r}. Put it in quotes."
+        case "model_type":
+            return f"{key} must hold keys with values, not {value!r}."
+        case "value_error":
+            return f"{key}: {problem['ctx']['error']}."
+    return f"{key} cannot be {value!r}. {problem['msg']}."
+
+
+def _nearest_key(key: str) -> str:
+    section, _, name = key.rpartition(".")
+    known = [known.rpartition(".") for known in _keys(Params)]
+    if misplaced := ["".join(parts) for parts in known if parts[2] == name]:
+        return f"Did you mean '{misplaced[0]}'?"
+    return suggest(name, [last for first, _, last in known if first == section])

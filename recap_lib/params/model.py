@@ -1,0 +1,178 @@
+"""Every setting, with its default. docs/params.md explains them.
+
+Each computation has an object of its own, because a result's key hashes that whole object.
+"""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+ModelName = Literal["mean", "abmil", "text_only", "recap", "recap_plus", "recap_fused"]
+
+
+def _as_list(value: Any) -> Any:
+    """Accept `a` and `a,b` for a list."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return () if value is None else value
+
+
+Words = Annotated[str, Field(min_length=1)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_section(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+
+class Synthetic(Strict):
+    """Asks for the cohort's files to be generated."""
+
+    patients: int = Field(default=150, ge=2, le=10_000)
+    seed: int = Field(default=0, ge=0)
+
+
+class Cohort(Strict):
+    name: Words
+    task: Literal["subtype"] = "subtype"
+    table: Words
+    slides: Words | None = None
+    features: Words | None = None
+    reports: Words | None = None
+    redact: Annotated[tuple[Words, ...], BeforeValidator(_as_list)] = ()
+    synthetic: Synthetic | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _folder_name(cls, name: str) -> str:
+        if not re.fullmatch(r"[^\W_][\w .+()-]*", name):
+            raise ValueError(
+                "it names the run's folder, so start it with a letter or digit and go on with "
+                "letters, digits, spaces or . _ + - ( )"
+            )
+        return name
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.slides is None) == (self.features is None):
+            raise ValueError("give either `slides` or `features`: the folder that holds them")
+        if self.synthetic and not (self.slides and self.reports):
+            raise ValueError("`synthetic` needs `slides` and `reports`: where to write them")
+        return self
+
+
+class Tissue(Strict):
+    mpp: float = Field(default=8.0, ge=1, le=128)
+    median_px: int = Field(default=5, ge=1, le=99)
+    saturation: int = Field(default=8, ge=0, le=254)
+    closing_px: int = Field(default=5, ge=1, le=99)
+    min_area_mm2: float = Field(default=0.01, ge=0)
+    min_hole_mm2: float = Field(default=0.01, ge=0)
+
+    @field_validator("median_px", "closing_px")
+    @classmethod
+    def _odd(cls, size: int) -> int:
+        if size % 2 == 0:
+            raise ValueError("use an odd number, so that the filter has a centre")
+        return size
+
+
+class Patches(Strict):
+    size: int = Field(default=256, ge=16, le=4096)
+    mpp: float = Field(default=0.5, ge=0.05, le=32)
+    min_tissue: float = Field(default=0.25, gt=0, le=1)
+
+
+class Encoder(Strict):
+    image: Words = "vinid/plip"
+    text: Words = "vinid/plip"
+    precision: Literal["fp32"] = "fp32"
+
+
+class Prompt(Strict):
+    source: Literal["microscopic", "morphology"] = "microscopic"
+
+
+class Text(Strict):
+    max_tokens: int = Field(default=256, ge=8, le=8192)
+
+
+class Folds(Strict):
+    k: int = Field(default=5, ge=2)
+    group_by: Words = "case_id"
+    validation: float = Field(default=0.2, gt=0, le=0.5)
+
+
+class Fit(Strict):
+    """What all trained networks share."""
+
+    steps: int = Field(default=1500, ge=1)
+    batch_size: int = Field(default=256, ge=1)
+    learning_rate: float = Field(default=1e-3, gt=0)
+    width: int = Field(default=128, ge=2)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    validate_every: int = Field(default=20, ge=1)
+    patience: int = Field(default=25, ge=1)
+
+
+class Train(Fit):
+    models: Annotated[tuple[ModelName, ...], BeforeValidator(_as_list)] = ("mean", "abmil", "recap")
+
+    @field_validator("models")
+    @classmethod
+    def _distinct(cls, models: tuple[ModelName, ...]) -> tuple[ModelName, ...]:
+        if not models:
+            raise ValueError("name at least one model")
+        return tuple(dict.fromkeys(models))
+
+    @property
+    def fit(self) -> Fit:
+        """Everything but the list of models, so that adding a model retrains no other."""
+        return Fit(**self.model_dump(exclude={"models"}))
+
+
+class Recap(Strict):
+    """What only the report-guided networks use."""
+
+    top_k: float = Field(default=0.7, gt=0, le=1)
+    align_weight: float = Field(default=0.4, ge=0, lt=1)
+    temperature: float = Field(default=0.1, gt=0)
+    token_pooling: Literal["mean", "max"] = "mean"
+    head: Literal["similarity", "mean", "abmil"] = "similarity"
+
+
+class Compute(Strict):
+    workers: int = Field(default=1, ge=1)
+    scheduler: str | None = None
+
+    @field_validator("scheduler")
+    @classmethod
+    def _local_only(cls, address: str | None) -> None:
+        if address is not None:
+            raise ValueError("Dask is not supported yet: leave it null and set compute.workers")
+
+
+class Settings(Strict):
+    output: Words = "runs"
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    tissue: Tissue = Tissue()
+    patches: Patches = Patches()
+    encoder: Encoder = Encoder()
+    prompt: Prompt = Prompt()
+    text: Text = Text()
+    folds: Folds = Folds()
+    train: Train = Train()
+    recap: Recap = Recap()
+    compute: Compute = Compute()
+
+
+class Params(Strict):
+    cohort: Cohort
+    settings: Settings = Settings()

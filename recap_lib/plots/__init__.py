@@ -1,0 +1,28 @@
+"""Tables or arrays in, a Figure out. Importing this sets the project's matplotlib style."""
+
+from recap_lib.plots.audit import audit, steering
+from recap_lib.plots.cohort import classes, coverage, folds, histogram
+from recap_lib.plots.features import feature_map, feature_matrix, slide_scatter, token_similarity
+from recap_lib.plots.tissue import contact_sheet, patch_grid, patches, segmentation
+from recap_lib.plots.training import confusion, learning_curves, roc, scores
+
+__all__ = [
+    "audit",
+    "classes",
+    "confusion",
+    "contact_sheet",
+    "coverage",
+    "feature_map",
+    "feature_matrix",
+    "folds",
+    "histogram",
+    "learning_curves",
+    "patch_grid",
+    "patches",
+    "roc",
+    "scores",
+    "segmentation",
+    "slide_scatter",
+    "steering",
+    "token_similarity",
+]

@@ -1,0 +1,96 @@
+"""The audit on one sheet, and the report's steering on a slide."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from recap_lib.plots.style import GREY, MODEL_COLOURS, aspect, panels, show_slide, squares
+from recap_lib.plots.training import intervals
+from recap_lib.slides.overview import Overview
+
+
+def audit(rows: pd.DataFrame) -> Figure:
+    """The rows of `steps.readable`: AUCs on the left, paired differences on the right."""
+    differences = rows[rows["metric"] == "auc_difference"]
+    parts = differences["check"].str.startswith("from_")
+    aucs = rows[rows["metric"] == "auc"]
+    columns: list[list[tuple[str, pd.DataFrame, str, float]]] = [
+        [(title, own, "AUC", 0.5) for title, own in aucs.groupby("question", sort=False)],
+        [
+            ("Where the AUC above 0.5 comes from", differences[parts], "AUC", 0),
+            ("Paired differences", differences[~parts], "Difference in AUC", 0),
+        ],
+    ]
+    columns = [kept for column in columns if (kept := [own for own in column if len(own[1])])]
+    tallest = max(sum(len(own[1]) + 5 for own in column) for column in columns)
+    figure = Figure((5.4 * len(columns), 0.185 * tallest))
+    for side, column in zip(
+        figure.subfigures(1, len(columns), squeeze=False)[0], columns, strict=True
+    ):
+        heights = [len(own[1]) + 0.5 for own in column]
+        all_axes = side.subplots(
+            len(column), squeeze=False, height_ratios=heights, sharex=column is columns[0]
+        )[:, 0]
+        for axes, (title, own, label, reference) in zip(all_axes, column, strict=True):
+            _forest(axes, own)
+            axes.axvline(reference, color=GREY, linestyle="--", linewidth=0.8)
+            axes.set(title=title, xlabel=label)
+            axes.tick_params(labelbottom=True)
+    return figure
+
+
+def _forest(axes: Axes, rows: pd.DataFrame) -> None:
+    """Checks are named on the left, once each, and models on the right."""
+    first = ~rows["what"].duplicated().to_numpy()
+    intervals(axes, rows, list(rows["what"].where(first, "")))
+    axes.tick_params(axis="y", length=0, labelsize=8)
+    if not first.all():
+        for place in np.flatnonzero(first)[1:]:
+            axes.axhline(place - 0.5, color="0.85", linewidth=0.6)
+    for place, model in enumerate(rows["model"]):
+        if model in MODEL_COLOURS:
+            axes.text(
+                1.01,
+                place,
+                model,
+                transform=axes.get_yaxis_transform(),
+                va="center",
+                fontsize=7.5,
+                color="0.25",
+            )
+
+
+def steering(
+    overview: Overview,
+    coords: np.ndarray,
+    side: int,
+    scores: np.ndarray,
+    from_report: np.ndarray,
+    titles: tuple[str, str] = ("Own report", "Another patient's report"),
+) -> Figure:
+    """One slide under two reports: the report's term [2, N], and the whole score S [2, N]."""
+    figure, all_axes = panels(6, 3.3, 3.0 * aspect(overview) + 0.5, per_row=3)
+    grid = np.array(all_axes).reshape(2, 3)
+    for axes, title in zip(grid[:, 0], titles, strict=True):
+        show_slide(axes, overview)
+        axes.set_title(title, fontsize=9)
+    maps = (("The report's term", from_report), ("Patch score S", scores))
+    for column, (title, values) in zip(grid.T[1:], maps, strict=True):
+        values = values - np.median(values, axis=1, keepdims=True)  # a softmax ignores a shift
+        low, high = np.percentile(values, [1, 99])
+        for axes, own in zip(column, values, strict=True):
+            show_slide(axes, overview)
+            cells = squares(
+                axes,
+                coords,
+                side,
+                array=own,
+                cmap="viridis",
+                alpha=0.75,
+                linewidths=0,
+                clim=(low, max(high, low + 1e-6)),
+            )
+            axes.set_title(title, fontsize=9)
+        figure.colorbar(cells, ax=list(column), shrink=0.6, label="Less the slide's median")
+    return figure

@@ -1,0 +1,109 @@
+"""The one style of all figures, and the pieces that several share."""
+
+from collections.abc import Iterable, Mapping
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
+
+from recap_lib.slides.overview import Overview
+
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+BLUE, ORANGE, GREEN, RED, PINK, SKY, YELLOW = PALETTE = (
+    *("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442"),
+)
+GREY = "#777777"
+MODEL_COLOURS = {
+    "mean": SKY,
+    "abmil": BLUE,
+    "text_only": PINK,
+    "recap": ORANGE,
+    "recap_plus": RED,
+    "recap_fused": GREEN,
+}
+
+matplotlib.rcParams.update(
+    {
+        "font.size": 9,
+        "axes.titlesize": 10,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+        "figure.constrained_layout.use": True,
+        "savefig.dpi": 170,
+        "savefig.bbox": "tight",
+        "pdf.fonttype": 42,
+        "text.parse_math": False,  # a class or slide may have $ in its name
+    }
+)
+
+
+def panels(count: int, width: float, height: float, per_row: int = 4) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, each `width` by `height` inches."""
+    columns = max(1, min(count, per_row))
+    rows = -(-max(count, 1) // columns)
+    figure = Figure((width * columns, height * rows))
+    return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+
+
+def class_colours(names: Iterable[str]) -> dict[str, str]:
+    return {name: PALETTE[i % len(PALETTE)] for i, name in enumerate(sorted({*names}))}
+
+
+def legend(figure: Figure, colours: Mapping[str, str]) -> None:
+    swatches = [Patch(color=colour) for colour in colours.values()]
+    figure.legend(swatches, [shorten(name) for name in colours], loc="outside right upper")
+
+
+def model_colour(model: str) -> str:
+    return MODEL_COLOURS.get(model, GREY)
+
+
+def shorten(name: str, most: int = 28) -> str:
+    return name if len(name) <= most else f"{name[: most - 1]}\N{HORIZONTAL ELLIPSIS}"
+
+
+def aspect(overview: Overview) -> float:
+    """Height over width, within what a panel can show."""
+    return float(np.clip(overview.rgb.shape[0] / overview.rgb.shape[1], 0.35, 1.4))
+
+
+def show_slide(
+    axes: Axes, overview: Overview, image: np.ndarray | None = None, **options: object
+) -> None:
+    """The overview, or an image of its size, in level-0 pixels and with a scale bar."""
+    height, width = np.multiply(overview.rgb.shape[:2], overview.downsample)
+    axes.imshow(overview.rgb if image is None else image, extent=(0, width, height, 0), **options)  # type: ignore[arg-type]
+    axes.set_axis_off()
+    scale_bar(axes, width, overview.mpp / overview.downsample)
+
+
+def scale_bar(axes: Axes, width_px: float, mpp: float) -> None:
+    quarter = width_px * mpp / 4
+    power = 10 ** np.floor(np.log10(quarter))
+    length = max(step * power for step in (1, 2, 5) if step * power <= quarter)
+    label = f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} µm"
+    bar = AnchoredSizeBar(
+        axes.transData,
+        length / mpp,
+        label,
+        "lower left",
+        pad=0.2,
+        sep=2,
+        size_vertical=width_px / 150,
+        fontproperties={"size": 7},
+    )
+    bar.patch.set(alpha=0.8, linewidth=0)
+    axes.add_artist(bar)
+
+
+def squares(axes: Axes, coords: np.ndarray, side: int, **options: object) -> PolyCollection:
+    """A square per patch, on axes that `show_slide` set up."""
+    corners = coords[:, None] + side * np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
+    collection = PolyCollection(corners, rasterized=len(coords) > 2000, **options)  # type: ignore[arg-type]
+    axes.add_collection(collection, autolim=False)
+    return collection

@@ -1,0 +1,116 @@
+"""Learning curves, and the quality of out-of-fold predictions."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from recap_lib.plots.style import GREY, model_colour, panels, shorten
+
+METRIC_NAMES = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "auc": "AUC"}
+
+
+def _classes(predictions: pd.DataFrame) -> list[str]:
+    return [column.removeprefix("p_") for column in predictions if column.startswith("p_")]
+
+
+def learning_curves(curves: pd.DataFrame) -> Figure:
+    """Prediction loss per network and fold, with each fold's checkpoint."""
+    models = curves.groupby("model", sort=False)
+    figure, all_axes = panels(len(models), 2.6, 2.8)
+    for axes, (model, own) in zip(all_axes, models, strict=True):
+        colour = model_colour(model)
+        for _, fold in own.groupby("fold"):
+            axes.plot(fold["step"], fold["train_loss"], color=GREY, linewidth=0.8, linestyle=":")
+            axes.plot(fold["step"], fold["validation_loss"], color=colour, linewidth=1)
+        chosen = own[own["chosen"]]
+        axes.scatter(chosen["step"], chosen["validation_loss"], s=18, color="black", zorder=3)
+        axes.set(title=model, xlabel="Step", ylabel="Prediction loss")
+        axes.set_ylim(0, 1.05 * curves[["train_loss", "validation_loss"]].max(axis=None))
+    keys = {
+        "training": Line2D([], [], color=GREY, linestyle=":"),
+        "validation": Line2D([], [], color="black", linewidth=1),
+        "checkpoint": Line2D([], [], color="black", marker="o", markersize=4, linestyle=""),
+    }
+    figure.legend(keys.values(), keys, loc="outside lower center", ncols=3, fontsize=8)
+    return figure
+
+
+def intervals(axes: Axes, rows: pd.DataFrame, names: list[str]) -> None:
+    """A dot with its interval for each row of `model, value, low, high`, from the top down."""
+    places, colours = np.arange(len(rows)), [model_colour(model) for model in rows["model"]]
+    axes.hlines(places, rows["low"], rows["high"], colours, linewidth=1.6)
+    axes.scatter(rows["value"], places, s=22, c=colours, zorder=3)
+    axes.set_yticks(places, names)
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.grid(axis="x", color="0.92")
+    axes.set_axisbelow(True)
+
+
+def scores(metrics: pd.DataFrame) -> Figure:
+    """Each metric with its 95% interval. The dashed line is the majority guess."""
+    groups = metrics.groupby("metric", sort=False)
+    figure, all_axes = panels(len(groups), 3.1, 0.7 + 0.3 * metrics["model"].nunique())
+    for axes, (metric, own) in zip(all_axes, groups, strict=True):
+        intervals(axes, own, list(own["model"]))
+        axes.axvline(
+            own.set_index("model").at["majority", "value"],
+            color=GREY,
+            linestyle="--",
+            linewidth=0.8,
+        )
+        axes.set_xlabel(METRIC_NAMES.get(metric, metric))
+        axes.tick_params(labelleft=axes is all_axes[0])
+    return figure
+
+
+def roc(predictions: pd.DataFrame) -> Figure:
+    """A panel per class against the rest; one panel for two classes."""
+    from sklearn.metrics import roc_curve
+
+    names = [name for name in _classes(predictions) if name in {*predictions["label"]}]
+    names = names[1:] if len(names) == 2 else names
+    figure, all_axes = panels(len(names), 3.2 + 1.3 / len(names), 3.2, per_row=3)
+    for axes, name in zip(all_axes, names, strict=True):
+        for model, own in predictions.groupby("model", sort=False):
+            false, true, _ = roc_curve(own["label"] == name, own[f"p_{name}"])
+            axes.plot(
+                false, true, color=model_colour(model), linewidth=1.3, label=model, clip_on=False
+            )
+        axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=0.8)
+        axes.set(title=f"{shorten(name)} against the rest", aspect="equal")
+        axes.set(xlabel="False positive rate", ylabel="True positive rate")
+    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside right upper")
+    return figure
+
+
+def confusion(predictions: pd.DataFrame) -> Figure:
+    """Patients by true and predicted class, shaded by their share of the true class."""
+    import seaborn
+
+    names, models = _classes(predictions), predictions.groupby("model", sort=False)
+    side = 1.7 + 0.4 * len(names)
+    figure, all_axes = panels(len(models), side + 0.2, side, per_row=3)
+    for axes, (model, own) in zip(all_axes, models, strict=True):
+        guessed = np.array(names)[own[[f"p_{name}" for name in names]].to_numpy().argmax(1)]
+        counts = pd.crosstab(own["label"].to_numpy(), guessed).reindex(
+            index=names, columns=names, fill_value=0
+        )
+        shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
+        ticks = [shorten(name, 12) for name in names]
+        seaborn.heatmap(
+            shares,
+            annot=counts,
+            fmt="d",
+            cmap="Blues",
+            vmin=0,
+            vmax=1,
+            cbar=False,
+            square=True,
+            xticklabels=ticks,
+            yticklabels=ticks,
+            ax=axes,
+        )
+        axes.set(title=model, xlabel="Predicted", ylabel="True")
+    return figure

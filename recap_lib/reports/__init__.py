@@ -1,0 +1,1 @@
+"""From a free-text pathology report to the redacted prompt that the text encoder gets."""

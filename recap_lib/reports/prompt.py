@@ -1,0 +1,33 @@
+"""The pseudo-prompt of Table 9: age, sex, specimen site and the redacted description."""
+
+import math
+from dataclasses import dataclass
+
+from recap_lib.reports.redact import Redactor
+from recap_lib.reports.sections import microscopic_description, morphology_sentences
+
+SOURCES = {"microscopic": microscopic_description, "morphology": morphology_sentences}
+
+
+@dataclass(frozen=True)
+class PatientPrompt:
+    selected: str  # what was taken from the report
+    description: str  # the same, redacted; empty if the report gave nothing
+    demographics: str  # the prompt of a patient without a report
+    prompt: str
+
+
+def build_prompt(
+    report: str, age: float, sex: str, specimen: str, source: str, redact: Redactor
+) -> PatientPrompt:
+    """Leaves out whatever is unknown. The hospital has no way in."""
+    selected = SOURCES[source](report)
+    description = redact(selected)
+    person = " ".join(
+        filter(None, ["" if math.isnan(age) else f"{int(age)}-year-old", redact(sex)])
+    )
+    site = redact(specimen).rstrip(".")
+    demographics = " ".join(f"{part}." for part in (person, site and f"Specimen: {site}") if part)
+    return PatientPrompt(
+        selected, description, demographics, f"{demographics} {description}".strip()
+    )

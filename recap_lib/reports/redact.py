@@ -1,0 +1,112 @@
+"""Removing the diagnosis from text, so that what is left does not show what stood there."""
+
+import re
+from collections.abc import Iterable
+
+from recap_lib.reports.codes import CODES
+from recap_lib.reports.matching import WORD, Matcher
+from recap_lib.reports.vocabulary import words
+
+_TOUCHING = re.compile(r"[ ,:()\[\]/'\"-]*")
+_BETWEEN_TERMS = re.compile(
+    r"[ ,;()/&-]*(?:(?:and|or|with|of|the|an?|vs|versus)\b[ ,()/-]*)*", re.I
+)
+_ARTICLE = re.compile(r"\b(?:an?|the)[ (]+$", re.I)
+_DANGLING = re.compile(r"(?:\b(?:with|of|and|or|for)[ (]+)+$", re.I)
+_CLAUSE_ENDS = re.compile(r"[ )]*(?:[.,;:]|$)")
+
+
+class Redactor:
+    """Removes the built-in terms, codes and staging, and the `extra` terms of one cohort.
+
+    It never sees a patient's label: give it every class name, and it treats all patients alike.
+    """
+
+    def __init__(self, extra: Iterable[str] = ()) -> None:
+        extra = list(extra)
+        common = {
+            word.lower() for name in ("companions", "generic", "spared") for word in words(name)
+        }
+        # "serous" gives "serous carcinoma" away on its own; "high" does not.
+        parts = [
+            w
+            for term in extra
+            for w in WORD.findall(term)
+            if len(w) > 5 and w.lower() not in common
+        ]
+        terms = [*words("paper_terms"), *words("terms"), *extra, *parts]
+        self._terms = Matcher(terms, words("spared"))
+        self._companions = Matcher(words("companions"), words("spared"))
+
+    def __call__(self, text: str) -> str:
+        """Repeats until nothing changes, since a cut can bring the halves of a term together."""
+        while True:
+            redacted = CODES.sub(" ", text)
+            if redacted == text:  # codes first, so that none keeps a term from its companions
+                for start, end in reversed(self.spans(text)):
+                    redacted = f"{redacted[:start]} {redacted[end:]}"
+            if (redacted := tidy(redacted)) == text:
+                return text
+            text = redacted
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """Each diagnosis as a whole phrase: its terms, their companions and its article."""
+        terms = self._terms.spans(text)
+        if not terms:
+            return []
+        marked = sorted(
+            [(*span, True) for span in terms]
+            + [(*span, False) for span in self._companions.spans(text)]
+        )
+        runs: list[tuple[int, int, bool]] = []
+        for start, end, is_term in marked:
+            if runs and (start <= runs[-1][1] or _TOUCHING.fullmatch(text, runs[-1][1], start)):
+                runs[-1] = (runs[-1][0], max(end, runs[-1][1]), runs[-1][2] or is_term)
+            else:
+                runs.append((start, end, is_term))
+        phrases: list[tuple[int, int]] = []
+        for start, end, has_term in runs:
+            if not has_term:
+                continue
+            if phrases and _BETWEEN_TERMS.fullmatch(text, phrases[-1][1], start):
+                start = phrases.pop()[0]
+            elif article := _ARTICLE.search(text, max(0, start - 8), start):
+                start = article.start()
+            if _CLAUSE_ENDS.match(text, end) and (
+                lead := _DANGLING.search(text, max(0, start - 20), start)
+            ):
+                start = lead.start()
+            phrases.append((start, end))
+        return phrases
+
+
+def paper_redaction(text: str) -> str:
+    """Table 10 read literally, as a list of words: the baseline that the audit compares with."""
+    terms = "|".join(r"\s+".join(term.split()) for term in words("paper_terms"))
+    return re.sub(rf"\b(?:{terms})\b", " ", text, flags=re.I)
+
+
+def tidy(text: str) -> str:
+    """Close the gaps: no doubled space, empty or lone bracket, or orphaned punctuation."""
+    text = _paired_brackets(" ".join(text.replace('"', " ").split()))
+    text = re.sub(r"[(\[][^\w()\[\]]*[)\]]", " ", text)
+    text = re.sub(r"(?<![^\s(])[-/]+(?![\d])|(?<=\w)[-/]+(?=[\s.,;:)]|$)", " ", text)
+    text = re.sub(r"[,;:\s]*\.(?!\d)[.,;:\s]*(?<!\S)|[,;:\s]*\.[.,;:]*$", ". ", text)
+    text = re.sub(r"\s*([,;:])(?:\s*[,;:])*", r"\1", text)
+    text = re.sub(r"(?<=[(\[])[\s,;:]+|[\s,;:]+(?=[)\]])", "", text)
+    return re.sub(r"^[^\w(]+|[\s,;:]+$", "", " ".join(text.split()))
+
+
+def _paired_brackets(text: str) -> str:
+    characters, open_at = list(text), []
+    for i, character in enumerate(text):
+        if character in "([":
+            open_at.append(i)
+        elif character in ")]":
+            if open_at:
+                open_at.pop()
+            else:
+                characters[i] = " "
+    for i in open_at:
+        characters[i] = " "
+    return "".join(characters)

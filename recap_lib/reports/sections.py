@@ -1,0 +1,170 @@
+"""Which part of a report is which, and the text that each `prompt.source` takes from it."""
+
+import re
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+from rapidfuzz import process
+from rapidfuzz.distance import Levenshtein
+
+from recap_lib.reports.sentences import clean, sentences
+from recap_lib.reports.vocabulary import words
+
+KINDS = {
+    "microscopic": "microscopic_headings",
+    "gross": "gross_headings",
+    "other": "other_headings",
+    "checklist": "checklist_fields",
+}
+LONGEST_HEADING = 6  # words
+
+_WORD = re.compile(r"[^\W_]+")
+_STARTS_LINE = re.compile(r"(?:^|[\n.:;\])*] ?|\n\W{1,3}|(?:^|\n)\w[.)] )$")
+_COLON = re.compile(r" ?(?:\([^()\n]{1,30}\) ?)?[:;]")
+_ENDS_LINE = re.compile(r" ?(?:[.,]? ?\n|\.(?: |$)|$|[-\u2013\u2014]+ )")
+_NARRATIVE_RESUMES = re.compile(r"(?:The )?(?:\w+ )?sections? .*(?:show|reveal|demonstr)", re.I)
+_CHECKLIST_TITLE = re.compile(
+    r"(?:(?!see )\S+ ){0,4}(?:synoptic|checklist|case summary|summary of path)", re.I
+)
+_FIELD = re.compile(r"[^:]{3,70}: ?(?:\S+ ?){0,4}")
+
+
+@dataclass(frozen=True)
+class Section:
+    kind: str  # a key of KINDS
+    heading: str
+    text: str
+
+
+def split_sections(report: str) -> list[Section]:
+    """The report in order. What precedes the first heading is of kind `other`."""
+    text = clean(report)
+    tokens = list(_WORD.finditer(text))
+    found = [("other", 0, 0)]
+    for i, token in enumerate(tokens):
+        if token.start() >= found[-1][2] and (heading := _heading_at(text, tokens, i)):
+            found.append(heading)
+    ends = [start for _, start, _ in found[1:]] + [len(text)]
+    return [
+        Section(kind, text[start:body].strip(), text[body:end].strip())
+        for (kind, start, body), end in zip(found, ends, strict=True)
+        if end > start
+    ]
+
+
+def microscopic_description(report: str) -> str:
+    """The narrative under the microscopic headings, without checklists or boilerplate."""
+    return " ".join(dict.fromkeys(_narrative(split_sections(report))))
+
+
+def morphology_sentences(report: str) -> str:
+    """Sentences that describe morphology, from anywhere but the gross description."""
+    sections = split_sections(report)
+    narrative = [s for s in _narrative(sections) if _matches("morphology", s)]
+    elsewhere = [
+        sentence
+        for section in sections
+        for sentence in sentences(
+            f"{section.heading} " * (section.kind == "checklist") + section.text
+        )
+        if _matches("morphology", sentence)
+        and not _matches("not_morphology", sentence)
+        and not _matches("boilerplate", sentence)
+        and not (section.kind == "gross" and re.search(r"\d ?[cm]m\b", sentence))
+    ]
+    return " ".join(dict.fromkeys(narrative + elsewhere))
+
+
+def _narrative(sections: list[Section]) -> list[str]:
+    kept: list[str] = []
+    inside = False
+    for section in sections:
+        inside = section.kind == "microscopic" or (inside and section.kind == "checklist")
+        if not inside:
+            continue
+        in_checklist = section.kind == "checklist"
+        for sentence in sentences(section.text):
+            if _NARRATIVE_RESUMES.match(sentence):
+                in_checklist = False
+            elif _CHECKLIST_TITLE.match(sentence):
+                in_checklist = True
+            if not in_checklist and _describes(sentence):
+                kept.append(sentence)
+    about_tissue = any(_matches("histology", s) or _matches("morphology", s) for s in kept)
+    return kept if about_tissue else []
+
+
+def _describes(sentence: str) -> bool:
+    if _matches("boilerplate", sentence):
+        return False
+    count = len(re.findall(r"[^\W\d]{3,}", sentence))
+    if _matches("morphology", sentence):
+        return count >= 2
+    return count >= 3 and not _FIELD.fullmatch(sentence)
+
+
+def _heading_at(text: str, tokens: list[re.Match[str]], i: int) -> tuple[str, int, int] | None:
+    """The kind, start and end of the longest heading that begins with token `i`.
+
+    A heading ends with a colon, or fills a line, or is several words followed by a capital.
+    """
+    start = tokens[i].start()
+    before = text[max(0, start - 5) : start]
+    on_new_line = bool(_STARTS_LINE.search("x" * (start > 5) + before))
+    capital = not tokens[i][0][0].islower()
+    if not (capital or on_new_line):
+        return None
+    for last in reversed(tokens[i : i + LONGEST_HEADING]):
+        phrase = text[start : last.end()]
+        if re.search(r"[:;\n]|\. ", phrase) or not (kind := _kind(phrase.lower())):
+            continue
+        several = " " in phrase
+        if colon := _COLON.match(text, last.end()):
+            if on_new_line or several or (phrase.isupper() and len(phrase) > 7):
+                return kind, start, colon.end()
+        elif phrase.lower() in {"micro", "macro"}:
+            continue  # also how some laboratories label their cassettes
+        elif on_new_line and (end := _ENDS_LINE.match(text, last.end())):
+            # "Note. the margin..." and "sections. diagnosis." are broken lines, not headings.
+            if capital and not text[end.end() : end.end() + 1].islower():
+                return kind, start, end.end()
+            if phrase.isupper() or (several and "\n" in end[0]):
+                return kind, start, end.end()
+        elif capital and (several or phrase == "MICROSCOPY"):
+            after = text[last.end() : last.end() + 3].lstrip()
+            opens_sentence = after[:1].isupper() and after[1:].islower()
+            if phrase.isupper() and kind == "checklist" and not opens_sentence:
+                continue  # in a report in capitals, "TUMOR SIZE IS..." is prose
+            if after[:1].isupper() and (on_new_line or (phrase.isupper() and opens_sentence)):
+                return kind, start, last.end()
+    return None
+
+
+@cache
+def _headings() -> dict[str, str]:
+    return {_letters(heading): kind for kind, name in KINDS.items() for heading in words(name)}
+
+
+def _letters(phrase: str) -> str:
+    return re.sub(r"[\W_]", "", phrase).translate(str.maketrans("01", "oi"))
+
+
+@lru_cache(maxsize=200_000)
+def _kind(phrase: str) -> str | None:
+    letters, headings = _letters(phrase), _headings()
+    if letters in headings or len(letters) < 9 or letters.endswith("ally"):
+        return headings.get(letters)
+    slips = 1 if len(letters) < 14 else 2
+    near = process.extractOne(letters, [*headings], scorer=Levenshtein.distance, score_cutoff=slips)
+    if near is None or re.match(r"\w\W", phrase) or re.search(r"\W\w{1,2}$", phrase):
+        return None  # a stray letter or number beside a heading is not damage to it
+    return headings[near[0]]
+
+
+@cache
+def _pattern(name: str) -> re.Pattern[str]:
+    return re.compile("|".join(words(name)), re.I)
+
+
+def _matches(name: str, sentence: str) -> bool:
+    return bool(_pattern(name).search(sentence))

@@ -1,0 +1,43 @@
+"""Whole sentences out of OCR text, in which a line end may be a newline or a false full stop."""
+
+import re
+
+_FURNITURE = re.compile(
+    r"-*\s*\bpage:? ?\d+(?: ?(?:of|/) ?\d+)?\b\s*-*\.?|\(continued\)|continued on next page", re.I
+)
+_JOINERS = "the|of|and|with|an|is|are|in|to|by|for|or|from|at|as|shows?|has|have|that|which"
+_OPENERS = r"(?:Sections?|The|There|This|These)\b"
+_FALSE_STOP = re.compile(
+    rf"(?<=[,;(-])\.(?= )"
+    rf"|\.(?= +[a-zà-ÿ(])"
+    rf"|\b((?i:{_JOINERS}|grade|nuclear|fuhrman|nottingham)|a)\.(?= (?!{_OPENERS}))"
+    rf"|(?<=[A-Z])\.(?= (?i:cell|type|carcinoma|differentiated|grade \w\b|features|pattern)\b)"
+)
+_LINE_GOES_ON = re.compile(rf"(?:[,;:(-]|\b(?i:{_JOINERS}|grade|clear)|\ba)$")
+_ITEM_NUMBER = re.compile(r"^(?:[-*•]+ ?|(?:Re )?[(#]?(?:\d{1,2}|[A-Z])[.):]+(?: |$))+")
+
+
+def clean(text: str) -> str:
+    """Without control characters, page numbers and runs of spaces."""
+    text = re.sub(
+        r"[\u00ad\u200b-\u200d\ufeff]", "", text.replace("\r\n", "\n").replace("\r", "\n")
+    )
+    text = _FURNITURE.sub(" ", re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd]", " ", text))
+    return re.sub(r" ?\n[ \n]*", "\n", re.sub(r"[^\S\n]+", " ", text)).strip()
+
+
+def sentences(text: str) -> list[str]:
+    """The sentences of cleaned text, with broken lines joined and list numbers dropped."""
+    lines: list[str] = []
+    for line in text.split("\n"):
+        runs_on = line[:1].islower() or line.startswith(("CELL", "TYPE", "CARCINOMA"))
+        if lines and (
+            runs_on or (_LINE_GOES_ON.search(lines[-1][-12:]) and not re.match(_OPENERS, line))
+        ):
+            lines[-1] += f" {line}"
+        else:
+            lines.append(line)
+    mended = (_FALSE_STOP.sub(lambda stop: stop[1] or "", line) for line in lines)
+    pieces = (piece for line in mended for piece in re.split(r"(?<=[.!?]) +", line))
+    found = (_ITEM_NUMBER.sub("", piece).strip(" .,;:-") for piece in pieces)
+    return [f"{sentence}." for sentence in found if re.search(r"[^\W\d]{2}", sentence)]

@@ -1,0 +1,96 @@
+"""The grid of non-overlapping patches, and their pixels."""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+
+import cv2
+import numpy as np
+
+from recap_lib.errors import SlideError
+from recap_lib.params import Patches
+from recap_lib.slides.reader import MAX_READ_PX, Slide, UnreadableRegion, resize
+
+SNAP = 0.015
+
+
+def patch_side(slide: Slide, settings: Patches) -> int:
+    """The side of a patch in level-0 pixels.
+
+    A scale within 1.5% of a power of two is taken as that power: a scan at 0.499 is read as it
+    is, where resampling by 0.2% would only blur it.
+    """
+    scale = settings.mpp / slide.mpp
+    power = 2.0 ** round(math.log2(scale))
+    side = max(1, round(settings.size * (power if abs(scale / power - 1) <= SNAP else scale)))
+    if side > min(slide.width, slide.height):
+        raise SlideError(
+            f"The slide is too small: {slide.width} x {slide.height} px, where one patch takes "
+            f"{side}. Check that this is the full scan, or lower patches.size."
+        )
+    return side
+
+
+def grid(
+    mask: np.ndarray, downsample: float, extent: tuple[int, int], side: int, min_tissue: float
+) -> np.ndarray:
+    """Top-left corners [N, 2] in level-0 pixels, row by row, of the cells that hold tissue.
+
+    A fragment too small to fill `min_tissue` of any cell keeps the cell that holds most of it.
+    """
+    columns, rows = extent[0] // side, extent[1] // side
+    xs = np.minimum(np.arange(columns + 1) * side / downsample, mask.shape[1])
+    ys = np.minimum(np.arange(rows + 1) * side / downsample, mask.shape[0])
+    below = _sample(_sample(cv2.integral(mask.astype(np.uint8)), ys).T, xs).T
+    covered = np.diff(np.diff(below, axis=0), axis=1) / (side / downsample) ** 2
+    keep = covered >= min_tissue - 1e-6
+
+    count, fragments, boxes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    for fragment in range(1, count):
+        left, top, width, height, _ = boxes[fragment]
+        own = np.argwhere(fragments[top : top + height, left : left + width] == fragment)
+        row, column = ((own + np.add((top, left), 0.5)) * downsample // side).astype(int).T
+        inside = (row < rows) & (column < columns)
+        cells = row[inside] * columns + column[inside]
+        if len(cells) and not keep.flat[cells].any():
+            keep.flat[np.bincount(cells).argmax()] = True
+    return np.argwhere(keep)[:, ::-1].astype(np.int64) * side
+
+
+def _sample(integral: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """Rows of an integral image at fractional positions, where linear interpolation is exact."""
+    row = np.minimum(at.astype(int), len(integral) - 2)
+    part = (at - row)[:, None]
+    return integral[row] * (1 - part) + integral[row + 1] * part
+
+
+def read_patch(slide: Slide, x: int, y: int, side: int, size: int) -> np.ndarray:
+    """RGB [size, size, 3] of the square of `side` level-0 pixels at `x, y`."""
+    level = slide.level_for(side / size)
+    own = max(1, round(side / slide.downsamples[level]))
+    if own <= MAX_READ_PX:
+        return resize(slide.read(x, y, level, own, own), size, size)
+    patch = np.empty((size, size, 3), np.uint8)  # too large for one read: take it in blocks
+    step, scale = max(1, MAX_READ_PX * size // own), side / size
+    for top, left in product(range(0, size, step), repeat=2):
+        height, width = patch[top : top + step, left : left + step].shape[:2]
+        corner = x + round(left * scale), y + round(top * scale)
+        block = slide.read(*corner, level, round(width * own / size), round(height * own / size))
+        patch[top : top + step, left : left + step] = resize(block, width, height)
+    return patch
+
+
+def read_batches(
+    slide: Slide, coords: np.ndarray, side: int, size: int, batch_size: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield `(coords [B, 2], pixels [B, size, size, 3])`, without the patches on corrupt tiles."""
+    for start in range(0, len(coords), batch_size):
+        corners, pixels = [], []
+        for x, y in coords[start : start + batch_size]:
+            try:
+                pixels.append(read_patch(slide, x, y, side, size))
+            except UnreadableRegion:
+                continue
+            corners.append((x, y))
+        if pixels:
+            yield np.array(corners), np.stack(pixels)

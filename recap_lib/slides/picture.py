@@ -1,0 +1,45 @@
+"""The picture kept for every slide: its tissue outline, its patch grid and a scale bar."""
+
+import cv2
+import numpy as np
+
+from recap_lib.slides.overview import Overview
+
+LONG_SIDE_PX = 1200
+OUTLINE, GRID = (0, 158, 115), (0, 60, 130)
+
+
+def mask_picture(overview: Overview, mask: np.ndarray, coords: np.ndarray, side: int) -> bytes:
+    """A JPEG. Drawn with OpenCV, because it is made for each of a cohort's slides."""
+    zoom = min(LONG_SIDE_PX / max(mask.shape), 4)
+    size = [max(1, round(length * zoom)) for length in mask.shape[::-1]]
+    method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
+    image = cv2.resize(overview.rgb, size, interpolation=method)
+    gridded, scale = image.copy(), zoom / overview.downsample
+    for corner in coords:
+        start, end = (
+            np.round(point * scale).astype(int).tolist() for point in (corner, corner + side)
+        )
+        cv2.rectangle(gridded, start, end, GRID, 1)
+    opacity = min(0.7, side * scale / 30)  # a dense grid would hide the tissue
+    image = cv2.addWeighted(gridded, opacity, image, 1 - opacity, 0)
+    outline = cv2.resize(mask.astype(np.uint8) * 255, size, interpolation=method) > 127
+    contours, _ = cv2.findContours(outline.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    cv2.drawContours(image, contours, -1, OUTLINE, 2)
+
+    image = cv2.copyMakeBorder(image, 0, 30, 0, 0, cv2.BORDER_CONSTANT, value=(255, 255, 255))
+    bar_um = 10 ** np.floor(np.log10(size[0] * overview.mpp / zoom / 2))
+    end = 8 + round(bar_um * zoom / overview.mpp)
+    cv2.rectangle(image, (8, size[1] + 13), (end, size[1] + 17), (0, 0, 0), -1)
+    font = cv2.FONT_HERSHEY_SIMPLEX
+    cv2.putText(
+        image,
+        f"{bar_um / 1000:g} mm",
+        (end + 8, size[1] + 21),
+        font,
+        0.5,
+        (0, 0, 0),
+        1,
+        cv2.LINE_AA,
+    )
+    return cv2.imencode(".jpg", image[..., ::-1])[1].tobytes()

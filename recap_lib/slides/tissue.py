@@ -1,0 +1,57 @@
+"""The paper's tissue segmentation (section 2.1), on an overview of known resolution."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from recap_lib.params import Tissue
+from recap_lib.slides.overview import Overview
+
+BLACK = 40  # below this brightness, saturation is noise
+DARK_FIELD = 110  # a brightfield scan has a twentieth of its pixels brighter than this
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """Each stage, as an image the size of the overview."""
+
+    saturation: np.ndarray  # after the median blur
+    closed: np.ndarray  # after the threshold and closing
+    mask: np.ndarray  # after the area filters
+    fragments: int
+    holes: int
+    area_mm2: float
+
+
+def segment(overview: Overview, settings: Tissue) -> Segmentation:
+    """Saturation, median blur, threshold, closing, then contours filtered by area."""
+    _, saturation, value = cv2.split(cv2.cvtColor(overview.rgb, cv2.COLOR_RGB2HSV))
+    saturation[value < BLACK] = 0
+    saturation = cv2.medianBlur(saturation, settings.median_px)
+    kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (settings.closing_px,) * 2)
+    stained = (saturation > settings.saturation).astype(np.uint8)
+    closed = cv2.morphologyEx(stained, cv2.MORPH_CLOSE, kernel)
+
+    pixel_mm2 = (overview.mpp / 1000) ** 2
+    contours, hierarchy = cv2.findContours(closed, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
+    parents = hierarchy[0, :, 3] if contours else np.empty(0, int)
+    # A contour runs through the centres of tissue pixels: half of that rim lies outside it.
+    rim = np.array([len(contour) / 2 for contour in contours]) * np.where(parents < 0, 1, -1)
+    areas = (np.array([cv2.contourArea(contour) for contour in contours]) + rim + 1) * pixel_mm2
+    is_hole = (parents >= 0) & (areas >= settings.min_hole_mm2)
+    net = areas - np.bincount(parents[is_hole], areas[is_hole], len(contours))
+    kept = np.flatnonzero((parents < 0) & (net >= settings.min_area_mm2))
+    holes = np.flatnonzero(is_hole & np.isin(parents, kept))
+
+    mask = np.zeros_like(closed)
+    for fragment in kept:  # filled even-odd, so a hole stays open and an island in it is added
+        own = [contours[i] for i in (fragment, *holes[parents[holes] == fragment])]
+        cv2.drawContours(mask, own, -1, 1, cv2.FILLED)
+    area = float(mask.sum() * pixel_mm2)
+    return Segmentation(saturation, closed > 0, mask > 0, len(kept), len(holes), area)
+
+
+def is_dark_field(overview: Overview) -> bool:
+    """Fluorescence on black has saturated pixels too, but they are not stained tissue."""
+    return bool((overview.rgb.min(2) > DARK_FIELD).mean() < 0.05 and overview.rgb.mean() < BLACK)

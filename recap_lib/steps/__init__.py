@@ -1,0 +1,91 @@
+"""What the notebooks call. A step first computes whatever it needs and finds missing."""
+
+from recap_lib.steps.audit.checks import run_audit
+from recap_lib.steps.audit.shortcuts import telling_ngrams
+from recap_lib.steps.audit.steering import steering_example, weight_on_lesions
+from recap_lib.steps.audit.verdict import readable, verdict
+from recap_lib.steps.cohort import (
+    class_names,
+    fold_warnings,
+    folds,
+    is_synthetic,
+    patients,
+    reports,
+    slide_table,
+    whats_missing,
+)
+from recap_lib.steps.embed import embed_slides, read_slide_features, slide_means
+from recap_lib.steps.examples import uses_tokens
+from recap_lib.steps.per_slide import example_slide, problems
+from recap_lib.steps.prompts import (
+    example_patients,
+    prompt_coverage,
+    prompts,
+    redactor,
+    report_sections,
+)
+from recap_lib.steps.section import Section, show
+from recap_lib.steps.study import Study, open_study
+from recap_lib.steps.tables import with_intervals
+from recap_lib.steps.tissue import (
+    first_slide_with_tissue,
+    mask_pictures,
+    sample_patches,
+    segment_slides,
+    thumbnail,
+    tile_slide,
+)
+from recap_lib.steps.tokens import embed_prompts, read_prompt_tokens
+from recap_lib.steps.train import (
+    learning_curves,
+    predictions,
+    scores,
+    training_warnings,
+    who_was_scored,
+)
+
+__all__ = [
+    "Section",
+    "Study",
+    "class_names",
+    "embed_prompts",
+    "embed_slides",
+    "example_patients",
+    "example_slide",
+    "first_slide_with_tissue",
+    "fold_warnings",
+    "folds",
+    "is_synthetic",
+    "learning_curves",
+    "mask_pictures",
+    "open_study",
+    "patients",
+    "predictions",
+    "problems",
+    "prompt_coverage",
+    "prompts",
+    "read_prompt_tokens",
+    "read_slide_features",
+    "readable",
+    "redactor",
+    "report_sections",
+    "reports",
+    "run_audit",
+    "sample_patches",
+    "scores",
+    "segment_slides",
+    "show",
+    "slide_means",
+    "slide_table",
+    "steering_example",
+    "telling_ngrams",
+    "thumbnail",
+    "tile_slide",
+    "training_warnings",
+    "uses_tokens",
+    "verdict",
+    "weight_on_lesions",
+    "whats_missing",
+    "who_was_scored",
+    "with_intervals",
+]

@@ -1,0 +1,1 @@
+"""Step 06: where a model's accuracy comes from."""

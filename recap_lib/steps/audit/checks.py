@@ -1,0 +1,97 @@
+"""Running every check, and scoring all of them on the same resamples of the patients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from recap_lib import metrics
+from recap_lib.errors import RecapError
+from recap_lib.steps.audit.shortcuts import from_metadata, hospitals, text_stages, true_labels
+from recap_lib.steps.audit.swaps import perturbed
+from recap_lib.steps.cohort import class_names
+from recap_lib.steps.examples import READS_TOKENS
+from recap_lib.steps.fits import Job
+from recap_lib.steps.study import Study, once
+from recap_lib.steps.train import out_of_fold, plan, predictions, run_fits, training_warnings
+
+Draws = dict[tuple[str, str], list[pd.DataFrame]]  # (check, model): probabilities for each draw
+
+# Each is one check's AUC less another's. The three `from_` parts add up to the AUC less 0.5.
+DIFFERENCES = {
+    "from_image": ("reports_swapped", None),
+    "from_content": ("reports_swapped_in_class", "reports_swapped"),
+    "from_steering": ("intact", "reports_swapped_in_class"),
+    "own_vs_swapped": ("intact", "reports_swapped"),
+    "hospital_vs_patient_folds": ("folds_by_hospital", "folds_by_patient"),
+}
+
+
+@dataclass(frozen=True)
+class Audit:
+    table: pd.DataFrame  # check, model, metric, value, low, high
+    caveats: list[str]  # checks that could not run, and classes that a fold lacked
+
+
+@once
+def run_audit(study: Study) -> Audit:
+    """Audit every model of `train.models`, with ABMIL as the reference. Writes audit.csv."""
+    predictions(study)
+    labels = true_labels(study)
+    models = {
+        model: plan(study, model)
+        for model in dict.fromkeys(["abmil", *study.settings.train.models])
+    }
+    jobs = {(check, "text_only"): own for check, own in text_stages(study).items()}
+    jobs |= {("intact", model): own for model, own in models.items()}
+    regrouped, caveats = _by_hospital(study, list(models))
+    jobs |= regrouped
+    run_fits(study, (job for own in jobs.values() for job in own))
+
+    guess = metrics.majority_guess(labels.to_numpy(), len(class_names(study)))
+    draws: Draws = {("majority", "majority"): [pd.DataFrame(guess, labels.index)]}
+    draws |= {(check, "logistic"): [own] for check, own in from_metadata(study).items()}
+    draws |= {name: [out_of_fold(study, own)] for name, own in jobs.items()}
+    draws |= perturbed(
+        study, {model: own for model, own in models.items() if model in READS_TOKENS}
+    )
+    table = score_checks(labels, draws, study.settings.seed)
+    study.write_table("audit.csv", table)
+    return Audit(table, training_warnings(study) + caveats)
+
+
+def _by_hospital(
+    study: Study, models: list[str]
+) -> tuple[dict[tuple[str, str], list[Job]], list[str]]:
+    """The same models under both kinds of fold, whichever the study itself uses."""
+    by_patient = study.variant({"folds": {"group_by": "case_id"}})
+    by_hospital = study.variant({"folds": {"group_by": "hospital"}})
+    try:
+        hospitals(study)
+        jobs = {("folds_by_hospital", model): plan(by_hospital, model) for model in models}
+    except RecapError as error:
+        return {}, [f"Folds by hospital were not run. {error}"]
+    jobs |= {("folds_by_patient", model): plan(by_patient, model) for model in models}
+    return jobs, [f"With folds by hospital: {said}" for said in training_warnings(by_hospital)]
+
+
+def score_checks(labels: pd.Series, draws: Draws, seed: int) -> pd.DataFrame:
+    """AUC and accuracy of each check, averaged over its draws, then the paired differences."""
+    counts, truth = metrics.resample(len(labels), seed), labels.to_numpy()
+    found: dict[tuple[str, str, str], np.ndarray] = {}
+    for (check, model), own in draws.items():
+        for metric in ("auc", "accuracy"):
+            each = [
+                metrics.METRICS[metric](truth, p.loc[labels.index].to_numpy(), counts) for p in own
+            ]
+            found[check, model, metric] = np.mean(each, 0)
+    for model in [model for check, model in draws if check == "intact"]:
+        for check, (first, second) in DIFFERENCES.items():
+            if (first, model) in draws and (second is None or (second, model) in draws):
+                less = found[second, model, "auc"] if second else 0.5
+                found[check, model, "auc_difference"] = found[first, model, "auc"] - less
+        for metric in ("auc", "accuracy") if model != "abmil" else ():
+            gain = found["intact", model, metric] - found["intact", "abmil", metric]
+            found["vs_abmil", model, f"{metric}_difference"] = gain
+    rows = [(*name, *metrics.estimate(own)) for name, own in found.items()]
+    return pd.DataFrame(rows, columns=["check", "model", "metric", "value", "low", "high"])

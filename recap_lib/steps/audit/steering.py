@@ -1,0 +1,106 @@
+"""Seeing the report steer: one slide's patch scores under different reports."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from recap_lib import demo
+from recap_lib.files import resolve
+from recap_lib.slides.overview import Overview
+from recap_lib.steps.cohort import slide_table
+from recap_lib.steps.embed import embed_slides, read_slide_features
+from recap_lib.steps.examples import BagReader, Example
+from recap_lib.steps.fits import Job, load_fit, load_network
+from recap_lib.steps.per_slide import usable
+from recap_lib.steps.study import Study
+from recap_lib.steps.tissue import thumbnail
+from recap_lib.steps.train import plan, run_fits
+
+CANDIDATES = 12
+
+
+@dataclass(frozen=True)
+class SteeringExample:
+    case_ids: tuple[str, str]  # the patient, and the one whose report is borrowed
+    overview: Overview
+    coords: np.ndarray  # [N, 2]
+    side: int
+    scores: np.ndarray  # S [2, N], under each report
+    steering: np.ndarray  # b * report [2, N]
+
+
+def can_show_steering(study: Study) -> bool:
+    models = study.settings.train.models
+    return bool(study.cohort.slides) and not {"recap_plus", "recap_fused"}.isdisjoint(models)
+
+
+def _jobs(study: Study) -> list[Job]:
+    run_fits(study, jobs := plan(study, "recap_plus"))
+    return jobs
+
+
+def _maps(study: Study, job: Job, people: list[Example]) -> list[dict[str, np.ndarray]]:
+    from recap_lib.mil.training import outputs
+
+    network = load_network(load_fit(study.store, job.key))
+    names = ("scores", "steering", "weights")
+    rows = [
+        {name: getattr(output, name)[i].cpu().numpy() for name in names}
+        for output in outputs(network, BagReader(study.store)(people))
+        for i in range(len(output.logits))
+    ]
+    return [
+        {name: own[: who.size] for name, own in row.items()}
+        for row, who in zip(rows, people, strict=True)
+    ]
+
+
+def _first_slides(study: Study) -> pd.Series:
+    """By `case_id`, the slide whose patches open that patient's bag."""
+    slides = usable(embed_slides(study)).merge(slide_table(study)[["slide_id", "case_id"]])
+    return slides.groupby("case_id")["slide_id"].first()
+
+
+def steering_example(study: Study) -> SteeringExample | None:
+    """A held-out patient under their own report, and under the other that moves attention most.
+
+    None without slides, without `recap_plus`, or without two descriptions in one test fold.
+    """
+    for job in _jobs(study) if can_show_steering(study) else ():
+        if len(people := [own for own in job.test if own.has_report][:CANDIDATES]) > 1:
+            break
+    else:
+        return None
+    maps = _maps(study, job, [people[0].with_report_of(other) for other in people])
+    other = 1 + int(
+        np.argmax([np.abs(own["weights"] - maps[0]["weights"]).sum() for own in maps[1:]])
+    )
+    slide = _first_slides(study)[people[0].case_id]
+    _, coords, side = read_slide_features(study, slide)
+    assert coords is not None
+    scores, steering = (
+        np.stack([maps[i][name][: len(coords)] for i in (0, other)])
+        for name in ("scores", "steering")
+    )
+    cases = people[0].case_id, people[other].case_id
+    return SteeringExample(cases, thumbnail(study, slide), coords, side, scores, steering)
+
+
+def weight_on_lesions(study: Study) -> pd.DataFrame:
+    """For the synthetic cohort: each lesion's mean share of a held-out slide vector."""
+    lesions = demo.read_lesions(resolve(study.cohort.table)).set_index(["slide_id", "described"])
+    slides, mpp = _first_slides(study), embed_slides(study).set_index("slide_id")["mpp"]
+    rows = []
+    for job in _jobs(study):
+        people = [own for own in job.test if own.has_report]
+        for own, maps in zip(people, _maps(study, job, people), strict=True):
+            _, coords, side = read_slide_features(study, slide := slides[own.case_id])
+            assert coords is not None
+            centres = (coords + side / 2) * mpp[slide]
+            for region, described in (("the described lesion", True), ("the other lesion", False)):
+                lesion = lesions.loc[slide, described]
+                inside = np.hypot(*(centres - (lesion.x_um, lesion.y_um)).T) < lesion.radius_um
+                rows.append((region, 100 * inside.mean(), 100 * maps["weights"][inside].sum()))
+    table = pd.DataFrame(rows, columns=["region", "% of the patches", "% of the weight"])
+    return table.groupby("region").mean().round(1).reset_index()

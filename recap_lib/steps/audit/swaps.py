@@ -1,0 +1,101 @@
+"""A trained model, asked again with its test patients' reports or slides exchanged."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import astuple, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from recap_lib.parallel import run_all
+from recap_lib.steps.examples import Example
+from recap_lib.steps.fits import Job, load_predictor
+from recap_lib.steps.prompts import prompts
+from recap_lib.steps.study import Study
+from recap_lib.steps.tokens import embed_texts
+from recap_lib.store import Store, load_tensors, make_key, save_tensors
+
+VERSION = 1
+DRAWS = 5
+
+Changed = dict[str, list[list[Example]]]  # check: for each draw, the fold's test patients
+
+
+def partners(groups: Sequence[Hashable | None], random: np.random.Generator) -> list[int]:
+    """Whom each patient takes from: another of their group. A patient in no group keeps theirs."""
+    chosen = list(range(len(groups)))
+    for group in dict.fromkeys(group for group in groups if group is not None):
+        ring = random.permutation([i for i, own in enumerate(groups) if own == group])
+        for taker, giver in zip(ring, np.roll(ring, 1), strict=True):
+            chosen[taker] = int(giver)
+    return chosen
+
+
+def exchanges(people: Sequence[Example], seed: Sequence[int]) -> Changed:
+    """Exchanges stay inside one test fold, so the model has seen none of what it is given."""
+    random = np.random.default_rng(seed)
+
+    def draws(
+        group: Callable[[Example], Hashable | None], take: Callable[[Example, Example], Example]
+    ) -> list[list[Example]]:
+        groups = [group(own) for own in people]
+        return [
+            [take(own, people[i]) for own, i in zip(people, partners(groups, random), strict=True)]
+            for _ in range(DRAWS)
+        ]
+
+    return {
+        "reports_swapped_in_class": draws(
+            lambda own: own.label if own.has_report else None, Example.with_report_of
+        ),
+        "reports_swapped": draws(lambda own: own.has_report or None, Example.with_report_of),
+        "images_swapped": draws(lambda own: True, Example.with_slides_of),
+    }
+
+
+def perturbed(
+    study: Study, models: dict[str, list[Job]]
+) -> dict[tuple[str, str], list[pd.DataFrame]]:
+    """Out-of-fold probabilities for each draw, by (check, model)."""
+    if not models:
+        return {}
+    bare = prompts(study)["demographics"].to_dict()
+    tokens = embed_texts(study, bare.values())
+    store, tasks, planned = study.store, [], []
+    for model, jobs in models.items():
+        for fold, job in enumerate(jobs):
+            changed = exchanges(job.test, (study.settings.seed, fold))
+            changed["reports_removed"] = [
+                [
+                    replace(
+                        own,
+                        prompt=bare[own.case_id],
+                        tokens=tokens[bare[own.case_id]],
+                        has_report=False,
+                    )
+                    for own in job.test
+                ]
+            ]
+            removed = [astuple(own) for own in changed["reports_removed"][0]]
+            key = make_key("swaps", VERSION, job.key, study.settings.seed, fold, removed)
+            planned.append((model, job, path := store.path("swaps", key, ".safetensors")))
+            if not path.exists():
+                tasks.append(partial(_predict_and_store, store, key, job.key, changed))
+    run_all(tasks, study.settings.compute, "Swapping reports and slides")
+    by_fold: dict[tuple[str, str], list[list[pd.DataFrame]]] = {}
+    for model, job, path in planned:
+        tensors, about = load_tensors(path)
+        for check in about["checks"]:
+            own = [pd.DataFrame(draw, [own.case_id for own in job.test]) for draw in tensors[check]]
+            by_fold.setdefault((check, model), []).append(own)
+    return {
+        name: [pd.concat(draw).sort_index() for draw in zip(*own, strict=True)]
+        for name, own in by_fold.items()
+    }
+
+
+def _predict_and_store(store: Store, key: str, fit: str, changed: Changed) -> str:
+    predict = load_predictor(store, fit)
+    tensors = {check: np.stack([predict(draw) for draw in own]) for check, own in changed.items()}
+    save_tensors(store.path("swaps", key, ".safetensors"), tensors, {"checks": list(changed)})
+    return key

@@ -1,0 +1,156 @@
+"""The audit's numbers in plain words. docs/audit.md gives the rules."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+
+from recap_lib.metrics import Estimate
+
+PREDICTS = 0.55  # an AUC whose whole interval lies above this is no accident
+MATTERS = 0.005  # a smaller difference in AUC is not worth a sentence, however certain
+
+Aucs = dict[tuple[str, str], Estimate]
+
+QUESTIONS = {
+    "majority": ("Without the image", "majority guess"),
+    "age_sex": ("Without the image", "age and sex"),
+    "hospital": ("Without the image", "hospital"),
+    "has_report": ("Without the image", "having a report or a description"),
+    "text_whole_report": ("Without the image", "text: the whole report"),
+    "text_selected": ("Without the image", "text: the part selected"),
+    "text_table10": ("Without the image", "text: less Table 10's terms"),
+    "text_redacted": ("Without the image", "text: fully redacted"),
+    "intact": ("The trained models", "as trained"),
+    "reports_swapped_in_class": ("The trained models", "reports swapped within a class"),
+    "reports_swapped": ("The trained models", "reports swapped"),
+    "reports_removed": ("The trained models", "reports removed"),
+    "images_swapped": ("The trained models", "images swapped"),
+    "folds_by_hospital": ("The trained models", "retrained on folds by hospital"),
+    "from_image": ("Differences in AUC", "from the image"),
+    "from_steering": ("Differences in AUC", "from the report's steering"),
+    "from_content": ("Differences in AUC", "from the report's content"),
+    "own_vs_swapped": ("Differences in AUC", "own report less a swapped one"),
+    "vs_abmil": ("Differences in AUC", "less ABMIL"),
+    "hospital_vs_patient_folds": ("Differences in AUC", "folds by hospital less by patient"),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str  # leak, reads_report, steering, vs_abmil, hospital or metadata
+    warning: bool
+    sentence: str
+
+
+def readable(audit: pd.DataFrame) -> pd.DataFrame:
+    """The AUC rows of audit.csv, named in words and in the order of the questions."""
+    rows = audit[audit["metric"].str.startswith("auc") & audit["check"].isin(list(QUESTIONS))]
+    rows = rows.assign(
+        question=rows["check"].map(lambda check: QUESTIONS[check][0]),
+        what=rows["check"].map(lambda check: QUESTIONS[check][1]),
+    )
+    return rows.sort_values("check", key=lambda own: own.map(list(QUESTIONS).index), kind="stable")
+
+
+def verdict(audit: pd.DataFrame) -> list[Finding]:
+    """Findings computed from audit.csv alone."""
+    rows = audit[audit["metric"].str.startswith("auc")].itertuples()
+    aucs = {(own.check, own.model): Estimate(own.value, own.low, own.high) for own in rows}
+    models = [model for check, model in aucs if check == "intact"]
+    findings = list(_leak(aucs))
+    for model in models:
+        findings += _sources(aucs, model)
+    return [*findings, *_against_abmil(aucs, models), *_metadata(aucs, models)]
+
+
+def _said(own: Estimate, sign: str = "") -> str:
+    return f"{own.value:{sign}.3f}, 95% interval {own.low:{sign}.3f} to {own.high:{sign}.3f}"
+
+
+def _gain(own: Estimate) -> bool:
+    return own.low > 0 and own.value >= MATTERS
+
+
+def _loss(own: Estimate) -> bool:
+    return own.high < 0 and own.value <= -MATTERS
+
+
+def _leak(aucs: Aucs) -> Iterator[Finding]:
+    if (text := aucs.get(("text_redacted", "text_only"))) is None:
+        return
+    if text.low > PREDICTS:
+        yield Finding(
+            "leak",
+            True,
+            f"The reports leak the label: the redacted text alone predicts it (AUC {_said(text)}). "
+            "Read the n-grams, and add any that name a diagnosis to cohort.redact. Real "
+            "morphology will remain, so a gain from the text is not a gain from the image.",
+        )
+    else:
+        yield Finding(
+            "leak",
+            False,
+            f"The redacted text alone does not clearly predict the label (AUC {_said(text)}).",
+        )
+
+
+def _sources(aucs: Aucs, model: str) -> Iterator[Finding]:
+    if ("from_content", model) not in aucs:
+        return
+    content, steering = aucs["from_content", model], aucs["from_steering", model]
+    blind = aucs["images_swapped", model]
+    if _gain(content) or blind.low > PREDICTS:
+        yield Finding(
+            "reads_report",
+            True,
+            f"{model} takes the label partly from what the report says: any report of the right "
+            f"class is worth {content.value:+.3f} AUC to it ({content.low:+.3f} to "
+            f"{content.high:+.3f}), and with another patient's slides it scores {blind.value:.3f}.",
+        )
+    if _gain(steering):
+        said = f"The report steers {model}: a patient's own report beats another of the same class"
+    else:
+        said = (
+            f"There is no evidence that the report's steering helps {model}: "
+            "a patient's own report does not beat another of the same class"
+        )
+    yield Finding("steering", False, f"{said} (AUC {_said(steering, '+')}).")
+
+
+def _against_abmil(aucs: Aucs, models: list[str]) -> Iterator[Finding]:
+    for model in models:
+        if own := aucs.get(("vs_abmil", model)):
+            how = (
+                "better than"
+                if own.low > 0
+                else "worse than"
+                if own.high < 0
+                else "not distinguishable from"
+            )
+            yield Finding("vs_abmil", False, f"{model} is {how} abmil (AUC {_said(own, '+')}).")
+
+
+def _metadata(aucs: Aucs, models: list[str]) -> Iterator[Finding]:
+    shortcuts = {
+        "hospital": "The hospital alone predicts the label",
+        "age_sex": "Age and sex alone predict the label",
+        "has_report": "Merely having a report or a description predicts the label",
+    }
+    for check, said in shortcuts.items():
+        if (own := aucs.get((check, "logistic"))) and own.low > PREDICTS:
+            yield Finding(
+                "hospital" if check == "hospital" else "metadata",
+                True,
+                f"{said} (AUC {_said(own)}).",
+            )
+    changes = {model: aucs.get(("hospital_vs_patient_folds", model)) for model in models}
+    if drops := [
+        f"{model} {own.value:+.3f}" for model, own in changes.items() if own and _loss(own)
+    ]:
+        yield Finding(
+            "hospital",
+            True,
+            f"AUC falls on hospitals that the model has not seen: {', '.join(drops)}. "
+            "Expect the figure for folds by hospital at a new site.",
+        )

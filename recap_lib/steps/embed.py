@@ -1,0 +1,199 @@
+"""Step 04, images: each slide's patch features, computed here or taken from another tool."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from recap_lib.encoders.weights import locate, model_files
+from recap_lib.errors import SlideError
+from recap_lib.progress import track
+from recap_lib.slides.foreign import read_features
+from recap_lib.slides.patches import read_batches
+from recap_lib.slides.reader import Slide
+from recap_lib.steps.per_slide import (
+    STATUS_COLUMNS,
+    Source,
+    run_jobs,
+    sources,
+    status_table,
+    usable,
+)
+from recap_lib.steps.study import Study, once
+from recap_lib.steps.tissue import grid_path, segment_slides
+from recap_lib.store import Store, create_h5, make_key, open_h5
+
+if TYPE_CHECKING:
+    from recap_lib.encoders.image import ImageEncoder
+
+VERSION = 1
+BATCH_PATCHES = 32
+MOST_UNREADABLE = 0.5  # the share of a slide's patches that corrupt tiles may cost
+
+Plan = dict[str, tuple[str, Callable[[], str]]]  # slide_id: its key, and the job that stores it
+
+
+@once
+def embed_slides(study: Study) -> pd.DataFrame:
+    """Embed what is not yet stored, and return slides.csv with each slide's `width` and `key`."""
+    rows, plan = _plan_embedding(study) if study.cohort.slides else _plan_import(study)
+    store = study.store
+    jobs = {
+        slide: job for slide, (key, job) in plan.items() if not features_path(store, key).exists()
+    }
+    outcomes = run_jobs(
+        study, jobs, "Embedding slides" if study.cohort.slides else "Reading features"
+    )
+    for slide, (key, _) in plan.items():
+        if isinstance(outcome := outcomes.get(slide), SlideError):
+            rows[slide]["reason"] = str(outcome)
+        else:
+            rows[slide] |= _describe(store, key, str(rows[slide].get("note", "")))
+    _refuse_odd_widths(rows)
+    table = status_table(
+        [{"slide_id": slide, **row} for slide, row in rows.items()], ["width", "key"]
+    )
+    table.loc[table["status"] == "failed", "patches"] = 0
+    study.write_table("slides.csv", table[STATUS_COLUMNS])
+    good = table[table["status"] == "ok"]
+    study.link(
+        "features",
+        {f"{row.slide_id}.h5": features_path(store, row.key) for row in good.itertuples()},
+    )
+    return table
+
+
+def features_path(store: Store, key: str) -> Path:
+    return store.path("features", key, ".h5")
+
+
+def encoder_key(study: Study, name: str) -> tuple[Path, str]:
+    """An encoder's folder, and a key for its files' content: its name and place do not count."""
+    folder = locate(name)
+    return folder, make_key(
+        "encoder", 1, study.store.digest(*model_files(folder)), study.settings.encoder.precision
+    )
+
+
+def _plan_embedding(study: Study) -> tuple[dict[str, dict[str, Any]], Plan]:
+    folder, encoder = encoder_key(study, study.settings.encoder.image)  # fails before long work
+    log = segment_slides(study).set_index("slide_id")
+    plan: Plan = {}
+    for slide, source in sources(study).items():
+        if isinstance(source, Source) and log.at[slide, "status"] == "ok":
+            grid = log.at[slide, "key"]
+            key = make_key("features", VERSION, grid, encoder)
+            plan[slide] = key, partial(_embed, study.store, key, source, grid, folder, encoder)
+    return log[["reason", "note", "mpp"]].to_dict("index"), plan
+
+
+def _plan_import(study: Study) -> tuple[dict[str, dict[str, Any]], Plan]:
+    rows: dict[str, dict[str, Any]] = {}
+    plan: Plan = {}
+    for slide, source in sources(study).items():
+        if isinstance(source, Source):
+            key = make_key("imported features", VERSION, source.key)
+            plan[slide] = key, partial(_import, study.store, key, source.path)
+        rows[slide] = {"mpp": source.mpp} if isinstance(source, Source) else {"reason": str(source)}
+    return rows, plan
+
+
+@lru_cache(maxsize=1)
+def _encoder(folder: Path, key: str) -> "ImageEncoder":
+    """Loaded once in each process; `key` tells apart two models saved to one folder."""
+    from recap_lib.encoders.image import load_image_encoder
+
+    return load_image_encoder(folder)
+
+
+def _embed(store: Store, key: str, source: Source, grid: str, folder: Path, encoder: str) -> str:
+    with open_h5(grid_path(store, grid)) as file:
+        coords, about = file["coords"][()], dict(file["coords"].attrs)
+    encode = _encoder(folder, encoder)
+    kept: list[np.ndarray] = []
+    with Slide(source.path, source.mpp) as slide, create_h5(features_path(store, key)) as file:
+        batches = read_batches(
+            slide, coords, int(about["patch_size_level0"]), int(about["patch_size"]), BATCH_PATCHES
+        )
+        total = -(-len(coords) // BATCH_PATCHES)
+        for corners, pixels in track(batches, f"{source.path.name} batches", total, nested=True):
+            features = encode(pixels)
+            if not np.isfinite(features).all():
+                raise SlideError("The encoder gave NaN or infinite features. Check its weights.")
+            if not kept:
+                width = features.shape[1]
+                chunks = (min(len(coords), 256), width)
+                stored = file.create_dataset(
+                    "features", (0, width), "f4", maxshape=(None, width), chunks=chunks
+                )
+            stored.resize(len(stored) + len(features), axis=0)
+            stored[-len(features) :] = features
+            kept.append(corners)
+        lost = len(coords) - sum(map(len, kept))
+        if lost > MOST_UNREADABLE * len(coords):
+            raise SlideError(
+                f"{lost} of {len(coords)} patches lie on corrupt tiles. Copy the file again."
+            )
+        file.create_dataset("coords", data=np.concatenate(kept)).attrs.update(about)
+        file.attrs.update(unreadable_patches=lost, mpp=slide.mpp)
+    return key
+
+
+def _import(store: Store, key: str, path: Path) -> str:
+    features, coords, about = read_features(path)
+    with create_h5(features_path(store, key)) as file:
+        file["features"] = features
+        if coords is not None:
+            file.create_dataset("coords", data=coords).attrs.update(about)
+    return key
+
+
+def _describe(store: Store, key: str, note: str) -> dict[str, Any]:
+    with open_h5(features_path(store, key)) as file:
+        (patches, width), lost = file["features"].shape, file.attrs.get("unreadable_patches", 0)
+    if lost:
+        note = f"{note} Patches lost to corrupt tiles: {lost}. Copy the file again to regain them."
+    return {
+        "patches": patches,
+        "width": width,
+        "unreadable_patches": lost,
+        "note": note.strip(),
+        "key": key,
+    }
+
+
+def _refuse_odd_widths(rows: dict[str, dict[str, Any]]) -> None:
+    widths = pd.Series({slide: row["width"] for slide, row in rows.items() if "width" in row})
+    if widths.nunique() > 1:
+        usual = widths.mode().iloc[0]
+        for slide, width in widths[widths != usual].items():
+            rows[str(slide)]["reason"] = (
+                f"Its features are {width} wide, and the cohort's {usual}. "
+                "Extract them with the same encoder as the others."
+            )
+
+
+def read_slide_features(study: Study, slide_id: str) -> tuple[np.ndarray, np.ndarray | None, int]:
+    """`features` [N, D], `coords` [N, 2] if known, and a patch's side in level-0 pixels, or 0."""
+    keys = usable(embed_slides(study)).set_index("slide_id")["key"]
+    if slide_id not in keys:
+        raise SlideError(f"{slide_id} has no features. Choose an `ok` slide from slides.csv.")
+    with open_h5(features_path(study.store, keys[slide_id])) as file:
+        features = file["features"][()].astype(np.float32)
+        if "coords" not in file:
+            return features, None, 0
+        return features, file["coords"][()], int(file["coords"].attrs.get("patch_size_level0", 0))
+
+
+def slide_means(study: Study, most: int = 1000) -> pd.DataFrame:
+    """The mean feature vector of up to `most` usable slides, indexed by `slide_id`."""
+    good = usable(embed_slides(study))
+    good = good.iloc[np.unique(np.linspace(0, len(good) - 1, most).astype(int))]
+    means = []
+    for key in good["key"]:
+        with open_h5(features_path(study.store, key)) as file:
+            means.append(file["features"][()].mean(0, dtype=np.float32))
+    return pd.DataFrame(np.stack(means), good["slide_id"])

@@ -1,0 +1,133 @@
+"""Patients as training examples: keys into the store, and the bags that they open into."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from recap_lib.errors import RecapError
+from recap_lib.steps.cohort import class_names, patients, slide_table
+from recap_lib.steps.embed import embed_slides, features_path
+from recap_lib.steps.per_slide import usable
+from recap_lib.steps.prompts import prompts
+from recap_lib.steps.study import Study, once
+from recap_lib.steps.tokens import embed_prompts, read_tokens
+from recap_lib.store import Store, open_h5
+
+if TYPE_CHECKING:
+    from recap_lib.mil.bags import Bag
+
+READS_TOKENS = ("recap", "recap_plus", "recap_fused")
+READS_WORDS = ("text_only", "recap_fused")
+CACHE_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Example:
+    """One patient. A field that a model does not read stays empty, and so out of its key."""
+
+    case_id: str
+    label: int
+    features: tuple[str, ...] = ()  # a key per slide
+    size: int = 0  # patches in all
+    prompt: str = ""
+    tokens: str | None = None  # a key
+    has_report: bool = False
+
+    def with_report_of(self, other: "Example") -> "Example":
+        return replace(self, prompt=other.prompt, tokens=other.tokens, has_report=other.has_report)
+
+    def with_slides_of(self, other: "Example") -> "Example":
+        return replace(self, features=other.features, size=other.size)
+
+
+def uses_tokens(study: Study) -> bool:
+    """Whether the cohort has reports, and a model that needs their token features."""
+    return bool(study.cohort.reports) and any(
+        model in READS_TOKENS for model in study.settings.train.models
+    )
+
+
+@once
+def _with_slides(study: Study) -> dict[str, Example]:
+    slides = usable(embed_slides(study)).merge(slide_table(study)[["slide_id", "case_id"]])
+    labels, classes = patients(study)["label"], class_names(study)
+    found = {
+        case: Example(
+            case, classes.index(labels[case]), tuple(own["key"]), int(own["patches"].sum())
+        )
+        for case, own in slides.groupby("case_id")
+        if labels[case]
+    }
+    if len({example.label for example in found.values()}) < 2:
+        raise RecapError(
+            "Training needs two classes or more, and fewer have a usable slide. "
+            "Mend the failed slides in slides.csv."
+        )
+    return found
+
+
+def examples(study: Study, model: str) -> dict[str, Example]:
+    """The labelled patients with a usable slide, with what `model` reads of each.
+
+    Every model gets the same patients, so that their scores can be compared.
+    """
+    found = _with_slides(study)
+    if model == "text_only":
+        found = {case: Example(case, own.label) for case, own in found.items()}
+    if model in READS_WORDS + READS_TOKENS:
+        described = (prompts(study)["description"] != "").to_dict()
+        found = {case: replace(own, has_report=described[case]) for case, own in found.items()}
+    if model in READS_WORDS:
+        texts = prompts(study)["prompt"].to_dict()
+        found = {case: replace(own, prompt=texts[case]) for case, own in found.items()}
+    if model in READS_TOKENS:
+        keys = embed_prompts(study)["key"].to_dict()
+        found = {case: replace(own, tokens=keys[case]) for case, own in found.items()}
+    return found
+
+
+class BagReader:
+    """Opens examples into bags. The first `CACHE_BYTES` stay in memory; the rest are re-read.
+
+    Batches are drawn at random, so keeping the first comers does as well as any eviction rule.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._kept: dict[object, np.ndarray] = {}
+        self._room = CACHE_BYTES
+
+    def __call__(self, examples: Sequence[Example]) -> list["Bag"]:
+        from recap_lib.mil.bags import Bag
+
+        return [
+            Bag(
+                partial(self._get, own.features, partial(self._patches, own.features)),
+                own.size,
+                own.label,
+                partial(self._get, own.tokens, partial(read_tokens, self._store, own.tokens))
+                if own.tokens
+                else None,
+                own.has_report,
+            )
+            for own in examples
+        ]
+
+    def _get(self, key: object, read: Callable[[], np.ndarray]) -> np.ndarray:
+        if key in self._kept:
+            return self._kept[key]
+        array = read()
+        if array.nbytes <= self._room:
+            self._kept[key] = array
+            self._room -= array.nbytes
+        return array
+
+    def _patches(self, keys: tuple[str, ...]) -> np.ndarray:
+        slides = []
+        for key in keys:
+            with open_h5(features_path(self._store, key)) as file:
+                slides.append(file["features"][()].astype(np.float32, copy=False))
+        return slides[0] if len(slides) == 1 else np.concatenate(slides)

@@ -1,0 +1,86 @@
+"""report.html: a run's figures and tables on one self-contained page. It holds no report."""
+
+import base64
+from collections.abc import Iterator, Mapping
+from html import escape
+from typing import Any
+
+import yaml
+
+from recap_lib.errors import some
+from recap_lib.files import write_text
+from recap_lib.steps.cohort import is_synthetic
+from recap_lib.steps.provenance import sections
+from recap_lib.steps.study import Study
+
+SYNTHETIC = (
+    "This cohort is synthetic. It shows how the method works, and says nothing about patients."
+)
+STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; max-width: 1040px; margin: 2em auto;
+       padding: 0 1em }
+h2 { border-bottom: 1px solid #ccc; margin-top: 2em }
+nav a { margin-right: 1.2em }
+figure { margin: 1.5em 0 }
+img { max-width: 100% }
+figcaption, .caption { color: #555; font-size: 14px }
+.caption { margin: 1.5em 0 .3em }
+.warning { background: #fff4dc; border-left: 4px solid #e69f00; padding: .5em .8em }
+table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
+th, td { border-bottom: 1px solid #ddd; padding: .25em 1.2em .25em 0; vertical-align: top }
+td { overflow-wrap: break-word; max-width: 42em }
+"""
+
+
+def write_page(study: Study) -> None:
+    saved, params = sections(study), study.params.model_dump(mode="json")
+    title = escape(f"ReCAP: {study.cohort.name}")
+    links = (f'<a href="#{escape(step)}">{escape(own["title"])}</a>' for step, own in saved.items())
+    body = [f"<h1>{title}</h1>", "<p>For research, not for diagnosis.</p>"]
+    body += [f'<p class="warning">{SYNTHETIC}</p>'] * is_synthetic(study)
+    body.append(f"<nav>{' '.join(links)}</nav>")
+    for step, section in saved.items():
+        body.append(f'<h2 id="{escape(step)}">{escape(section["title"])}</h2>')
+        if changed := list(_differences(section["run"], params)):
+            body.append(
+                '<p class="warning">This section was made with other settings than those at the '
+                f"end of the page: {escape(some(changed, 8))}.</p>"
+            )
+        body += [_item(study, item) for item in section["items"]]
+    settings = escape(
+        yaml.safe_dump(params, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    )
+    body.append(f"<h2>Settings</h2><pre>{settings}</pre><p>provenance.json has the versions.</p>")
+    head = (
+        '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+        f"<title>{title}</title><style>{STYLE}</style>"
+    )
+    lines = [
+        "<!doctype html>",
+        f'<html lang="en"><head>{head}</head><body>',
+        *body,
+        "</body></html>\n",
+    ]
+    write_text(study.folder / "report.html", "\n".join(lines))
+
+
+def _item(study: Study, item: Mapping[str, str]) -> str:
+    if "html" in item:
+        return item["html"]
+    if not (path := study.folder / item["image"]).exists():
+        return f"<p>{escape(item['image'])} was deleted.</p>"
+    data, caption = base64.b64encode(path.read_bytes()).decode(), escape(item["caption"])
+    image = f'<img width="{item["width"]}" alt="{caption}" src="data:image/png;base64,{data}">'
+    return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
+
+
+def _differences(
+    then: Mapping[str, Any], now: Mapping[str, Any], prefix: str = ""
+) -> Iterator[str]:
+    for name, value in now.items():
+        if name in {"compute", "output"} or name not in then:
+            continue
+        if isinstance(value, dict) and isinstance(then[name], dict):
+            yield from _differences(then[name], value, f"{prefix}{name}.".removeprefix("settings."))
+        elif then[name] != value:
+            yield f"{prefix}{name} was {then[name]}"

@@ -1,0 +1,107 @@
+"""What the per-slide steps share: jobs that may fail alone, and the table of their outcomes."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import pandas as pd
+
+from recap_lib.errors import RecapError, SlideError
+from recap_lib.parallel import run_all
+from recap_lib.slides.reader import slide_files
+from recap_lib.steps.cohort import slide_table, source_folder
+from recap_lib.steps.study import Study, once
+from recap_lib.store import Store
+
+T = TypeVar("T")
+STATUS_COLUMNS = ["slide_id", "status", "reason", "patches", "mpp", "unreadable_patches", "note"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A slide's file, the table's mpp for it, and the key of its content."""
+
+    path: Path
+    mpp: float | None
+    key: str
+
+
+@once
+def sources(study: Study) -> dict[str, Source | SlideError]:
+    """Each slide of the table, or why it has no file."""
+    table, folder = slide_table(study), source_folder(study)
+    found: dict[str, Source | SlideError] = {}
+    unread = {}
+    for slide, mpp in zip(table["slide_id"], table["mpp"], strict=True):
+        try:
+            path = folder.find(slide)
+        except SlideError as error:
+            found[slide] = error
+            continue
+        job = partial(_source, study.store, path, None if math.isnan(mpp) else mpp)
+        if study.store.knows(*slide_files(path)):
+            found[slide] = job()
+        else:
+            unread[slide] = job
+    found |= run_jobs(study, unread, "Fingerprinting files")
+    return {slide: found[slide] for slide in table["slide_id"]}
+
+
+def _source(store: Store, path: Path, mpp: float | None) -> Source:
+    try:
+        return Source(path, mpp, store.digest(*slide_files(path)))
+    except (FileNotFoundError, PermissionError) as error:
+        raise SlideError(
+            f"{path.name} cannot be opened: {error.strerror}. Restore the file, or your access."
+        ) from error
+
+
+def run_jobs(
+    study: Study, jobs: Mapping[str, Callable[[], T]], what: str
+) -> dict[str, T | SlideError]:
+    """Failures are returned and never stored, so a mended slide is tried again."""
+    tasks = [partial(_attempt, job) for job in jobs.values()]
+    return dict(zip(jobs, run_all(tasks, study.settings.compute, what), strict=True))
+
+
+def _attempt(job: Callable[[], T]) -> T | SlideError:
+    try:
+        return job()
+    except SlideError as error:
+        return error
+
+
+def status_table(rows: list[dict[str, object]], extra: list[str]) -> pd.DataFrame:
+    """A row with a `reason` has failed."""
+    table = pd.DataFrame(rows).reindex(columns=STATUS_COLUMNS + extra)
+    table[["reason", "note"]] = table[["reason", "note"]].astype(object).fillna("")
+    table["status"] = table["reason"].map(lambda reason: "failed" if reason else "ok")
+    for column in ("patches", "unreadable_patches"):
+        table[column] = table[column].fillna(0).astype(int)
+    return table
+
+
+def usable(table: pd.DataFrame) -> pd.DataFrame:
+    """The `ok` rows of a status table. It is an error if there are none."""
+    if not len(good := table[table["status"] == "ok"]):
+        first = table.iloc[0]
+        raise RecapError(
+            f"No slide can be used; slides.csv gives each reason. "
+            f"{first['slide_id']}: {first['reason']}"
+        )
+    return good
+
+
+def problems(table: pd.DataFrame) -> pd.DataFrame:
+    """The slides of a status table that failed, or that carry a note."""
+    said = (table["reason"] + " " + table["note"]).str.strip()
+    return table[["slide_id", "status"]].assign(reason=said)[said != ""]
+
+
+def example_slide(table: pd.DataFrame) -> str:
+    """The usable slide of median size."""
+    by_size = usable(table).sort_values("patches", kind="stable")
+    return str(by_size["slide_id"].iloc[len(by_size) // 2])

@@ -1,0 +1,77 @@
+"""Step 03: each patient's redacted prompt."""
+
+from dataclasses import asdict
+
+import pandas as pd
+
+from recap_lib.progress import track
+from recap_lib.reports import vocabulary
+from recap_lib.reports.prompt import build_prompt
+from recap_lib.reports.redact import Redactor
+from recap_lib.reports.sections import split_sections
+from recap_lib.steps.cohort import class_names, patients, reports
+from recap_lib.steps.study import Study, once
+from recap_lib.store import load_json, make_key, save_json
+
+VERSION = 1
+
+
+def _terms(study: Study) -> list[str]:
+    """The same for every patient, whatever their label."""
+    return sorted({*study.cohort.redact, *class_names(study)})
+
+
+@once
+def redactor(study: Study) -> Redactor:
+    """The function that redacts this cohort's text."""
+    return Redactor(_terms(study))
+
+
+@once
+def prompts(study: Study) -> pd.DataFrame:
+    """A row per patient, written to prompts.csv.
+
+    `selected` is the text taken from the report, `description` the same after redaction,
+    `demographics` the prompt without it, and `prompt` what the encoder gets.
+    """
+    people, texts, settings = patients(study), reports(study), study.settings.prompt
+    inputs = [
+        (texts.get(case, ""), row["age"], row["sex"], row["specimen"])
+        for case, row in people.iterrows()
+    ]
+    lists = study.store.digest(*vocabulary.FILES)
+    key = make_key("prompts", VERSION, settings, lists, _terms(study), inputs)
+    if not (path := study.store.path("prompts", key, ".json")).exists():
+        built = [
+            asdict(build_prompt(*own, settings.source, redactor(study)))
+            for own in track(inputs, "Reading reports", len(inputs))
+        ]
+        save_json(path, {"prompts": built})
+    table = pd.DataFrame(load_json(path)["prompts"], people.index)
+    study.write_table("prompts.csv", table["prompt"].reset_index())
+    return table
+
+
+def prompt_coverage(study: Study) -> pd.DataFrame:
+    """Per class, how many prompts hold report text, and why the others do not."""
+    people = patients(study)
+    kinds = ["with a description", "report without usable text", "no report"]
+    kind = pd.Series(kinds[2], people.index).mask(people["report"], kinds[1])
+    kind = kind.mask(prompts(study)["description"] != "", kinds[0])
+    counts = pd.crosstab(people["label"].replace("", "unlabelled"), kind)
+    return counts.reindex(columns=kinds, fill_value=0).rename_axis(columns=None).reset_index()
+
+
+def example_patients(study: Study, count: int = 3) -> list[str]:
+    """Patients to show: first those whose text is short and was changed by redaction."""
+    table = prompts(study)
+    length = table["selected"].str.len()
+    unchanged = table["selected"].str.len() - table["description"].str.len() < 8
+    order = pd.DataFrame({"none": length == 0, "unchanged": unchanged, "far": (length - 300).abs()})
+    return list(order.sort_values(list(order.columns), kind="stable").index[:count])
+
+
+def report_sections(study: Study, case_id: str) -> pd.DataFrame:
+    """One report as the parser sees it."""
+    found = [asdict(section) for section in split_sections(reports(study).get(case_id, ""))]
+    return pd.DataFrame(found, columns=["kind", "heading", "text"])

@@ -1,0 +1,73 @@
+"""The record of what each step was run with: settings, versions and commit."""
+
+import platform
+import subprocess
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import recap_lib
+from recap_lib.steps.cohort import is_synthetic
+from recap_lib.steps.study import Study
+from recap_lib.store import load_json, save_json
+
+PACKAGES = (
+    *("torch", "transformers", "numpy", "pandas", "scikit-learn", "h5py"),
+    *("openslide-python", "openslide-bin", "opencv-python-headless", "papermill"),
+)
+
+
+def record_step(study: Study, step: str, title: str, items: list[dict[str, str]]) -> None:
+    """Save a step's section, and write provenance.json.
+
+    Its top level describes the latest step; `steps` keeps the same for each step of the folder.
+    """
+    run = {
+        **study.params.model_dump(mode="json"),
+        "synthetic": is_synthetic(study),
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "commit": _commit(),
+        "versions": _versions(),
+    }
+    save_json(
+        study.folder / "sections" / f"{step}.json", {"title": title, "items": items, "run": run}
+    )
+    steps = {name: section["run"] for name, section in sections(study).items()}
+    save_json(study.folder / "provenance.json", {**run, "steps": steps})
+
+
+def sections(study: Study) -> dict[str, dict[str, Any]]:
+    """The saved sections by step, in the notebooks' order."""
+    return {file.stem: load_json(file) for file in sorted(study.folder.glob("sections/*.json"))}
+
+
+def _versions() -> dict[str, str]:
+    versions = {"recap": recap_lib.__version__, "python": platform.python_version()}
+    for package in PACKAGES:
+        try:
+            versions[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:  # provided under another name
+            versions[package] = "unknown"
+    return versions
+
+
+def _commit() -> str | None:
+    """The library's commit, with `-dirty` if it has changes; None outside a git checkout."""
+    root = Path(recap_lib.__file__).parent.parent
+    if not (root / ".git").exists():
+        return None
+    command = [
+        "git",
+        "-C",
+        str(root),
+        "describe",
+        "--always",
+        "--dirty",
+        "--abbrev=40",
+        "--exclude=*",
+    ]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

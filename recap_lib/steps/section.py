@@ -1,0 +1,89 @@
+"""What a notebook shows, kept as files and as its section of report.html."""
+
+import html
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from recap_lib.files import atomic, write_text
+from recap_lib.steps import tables
+from recap_lib.steps.cohort import is_synthetic
+from recap_lib.steps.page import SYNTHETIC, write_page
+from recap_lib.steps.provenance import record_step
+from recap_lib.steps.study import Study
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ROWS_SHOWN = 60
+
+
+class Section:
+    """Each method shows something in the notebook and adds it to the page.
+
+    `step` is the notebook's name. Running a cell again replaces what it added.
+    """
+
+    def __init__(self, study: Study, step: str, title: str) -> None:
+        self._study, self._step, self._title = study, step, title
+        self._items: dict[str, dict[str, str]] = {}
+        if is_synthetic(study):
+            _show_html(f"<p><b>{SYNTHETIC}</b></p>")
+
+    def figure(self, figure: "Figure", name: str, caption: str) -> None:
+        """Also saved as figures/<step>_<name>.png and .pdf."""
+        from IPython.display import Image, display
+
+        stem = f"figures/{self._step}_{name}"
+        if is_synthetic(self._study):
+            figure.text(1, 0, "synthetic data", ha="right", va="top", color="0.45", fontsize=7)
+        for suffix, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
+            with atomic(self._study.folder / f"{stem}.{suffix}") as temporary:
+                figure.savefig(temporary, format=suffix, metadata=metadata)
+        width = round(figure.get_figwidth() * 100)
+        display(Image(filename=self._study.folder / f"{stem}.png", width=width, alt=caption))
+        self._items[stem] = {"image": f"{stem}.png", "caption": caption, "width": str(width)}
+
+    def table(self, table: pd.DataFrame, name: str, caption: str) -> None:
+        """Also saved whole as figures/<step>_<name>.csv, .md and .tex."""
+        stem = f"figures/{self._step}_{name}"
+        writers = {"csv": tables.to_csv, "md": tables.to_markdown, "tex": tables.to_latex}
+        for suffix, write in writers.items():
+            write_text(self._study.folder / f"{stem}.{suffix}", write(table))
+        if len(table) > ROWS_SHOWN:
+            caption += f" The first {ROWS_SHOWN} of {len(table)} rows; {stem}.csv has all."
+        body = tables.to_html(table.head(ROWS_SHOWN)) if len(table) else "<p>None.</p>"
+        self._add(f"{stem}.csv", f'<p class="caption">{html.escape(caption)}</p>\n{body}')
+
+    def say(self, sentence: str) -> None:
+        """Printed, so that a batch log has it too."""
+        self._sentence(sentence, "")
+
+    def warn(self, sentences: Iterable[str]) -> None:
+        for sentence in sentences:
+            self._sentence(f"Warning: {sentence}", "warning")
+
+    def finish(self) -> None:
+        """Record this step in provenance.json and rewrite report.html."""
+        record_step(self._study, self._step, self._title, list(self._items.values()))
+        write_page(self._study)
+
+    def _sentence(self, sentence: str, style: str) -> None:
+        print(sentence)
+        self._items[sentence] = {"html": f'<p class="{style}">{html.escape(sentence)}</p>'}
+
+    def _add(self, name: str, markup: str) -> None:
+        _show_html(markup)
+        self._items[name] = {"html": markup}
+
+
+def show(table: pd.DataFrame) -> None:
+    """A table in the notebook alone, with its text in full. Report text is shown this way."""
+    _show_html(tables.to_html(table))
+
+
+def _show_html(markup: str) -> None:
+    from IPython.display import HTML, display
+
+    display(HTML(markup))

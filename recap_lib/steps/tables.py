@@ -1,0 +1,63 @@
+"""A table as CSV, Markdown, LaTeX and HTML. In each, users' text stays text."""
+
+import html
+import re
+
+import pandas as pd
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+_LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
+
+
+def with_intervals(table: pd.DataFrame, rows: str | list[str], columns: str) -> pd.DataFrame:
+    """Spread long `value, low, high` rows into cells such as "0.912 (0.890 to 0.931)"."""
+    cells = [f"{own.value:.3f} ({own.low:.3f} to {own.high:.3f})" for own in table.itertuples()]
+    wide = table.assign(cell=cells).pivot_table("cell", rows, columns, "first", sort=False)
+    return wide.fillna("").rename_axis(columns=None).reset_index()
+
+
+def _cells(table: pd.DataFrame) -> list[list[str]]:
+    def text(value: object) -> str:
+        if isinstance(value, float):
+            return "" if pd.isna(value) else f"{value:.{4 if abs(value) < 1000 else 12}g}"
+        return " ".join(str(value).split())
+
+    return [[text(value) for value in row] for row in (table.columns, *table.itertuples(False))]
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """For a spreadsheet, which would run text that starts like a formula."""
+
+    def defuse(value: object) -> object:
+        formula = isinstance(value, str) and re.match(
+            r"[=@]|[+-](?![\d.]+(?: \([-+\d. to]+\))?$)", value
+        )
+        return f"'{value}" if formula else value
+
+    return table.map(defuse).rename(columns=defuse).to_csv(index=False, lineterminator="\n")
+
+
+def to_markdown(table: pd.DataFrame) -> str:
+    special = r"([\\`*|<>\[\]$&~]|(?<!\w)_|_(?!\w))"
+    head, *body = ([re.sub(special, r"\\\1", cell) for cell in row] for row in _cells(table))
+    return "".join(f"| {' | '.join(row)} |\n" for row in (head, ["---"] * len(head), *body))
+
+
+def to_latex(table: pd.DataFrame) -> str:
+    escape = str.maketrans(_LATEX)
+    head, *body = (
+        " & ".join(cell.translate(escape) for cell in row) + r" \\" for row in _cells(table)
+    )
+    begin = rf"\begin{{tabular}}{{{'l' * table.shape[1]}}}"
+    return "\n".join([begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+
+
+def to_html(table: pd.DataFrame) -> str:
+    head, *body = _cells(table)
+    rows = [
+        "".join(f'<{tag} style="text-align:left">{html.escape(cell)}</{tag}>' for cell in row)
+        for tag, row in [("th", head), *(("td", row) for row in body)]
+    ]
+    lines = "\n".join(f"<tr>{row}</tr>" for row in rows)
+    return f'<table class="tex2jax_ignore mathjax_ignore">\n{lines}\n</table>'

@@ -1,0 +1,207 @@
+"""Step 02: each slide's tissue mask and patch grid."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from recap_lib.errors import RecapError, SlideError
+from recap_lib.files import atomic
+from recap_lib.params import Patches, Tissue
+from recap_lib.slides.overview import Overview, read_overview
+from recap_lib.slides.patches import grid, patch_side, read_batches
+from recap_lib.slides.picture import mask_picture
+from recap_lib.slides.reader import Slide
+from recap_lib.slides.tissue import Segmentation, is_dark_field, segment
+from recap_lib.steps.per_slide import (
+    STATUS_COLUMNS,
+    Source,
+    example_slide,
+    run_jobs,
+    sources,
+    status_table,
+)
+from recap_lib.steps.study import Study, once
+from recap_lib.store import Store, create_h5, make_key, open_h5
+
+VERSION = 1
+LOG_COLUMNS = [
+    "width_px",
+    "height_px",
+    "levels",
+    "tissue_mm2",
+    "fragments",
+    "holes",
+    "patch_size_level0",
+    "key",
+]
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """One slide at every stage of this step."""
+
+    overview: Overview
+    segmentation: Segmentation
+    coords: np.ndarray  # [N, 2] in level-0 pixels
+    side: int  # of a patch, in level-0 pixels
+
+
+@once
+def segment_slides(study: Study) -> pd.DataFrame:
+    """Segment what is not yet stored, and return the log: a row per slide of the table."""
+    if study.cohort.slides is None:
+        raise RecapError(
+            "This cohort gives `features`, so it has no pixels to segment. Go on to 03_reports."
+        )
+    store, tissue, patches = study.store, study.settings.tissue, study.settings.patches
+    failed = {slide: own for slide, own in sources(study).items() if isinstance(own, SlideError)}
+    keys, jobs = {}, {}
+    for slide, own in sources(study).items():
+        if isinstance(own, Source):
+            keys[slide] = key = make_key("tissue", VERSION, own.key, own.mpp, tissue, patches)
+            if not (grid_path(store, key).exists() and _picture_path(store, key).exists()):
+                jobs[slide] = partial(_segment_and_store, store, key, own, tissue, patches)
+    outcomes = run_jobs(study, jobs, "Segmenting slides")
+    failed |= {slide: own for slide, own in outcomes.items() if isinstance(own, SlideError)}
+    keys = {slide: key for slide, key in keys.items() if slide not in failed}
+    rows = [
+        {
+            "slide_id": slide,
+            **(_log(store, keys[slide]) if slide in keys else {"reason": str(failed[slide])}),
+        }
+        for slide in sources(study)
+    ]
+    log = status_table(rows, LOG_COLUMNS).drop(columns="unreadable_patches")
+    study.link("masks", {f"{slide}.jpg": _picture_path(store, key) for slide, key in keys.items()})
+    study.link("patches", {f"{slide}.h5": grid_path(store, key) for slide, key in keys.items()})
+    _write_log(study, log)
+    return log
+
+
+def _write_log(study: Study, log: pd.DataFrame) -> None:
+    """Embedding refines slides.csv, so an unchanged log leaves that file as it is."""
+    path = study.folder / "tissue.csv"
+    before = path.read_bytes() if path.exists() else None
+    study.write_table("tissue.csv", log)
+    if study.publishes and (
+        path.read_bytes() != before or not path.with_name("slides.csv").exists()
+    ):
+        study.write_table("slides.csv", log.reindex(columns=STATUS_COLUMNS))
+
+
+def grid_path(store: Store, key: str) -> Path:
+    return store.path("tissue", key, ".h5")
+
+
+def _picture_path(store: Store, key: str) -> Path:
+    return store.path("tissue", key, ".jpg")
+
+
+def _log(store: Store, key: str) -> dict[str, object]:
+    with open_h5(grid_path(store, key)) as file:
+        return {**file.attrs, **file["coords"].attrs, "patches": len(file["coords"]), "key": key}
+
+
+def _tile(slide: Slide, tissue: Tissue, patches: Patches) -> Tiling:
+    side = patch_side(slide, patches)
+    overview = read_overview(slide, tissue.mpp)
+    found = segment(overview, tissue)
+    extent = slide.width, slide.height
+    coords = grid(found.mask, overview.downsample, extent, side, patches.min_tissue)
+    return Tiling(overview, found, coords, side)
+
+
+def _segment_and_store(
+    store: Store, key: str, source: Source, tissue: Tissue, patches: Patches
+) -> str:
+    with Slide(source.path, source.mpp) as slide:
+        tiling = _tile(slide, tissue, patches)
+    found, coords, reason, note = tiling.segmentation, tiling.coords, "", ""
+    if is_dark_field(tiling.overview):
+        coords = coords[:0]
+        reason = "The slide is dark: it is blank, or a fluorescence scan. Use a brightfield scan."
+    elif not len(coords):
+        reason = (
+            "No tissue was found. If its picture in masks/ shows some, lower tissue.saturation "
+            "or tissue.min_area_mm2; otherwise the slide is blank and needs scanning again."
+        )
+    elif tiling.side < patches.size:
+        note = (
+            f"Scanned at {slide.mpp:.3g} mpp, so its patches are enlarged "
+            f"{patches.size / tiling.side:.2g} times and lack fine detail. "
+            "Raise patches.mpp to compare it fairly with finer scans."
+        )
+    with atomic(_picture_path(store, key)) as temporary:
+        temporary.write_bytes(mask_picture(tiling.overview, found.mask, coords, tiling.side))
+    with create_h5(grid_path(store, key)) as file:
+        file.create_dataset("coords", data=coords).attrs.update(
+            patch_size=patches.size,
+            patch_size_level0=tiling.side,
+            patch_mpp=tiling.side * slide.mpp / patches.size,
+        )
+        file.create_dataset("mask", data=found.mask, compression="gzip")
+        file["mask"].attrs["downsample"] = tiling.overview.downsample
+        file.attrs.update(
+            mpp=slide.mpp,
+            width_px=slide.width,
+            height_px=slide.height,
+            levels=len(slide.downsamples),
+            tissue_mm2=found.area_mm2,
+            fragments=found.fragments,
+            holes=found.holes,
+            reason=reason,
+            note=note,
+        )
+    return key
+
+
+def open_slide(study: Study, slide_id: str) -> Slide:
+    source = sources(study).get(slide_id, SlideError("It is not in the table. Check its slide_id."))
+    if isinstance(source, SlideError):
+        raise SlideError(f"{slide_id}: {source}")
+    return Slide(source.path, source.mpp)
+
+
+def tile_slide(study: Study, slide_id: str) -> Tiling:
+    """One slide with every intermediate image, to look at. Nothing is stored."""
+    with open_slide(study, slide_id) as slide:
+        return _tile(slide, study.settings.tissue, study.settings.patches)
+
+
+def first_slide_with_tissue(study: Study) -> str:
+    """A slide to show the method on, found without segmenting the cohort."""
+    for slide_id in sources(study) if study.cohort.slides else ():
+        try:
+            tiling = tile_slide(study, slide_id)
+        except SlideError:
+            continue
+        if len(tiling.coords) and not is_dark_field(tiling.overview):
+            return slide_id
+    return example_slide(segment_slides(study))  # raises, once each reason is in slides.csv
+
+
+def sample_patches(study: Study, slide_id: str, tiling: Tiling, count: int = 8) -> np.ndarray:
+    """Patches [count, size, size, 3] spread evenly through a slide's grid."""
+    chosen = tiling.coords[np.unique(np.linspace(0, len(tiling.coords) - 1, count).astype(int))]
+    size = study.settings.patches.size
+    with open_slide(study, slide_id) as slide:
+        batches = [pixels for _, pixels in read_batches(slide, chosen, tiling.side, size, count)]
+    return batches[0] if batches else np.empty((0, size, size, 3), np.uint8)
+
+
+def thumbnail(study: Study, slide_id: str, long_side_px: int = 1000) -> Overview:
+    with open_slide(study, slide_id) as slide:
+        return read_overview(slide, max(slide.width, slide.height) * slide.mpp / long_side_px)
+
+
+def mask_pictures(study: Study, most: int = 12) -> dict[str, Path]:
+    """Saved mask pictures from across the range of patch counts, the emptiest first."""
+    log = segment_slides(study).dropna(subset="key").sort_values("patches", kind="stable")
+    chosen = log.iloc[np.unique(np.linspace(0, len(log) - 1, most).astype(int))]
+    return {
+        slide: _picture_path(study.store, key)
+        for slide, key in zip(chosen["slide_id"], chosen["key"], strict=True)
+    }

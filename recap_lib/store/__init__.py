@@ -1,0 +1,24 @@
+"""Cached results, each under a key that says everything it was computed from."""
+
+from recap_lib.store.formats import (
+    FORMAT_VERSION,
+    create_h5,
+    load_json,
+    load_tensors,
+    open_h5,
+    save_json,
+    save_tensors,
+)
+from recap_lib.store.keys import Store, make_key
+
+__all__ = [
+    "FORMAT_VERSION",
+    "Store",
+    "create_h5",
+    "load_json",
+    "load_tensors",
+    "make_key",
+    "open_h5",
+    "save_json",
+    "save_tensors",
+]
