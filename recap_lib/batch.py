@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from recap_lib.errors import RecapError, suggest
 from recap_lib.files import home, make_folder, resolve
@@ -46,7 +47,7 @@ def run_steps(params: Params, steps: Sequence[str]) -> Path:
     logging.getLogger("papermill").setLevel(logging.ERROR)
     folder = resolve(params.settings.output) / params.cohort.name
     make_folder(folder / "notebooks")
-    with _own_kernel():
+    with _own_kernel() as config:
         for step in steps:
             name, start = f"{NOTEBOOKS[step]}.ipynb", time.monotonic()
             print(f"== {NOTEBOOKS[step]}", flush=True)
@@ -60,6 +61,7 @@ def run_steps(params: Params, steps: Sequence[str]) -> Path:
                     progress_bar=False,
                     stdout_file=sys.stdout,
                     cwd=home(),
+                    config=config,
                 )
             except papermill.PapermillExecutionError as error:
                 ours = error.ename in {"RecapError", "SlideError"}
@@ -92,8 +94,13 @@ def _without_templates(path: Path) -> str:
 
 
 @contextmanager
-def _own_kernel() -> Iterator[None]:
-    """Make `python3` mean this interpreter, whatever other kernels the user has installed."""
+def _own_kernel() -> Iterator[Any]:
+    """Make `python3` mean this interpreter, whatever other kernels the user has installed.
+
+    Yields the client's settings: where it can, the kernel listens on private files, not a port.
+    """
+    from traitlets.config import Config
+
     before = os.environ.get("JUPYTER_PATH")
     with tempfile.TemporaryDirectory() as folder:
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
@@ -102,7 +109,9 @@ def _own_kernel() -> Iterator[None]:
         (kernel / "kernel.json").write_text(json.dumps(spec))
         os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, [folder, before]))
         try:
-            yield
+            private = {"transport": "ipc", "ip": f"{folder}/kernel"}
+            fits = os.name == "posix" and len(folder) < 80  # a socket's path has a short limit
+            yield Config({"KernelManager": private if fits else {}})
         finally:
             del os.environ["JUPYTER_PATH"]
             if before is not None:

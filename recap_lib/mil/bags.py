@@ -44,6 +44,15 @@ class Ragged:
         values = np.concatenate(arrays, dtype=np.float32)
         return cls(*(torch.from_numpy(a).to(device) for a in (values, mask, np.flatnonzero(mask))))
 
+    def select(self, rows: Tensor) -> "Ragged":
+        """The sequences for which `rows` [B] is true, padded to the longest of them."""
+        if rows.all():
+            return self
+        mask = self.mask[rows]
+        mask = mask[:, : int(mask.sum(1).max())]
+        own = rows[self.places // self.mask.shape[1]].nonzero()[:, 0]
+        return Ragged(self.values.index_select(0, own), mask, mask.flatten().nonzero()[:, 0])
+
     def pad(self, values: Tensor) -> Tensor:
         """[M, ...] to [B, N, ...], with zeros for padding."""
         if len(values) < self.mask.numel():

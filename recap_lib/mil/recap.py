@@ -1,10 +1,13 @@
 """ReCAP as the paper prints it: Eqs. 3-10 and Algorithm 1."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from recap_lib.mil.bags import Batch
+from recap_lib.mil.bags import Batch, Ragged
 from recap_lib.mil.base import GatedAttention, Network, Output, Shape, masked_softmax, top_share
 from recap_lib.mil.losses import token_alignment
 from recap_lib.params import Fit, Recap
@@ -23,16 +26,28 @@ class ReportGuided(Network):
         self.w_k = nn.Linear(shape.patch_dim, fit.width, bias=False)
         self.w_v = nn.Linear(shape.patch_dim, fit.width, bias=False)
 
-    def read_tokens(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Tokens [B, T, W] and their mask [B, T]."""
-        assert batch.tokens is not None, "a report-guided network needs bags with tokens"
-        return batch.tokens.pad(
-            self.to_width(self.token_scale(batch.tokens.values))
-        ), batch.tokens.mask
+    def read_tokens(self, tokens: Ragged) -> Tensor:
+        """[B, T, W], with zeros for padding."""
+        return tokens.pad(self.to_width(self.token_scale(tokens.values)))
 
-    def attend(self, queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
-        """Eq. 3: queries [B, T, W] and keys [B, N, W] to A [B, T, N], a softmax over patches."""
-        return masked_softmax((queries * keys.shape[-1] ** -0.5) @ keys.mT, mask[:, None])
+    def attention_over(self, patches: Ragged, tokens: int) -> Callable[[Tensor], Tensor]:
+        """Eq. 3, as a function from tokens [B, T, W] to A [B, T, N], a softmax over patches.
+
+        W_q and W_k are multiplied first, and applied to whichever side is cheaper. With few
+        `tokens` and a large bag that is the tokens, and no per-patch key is computed.
+        """
+        width, dim = self.w_k.weight.shape
+        folded = self.w_q.weight.T @ self.w_k.weight * width**-0.5  # [W, D]
+        size = len(patches.values) / len(patches.mask)
+        on_tokens = tokens * dim * (width + size) < size * width * (dim + tokens)
+        keys = patches.pad(patches.values if on_tokens else patches.values @ folded.T).mT
+        padding = torch.where(patches.mask, 0.0, -torch.inf)[:, None]
+
+        def attend(queries: Tensor) -> Tensor:
+            queries = queries @ folded if on_tokens else queries
+            return torch.baddbmm(padding, queries.expand(len(keys), -1, -1), keys).softmax(-1)
+
+        return attend
 
 
 class RecapAsPrinted(ReportGuided):
@@ -50,10 +65,11 @@ class RecapAsPrinted(ReportGuided):
             self.attention = GatedAttention(fit.width)
 
     def forward(self, batch: Batch) -> Output:
-        patches, settings = batch.patches, self.settings
-        x = self.patch_scale(patches.values)  # [M, D]
-        tokens, real = self.read_tokens(batch)
-        attention = self.attend(self.w_q(tokens), patches.pad(self.w_k(x)), patches.mask)
+        assert batch.tokens is not None, "recap needs bags with tokens"
+        settings, x = self.settings, self.patch_scale(batch.patches.values)  # [M, D]
+        patches = replace(batch.patches, values=x)
+        tokens, real = self.read_tokens(batch.tokens), batch.tokens.mask  # [B, T, W], [B, T]
+        attention = self.attention_over(patches, real.shape[1])(tokens)
         received = (real[:, None].to(x.dtype) @ attention).flatten()[patches.places]  # sum_j A_ij
         values = self.w_v(x)  # [M, W]
         hidden = self.g(received[:, None] * values)

@@ -146,6 +146,7 @@ class Recap(Strict):
     temperature: float = Field(default=0.1, gt=0)
     token_pooling: Literal["mean", "max"] = "mean"
     head: Literal["similarity", "mean", "abmil"] = "similarity"
+    report_alone: float = Field(default=0.25, ge=0, le=1)
 
 
 class Compute(Strict):

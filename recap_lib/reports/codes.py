@@ -7,7 +7,7 @@ _N = r"N ?[0-3OXxlI][abc]?(?:mic?)?"
 _M = r"M ?[01OXxlI][abc]?"
 
 _BARCODES = [
-    r"(?i:T ?[CG] ?[CG] ?A(?:[-_.][A-Z0-9]+){1,7}| ?\bTCGA\b)(?:[\W_]{1,3}[A-Z0-9]{2,4}\b){0,5}",
+    r"(?i:T ?[CG] ?[CG] ?A(?:[-_.][A-Z0-9]+){1,7}|\bTCGA\b)(?:[\W_]{1,3}[A-Z0-9]{2,4}\b){0,5}",
     r"\b\w{2}-\w{4}-\w{3}-PR\b",  # its TCGA was misread
 ]
 _UUIDS = [
@@ -27,6 +27,7 @@ _STAGING = [
     rf"\b[yr]?p(?i: ?(?:{_T}|{_N}|{_M}))\b(?<!pml)|\bp(?:TNM|T|N|M)\b",
     r"\b(?:N[0-3Xx][abc]?|M[01Xx]|t[1-4][abc]?)\b",
     r"(?i:\b(?:(?:patholog\w+|clinical|AJCC|TNM|p) )*stage:? ?(?:[IVl]{1,3}|[0-4])[ABC]?\d?\b)",
+    r"(?i:\b(?:(?:patholog\w+|clinical|AJCC|TNM) )+stag(?:e|ing)\b:?)",
     r"\bAJCC\b|\bTNM\b",
 ]
 _ADMINISTRATIVE = [

@@ -28,6 +28,7 @@ _ENDINGS = (
     "are",
     "ata",
 )
+_LAST_DOT = re.compile(r"\.\w\.(?! [A-Z]|$)")  # of "I.D.C.", unless it also ends the sentence
 _LOOK_ALIKES = str.maketrans("01i5", "olls")
 
 
@@ -69,6 +70,7 @@ class Matcher:
         self._exact -= {*self._spared}
         self._prefixes = {form[:end] for form in self._exact for end in range(1, len(form))}
         self._long = [term for term in self._terms if _slips(len(term))]
+        self._longest = re.compile("|".join(t for t in self._terms if len(t) >= 8) or "(?!)")
         self._acronyms = tuple(
             fold(term) for term in terms if term.isupper() and len(fold(term)) > 3
         )
@@ -93,7 +95,8 @@ class Matcher:
                 if self._joins(pieces[i : j + 1], words[j][0]):
                     last = j
             if last is not None:
-                found.append((word.start(), words[last].end()))
+                end = words[last].end()
+                found.append((word.start(), end + bool(_LAST_DOT.match(text, max(0, end - 2)))))
         return found
 
     def _joins(self, pieces: list[str], last: str) -> bool:
@@ -102,16 +105,29 @@ class Matcher:
         if len(joined) < 5 and (max(map(len, pieces)) > 1 or last.isdigit()):
             return False  # "a is" and "a 1.5" are not AIS, though "A.I.S." is
         own_word = last.isdigit() or last.lower() in {"a", "is", "are", "us"}
-        if own_word and "".join(pieces[:-1]) in self._terms:
+        if (
+            own_word
+            and joined not in self._terms
+            and (len(joined) < 7 or "".join(pieces[:-1]) in self._terms)
+        ):
             return False  # "carcinoma is" is not Latin
         distance = self._distance(joined)
-        if distance is None or distance == 0:
-            return distance == 0
+        if distance is None:
+            return len(pieces) == 2 and self._straddles(*pieces)
+        if distance == 0:
+            return True
         if any(piece in self._spared for piece in pieces if len(piece) > 4):
             return False  # "invasive tubular" is not a slip for "invasive lobular"
         parts = (self._distance("".join(part)) for part in (pieces[1:], pieces[:-1]))
         tolerable = distance <= (len(joined) >= 8) + (len(joined) >= 12)
         return tolerable and all(part is None or part > distance for part in parts)
+
+    def _straddles(self, first: str, second: str) -> bool:
+        """Whether a term is both split and run together: "clear cellsand", "ofclear cell"."""
+        found = (self._longest.match(first + second, start) for start in range(len(first)))
+        if not any(own and own.end() > len(first) for own in found):
+            return False
+        return not any(len(word) > 6 and first.endswith(word) for word in self._spared)
 
     def _find_distance(self, word: str) -> int | None:
         """The edits from `word` to a term, if they are few and no spared word is nearer."""

@@ -24,7 +24,7 @@ from recap_lib.steps.prompts import (
     redactor,
     report_sections,
 )
-from recap_lib.steps.section import Section, show
+from recap_lib.steps.section import Section, show, show_figure
 from recap_lib.steps.study import Study, open_study
 from recap_lib.steps.tables import with_intervals
 from recap_lib.steps.tissue import (
@@ -75,6 +75,7 @@ __all__ = [
     "scores",
     "segment_slides",
     "show",
+    "show_figure",
     "slide_means",
     "slide_table",
     "steering_example",

@@ -1,6 +1,7 @@
 """What a notebook shows, kept as files and as its section of report.html."""
 
 import html
+import io
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from recap_lib.files import atomic, write_text
 from recap_lib.steps import tables
+from recap_lib.steps.audit.verdict import Finding
 from recap_lib.steps.cohort import is_synthetic
 from recap_lib.steps.page import SYNTHETIC, write_page
 from recap_lib.steps.provenance import record_step
@@ -64,6 +66,16 @@ class Section:
         for sentence in sentences:
             self._sentence(f"Warning: {sentence}", "warning")
 
+    def verdict(self, findings: Iterable[Finding]) -> None:
+        """The audit's findings, warnings first. Also saved as verdict.txt."""
+        ordered = sorted(findings, key=lambda finding: not finding.warning)
+        lines = ["Warning: " * finding.warning + finding.sentence for finding in ordered]
+        write_text(self._study.folder / "verdict.txt", "".join(f"{line}\n" for line in lines))
+        earlier, self._items = self._items, {"verdict": {"html": "<h3>Verdict</h3>"}}
+        for finding, line in zip(ordered, lines, strict=True):
+            self._sentence(line, "warning" * finding.warning)
+        self._items |= {"evidence": {"html": "<h3>Evidence</h3>"}, **earlier}
+
     def finish(self) -> None:
         """Record this step in provenance.json and rewrite report.html."""
         record_step(self._study, self._step, self._title, list(self._items.values()))
@@ -81,6 +93,14 @@ class Section:
 def show(table: pd.DataFrame) -> None:
     """A table in the notebook alone, with its text in full. Report text is shown this way."""
     _show_html(tables.to_html(table))
+
+
+def show_figure(figure: "Figure") -> None:
+    """A figure in the notebook alone, for one that holds report text."""
+    from IPython.display import Image, display
+
+    figure.savefig(picture := io.BytesIO(), format="png")
+    display(Image(picture.getvalue(), width=round(figure.get_figwidth() * 100)))
 
 
 def _show_html(markup: str) -> None:

@@ -128,8 +128,13 @@ def _segment_and_store(
             "No tissue was found. If its picture in masks/ shows some, lower tissue.saturation "
             "or tissue.min_area_mm2; otherwise the slide is blank and needs scanning again."
         )
-    elif tiling.side < patches.size:
+    if len(coords) and found.mask.mean() > 0.98:
         note = (
+            "All of it was taken for tissue. If its picture in masks/ shows tinted glass, raise "
+            "tissue.saturation; if the colours are wrong, export the slide again. "
+        )
+    if len(coords) and tiling.side < patches.size:
+        note += (
             f"Scanned at {slide.mpp:.3g} mpp, so its patches are enlarged "
             f"{patches.size / tiling.side:.2g} times and lack fine detail. "
             "Raise patches.mpp to compare it fairly with finer scans."
@@ -153,7 +158,7 @@ def _segment_and_store(
             fragments=found.fragments,
             holes=found.holes,
             reason=reason,
-            note=note,
+            note=note.strip(),
         )
     return key
 

@@ -1,0 +1,153 @@
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recap_lib.cohort.folds import make_splits, missing_classes, splits_table
+from recap_lib.cohort.sources import SLIDE_SUFFIXES, Folder, read_reports
+from recap_lib.cohort.table import read_slide_table, to_patients
+from recap_lib.errors import RecapError, SlideError
+from recap_lib.params import Folds
+
+CLEAN = (
+    "slide_id,case_id,label,age,sex,mpp\na.1,José,IDC,61,female,0.25\n"
+    "b,2,ILC,,male,\nc,3,IDC,90,,\n"
+)
+
+
+def read(folder, content):
+    (folder / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_slide_table(folder / "t.csv")
+
+
+def test_ids_stay_text(tmp_path):
+    ids = ["007", "7", "1.10", "1.1", "1e3", "NA", "null", "a.b.c"]
+    table = read(tmp_path, "slide_id,case_id,label\n" + "".join(f"{i},{i},0\n" for i in ids))
+    assert list(table["slide_id"]) == list(table["case_id"]) == sorted(ids)
+    assert set(table["label"]) == {"0"}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", ";").replace("0.25", "0,25").replace("\n", "\r\n"),
+        "My cohort,,\n\n" + CLEAN + ",,,,,\n\n",
+        CLEAN.replace("slide_id,case_id", "Slide ID , Case-ID").replace(",", " , "),
+        CLEAN.replace("3,IDC,90,,", "3,idc,90+,NA,n/a").replace("female", "F"),
+        CLEAN + "b,2,ILC,,male,\n",
+    ],
+)
+def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, saved):
+    pd.testing.assert_frame_equal(read(tmp_path, saved), read(tmp_path, CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("slide,case_id\na,1\n", "no column named slide_id.*it has: slide, case_id"),
+        ("", "no column named slide_id or case_id"),
+        ("slide_id,case_id\n", "no rows"),
+        ("slide_id,case_id\na,1\nb,\n", "line 3: case_id is empty"),
+        ("slide_id,case_id\na,1\na,2\n", "slide 'a' has rows that differ, on lines 2, 3"),
+        ("slide_id,case_id\n../a,1\n", "not a file name"),
+        ("slide_id,case_id,age\na,1,old\n", "line 2: age is 'old'"),
+        ("slide_id,case_id,age\na,1,22000\n", "years, from 0 to 120"),
+        ("slide_id,case_id\na,1,x\n", "line 2: 3 values under 2 columns"),
+        ('slide_id,case_id\na,"1\nb,2\n', "line 2: a quote opens and never closes"),
+        ("slide_id,case_id,label\na,1,x\nb,1,y\n", "Patient '1' has more than one label: x, y"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_line(tmp_path, content, message):
+    with pytest.raises(RecapError, match=message):
+        to_patients(read(tmp_path, content))
+
+
+def test_slides_are_found_by_name(tmp_path):
+    for name in (
+        "a.1.svs",
+        "a.2.SVS",
+        "a.1.xml",
+        "p/b.ndpi",
+        "c.vsi",
+        "d.svs",
+        "d.tif",
+        "e/1.dcm",
+        "f.ome.tif",
+    ):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    folder = Folder(tmp_path, SLIDE_SUFFIXES)
+    found = [folder.find(slide).name for slide in ("a.1", "a.2", "b", "c", "d.tif", "e", "f")]
+    assert found == ["a.1.svs", "a.2.SVS", "b.ndpi", "c.vsi", "d.tif", "e", "f.ome.tif"]
+    assert [file.name for file in folder.unlisted(["a.1", "a.2", "b", "d", "e", "f"])] == ["c.vsi"]
+    with pytest.raises(SlideError, match="Several files match"):
+        folder.find("d")
+    with pytest.raises(SlideError, match="No file named a "):
+        folder.find("a")
+
+
+def test_reports_from_a_table_or_a_folder(tmp_path):
+    long = "word " * 100_000 + "end"
+    (tmp_path / "r.csv").write_text(f'case_id,text\n007,"one,\ntwo\0"\nNA,{long}\n8,  \n')
+    (tmp_path / "r").mkdir()
+    for case, text in (("007", "one,\r\ntwo"), ("NA", long), ("8", "\n")):
+        (tmp_path / "r" / f"{case}.txt").write_bytes(text.encode("utf-16"))
+    expected = {"007": "one,\ntwo", "NA": long}
+    assert read_reports(tmp_path / "r.csv") == read_reports(tmp_path / "r") == expected
+
+
+def cohort(sizes, hospitals=1):
+    labels = [f"c{number}" for number, size in enumerate(sizes) for _ in range(size)]
+    rows = [
+        (f"{i}.{slide}", f"p{i}", label, f"h{i % hospitals}")
+        for i, label in enumerate(labels)
+        for slide in range(1 + i % 2)
+    ]
+    return pd.DataFrame(rows, columns=["slide_id", "case_id", "label", "hospital"])
+
+
+@given(st.lists(st.integers(3, 25), min_size=2, max_size=4), st.integers(2, 5), st.integers(0, 99))
+def test_folds_partition_patients_and_spread_each_class(sizes, k, seed):
+    slides = cohort(sizes)
+    splits = make_splits(slides, Folds(k=k), seed)
+    everyone = sorted({*slides["case_id"]})
+    assert sorted(case for split in splits for case in split.test) == everyone
+    for split in splits:
+        assert sorted(split.train + split.validation + split.test) == everyone
+    table = splits_table(splits, slides.groupby("case_id")["label"].first())
+    tested = table[table["role"] == "test"]
+    counts = pd.crosstab(tested["fold"], tested["label"])
+    assert (counts.max() - counts.min()).max() <= 1
+    assert make_splits(slides[::-1], Folds(k=k), seed) == splits
+
+
+def test_folds_by_hospital_hold_out_whole_hospitals():
+    slides = cohort([30, 30], hospitals=7)
+    hospital = slides.groupby("case_id")["hospital"].first()
+    for split in make_splits(slides, Folds(group_by="hospital"), 0):
+        assert split.test
+        assert {*hospital[[*split.test]]}.isdisjoint(hospital[[*split.train, *split.validation]])
+
+
+def test_a_class_missing_from_a_fold_is_reported():
+    slides = cohort([20, 2])
+    table = splits_table(
+        make_splits(slides, Folds(), 0), slides.groupby("case_id")["label"].first()
+    )
+    assert sum("has no c1 patient to test on" in said for said in missing_classes(table)) == 3
+
+
+@pytest.mark.parametrize(
+    ("sizes", "folds", "message"),
+    [
+        ([9], Folds(), "two classes or more"),
+        ([2, 2], Folds(), "Lower folds.k"),
+        ([9, 9], Folds(group_by="hospitl"), "Did you mean 'hospital'"),
+    ],
+)
+def test_impossible_folds_are_refused(sizes, folds, message):
+    with pytest.raises(RecapError, match=message):
+        make_splits(cohort(sizes), folds, 0)

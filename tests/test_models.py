@@ -1,0 +1,225 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recap_lib.mil import bags
+from recap_lib.mil.bags import Bag, Batch
+from recap_lib.mil.base import Shape, Standardise, top_share
+from recap_lib.mil.linear import Fusion, TextClassifier
+from recap_lib.mil.losses import pair_alignment, prediction_loss, total_loss
+from recap_lib.mil.training import build, predict, train
+from recap_lib.params import Fit, Recap
+
+NETWORKS = ["mean", "abmil", "recap", "recap_plus"]
+
+
+def network(name, shape=(6, 5, 3), **recap):
+    torch.manual_seed(0)
+    own = build(name, Shape(*shape), Fit(width=8), Recap(**recap))
+    if name == "recap_plus":
+        own.gate.data.fill_(0.01)  # b = 1
+    return own.eval()
+
+
+def bag(patches, tokens=4, seed=0, dims=(6, 5)):
+    random = np.random.default_rng(seed)
+    return Bag.of(
+        random.normal(size=(patches, dims[0])), seed % 3, random.normal(size=(tokens, dims[1]))
+    )
+
+
+def cos(a, b):
+    return a @ b / (a.norm() * b.norm())
+
+
+def algorithm_1(model, own):
+    """The paper's loops for one slide, a scalar at a time: logits, S, and the two losses."""
+    settings, d = model.settings, 8
+    z_p = torch.tensor(own.patches()).float()
+    z_t = [model.to_width(token) for token in torch.tensor(own.tokens()).float()]
+    n, t = range(len(z_p)), range(len(z_t))
+    q, k, v = [model.w_q(z) for z in z_t], [model.w_k(z) for z in z_p], [model.w_v(z) for z in z_p]
+    e = [[torch.exp(q[j] @ k[i] / math.sqrt(d)) for j in t] for i in n]
+    a = [[e[i][j] / sum(e[m][j] for m in n) for j in t] for i in n]
+    attended = [sum(a[i][j] * v[i] for j in t) for i in n]
+    s = [[cos(attended[i], z_t[j]) for j in t] for i in n]
+    score = [max(s[i]) if settings.token_pooling == "max" else sum(s[i]) / len(t) for i in n]
+    top = sorted(n, key=lambda i: -score[i].item())[: -(-7 * len(n) // 10)]
+    alpha = {i: score[i].exp() / sum(score[m].exp() for m in top) for i in top}
+    logits = model.classify(sum(alpha[i] * model.g(attended[i]) for i in top))
+    p = logits.exp() / logits.exp().sum()
+    predicted = -sum(torch.log(p[c] if c == own.label else 1 - p[c]) for c in range(len(p)))
+    pairs = [(max(n, key=lambda i: s[i][j].item()), j) for j in t]
+    tau = settings.temperature
+    align = -sum(
+        torch.log((s[i][j] / tau).exp() / sum((s[i][m] / tau).exp() for m in t)) for i, j in pairs
+    )
+    return logits, torch.stack(score), predicted, align / len(pairs)
+
+
+@pytest.mark.parametrize("pooling", ["mean", "max"])
+@pytest.mark.parametrize("dims", [(6, 5), (8, 8)])
+@pytest.mark.parametrize("sizes", [[(10, 3), (1, 5), (7, 1), (2, 4)], [(2, 9), (1, 12)], [(20, 2)]])
+def test_recap_equals_a_slow_reading_of_algorithm_1(pooling, dims, sizes):
+    model = network("recap", (*dims, 3), token_pooling=pooling).train()
+    own = [bag(n, t, seed, dims) for seed, (n, t) in enumerate(sizes)]
+    batch = Batch.of(own)
+    output, slow = model(batch), [algorithm_1(model, one) for one in own]
+    for i, (logits, scores, _, _) in enumerate(slow):
+        torch.testing.assert_close(output.logits[i], logits)
+        torch.testing.assert_close(output.scores[i, : len(scores)], scores)
+    fast_loss = total_loss(prediction_loss(output.logits, batch.labels), output.alignment, 0.4)
+    slow_loss = sum(0.4 * align + 0.6 * predicted for *_, predicted, align in slow) / len(own)
+    torch.testing.assert_close(fast_loss, slow_loss)
+    gradients = (
+        torch.autograd.grad(loss, list(model.parameters())) for loss in (fast_loss, slow_loss)
+    )
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
+
+
+def test_as_printed_cross_attention_has_no_say_in_selection():
+    model, own = network("recap"), bag(20)
+    _, scores, _, align = algorithm_1(model, own)
+    q, k, v = torch.autograd.grad(align, [model.w_q.weight, model.w_k.weight, model.w_v.weight])
+    assert max(q.norm(), k.norm()) < 1e-5 * v.norm()
+    model.w_q.weight.data.normal_()
+    torch.testing.assert_close(algorithm_1(model, own)[1], scores)
+
+
+def test_as_printed_the_slide_vector_shrinks_as_the_bag_grows():
+    own = bag(10)
+    batch = Batch.of([own, Bag.of(np.tile(own.patches(), (10, 1)), 0, own.tokens())])
+    printed = network("recap")
+    printed.g[0].bias.data.zero_()
+    small, large = printed(batch).slide
+    torch.testing.assert_close(large * 10, small)
+    torch.testing.assert_close(*network("recap_plus")(batch).slide)
+
+
+def test_recap_plus_follows_its_equations():
+    model, own = network("recap_plus"), bag(10)
+    x, t = torch.tensor(own.patches()).float(), model.to_width(torch.tensor(own.tokens()).float())
+    w = model.token_weight(t)[:, 0].softmax(0)
+    a = (model.w_k(x) @ model.w_q(t).T / math.sqrt(8)).softmax(0)
+    cosines = torch.stack([sum(w[j] * cos(v, t[j]) for j in range(4)) for v in model.w_v(x)])
+    report = cosines + torch.log(1e-3 + 10 * a @ w)
+    scores = model.attention(model.g(x)) + report
+    top = scores.topk(7).indices
+    output = model(Batch.of([bag(15, 9, 1), own]))
+    torch.testing.assert_close(output.steering[1, :10], report)
+    torch.testing.assert_close(output.slide[1], scores[top].softmax(0) @ model.g(x)[top])
+
+
+def test_recap_plus_ignores_the_text_at_first_and_without_a_report():
+    one, two = bag(9), Bag.of(bag(9).patches(), 0, bag(9, seed=1).tokens())
+    assert not torch.allclose(*network("recap_plus")(Batch.of([one, two])).logits)
+    fresh = build("recap_plus", Shape(6, 5, 3), Fit(), Recap()).eval()
+    torch.testing.assert_close(*fresh(Batch.of([one, two])).logits)
+    unreported = Batch.of([Bag(own.patches, 9, 0, own.tokens, False) for own in (one, two)])
+    output = network("recap_plus").train()(unreported)
+    torch.testing.assert_close(*output.logits)
+    assert output.alignment == 0
+
+
+def test_recap_plus_aligns_through_its_cross_attention():
+    model = network("recap_plus").train()
+    model(Batch.of([bag(9, seed=seed) for seed in range(4)])).alignment.backward()
+    assert min(layer.weight.grad.norm() for layer in (model.w_q, model.w_k, model.w_v)) > 1e-3
+    assert model.g[0].weight.grad is None
+    assert pair_alignment(torch.eye(4), 0.1) == pytest.approx(
+        math.log(1 + 3 * math.exp(-10)), abs=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "head"),
+    [*((name, "similarity") for name in NETWORKS), ("recap", "mean"), ("recap", "abmil")],
+)
+@given(patches=st.integers(1, 12), tokens=st.integers(1, 6), seed=st.integers(0, 999))
+def test_padding_and_order_change_nothing(name, head, patches, tokens, seed):
+    model, own = network(name, head=head), bag(patches, tokens, seed)
+    alone = model(Batch.of([own]))
+    shuffled = Bag.of(np.random.default_rng(seed).permutation(own.patches()), 0, own.tokens()[::-1])
+    padded = model(Batch.of([bag(20, 9), shuffled]))
+    torch.testing.assert_close(padded.logits[1], alone.logits[0])
+    assert padded.weights[1, :patches].sum().item() == pytest.approx(1)
+    assert not padded.weights[1, patches:].any()
+
+
+@pytest.mark.parametrize(("size", "kept"), [(1, 1), (2, 2), (7, 5), (10, 7), (30, 21), (100, 70)])
+def test_top_k_takes_the_ceiling(size, kept):
+    mask = torch.arange(120)[None] < size
+    chosen = top_share(torch.arange(120.0)[None], mask, 0.7)
+    assert chosen[0].nonzero()[:, 0].tolist() == list(range(size - kept, size))
+
+
+def test_the_loss_is_finite_for_a_confident_mistake():
+    assert prediction_loss(torch.tensor([[200.0, -200.0]]), torch.tensor([1])) == 800
+
+
+def test_a_constant_feature_is_not_blown_up():
+    scale = Standardise(2)
+    scale.fit([np.array([[0.0, 5], [2, 5]]), np.array([[0.0, 5], [2, 5]])])
+    torch.testing.assert_close(
+        scale(torch.tensor([[3, 5.0001]])), torch.tensor([[2.0, 0]]), atol=0.01, rtol=0
+    )
+
+
+def learnable(count, seed):
+    own = [bag(1 + i % 9, seed=1000 * seed + i) for i in range(count)]
+    return [
+        Bag.of(one.patches() + 3 * np.eye(6)[one.label], one.label, one.tokens()) for one in own
+    ]
+
+
+def trained(name, seed=0, validation=None, **fit):
+    settings = Fit(**{"steps": 100, "batch_size": 16, "width": 16, "learning_rate": 0.01} | fit)
+    return train(name, learnable(60, 0), validation or learnable(15, 1), 3, settings, Recap(), seed)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_network_learns_and_its_seed_decides_its_predictions(name):
+    test = learnable(40, 2)
+    first, again, other = (predict(trained(name, seed).network, test) for seed in (0, 0, 1))
+    assert (first.argmax(1) == [own.label for own in test]).mean() > 0.85
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+def test_the_checkpoint_is_the_best_on_validation_and_training_stops_after_it():
+    contrary = [Bag.of(own.patches(), (own.label + 1) % 3) for own in learnable(15, 1)]
+    result = trained("abmil", validation=contrary, validate_every=5, patience=3)
+    assert (result.best_step, result.history[-1]["step"]) == (5, 20)
+    log_p = torch.tensor(predict(result.network, contrary)).log()
+    loss = prediction_loss(log_p, torch.tensor([own.label for own in contrary]))
+    assert loss == pytest.approx(result.history[0]["validation_loss"], rel=1e-4)
+
+
+def test_a_batch_taken_in_chunks_trains_the_same_model(monkeypatch):
+    whole = predict(trained("recap", steps=5).network, learnable(9, 2))
+    monkeypatch.setattr(bags, "CHUNK_PATCHES", 20)
+    np.testing.assert_allclose(
+        predict(trained("recap", steps=5).network, learnable(9, 2)), whole, atol=1e-4
+    )
+
+
+def test_the_text_classifier_learns_and_copes_without_words_or_a_class():
+    texts, labels = ["pale cells", "dense cells"] * 10, np.array([0, 2] * 10)
+    p = TextClassifier.fit(texts, labels, 3).predict(["dense", "pale", ""])
+    assert p.argmax(1)[:2].tolist() == [2, 0]
+    np.testing.assert_allclose(p[2], [0.5, 0, 0.5], atol=1e-3)
+    blank = TextClassifier.fit([""] * 4, np.array([0, 0, 0, 1]), 2)
+    np.testing.assert_allclose(blank.predict(["new"]), [[0.75, 0.25]])
+
+
+def test_fusion_leans_on_the_informative_model():
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=300)
+    noise, good = random.dirichlet([1, 1], 300), np.eye(2)[labels] * 0.6 + 0.2
+    image, text = Fusion.fit(noise, good, labels).weights
+    assert image < 0.3 and text > 2
+    assert Fusion.fit(good, noise, labels).weights[1] < 0.3

@@ -1,0 +1,210 @@
+"""The notebooks, executed as users execute them."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import h5py
+import nbformat
+import pandas as pd
+import pytest
+import yaml
+from conftest import ROOT
+from making import read_csv, stored, tissue_image, write_slide
+from sklearn.metrics import accuracy_score, roc_auc_score
+
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+RECAP = [sys.executable, "-c", "import sys, recap_lib.cli as cli; sys.exit(cli.main())"]
+PAPERMILL = [sys.executable, "-m", "papermill"]
+
+
+def run(folder, *command, succeeds=True):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory, tiny_clip):
+    """Generated slides, one of them truncated, through `recap run`, killed once on the way."""
+    folder = tmp_path_factory.mktemp("study") / "a {b} c"
+    folder.mkdir()
+    params = {
+        "cohort": {
+            "name": "small",
+            "table": "t.csv",
+            "slides": "s",
+            "reports": "r.csv",
+            "synthetic": {"patients": 24},
+        },
+        "settings": {
+            "encoder": {"image": str(tiny_clip), "text": str(tiny_clip)},
+            "folds": {"k": 3},
+            "train": {
+                "models": ["abmil", "recap", "recap_plus"],
+                "steps": 60,
+                "batch_size": 8,
+                "width": 16,
+                "learning_rate": 0.01,
+            },
+        },
+    }
+    (folder / "p.yaml").write_text(yaml.safe_dump(params))
+    killed = subprocess.Popen(
+        [*RECAP, "run", "p.yaml", "embed"], cwd=folder, start_new_session=True
+    )
+    while len(stored(folder, "features")) < 3 and killed.poll() is None:
+        time.sleep(0.01)
+    kill_with_children(killed)
+    survivors = stored(folder, "features")
+    (folder / "s/demo-000.1.svs").write_bytes((folder / "s/demo-000.1.svs").read_bytes()[:50_000])
+    return folder, run(folder, *RECAP, "run", "p.yaml"), survivors
+
+
+def kill_with_children(process):
+    import psutil  # comes with ipykernel
+
+    for own in [process, *psutil.Process(process.pid).children(recursive=True)]:
+        os.kill(own.pid, signal.SIGKILL)
+    process.wait()
+
+
+def test_a_killed_run_keeps_what_it_had_finished(study):
+    folder, _, survivors = study
+    assert len(survivors) >= 3
+    assert survivors.items() <= stored(folder, "features").items()
+
+
+def test_the_run_folder_holds_the_right_numbers(study):
+    folder, log, _ = study
+    out = folder / "runs/small"
+    slides = read_csv(out / "slides.csv")
+    assert slides["status"].tolist() == ["failed"] + ["ok"] * 23
+    assert slides["patches"][1:].between(24, 38).all()
+    assert set(slides["mpp"][1:].astype(float)) == {0.25, 0.5}
+    with h5py.File(out / "features/demo-003.1.h5") as file:
+        assert file["features"].shape == (slides["patches"][3], 12)
+        assert not (file["coords"][()] % 512).any()
+
+    prompts = read_csv(out / "prompts.csv")["prompt"]
+    assert prompts.str.contains("index lesion").sum() == 22
+    assert not prompts.str.contains("carcinoma|clear|oncocytic|pT|North|South|formalin").any()
+    assert "2 of 24 patients have no usable section" in log
+
+    predictions = read_csv(out / "predictions.csv")
+    assert list(predictions) == ["model", "fold", "case_id", "label", "p_clear", "p_oncocytic"]
+    metrics = read_csv(out / "metrics.csv").set_index(["model", "metric"])
+    for model, own in predictions.groupby("model"):
+        assert own["case_id"].tolist() == [f"demo-{i:03d}" for i in range(1, 24)]
+        positive = own["label"] == "oncocytic"
+        assert metrics.at[(model, "auc"), "value"] == pytest.approx(
+            roc_auc_score(positive, own["p_oncocytic"])
+        )
+        assert metrics.at[(model, "accuracy"), "value"] == pytest.approx(
+            accuracy_score(positive, own["p_oncocytic"] > 0.5)
+        )
+    assert metrics.at[("majority", "accuracy"), "value"] == pytest.approx(12 / 23)
+    assert metrics.at[("abmil", "auc"), "value"] > 0.65
+    audit = read_csv(out / "audit.csv").set_index(["check", "model", "metric"])["value"]
+    assert audit["intact", "recap", "auc"] == pytest.approx(metrics.at[("recap", "auc"), "value"])
+    assert audit["text_whole_report", "text_only", "auc"] > 0.9
+
+
+def test_the_log_page_and_provenance(study):
+    folder, log, _ = study
+    out = folder / "runs/small"
+    assert "synthetic" in log and log.strip().endswith("report.html")
+    assert "\r" not in log and len(log.splitlines()) < 80
+    page = (out / "report.html").read_text()
+    assert "23 of 24 patients were scored; 1 left out" in page
+    assert "synthetic" in page and "truncated" in page and "index lesion" not in page
+    assert (
+        page.count("<img")
+        == len(list(out.glob("figures/*.png")))
+        == len(list(out.glob("figures/*.pdf")))
+    )
+    provenance = json.loads((out / "provenance.json").read_text())
+    assert provenance["settings"]["recap"]["top_k"] == 0.7
+    assert list(provenance["steps"]) == [file.stem for file in NOTEBOOKS]
+    for file in NOTEBOOKS:
+        cells = nbformat.read(out / "notebooks" / file.name, 4).cells
+        assert [
+            own.text
+            for cell in cells
+            for own in cell.get("outputs", [])
+            if own.get("name") == "stderr"
+        ] == []
+
+
+def test_papermill_alone_gives_the_same_results_from_nothing(study):
+    folder = study[0]
+    notebook = ROOT / "notebooks/05_train.ipynb"
+    run(
+        folder,
+        *PAPERMILL,
+        notebook,
+        "o.ipynb",
+        "-p",
+        "cohort",
+        "p.yaml",
+        "-y",
+        "settings: {output: fresh}",
+    )
+    for name in ("predictions.csv", "metrics.csv", "prompts.csv", "slides.csv"):
+        pd.testing.assert_frame_equal(
+            *(read_csv(folder / root / "small" / name) for root in ("runs", "fresh"))
+        )
+
+
+def test_a_finished_run_computes_nothing_again(study):
+    folder, kinds = study[0], ("tissue", "features", "prompts", "tokens", "fits", "swaps")
+    before = [stored(folder, kind) for kind in kinds]
+    run(folder, *PAPERMILL, ROOT / "notebooks/06_audit.ipynb", "o.ipynb", "-f", "p.yaml")
+    assert all(before) and [stored(folder, kind) for kind in kinds] == before
+
+
+def test_papermill_refuses_an_unknown_parameter(study):
+    said = run(
+        study[0],
+        *PAPERMILL,
+        NOTEBOOKS[0],
+        "o.ipynb",
+        "-f",
+        "p.yaml",
+        "-p",
+        "steps",
+        "3",
+        succeeds=False,
+    )
+    assert "papermill was given steps" in said
+
+
+def test_one_slide_needs_no_labels_folds_or_reports(here, tiny_clip):
+    write_slide(here / "s/007.svs", tissue_image(512, 512, (0, 0, 256, 256)))
+    (here / "t.csv").write_text("slide_id,case_id\n007,NA\n")
+    (here / "p.yaml").write_text("cohort: {name: 007, table: t.csv, slides: s}")
+    said = run(
+        here,
+        *RECAP,
+        "run",
+        "p.yaml",
+        "tissue",
+        "embed",
+        "train",
+        "--set",
+        f"encoder.image={tiny_clip}",
+        succeeds=False,
+    )
+    assert "1 of 1 slides have features, 1 patches" in said
+    assert "recap: Training needs two classes" in said and "Traceback" not in said
+
+
+@pytest.mark.parametrize("file", NOTEBOOKS, ids=lambda file: file.name)
+def test_notebooks_are_committed_clean(file):
+    code = [cell for cell in nbformat.read(file, 4).cells if cell.cell_type == "code"]
+    assert not any(cell.outputs or cell.execution_count for cell in code)
+    tagged = [cell.source for cell in code if "parameters" in cell.metadata.get("tags", [])]
+    assert tagged == ['cohort = "params/demo.yaml"\nsettings = {}']

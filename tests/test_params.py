@@ -1,0 +1,108 @@
+import subprocess
+import sys
+
+import pytest
+from conftest import ROOT
+
+from recap_lib.batch import choose_steps
+from recap_lib.cli import main
+from recap_lib.errors import RecapError
+from recap_lib.params import load_params, parse_overrides
+
+COHORT = {"name": "x", "table": "t.csv", "slides": "s"}
+FILE = "cohort: {name: 007, table: t.csv, slides: s, redact: [no, 1.10]}\n"
+
+
+def test_defaults_are_the_papers():
+    own = load_params(COHORT).settings
+    assert (own.patches.size, own.patches.mpp, own.folds.k) == (256, 0.5, 5)
+    assert (own.train.steps, own.train.batch_size, own.train.learning_rate) == (1500, 256, 1e-3)
+    assert (own.recap.top_k, own.recap.align_weight, own.recap.temperature) == (0.7, 0.4, 0.1)
+    assert own.encoder.image == own.encoder.text == "vinid/plip"
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("params/*.yaml")), ids=lambda file: file.name)
+def test_shipped_params_are_valid(file):
+    assert load_params(file).cohort.name == file.stem
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_yaml_scalars_keep_their_meaning(here, encoding):
+    text = f"# café\n{FILE}settings:\n  seed: 010\n  folds:\n  train: {{learning_rate: 1e-2}}\n"
+    (here / "p.yaml").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    params = load_params("p.yaml")
+    assert (params.cohort.name, params.cohort.redact) == ("007", ("no", "1.10"))
+    assert (params.settings.seed, params.settings.train.learning_rate) == (10, 0.01)
+
+
+def test_overrides_keep_the_rest_of_a_section(here):
+    (here / "p.yaml").write_text(FILE + "settings: {train: {steps: 7, width: 9}}")
+    changes = parse_overrides(["train.steps=3", "train.models=abmil,mean", "output=a=b"])
+    own = load_params("p.yaml", changes).settings
+    assert (own.train.steps, own.train.width, own.train.models) == (3, 9, ("abmil", "mean"))
+    assert own.output == "a=b"
+
+
+def test_paths_start_above_the_notebooks_folder(here, monkeypatch):
+    (here / "p.yaml").write_text(FILE)
+    (here / "notebooks").mkdir()
+    monkeypatch.chdir(here / "notebooks")
+    assert load_params("p.yaml").cohort.name == "007"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            FILE + "settings: {train: {stepz: 3}}",
+            "train.stepz is not a known key. Did you mean 'steps'",
+        ),
+        (FILE + "settings: {steps: 3}", "Did you mean 'settings.train.steps'"),
+        (FILE + "setings: {}", "Did you mean 'settings'"),
+        (FILE + "settings: {train: {models: [abmill]}}", "Did you mean 'abmil'"),
+        (FILE + "settings: {recap: {top_k: 70}}", "top_k cannot be '70'"),
+        (FILE + "settings: {patches: {mpp: nan}}", "mpp cannot be 'nan'"),
+        (FILE + "settings: {seed: 1, seed: 2}", "line 2: 'seed' is given twice"),
+        (FILE + "settings:\n\tseed: 1", "line 3"),
+        ("cohort: {name: x, table: t}", "either `slides` or `features`"),
+        ("cohort: {name: ../x, table: t, slides: s}", "names the run's folder"),
+        ("", "not a params file"),
+    ],
+)
+def test_bad_files_are_refused_with_a_remedy(here, text, message):
+    (here / "p.yaml").write_text(text)
+    with pytest.raises(RecapError, match=message):
+        load_params("p.yaml")
+
+
+def test_a_name_that_papermill_turned_into_a_number_is_refused():
+    with pytest.raises(RecapError, match="Put it in quotes"):
+        load_params(COHORT | {"name": 7})
+
+
+def test_a_misspelt_setting_is_refused_before_anything_heavy_loads(here):
+    (here / "p.yaml").write_text(FILE)
+    script = (
+        "import sys; from recap_lib.cli import main;"
+        "print(main(['run', 'p.yaml', '--set', 'train.stepz=3']),"
+        "{'torch', 'papermill', 'pandas'} & {*sys.modules})"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "1 set()\n"
+    assert "Did you mean 'steps'" in done.stderr
+    assert not (here / "runs").exists()
+
+
+def test_the_command_names_a_bad_step_and_a_missing_file(here, capsys):
+    (here / "p.yaml").write_text(FILE)
+    assert main(["run", "p.yaml", "--set", "seed=1", "trian"]) == 1
+    assert "Did you mean 'train'" in capsys.readouterr().err
+    assert main(["run", "p.yaml", "train"]) == 1
+    assert "t.csv does not exist" in capsys.readouterr().err
+
+
+def test_only_the_steps_that_apply_run():
+    assert choose_steps(load_params(COHORT), []) == ["cohort", "tissue", "embed", "train"]
+    features = load_params({"name": "x", "table": "t", "features": "f", "reports": "r"})
+    assert choose_steps(features, []) == ["cohort", "reports", "embed", "train", "audit"]
+    assert choose_steps(features, ["05_train", "embed"]) == ["embed", "train"]

@@ -1,0 +1,78 @@
+import math
+
+import pytest
+
+from recap_lib.reports.prompt import build_prompt
+from recap_lib.reports.redact import Redactor
+from recap_lib.reports.sections import microscopic_description, morphology_sentences
+
+BODY = "The tumor forms nests of cells with pale cytoplasm. Mitoses are rare."
+GROSS = "GROSS DESCRIPTION: Received in formalin is a tan, necrotic mass."
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        *("Microscopic Description:", "MICROSCOPIC", "Microscopy:", "Light Microscopy :"),
+        *("MICROSCOPIC EXAM", "Microscopic/Diagnostic Dictation:", "microscopic description:"),
+        *("MICROSCOPIO DESCRIPTlON:", "Micro scopic Descripton:", "M1CR0SCOPIC:"),
+        "Histological description:",
+    ],
+)
+@pytest.mark.parametrize(
+    "end", ["FINAL DIAGNOSIS:", "Comment:", "DIAGNOSIS", "Flnal Diagnosls:", "Addendum:"]
+)
+def test_the_section_is_found_under_its_many_headings(heading, end):
+    lines = [GROSS, heading, BODY, end, "Kidney tumor with nests of cells."]
+    assert microscopic_description("\n".join(lines)) == BODY
+    as_ocr = " ".join(line if line[-1] in ".:" else f"{line}." for line in lines)
+    assert microscopic_description(as_ocr) == BODY
+
+
+@pytest.mark.parametrize(
+    "damaged",
+    [
+        "The tumor forms. nests of cells with. pale cytoplasm. Mitoses are. rare.",
+        "The tumor forms\r\nnests of cells with \n\npale cytoplasm.\nMitoses are rare",
+        "The tumor forms nests of\nPage 2 of 3\ncells with pale\0 cytoplasm. Mitoses are rare.",
+        f"Microscopic examination is performed. {BODY} Electronically signed by Dr. Example.",
+        f"A. {BODY}\nHistologic type: Papillary carcinoma\nMargins: free of tumor cells",
+    ],
+)
+def test_line_ends_furniture_and_checklists_are_removed(damaged):
+    assert microscopic_description(f"MICROSCOPIC DESCRIPTION:\n{damaged}") == BODY
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        *("", " \n\0", GROSS, f"MACROSCOPIC DESCRIPTION: {BODY}", f"MICROSCOPIC DIAGNOSIS: {BODY}"),
+        "Microscopic Description: Microscopic examination performed.",
+        "MICROSCOPIC: A microscopic examination has been performed. FINAL DIAGNOSIS: Benign tumor.",
+        "Microscopic Description: The final diagnosis of each specimen incorporates the findings.",
+        "Microscopic: {Not Entered}.",
+        f"Microscopic extent of tumor: limited to kidney. {BODY}",
+        f"There is a microscopic focus. {BODY}",
+        "MICROSCOPIC\nHISTOLOGIC TYPE\nChromophobe carcinoma\nTUMOR NECROSIS\nNot identified",
+    ],
+)
+def test_what_is_no_description(report):
+    assert microscopic_description(report) == ""
+
+
+def test_morphology_comes_from_anywhere_but_the_gross_description():
+    report = f"{GROSS}\nFINAL DIAGNOSIS: Margins are free.\nCOMMENT: {BODY} Dr. Example was told."
+    assert morphology_sentences(report) == BODY
+
+
+def test_the_prompt_of_table_9():
+    def prompt(report, age, sex, specimen):
+        return build_prompt(report, age, sex, specimen, "microscopic", Redactor()).prompt
+
+    report = "Microscopy: Sections show an adenocarcinoma with necrosis.\nDiagnosis: LUAD."
+    expected = "61-year-old female. Specimen: lung. Sections show with necrosis."
+    assert prompt(report, 61.0, "female", "lung") == expected
+    assert (
+        prompt(GROSS, 61.0, "", "kidney, papillary carcinoma") == "61-year-old. Specimen: kidney."
+    )
+    assert prompt("", math.nan, "", "") == ""
