@@ -11,6 +11,6 @@ settings:
   train:
     models: [mean, abmil, recap, recap_plus]
     steps: 200
-    batch_size: 16
+    batch_size: 8
     width: 32
   compute: {workers: 2}

@@ -36,6 +36,7 @@ def test_the_section_is_found_under_its_many_headings(heading, end):
         "The tumor forms\r\nnests of cells with \n\npale cytoplasm.\nMitoses are rare",
         "The tumor forms nests of\nPage 2 of 3\ncells with pale\0 cytoplasm. Mitoses are rare.",
         f"Microscopic examination is performed. {BODY} Electronically signed by Dr. Example.",
+        f"Histologic type: Carcinoma. Margins: free of tumor.\nFINAL DX: x.\nMicroscopy: {BODY}",
         f"A. {BODY}\nHistologic type: Papillary carcinoma\nMargins: free of tumor cells",
     ],
 )
@@ -51,6 +52,8 @@ def test_line_ends_furniture_and_checklists_are_removed(damaged):
         "MICROSCOPIC: A microscopic examination has been performed. FINAL DIAGNOSIS: Benign tumor.",
         "Microscopic Description: The final diagnosis of each specimen incorporates the findings.",
         "Microscopic: {Not Entered}.",
+        "MICROSCOPIC EXAMINATION: A. Breast, right, mastectomy: Carcinoma. No invasion is seen.",
+        "MICROSCOPIC: Antibody/Antigen. CK5. Rare weakly positive cells.",
         f"Microscopic extent of tumor: limited to kidney. {BODY}",
         f"There is a microscopic focus. {BODY}",
         "MICROSCOPIC\nHISTOLOGIC TYPE\nChromophobe carcinoma\nTUMOR NECROSIS\nNot identified",

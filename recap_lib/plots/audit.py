@@ -70,7 +70,7 @@ def steering(
     titles: tuple[str, str] = ("Own report", "Another patient's report"),
 ) -> Figure:
     """One slide under two reports: the report's term [2, N], and the whole score S [2, N]."""
-    figure, all_axes = panels(6, 3.3, 3.0 * aspect(overview) + 0.5, per_row=3)
+    figure, all_axes = panels(6, 3.3, 2.7 * aspect(overview) + 0.3, per_row=3)
     grid = np.array(all_axes).reshape(2, 3)
     for axes, title in zip(grid[:, 0], titles, strict=True):
         show_slide(axes, overview)

@@ -27,7 +27,7 @@ def classes(patients: pd.DataFrame) -> Figure:
         axes.set_yticks(places, names)
         axes.set(xlabel=label, ylabel="Class")
         axes.invert_yaxis()
-    right.set(xlim=(0, 108), ylabel="")
+    right.set(xlim=(0, 108), ylabel="", yticklabels=[])
     return figure
 
 

@@ -91,7 +91,7 @@ def confusion(predictions: pd.DataFrame) -> Figure:
 
     names, models = _classes(predictions), predictions.groupby("model", sort=False)
     side = 1.7 + 0.4 * len(names)
-    figure, all_axes = panels(len(models), side + 0.2, side, per_row=3)
+    figure, all_axes = panels(len(models), side + 0.2, side, per_row=4 if len(models) == 4 else 3)
     for axes, (model, own) in zip(all_axes, models, strict=True):
         guessed = np.array(names)[own[[f"p_{name}" for name in names]].to_numpy().argmax(1)]
         counts = pd.crosstab(own["label"].to_numpy(), guessed).reindex(

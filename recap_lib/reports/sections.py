@@ -22,10 +22,6 @@ _WORD = re.compile(r"[^\W_]+")
 _STARTS_LINE = re.compile(r"(?:^|[\n.:;\])*] ?|\n\W{1,3}|(?:^|\n)\w[.)] )$")
 _COLON = re.compile(r" ?(?:\([^()\n]{1,30}\) ?)?[:;]")
 _ENDS_LINE = re.compile(r" ?(?:[.,]? ?\n|\.(?: |$)|$|[-\u2013\u2014]+ )")
-_NARRATIVE_RESUMES = re.compile(r"(?:The )?(?:\w+ )?sections? .*(?:show|reveal|demonstr)", re.I)
-_CHECKLIST_TITLE = re.compile(
-    r"(?:(?!see )\S+ ){0,4}(?:synoptic|checklist|case summary|summary of path)", re.I
-)
 _FIELD = re.compile(r"[^:]{3,70}: ?(?:\S+ ?){0,4}")
 
 
@@ -84,9 +80,9 @@ def _narrative(sections: list[Section]) -> list[str]:
             continue
         in_checklist = section.kind == "checklist"
         for sentence in sentences(section.text):
-            if _NARRATIVE_RESUMES.match(sentence):
+            if _matches("narrative", sentence):
                 in_checklist = False
-            elif _CHECKLIST_TITLE.match(sentence):
+            elif _matches("checklist_lines", sentence):
                 in_checklist = True
             if not in_checklist and _describes(sentence):
                 kept.append(sentence)

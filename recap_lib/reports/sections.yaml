@@ -29,7 +29,8 @@ other_headings: [
   specimens received, specimen(s) received, specimen submitted, special stains,
   immunohistochemistry, ancillary studies, final review, formatted path reports,
   diagnosis discrepancy, end of report, signed, signature, pathologist, reported by,
-  electronically signed by, electronically signed, examination result, billing, cpt code, cpt codes]
+  electronically signed by, electronically signed, diagnostic summary,
+  examination result, billing, cpt code, cpt codes]
 
 # A field that starts a synoptic checklist, which Table 9 excludes even under a microscopic heading.
 checklist_fields: [
@@ -41,6 +42,16 @@ checklist_fields: [
   primary tumor, pathologic stage, pathologic staging, stage, staging, tnm stage, anatomic site,
   extent of invasion, invasive carcinoma, in situ carcinoma, histological pattern,
   cell distribution, regional lymph nodes, distant metastasis]
+
+# Patterns for a line that starts a checklist, a form or a list of diagnoses by specimen.
+checklist_lines:
+  - ^(?:(?!see )\S+ ){0,4}(?:synoptic|checklist|case summary|summary of path)
+  - antibody.antigen|cell distribution|number of (?:positive )?lymph nodes|\byes \d\W? ?no\b
+  - ^[^:]{2,40},[^:]{0,60}(?:ectomy|excision|biopsy|resection|dissection)\W{0,3}[:]
+
+# Patterns for prose, which ends a checklist.
+narrative:
+  - ^[^:]{0,80}\b(?:shows?|reveals?|demonstrates?|discloses?)\b[^:]*$
 
 # Patterns for sentences that describe nothing: sign-off formulas, disclaimers and page furniture.
 boilerplate:
@@ -59,7 +70,7 @@ boilerplate:
   - pathology report|medical record|patient (?:name|ident)|accession|\bMRN\b|\bDOB\b|\bacct\b
   - \b(?:date|time|user|gender|name|printed|sex|room|fax|phone|hospital|physician) ?[:#]|redacted
   - clinical p\w+ses|these (?:tests|antibodies)|cleared or|upon request|utilizing formalin|complexity
-  - surgical panel|this case material|consultation|\breprint|\bcontinued\W*$|karyotype|metaphases
+  - surgical panel|this case material|consultation|\breprint|\bcontinued\W*$|intraoperative eval|karyotype|metaphases
   - streaming|storiform.{0,20}necrosis|indian file.{0,20}psammoma|squamoid cell|lipoblast inflam|procurement
 
 # A microscopic section has content only if some sentence matches one of these, or `morphology`.

@@ -90,7 +90,8 @@ def score_checks(labels: pd.Series, draws: Draws, seed: int) -> pd.DataFrame:
             if (first, model) in draws and (second is None or (second, model) in draws):
                 less = found[second, model, "auc"] if second else 0.5
                 found[check, model, "auc_difference"] = found[first, model, "auc"] - less
-        for metric in ("auc", "accuracy") if model != "abmil" else ():
+        compared = model != "abmil" and ("intact", "abmil") in draws
+        for metric in ("auc", "accuracy") if compared else ():
             gain = found["intact", model, metric] - found["intact", "abmil", metric]
             found["vs_abmil", model, f"{metric}_difference"] = gain
     rows = [(*name, *metrics.estimate(own)) for name, own in found.items()]

@@ -11,7 +11,7 @@ from recap_lib.slides.overview import Overview
 from recap_lib.steps.cohort import slide_table
 from recap_lib.steps.embed import embed_slides, read_slide_features
 from recap_lib.steps.examples import BagReader, Example
-from recap_lib.steps.fits import Job, load_fit, load_network
+from recap_lib.steps.fits import Job, load_fit, load_network, load_predictor
 from recap_lib.steps.per_slide import usable
 from recap_lib.steps.study import Study
 from recap_lib.steps.tissue import thumbnail
@@ -63,7 +63,7 @@ def _first_slides(study: Study) -> pd.Series:
 
 
 def steering_example(study: Study) -> SteeringExample | None:
-    """A held-out patient under their own report, and under the other that moves attention most.
+    """Of a dozen held-out patients, the one whose prediction another's report changes most.
 
     None without slides, without `recap_plus`, or without two descriptions in one test fold.
     """
@@ -72,18 +72,18 @@ def steering_example(study: Study) -> SteeringExample | None:
             break
     else:
         return None
-    maps = _maps(study, job, [people[0].with_report_of(other) for other in people])
-    other = 1 + int(
-        np.argmax([np.abs(own["weights"] - maps[0]["weights"]).sum() for own in maps[1:]])
-    )
-    slide = _first_slides(study)[people[0].case_id]
+    pairs = [own.with_report_of(other) for own in people for other in people]
+    p = load_predictor(study.store, job.key)(pairs).reshape(len(people), len(people), -1)
+    change = np.abs(p - p.diagonal().T[:, None]).sum(2) - np.eye(len(people))
+    own, other = (people[i] for i in np.unravel_index(change.argmax(), change.shape))
+    maps = _maps(study, job, [own, own.with_report_of(other)])
+    slide = _first_slides(study)[own.case_id]
     _, coords, side = read_slide_features(study, slide)
     assert coords is not None
     scores, steering = (
-        np.stack([maps[i][name][: len(coords)] for i in (0, other)])
-        for name in ("scores", "steering")
+        np.stack([each[name][: len(coords)] for each in maps]) for name in ("scores", "steering")
     )
-    cases = people[0].case_id, people[other].case_id
+    cases = own.case_id, other.case_id
     return SteeringExample(cases, thumbnail(study, slide), coords, side, scores, steering)
 
 

@@ -10,6 +10,8 @@ from recap_lib.metrics import Estimate
 PREDICTS = 0.55  # an AUC whose whole interval lies above this is no accident
 MATTERS = 0.005  # a smaller difference in AUC is not worth a sentence, however certain
 
+IN_THE_PROMPT = (("text_redacted", "text_only"), ("age_sex", "logistic"))
+
 Aucs = dict[tuple[str, str], Estimate]
 
 QUESTIONS = {
@@ -100,7 +102,10 @@ def _sources(aucs: Aucs, model: str) -> Iterator[Finding]:
         return
     content, steering = aucs["from_content", model], aucs["from_steering", model]
     blind = aucs["images_swapped", model]
-    if _gain(content) or blind.low > PREDICTS:
+    # A report can give only what it holds. In a small fold, a class's reports can suit its
+    # slides by chance, which the interval does not cover.
+    holds_label = any(aucs[own].low > 0.5 for own in IN_THE_PROMPT if own in aucs)
+    if (_gain(content) and holds_label) or blind.low > PREDICTS:
         yield Finding(
             "reads_report",
             True,

@@ -1,0 +1,47 @@
+"""The planted task at default settings: python benchmarks/planted.py [SEED]
+
+Only a model that follows the report to one of four lesions can find the label.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from recap_lib import steps
+from recap_lib.steps.audit.swaps import exchanges
+from recap_lib.steps.examples import examples
+from recap_lib.steps.fits import load_predictor
+from recap_lib.steps.train import fits
+
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+from planted import MINILM, write_cohort
+
+
+def main(folder: Path, seed: int) -> None:
+    settings = {
+        "output": str(folder / "runs"),
+        "seed": seed,
+        "encoder": {"text": MINILM},
+        "train": {"models": ["abmil", "text_only", "recap", "recap_plus"]},
+        "compute": {"workers": 2},
+    }
+    study = steps.open_study(write_cohort(folder / "planted", 750), settings)
+    larger = steps.open_study(write_cohort(folder / "larger", 200, scale=10, seed=1), settings)
+    lines = ["model: mean AUC of the folds; with reports swapped; on bags ten times larger"]
+    for model, jobs in fits(study).items():
+        aucs = []
+        for job in jobs:
+            predict = load_predictor(study.store, job.key)
+            swapped = exchanges(job.test, [seed])["reports_swapped"][0]
+            groups = (job.test, swapped, list(examples(larger, model).values()))
+            aucs.append([roc_auc_score([own.label for own in g], predict(g)[:, 1]) for g in groups])
+        lines.append(f"{model}: {np.mean(aucs, 0).round(3)}")
+    print(*lines, sep="\n")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary), int(sys.argv[1]) if sys.argv[1:] else 0)

@@ -1,0 +1,64 @@
+"""Can any setting make a patient's own report beat a swapped one on the real cohorts?
+
+    python benchmarks/steering_ideas.py
+
+Judged on validation patients only, so that trying ideas spends no test fold. They also chose the
+checkpoint, with their own reports, which favours a gain.
+"""
+
+import pandas as pd
+
+from recap_lib import steps
+from recap_lib.steps.audit.checks import Draws, score_checks
+from recap_lib.steps.audit.shortcuts import true_labels
+from recap_lib.steps.audit.swaps import exchanges
+from recap_lib.steps.fits import load_predictor
+from recap_lib.steps.tables import to_markdown
+from recap_lib.steps.train import plan, run_fits
+
+IDEAS = {
+    "defaults": {},
+    "report_alone 0.75": {"recap": {"report_alone": 0.75}},
+    "align_weight 0.9": {"recap": {"align_weight": 0.9}},
+    "top_k 0.2": {"recap": {"top_k": 0.2}},
+    "max_tokens 128": {"text": {"max_tokens": 128}},
+}
+
+
+def on_validation(study: steps.Study) -> pd.DataFrame:
+    """The audit's swaps for `recap_plus`. A patient who validates two folds gets the mean."""
+    run_fits(study, jobs := plan(study, "recap_plus"))
+    folds: dict[str, list[list[pd.DataFrame]]] = {}
+    for fold, job in enumerate(jobs):
+        predict, cases = (
+            load_predictor(study.store, job.key),
+            [own.case_id for own in job.validation],
+        )
+        changed = {"intact": [list(job.validation)], **exchanges(job.validation, (0, fold))}
+        for check, own in changed.items():
+            folds.setdefault(check, []).append([pd.DataFrame(predict(draw), cases) for draw in own])
+    draws: Draws = {
+        (check, "recap_plus"): [
+            pd.concat(draw).groupby(level=0).mean() for draw in zip(*own, strict=True)
+        ]
+        for check, own in folds.items()
+    }
+    return score_checks(true_labels(study)[draws["intact", "recap_plus"][0].index], draws, 0)
+
+
+def main() -> None:
+    tables = []
+    for cohort in ("rcc", "nsclc", "brca"):
+        base = steps.open_study(
+            f"params/tcga_{cohort}_hipt.yaml", {"prompt": {"source": "morphology"}}
+        )
+        for idea, settings in IDEAS.items():
+            tables.append(on_validation(base.variant(settings)).assign(cohort=cohort, idea=idea))
+    table = pd.concat(tables).query("metric != 'accuracy'")
+    for check in ("own_vs_swapped", "from_steering", "intact"):
+        print(f"\n{check}\n")
+        print(to_markdown(steps.with_intervals(table[table["check"] == check], "idea", "cohort")))
+
+
+if __name__ == "__main__":
+    main()
