@@ -1,6 +1,7 @@
 """The `recap` command."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ from recap_lib.params import load_params, parse_overrides
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a batch job's locale may be ASCII
     parser = _parser()
     args, later = parser.parse_known_args(argv)  # argparse cannot take steps after an option
     if unknown := [word for word in later if word.startswith("-")]:

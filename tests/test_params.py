@@ -28,7 +28,9 @@ def test_shipped_params_are_valid(file):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_yaml_scalars_keep_their_meaning(here, encoding):
-    text = f"# café\n{FILE}settings:\n  seed: 010\n  folds:\n  train: {{learning_rate: 1e-2}}\n"
+    text = (
+        f"# café\n{FILE}settings:\n  seed:\u00a0010\n  folds:\n  train: {{learning_rate: 1e-2}}\n"
+    )
     (here / "p.yaml").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     params = load_params("p.yaml")
     assert (params.cohort.name, params.cohort.redact) == ("007", ("no", "1.10"))

@@ -21,6 +21,7 @@ DIAGNOSES = [
     *("renalcellcarcinoma", "clear-cell features", "a papillary architecture", "chromo\u00adphobe"),
     *("an oncocytoma", "oncocytomas", "oncocytic neoplasm", "onco cytorna", "serous carcinoma"),
     *("clear cellcarcinoma", "clear cellsof"),
+    *("chromophobe carcinoma, eosinophilic variant", "lobular carcinoma, pleomorphic type"),
     *("seminomatous tumor", "serninoma", "a GIST"),
 ]
 CARRIERS = [
@@ -67,6 +68,12 @@ def test_codes_and_staging_are_removed(code):
 )
 def test_morphology_and_look_alikes_stay(sentence):
     assert redact(sentence) == sentence
+
+
+def test_the_grade_beside_a_diagnosis_stays():
+    assert (
+        redact("It is poorly differentiated squamous carcinoma.") == "It is poorly differentiated."
+    )
 
 
 def test_a_spared_word_goes_when_it_is_a_class_name():

@@ -77,7 +77,7 @@ _TextLoader.yaml_implicit_resolvers = {
 
 def _parse(text: str, source: str) -> Any:
     try:
-        return yaml.load(text, _TextLoader)
+        return yaml.load(text.replace("\N{NO-BREAK SPACE}", " "), _TextLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{source}, line {mark.line + 1}" if mark else source

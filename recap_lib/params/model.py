@@ -4,6 +4,7 @@ Each computation has an object of its own, because a result's key hashes that wh
 """
 
 import re
+import unicodedata
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -52,6 +53,7 @@ class Cohort(Strict):
     @field_validator("name")
     @classmethod
     def _folder_name(cls, name: str) -> str:
+        name = unicodedata.normalize("NFC", name)
         if not re.fullmatch(r"[^\W_][\w .+()-]*", name):
             raise ValueError(
                 "it names the run's folder, so start it with a letter or digit and go on with "

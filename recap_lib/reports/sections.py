@@ -65,7 +65,7 @@ def morphology_sentences(report: str) -> str:
         )
         if _matches("morphology", sentence)
         and not _matches("not_morphology", sentence)
-        and not _matches("boilerplate", sentence)
+        and _describes(sentence)
         and not (section.kind == "gross" and re.search(r"\d ?[cm]m\b", sentence))
     ]
     return " ".join(dict.fromkeys(narrative + elsewhere))

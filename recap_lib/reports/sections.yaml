@@ -71,7 +71,7 @@ boilerplate:
   - \b(?:date|time|user|gender|name|printed|sex|room|fax|phone|hospital|physician) ?[:#]|redacted
   - clinical p\w+ses|these (?:tests|antibodies)|cleared or|upon request|utilizing formalin|complexity
   - surgical panel|this case material|consultation|\breprint|\bcontinued\W*$|intraoperative eval|karyotype|metaphases
-  - streaming|storiform.{0,20}necrosis|indian file.{0,20}psammoma|squamoid cell|lipoblast inflam|procurement
+  - streaming|storiform.{0,20}necrosis|indian file.{0,20}psammoma|squamoid cell|lipoblast inflam|procuremen
 
 # A microscopic section has content only if some sentence matches one of these, or `morphology`.
 histology:
@@ -96,3 +96,4 @@ not_morphology:
   - cassette|formalin|\breceived\b|\bsubmitted\b|\binked\b|\bgross(?:ly)?\b|sectioning|cut surface
   - \b(?:tan|yellow|gray|grey|white|brown|rubbery|firm|friable)\b|\bweigh|\bblocks? \w?\d
   - allred|\bHER.?2|\breceptor|staining|immuno|\bFISH\b|antibod|\bprobe|\bki.?67|interphase
+  - \bst[ae]ging\b|signal to nucleus|same nucleus

@@ -17,7 +17,8 @@ terms: [
   no special type, no specific type, NST, DCIS, LCIS, ADH, ALH, IDCA, ILCA,
   # kidney
   clear cell, clarocellulare, klarzellig, conventional, hypernephroma, grawitz, papillary,
-  papilliform, chromophobe, chromophil, type 1, type 2, type II, RCC, ChRCC, RCCA]
+  papilliform, chromophobe, chromophil, type 1, type 2, type II, RCC, ChRCC, RCCA,
+  eosinophilic variant]
 
 # Removed only beside a term, where they would be a stump that tells which term stood there.
 companions: [
@@ -25,12 +26,13 @@ companions: [
   tumor, tumour, invasive, invasivum, infiltrating, infiltrative, infiltrans, in situ, non, intra,
   small cell, large cell, type, subtype, variant, classic, classical, usual, clear, chromo, breast,
   histologic type, histological type, feature, change, differentiation, component, architecture,
-  pattern, growth, structure, morphology]
+  pattern, growth, structure, morphology, histologic tumor type, granular cell, eosinophilic type,
+  pleomorphic type, pleomorphic variant]
 
 # Words of a class name that say too little to be removed on their own.
 generic: [
   high, grade, normal, benign, malignant, positive, negative, primary, kidney, disease, tissue,
-  lesion, differentiated]
+  lesion]
 
 # Real words near a term, or near a common class name. They stay unless they are a term themselves.
 spared: [
@@ -42,4 +44,5 @@ spared: [
   adenomatous, convention, serious, series, serosa, serosal, serum, fibrous, porous, venous,
   mucous, mucosa, mucin, mucins, follicle, follicles, medulla, diffusely, interstitial, intestine,
   endometrium, endometrial, lymph, lymphoid, lymphatic, melanin, glia, glial, basal, nasal,
-  luminal, lumina, granular, glandular, epithelial, epithelium, cellular, vascular, muscular, silica]
+  luminal, lumina, granular, glandular, epithelial, epithelium, cellular, vascular, muscular, silica,
+  differentiated]

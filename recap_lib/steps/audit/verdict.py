@@ -128,10 +128,10 @@ def _against_abmil(aucs: Aucs, models: list[str]) -> Iterator[Finding]:
         if own := aucs.get(("vs_abmil", model)):
             how = (
                 "better than"
-                if own.low > 0
+                if _gain(own)
                 else "worse than"
-                if own.high < 0
-                else "not distinguishable from"
+                if _loss(own)
+                else "not clearly different from"
             )
             yield Finding("vs_abmil", False, f"{model} is {how} abmil (AUC {_said(own, '+')}).")
 
