@@ -101,6 +101,24 @@ def test_hospitals_that_give_the_label_away_are_reported(tmp_path):
     ]
 
 
+def test_shortcuts_are_found_in_few_reports_in_the_specimen_and_under_folds_by_hospital(tmp_path):
+    study = planted_study(
+        tmp_path / "few", 200, {"models": ["abmil"], "steps": 5, "width": 4}, leak=True
+    )
+    pd.read_csv(study.cohort.reports).head(16).to_csv(study.cohort.reports, index=False)
+    table = pd.read_csv(study.cohort.table)
+    table["specimen"] = table["label"].map({"alpha": "lung", "beta": "pleura"})
+    table["hospital"] = [f"site {i % 4}" for i in range(len(table))]
+    table.to_csv(study.cohort.table, index=False)
+    study = study.variant({"folds": {"group_by": "hospital"}})
+    found = aucs(study)
+    assert found["text_redacted", "text_only"] < 0.62 < 0.9 < found["text_described", "text_only"]
+    assert found["specimen", "logistic"] == found["hospital", "logistic"] == 1
+    assert {"leak", "metadata", "hospital"} <= warnings(study)
+    more_folds_than_sites = study.variant({"folds": {"group_by": "case_id", "k": 5}})
+    assert ("folds_by_hospital", "abmil") in aucs(more_folds_than_sites)
+
+
 @given(st.lists(st.sampled_from([None, 0, 1, 2]), max_size=12), st.integers(0, 99))
 def test_a_swap_stays_in_its_group_and_moves_everyone_who_can_move(groups, seed):
     chosen = partners(groups, np.random.default_rng(seed))

@@ -37,6 +37,7 @@ def test_ids_stay_text(tmp_path):
         "My cohort,,\n\n" + CLEAN + ",,,,,\n\n",
         CLEAN.replace("slide_id,case_id", "Slide ID , Case-ID").replace(",", " , "),
         CLEAN.replace("3,IDC,90,,", "3,idc,90+,NA,n/a").replace("female", "F"),
+        CLEAN.replace("90,,", "90,1,Unknown").replace("ILC,,", "ILC,[Not Applicable],"),
         CLEAN + "b,2,ILC,,male,\n",
     ],
 )

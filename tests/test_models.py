@@ -220,6 +220,16 @@ def test_fusion_leans_on_the_informative_model():
     random = np.random.default_rng(0)
     labels = random.integers(2, size=300)
     noise, good = random.dirichlet([1, 1], 300), np.eye(2)[labels] * 0.6 + 0.2
-    image, text = Fusion.fit(noise, good, labels).weights
-    assert image < 0.3 and text > 2
-    assert Fusion.fit(good, noise, labels).weights[1] < 0.3
+    image, text = Fusion.fit(noise, good, labels, labels).weights
+    assert image < 0.7 and text > 1.3
+    assert Fusion.fit(good, noise, labels, labels).weights[1] < 0.7
+
+
+def test_text_that_tells_nothing_leaves_the_images_probabilities_alone():
+    random = np.random.default_rng(0)
+    texts = [" ".join(f"w{i}" for i in random.integers(200, size=20)) for _ in range(600)]
+    image = random.dirichlet([1, 4], 600)
+    labels = (random.random(600) < image[:, 1]).astype(int)
+    text = TextClassifier.fit(texts[:400], labels[:400], 2).predict(texts[400:])
+    fusion = Fusion.fit(image[400:], text, labels[400:], labels[:400])
+    assert np.abs(fusion.predict(image[400:], text) - image[400:]).mean() < 0.04

@@ -1,6 +1,7 @@
 import itertools
 
 import pandas as pd
+from making import write_feature_cohort
 
 from recap_lib import progress, steps
 from recap_lib.steps import tables
@@ -24,7 +25,7 @@ def test_users_text_stays_text_in_every_format():
 
 
 def test_the_page_escapes_text_and_marks_sections_from_other_settings(here):
-    cohort = {"name": "x", "table": "t.csv", "slides": "s", "redact": ["<script>"]}
+    cohort = write_feature_cohort(here) | {"name": "x", "redact": ["<script>"]}
     first = steps.Section(steps.open_study(cohort, {"seed": 1}), "01_one", "One")
     first.say("<script>")
     first.table(HOSTILE, "hostile", "<script>")
@@ -34,6 +35,10 @@ def test_the_page_escapes_text_and_marks_sections_from_other_settings(here):
     page = (here / "runs/x/report.html").read_text()
     assert "<script>" not in page and "&lt;script&gt;" in page
     assert page.count("other settings") == page.count("seed was 1") == 1
+    assert "data has changed" not in page
+    (here / "slides.csv").write_text((here / "slides.csv").read_text().replace("a1", "c3"))
+    steps.Section(steps.open_study(cohort), "02_two", "Two").finish()
+    assert (here / "runs/x/report.html").read_text().count("data has changed") == 1
 
 
 def test_progress_in_a_log_is_a_few_plain_lines(capsys, monkeypatch):

@@ -76,6 +76,31 @@ def test_the_grade_beside_a_diagnosis_stays():
     )
 
 
+@pytest.mark.parametrize(
+    ("terms", "text", "left"),
+    [
+        (
+            ["READ", "CHOL"],
+            "Cholesterol and spread in READwith, SPREAD.",
+            "Cholesterol and spread in, SPREAD.",
+        ),
+        (["Grade 2", "grade_3"], "Nests, grade III, and cords, grade 4.", "Nests, and cords."),
+        (["Gleason 7"], "Glands, Gleason score 6, are small.", "Glands, are small."),
+        (["3+4", "4+3"], "Glands (3 + 4) in 3 cores.", "Glands in 3 cores."),
+        (["nevus"], "Nests of a naevus or nevi.", "Nests."),
+        ([], "TCGA-A1-A0SB THE BIG NEST; tcga a1 a0sb FIGO IB", "THE BIG NEST"),
+        ([], "Margins are clear. Cells are large.", "Margins are clear. Cells are large."),
+    ],
+)
+def test_other_cohorts_terms(terms, text, left):
+    assert Redactor(terms)(text) == left
+
+
+def test_hospitals_are_removed_as_written():
+    redact = Redactor(names=["St Mary", "Central", "NA", ""])
+    assert redact("ST MARY Nests with central necrosis. Central") == "Nests with central necrosis."
+
+
 def test_a_spared_word_goes_when_it_is_a_class_name():
     assert Redactor(["capillary"])("Many capillary vessels.") == "Many vessels."
 

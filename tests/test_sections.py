@@ -37,6 +37,7 @@ def test_the_section_is_found_under_its_many_headings(heading, end):
         "The tumor forms nests of\nPage 2 of 3\ncells with pale\0 cytoplasm. Mitoses are rare.",
         f"Microscopic examination is performed. {BODY} Electronically signed by Dr. Example.",
         f"Histologic type: Carcinoma. Margins: free of tumor.\nFINAL DX: x.\nMicroscopy: {BODY}",
+        BODY.replace(" Mitoses", "\nSt Mary Hospital, Department of Pathology\nMitoses"),
         f"A. {BODY}\nHistologic type: Papillary carcinoma\nMargins: free of tumor cells",
     ],
 )

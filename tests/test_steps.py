@@ -192,6 +192,17 @@ def test_bad_features_are_refused_by_slide_and_their_patients_counted(here):
     )
 
 
+def test_shared_files_and_empty_prompts_are_warned_of(here):
+    cohort = write_feature_cohort(here)
+    shutil.copy(here / "features/000.1.h5", here / "features/002.1.h5")
+    said = " ".join(
+        steps.training_warnings(steps.open_study(cohort, {"train": {"models": ["text_only"]}}))
+    )
+    assert (
+        "different patients (000, 002)" in said and "Only 0 of 30 patients have report text" in said
+    )
+
+
 def test_reports_of_other_patients_are_an_error(here):
     (here / "reports.csv").write_text("case_id,text\n1,words\n")
     with pytest.raises(RecapError, match=r"No report in reports\.csv belongs to a patient"):

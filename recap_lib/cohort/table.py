@@ -9,8 +9,9 @@ import pandas as pd
 from recap_lib.cohort.delimited import read_delimited
 from recap_lib.errors import RecapError, some
 
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "[not available]"}
-SEXES = {"f": "female", "m": "male", "woman": "female", "man": "male", "unknown": ""}
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "?"}
+MISSING |= {"unknown", "not reported", "[unknown]", "[not available]", "[not applicable]"}
+SEXES = {"f": "female", "m": "male", "woman": "female", "man": "male"}
 
 
 def read_slide_table(path: Path) -> pd.DataFrame:
@@ -21,9 +22,12 @@ def read_slide_table(path: Path) -> pd.DataFrame:
         values = table.get(column, pd.Series("", table.index))
         table[column] = values.mask(values.str.lower().isin(MISSING), "")
     table["sex"] = table["sex"].str.lower().replace(SEXES)
+    table["sex"] = table["sex"].where(table["sex"].str.len() > 1, "")  # 1 or 2 could be either
     table["label"] = _one_spelling(table["label"].str.replace(r"^(\d+)[.,]0$", r"\1", regex=True))
     if "hospital" in table:
         table["hospital"] = _one_spelling(table["hospital"])
+        unknown = table["hospital"].str.lower().isin(MISSING - {"na"})  # NA is a TCGA site's code
+        table["hospital"] = table["hospital"].mask(unknown, "")
     table["mpp"] = _numbers(path, table["mpp"], "micrometres per pixel, such as 0.25", math.inf)
     # De-identified tables give the oldest patients as "90+" or ">89".
     ages = table["age"].str.replace(r"^>=?\s*|\s*\+$", "", regex=True)

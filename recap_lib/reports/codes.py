@@ -7,7 +7,9 @@ _N = r"N ?[0-3OXxlI][abc]?(?:mic?)?"
 _M = r"M ?[01OXxlI][abc]?"
 
 _BARCODES = [
-    r"(?i:T ?[CG] ?[CG] ?A(?:[-_.][A-Z0-9]+){1,7}|\bTCGA\b)(?:[\W_]{1,3}[A-Z0-9]{2,4}\b){0,5}",
+    r"(?i:T ?[CG] ?[CG] ?A(?:[-_.][A-Z0-9]+){1,7}|\bTCGA\b)"
+    r"(?i:(?:[\W_]{1,3}[A-Z0-9]{2}[\W_]{1,3}(?=\w{0,3}\d|A[A-Z]{3}\b)[A-Z0-9]{4}\b)?"
+    r"(?:\W{1,3}\d\d[A-Z]\b(?:\W{1,3}PR\b)?)?)",
     r"\b\w{2}-\w{4}-\w{3}-PR\b",  # its TCGA was misread
 ]
 _UUIDS = [
@@ -28,7 +30,7 @@ _STAGING = [
     r"\b(?:N[0-3Xx][abc]?|M[01Xx]|t[1-4][abc]?)\b",
     r"(?i:\b(?:(?:patholog\w+|clinical|AJCC|TNM|p) )*stage:? ?(?:[IVl]{1,3}|[0-4])[ABC]?\d?\b)",
     r"(?i:\b(?:(?:patholog\w+|clinical|AJCC|TNM) )+stag(?:e|ing)\b:?)",
-    r"\bAJCC\b|\bTNM\b",
+    r"\bAJCC\b|\bTNM\b|\bFIGO\b(?: [IV]{1,3}[ABC]?\d?\b)?|(?i:\bdukes'? [A-D]\d?\b)",
 ]
 _ADMINISTRATIVE = [
     r"\b[A-Z]{1,3}-?\d{2}-\d{3,}\b",  # accession numbers

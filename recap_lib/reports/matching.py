@@ -29,6 +29,8 @@ _ENDINGS = (
     "ata",
 )
 _LAST_DOT = re.compile(r"\.\w\.(?! [A-Z]|$)")  # of "I.D.C.", unless it also ends the sentence
+_CAPITALS = re.compile(r"[A-Z]{3,}")  # as in "GISTwith"
+_NEW_SENTENCE = re.compile(r"\. [A-Z][a-z]+ [a-z]")
 _LOOK_ALIKES = str.maketrans("01i5", "olls")
 
 
@@ -60,9 +62,15 @@ def _slips(length: int) -> int:
 
 
 class Matcher:
-    """Finds `terms`, and leaves alone the `spared` words that merely resemble one."""
+    """Finds `terms`, and leaves alone the `spared` words that merely resemble one.
 
-    def __init__(self, terms: Iterable[str], spared: Iterable[str] = ()) -> None:
+    Short terms match whole words only, or READ would be found in "spread". Those in `glued` are
+    known to be in no other word, and also match at either end of one.
+    """
+
+    def __init__(
+        self, terms: Iterable[str], spared: Iterable[str] = (), glued: Iterable[str] = ()
+    ) -> None:
         terms = [term for term in terms if any(letter.isalpha() for letter in term)]
         self._terms = sorted({fold(term) for term in terms})
         self._spared = sorted({fold(word) for word in spared} - {*self._terms})
@@ -71,9 +79,7 @@ class Matcher:
         self._prefixes = {form[:end] for form in self._exact for end in range(1, len(form))}
         self._long = [term for term in self._terms if _slips(len(term))]
         self._longest = re.compile("|".join(t for t in self._terms if len(t) >= 8) or "(?!)")
-        self._acronyms = tuple(
-            fold(term) for term in terms if term.isupper() and len(fold(term)) > 3
-        )
+        self._glued = tuple(fold(term) for term in glued)
         self._distance = lru_cache(maxsize=500_000)(self._find_distance)
         self._holds_term = lru_cache(maxsize=200_000)(self._find_inside)
 
@@ -86,9 +92,12 @@ class Matcher:
             if word[0].isdigit():
                 continue
             alone = self._distance(pieces[i]) is not None or self._holds_term(pieces[i])
+            alone = alone or any(fold(run) in self._exact for run in _CAPITALS.findall(word[0]))
             last = i if alone else None
             for j in range(i + 1, len(words)):
                 if words[j].start() - words[j - 1].end() > MAX_GAP:
+                    break
+                if words[j - 1][0].islower() and _NEW_SENTENCE.match(text, words[j - 1].end()):
                     break
                 if j - i > 2 and "".join(pieces[i:j]) not in self._prefixes:
                     break
@@ -151,7 +160,7 @@ class Matcher:
         """Whether OCR ran a term together with its neighbours, as in "withpapillaryfeatures"."""
         if word in self._spared:
             return False
-        if word.startswith(self._acronyms) or word.endswith(self._acronyms):
+        if word.startswith(self._glued) or word.endswith(self._glued):
             return True
         for term in self._long:
             if term in word:

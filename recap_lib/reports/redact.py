@@ -1,7 +1,7 @@
 """Removing the diagnosis from text, so that what is left does not show what stood there."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from recap_lib.reports.codes import CODES
 from recap_lib.reports.matching import WORD, Matcher
@@ -22,26 +22,31 @@ class Redactor:
     It never sees a patient's label: give it every class name, and it treats all patients alike.
     """
 
-    def __init__(self, extra: Iterable[str] = ()) -> None:
-        extra = list(extra)
-        common = {
-            word.lower() for name in ("companions", "generic", "spared") for word in words(name)
-        }
-        # "serous" gives "serous carcinoma" away on its own; "high" does not.
-        parts = [
-            w
-            for term in extra
-            for w in WORD.findall(term)
-            if len(w) > 5 and w.lower() not in common
-        ]
-        terms = [*words("paper_terms"), *words("terms"), *extra, *parts]
-        self._terms = Matcher(terms, words("spared"))
+    def __init__(self, extra: Iterable[str] = (), names: Iterable[str] = ()) -> None:
+        """`names`, such as hospitals, are removed only as written or in capitals."""
+        extra, built_in = list(extra), [*words("paper_terms"), *words("terms")]
+        own = [form for term in extra for form in _other_forms(term)]
+        acronyms = [term for term in built_in if term.isupper() and len(term) > 3]
+        self._terms = Matcher([*built_in, *extra, *own], words("spared"), acronyms)
         self._companions = Matcher(words("companions"), words("spared"))
+        # "3+4" has no letters to match tolerantly. A bare 0 or 1 is a code, not a name.
+        literal = {term for term in extra if not re.search(r"[^\W\d]|^\d?$", term)}
+        literal |= {
+            form
+            for name in names
+            if re.search(r"[^\W\d]{3}", name)
+            for form in (name, name.upper())
+        }
+        longest_first = sorted(literal, key=lambda name: (-len(name), name))
+        either = (
+            "|".join(re.escape(name).replace(r"\+", r" ?\+ ?") for name in longest_first) or "(?!)"
+        )
+        self._literal = re.compile(rf"(?<!\w)(?:{either})(?!\w)")
 
     def __call__(self, text: str) -> str:
         """Repeats until nothing changes, since a cut can bring the halves of a term together."""
         while True:
-            redacted = CODES.sub(" ", text)
+            redacted = self._literal.sub(" ", CODES.sub(" ", text))
             if redacted == text:  # codes first, so that none keeps a term from its companions
                 for start, end in reversed(self.spans(text)):
                     redacted = f"{redacted[:start]} {redacted[end:]}"
@@ -80,6 +85,19 @@ class Redactor:
         return phrases
 
 
+def _other_forms(term: str) -> Iterator[str]:
+    """What else gives a cohort's own term away."""
+    common = {word.lower() for name in ("companions", "generic", "spared") for word in words(name)}
+    # "serous" gives "serous carcinoma" away on its own; "high" does not.
+    yield from (word for word in WORD.findall(term) if len(word) > 5 and word.lower() not in common)
+    if graded := re.fullmatch(r"(.*[^\W\d]{3})[ _-]*(?:\d+|(?<=[ _-])[IV]+)", term):
+        # Every level goes, or the ones left standing would tell by contrast.
+        levels = [*range(11), "I", "II", "III", "IV", "V"]
+        yield from (f"{graded[1]} {word} {level}" for word in ("", "score") for level in levels)
+    if not term.isupper() and len(term) < 6:  # too short to be matched with a slip
+        yield from (term.replace("e", "ae", 1), term.replace("or", "our"), re.sub("us$", "i", term))
+
+
 def paper_redaction(text: str) -> str:
     """Table 10 read literally, as a list of words: the baseline that the audit compares with."""
     terms = "|".join(r"\s+".join(term.split()) for term in words("paper_terms"))
@@ -92,6 +110,7 @@ def tidy(text: str) -> str:
     text = re.sub(r"[(\[][^\w()\[\]]*[)\]]", " ", text)
     text = re.sub(r"(?<![^\s(])[-/]+(?![\d])|(?<=\w)[-/]+(?=[\s.,;:)]|$)", " ", text)
     text = re.sub(r"[,;:\s]*\.(?!\d)[.,;:\s]*(?<!\S)|[,;:\s]*\.[.,;:]*$", ". ", text)
+    text = re.sub(r"\.(?: \.)+(?!\d)", ".", re.sub(r"(?i)\b(of|with|and)(?: \1\b)+", r"\1", text))
     text = re.sub(r"\s*([,;:])(?:\s*[,;:])*", r"\1", text)
     text = re.sub(r"(?<=[(\[])[\s,;:]+|[\s,;:]+(?=[)\]])", "", text)
     return re.sub(r"^[^\w(]+|[\s,;:]+$", "", " ".join(text.split()))

@@ -68,9 +68,10 @@ boilerplate:
   - pathologist|electronically|signed (?:out|by)|\bM\.?D\b|\bDr\b|\bresident\b|dictat
   - discrepancy|\bHIPAA|disqualified|reviewer|prior malignancy|synchronous primary
   - pathology report|medical record|patient (?:name|ident)|accession|\bMRN\b|\bDOB\b|\bacct\b
-  - \b(?:date|time|user|gender|name|printed|sex|room|fax|phone|hospital|physician) ?[:#]|redacted
+  - \b(?:date|time|user|gender|name|printed|sex|room|fax|phone|physician) ?[:#]|redacted
   - clinical p\w+ses|these (?:tests|antibodies)|cleared or|upon request|utilizing formalin|complexity
   - surgical panel|this case material|consultation|\breprint|\bcontinued\W*$|intraoperative eval|karyotype|metaphases
+  - \bhospital\b|department of|medical cent|\buniversity\b|\bclinic\b|\binstitute\b|laboratories
   - streaming|storiform.{0,20}necrosis|indian file.{0,20}psammoma|squamoid cell|lipoblast inflam|procuremen
 
 # A microscopic section has content only if some sentence matches one of these, or `morphology`.

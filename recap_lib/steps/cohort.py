@@ -78,6 +78,9 @@ def whats_missing(study: Study) -> pd.DataFrame:
         ("patients without an age", people.index[people["age"].isna()], "left out of the prompt"),
         ("patients without a sex", people.index[people["sex"] == ""], "left out of the prompt"),
     ]
+    if "hospital" in slides:
+        blank = people.index.difference(slides["case_id"][slides["hospital"] != ""])
+        rows.append(("patients without a hospital", blank, "they count as one hospital"))
     return pd.DataFrame(
         [(what, len(names), effect, some(names, 2)) for what, names, effect in rows],
         columns=["what", "count", "effect", "for example"],

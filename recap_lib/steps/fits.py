@@ -112,7 +112,7 @@ def _fit_fusion(store: Store, job: Job) -> Stored:
     from recap_lib.mil.linear import Fusion
 
     image, text = (load_fit(store, part.key)[0]["validation"] for part in job.parts)
-    return asdict(Fusion.fit(image, text, _labels(job.validation))), {
+    return asdict(Fusion.fit(image, text, _labels(job.validation), _labels(job.train))), {
         "parts": [part.key for part in job.parts]
     }
 

@@ -10,7 +10,7 @@ import yaml
 from recap_lib.errors import some
 from recap_lib.files import write_text
 from recap_lib.steps.cohort import is_synthetic
-from recap_lib.steps.provenance import sections
+from recap_lib.steps.provenance import inputs_key, sections
 from recap_lib.steps.study import Study
 
 SYNTHETIC = (
@@ -34,6 +34,7 @@ td { overflow-wrap: break-word; max-width: 42em }
 
 def write_page(study: Study) -> None:
     saved, params = sections(study), study.params.model_dump(mode="json")
+    inputs = inputs_key(study)
     title = escape(f"ReCAP: {study.cohort.name}")
     links = (f'<a href="#{escape(step)}">{escape(own["title"])}</a>' for step, own in saved.items())
     body = [f"<h1>{title}</h1>", "<p>For research, not for diagnosis.</p>"]
@@ -45,6 +46,11 @@ def write_page(study: Study) -> None:
             body.append(
                 '<p class="warning">This section was made with other settings than those at the '
                 f"end of the page: {escape(some(changed, 8))}.</p>"
+            )
+        if section["run"]["inputs"] != inputs:
+            body.append(
+                '<p class="warning">The data has changed since this section was made. '
+                "Run its step again.</p>"
             )
         body += [_item(study, item) for item in section["items"]]
     settings = escape(

@@ -9,7 +9,7 @@ from recap_lib.reports import vocabulary
 from recap_lib.reports.prompt import build_prompt
 from recap_lib.reports.redact import Redactor
 from recap_lib.reports.sections import split_sections
-from recap_lib.steps.cohort import class_names, patients, reports
+from recap_lib.steps.cohort import class_names, patients, reports, slide_table
 from recap_lib.steps.study import Study, once
 from recap_lib.store import load_json, make_key, save_json
 
@@ -21,10 +21,14 @@ def _terms(study: Study) -> list[str]:
     return sorted({*study.cohort.redact, *class_names(study)})
 
 
+def _hospitals(study: Study) -> list[str]:
+    return sorted({*slide_table(study).get("hospital", ())})
+
+
 @once
 def redactor(study: Study) -> Redactor:
     """The function that redacts this cohort's text."""
-    return Redactor(_terms(study))
+    return Redactor(_terms(study), _hospitals(study))
 
 
 @once
@@ -40,7 +44,7 @@ def prompts(study: Study) -> pd.DataFrame:
         for case, row in people.iterrows()
     ]
     lists = study.store.digest(*vocabulary.FILES)
-    key = make_key("prompts", VERSION, settings, lists, _terms(study), inputs)
+    key = make_key("prompts", VERSION, settings, lists, _terms(study), _hospitals(study), inputs)
     if not (path := study.store.path("prompts", key, ".json")).exists():
         built = [
             asdict(build_prompt(*own, settings.source, redactor(study)))

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import recap_lib
-from recap_lib.steps.cohort import is_synthetic
+from recap_lib.files import resolve
+from recap_lib.steps.cohort import is_synthetic, reports, source_folder
 from recap_lib.steps.study import Study
-from recap_lib.store import load_json, save_json
+from recap_lib.store import load_json, make_key, save_json
 
 PACKAGES = (
     *("torch", "transformers", "numpy", "pandas", "scikit-learn", "h5py"),
@@ -26,6 +27,7 @@ def record_step(study: Study, step: str, title: str, items: list[dict[str, str]]
     run = {
         **study.params.model_dump(mode="json"),
         "synthetic": is_synthetic(study),
+        "inputs": inputs_key(study),
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "commit": _commit(),
         "versions": _versions(),
@@ -35,6 +37,14 @@ def record_step(study: Study, step: str, title: str, items: list[dict[str, str]]
     )
     steps = {name: section["run"] for name, section in sections(study).items()}
     save_json(study.folder / "provenance.json", {**run, "steps": steps})
+
+
+def inputs_key(study: Study) -> str:
+    """Changes when the table or the reports do, or the slide files' names or sizes."""
+    folder = source_folder(study)
+    files = [(own.name, own.stat().st_size) for own in folder.files if own.exists()]
+    texts = [study.store.digest(resolve(study.cohort.table)), reports(study)]
+    return make_key("inputs", 1, texts, files)
 
 
 def sections(study: Study) -> dict[str, dict[str, Any]]:

@@ -8,9 +8,10 @@ import pandas as pd
 
 from recap_lib import metrics
 from recap_lib.cohort.folds import Split, missing_classes, splits_table
+from recap_lib.errors import some
 from recap_lib.parallel import run_all
 from recap_lib.steps.cohort import class_names, folds, patients, splits
-from recap_lib.steps.examples import READS_TOKENS, Example, examples
+from recap_lib.steps.examples import READS_TOKENS, READS_WORDS, Example, examples
 from recap_lib.steps.fits import Job, fit_and_store, fit_path, load_fit
 from recap_lib.steps.study import Study, once
 
@@ -149,6 +150,36 @@ def who_was_scored(study: Study) -> str:
     )
 
 
-def training_warnings(study: Study) -> list[str]:
+def lacking_classes(study: Study) -> list[str]:
     """The classes that a fold lacks once failed slides have dropped out."""
     return missing_classes(splits_table(usable_splits(study), patients(study)["label"]))
+
+
+def training_warnings(study: Study) -> list[str]:
+    """What a reader of the scores should know."""
+    said, people = lacking_classes(study), examples(study, "mean")
+    owners: dict[str, set[str]] = {}
+    for own in people.values():
+        for key in own.features:
+            owners.setdefault(key, set()).add(own.case_id)
+    if twins := sorted({case for cases in owners.values() if len(cases) > 1 for case in cases}):
+        said.append(
+            f"Identical files are listed under different patients ({some(twins)}), so a model can "
+            "be tested on a slide that it trained on. Give such slides one case_id."
+        )
+    readers = [own for own in study.settings.train.models if own in READS_TOKENS + READS_WORDS]
+    if (
+        readers
+        and (described := sum(own.has_report for own in examples(study, readers[0]).values()))
+        < len(people) / 2
+    ):
+        said.append(
+            f"Only {described} of {len(people)} patients have report text in their prompt, so the "
+            f"scores of {', '.join(readers)} say little about what reports can do."
+        )
+    if reversed_ := list(scores(study).query("metric == 'auc' and high < 0.5")["model"]):
+        said.append(
+            f"The AUC of {', '.join(reversed_)} is below 0.5. Read it as chance: a model that "
+            "learns only its training folds' class shares is wrong about its test fold's."
+        )
+    return said

@@ -9,11 +9,14 @@ from recap_lib import metrics
 from recap_lib.errors import RecapError
 from recap_lib.steps.audit.shortcuts import from_metadata, hospitals, text_stages, true_labels
 from recap_lib.steps.audit.swaps import perturbed
-from recap_lib.steps.cohort import class_names
+from recap_lib.steps.cohort import class_names, patients
 from recap_lib.steps.examples import READS_TOKENS
 from recap_lib.steps.fits import Job
+from recap_lib.steps.prompts import prompts
 from recap_lib.steps.study import Study, once
-from recap_lib.steps.train import out_of_fold, plan, predictions, run_fits, training_warnings
+from recap_lib.steps.train import lacking_classes, out_of_fold, plan, predictions, run_fits
+
+FEWEST_DESCRIBED = 10
 
 Draws = dict[tuple[str, str], list[pd.DataFrame]]  # (check, model): probabilities for each draw
 
@@ -42,37 +45,51 @@ def run_audit(study: Study) -> Audit:
         model: plan(study, model)
         for model in dict.fromkeys(["abmil", *study.settings.train.models])
     }
-    jobs = {(check, "text_only"): own for check, own in text_stages(study).items()}
+    # Shortcuts are sought with folds by patient: no hospital can be learned when it is held out.
+    by_patient = study.variant({"folds": {"group_by": "case_id"}})
+    jobs = {(check, "text_only"): own for check, own in text_stages(by_patient).items()}
     jobs |= {("intact", model): own for model, own in models.items()}
-    regrouped, caveats = _by_hospital(study, list(models))
+    regrouped, caveats = _by_hospital(by_patient, list(models))
     jobs |= regrouped
     run_fits(study, (job for own in jobs.values() for job in own))
 
     guess = metrics.majority_guess(labels.to_numpy(), len(class_names(study)))
     draws: Draws = {("majority", "majority"): [pd.DataFrame(guess, labels.index)]}
-    draws |= {(check, "logistic"): [own] for check, own in from_metadata(study).items()}
+    draws |= {(check, "logistic"): [own] for check, own in from_metadata(by_patient).items()}
     draws |= {name: [out_of_fold(study, own)] for name, own in jobs.items()}
     draws |= perturbed(
         study, {model: own for model, own in models.items() if model in READS_TOKENS}
     )
     table = score_checks(labels, draws, study.settings.seed)
+    table = pd.concat([table, _among_described(study, labels, draws)], ignore_index=True)
     study.write_table("audit.csv", table)
-    return Audit(table, training_warnings(study) + caveats)
+    return Audit(table, lacking_classes(study) + caveats)
+
+
+def _among_described(study: Study, labels: pd.Series, draws: Draws) -> pd.DataFrame | None:
+    """If few patients have a description, a leak in all of theirs barely moves the cohort's AUC."""
+    own = labels[prompts(study)["description"][labels.index] != ""]
+    if len(own) < FEWEST_DESCRIBED or own.nunique() < 2:
+        return None
+    same = {("text_described", "text_only"): draws["text_redacted", "text_only"]}
+    return score_checks(own, same, study.settings.seed)
 
 
 def _by_hospital(
-    study: Study, models: list[str]
+    by_patient: Study, models: list[str]
 ) -> tuple[dict[tuple[str, str], list[Job]], list[str]]:
     """The same models under both kinds of fold, whichever the study itself uses."""
-    by_patient = study.variant({"folds": {"group_by": "case_id"}})
-    by_hospital = study.variant({"folds": {"group_by": "hospital"}})
     try:
-        hospitals(study)
+        sites = hospitals(by_patient)[patients(by_patient)["label"] != ""].nunique()
+        if sites < 2:
+            raise RecapError("All patients are from one hospital.")
+        k = min(by_patient.settings.folds.k, sites)
+        by_hospital = by_patient.variant({"folds": {"group_by": "hospital", "k": k}})
         jobs = {("folds_by_hospital", model): plan(by_hospital, model) for model in models}
     except RecapError as error:
         return {}, [f"Folds by hospital were not run. {error}"]
     jobs |= {("folds_by_patient", model): plan(by_patient, model) for model in models}
-    return jobs, [f"With folds by hospital: {said}" for said in training_warnings(by_hospital)]
+    return jobs, [f"With folds by hospital: {said}" for said in lacking_classes(by_hospital)]
 
 
 def score_checks(labels: pd.Series, draws: Draws, seed: int) -> pd.DataFrame:

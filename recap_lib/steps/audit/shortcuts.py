@@ -39,6 +39,7 @@ def from_metadata(study: Study) -> dict[str, pd.DataFrame]:
     described = prompts(study)["description"] != ""
     designs = {
         "age_sex": pd.get_dummies(people["sex"]).assign(_age=age),
+        "specimen": pd.get_dummies(people["specimen"].str.lower()),
         "has_report": pd.DataFrame({"report": people["report"], "described": described}),
     }
     with suppress(RecapError):  # the verdict says why there is no check by hospital

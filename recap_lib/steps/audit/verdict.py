@@ -10,7 +10,7 @@ from recap_lib.metrics import Estimate
 PREDICTS = 0.55  # an AUC whose whole interval lies above this is no accident
 MATTERS = 0.005  # a smaller difference in AUC is not worth a sentence, however certain
 
-IN_THE_PROMPT = (("text_redacted", "text_only"), ("age_sex", "logistic"))
+IN_THE_PROMPT = ("text_redacted", "text_described", "age_sex", "specimen")
 
 Aucs = dict[tuple[str, str], Estimate]
 
@@ -18,11 +18,13 @@ QUESTIONS = {
     "majority": ("Without the image", "majority guess"),
     "age_sex": ("Without the image", "age and sex"),
     "hospital": ("Without the image", "hospital"),
+    "specimen": ("Without the image", "specimen site"),
     "has_report": ("Without the image", "having a report or a description"),
     "text_whole_report": ("Without the image", "text: the whole report"),
     "text_selected": ("Without the image", "text: the part selected"),
     "text_table10": ("Without the image", "text: less Table 10's terms"),
     "text_redacted": ("Without the image", "text: fully redacted"),
+    "text_described": ("Without the image", "the same, in patients who have text"),
     "intact": ("The trained models", "as trained"),
     "reports_swapped_in_class": ("The trained models", "reports swapped within a class"),
     "reports_swapped": ("The trained models", "reports swapped"),
@@ -81,11 +83,15 @@ def _loss(own: Estimate) -> bool:
 def _leak(aucs: Aucs) -> Iterator[Finding]:
     if (text := aucs.get(("text_redacted", "text_only"))) is None:
         return
+    whom = ""
+    if text.low <= PREDICTS < aucs.get(("text_described", "text_only"), text).low:
+        text, whom = aucs["text_described", "text_only"], "in the patients who have a description, "
     if text.low > PREDICTS:
         yield Finding(
             "leak",
             True,
-            f"The reports leak the label: the redacted text alone predicts it (AUC {_said(text)}). "
+            f"The reports leak the label: {whom}the redacted text alone predicts it "
+            f"(AUC {_said(text)}). "
             "Read the n-grams, and add any that name a diagnosis to cohort.redact. Real "
             "morphology will remain, so a gain from the text is not a gain from the image.",
         )
@@ -104,7 +110,7 @@ def _sources(aucs: Aucs, model: str) -> Iterator[Finding]:
     blind = aucs["images_swapped", model]
     # A report can give only what it holds. In a small fold, a class's reports can suit its
     # slides by chance, which the interval does not cover.
-    holds_label = any(aucs[own].low > 0.5 for own in IN_THE_PROMPT if own in aucs)
+    holds_label = any(own.low > 0.5 for (check, _), own in aucs.items() if check in IN_THE_PROMPT)
     if (_gain(content) and holds_label) or blind.low > PREDICTS:
         yield Finding(
             "reads_report",
@@ -140,6 +146,7 @@ def _metadata(aucs: Aucs, models: list[str]) -> Iterator[Finding]:
     shortcuts = {
         "hospital": "The hospital alone predicts the label",
         "age_sex": "Age and sex alone predict the label",
+        "specimen": "The specimen site, which is in the prompt, predicts the label",
         "has_report": "Merely having a report or a description predicts the label",
     }
     for check, said in shortcuts.items():
