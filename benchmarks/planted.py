@@ -25,7 +25,7 @@ def main(folder: Path, seed: int) -> None:
         "output": str(folder / "runs"),
         "seed": seed,
         "encoder": {"text": MINILM},
-        "train": {"models": ["abmil", "text_only", "recap", "recap_plus"]},
+        "train": {"models": ["abmil", "text_only", "recap_plus"]},
         "compute": {"workers": 2},
     }
     study = steps.open_study(write_cohort(folder / "planted", 750), settings)

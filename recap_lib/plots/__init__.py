@@ -1,6 +1,6 @@
 """Tables or arrays in, a Figure out. Importing this sets the project's matplotlib style."""
 
-from recap_lib.plots.audit import audit, steering
+from recap_lib.plots.auditing import audit, steering
 from recap_lib.plots.cohort import classes, coverage, folds, histogram
 from recap_lib.plots.features import feature_map, feature_matrix, slide_scatter, token_similarity
 from recap_lib.plots.tissue import contact_sheet, patch_grid, patches, segmentation

@@ -17,7 +17,7 @@ from recap_lib.steps.cohort import (
 from recap_lib.steps.embed import embed_slides, read_slide_features, slide_means
 from recap_lib.steps.examples import uses_tokens
 from recap_lib.steps.per_slide import example_slide, problems
-from recap_lib.steps.prompts import (
+from recap_lib.steps.prompting import (
     example_patients,
     prompt_coverage,
     prompts,

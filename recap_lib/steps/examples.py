@@ -11,7 +11,7 @@ from recap_lib.errors import RecapError
 from recap_lib.steps.cohort import class_names, patients, slide_table
 from recap_lib.steps.embed import embed_slides, features_path
 from recap_lib.steps.per_slide import usable
-from recap_lib.steps.prompts import prompts
+from recap_lib.steps.prompting import prompts
 from recap_lib.steps.study import Study, once
 from recap_lib.steps.tokens import embed_prompts, read_tokens
 from recap_lib.store import Store, open_h5

@@ -39,6 +39,8 @@ def write_page(study: Study) -> None:
     links = (f'<a href="#{escape(step)}">{escape(own["title"])}</a>' for step, own in saved.items())
     body = [f"<h1>{title}</h1>", "<p>For research, not for diagnosis.</p>"]
     body += [f'<p class="warning">{SYNTHETIC}</p>'] * is_synthetic(study)
+    if study.cohort.features:
+        body.append("<p>The patch features were made elsewhere: encoder.image was not used.</p>")
     body.append(f"<nav>{' '.join(links)}</nav>")
     for step, section in saved.items():
         body.append(f'<h2 id="{escape(step)}">{escape(section["title"])}</h2>')

@@ -18,7 +18,7 @@ from recap_lib.steps.study import Study
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-ROWS_SHOWN = 60
+ROWS_SHOWN = 100
 
 
 class Section:

@@ -11,7 +11,7 @@ import pandas as pd
 from recap_lib.parallel import run_all
 from recap_lib.params import Compute, Text
 from recap_lib.steps.embed import encoder_key
-from recap_lib.steps.prompts import prompts
+from recap_lib.steps.prompting import prompts
 from recap_lib.steps.study import Study, once
 from recap_lib.store import Store, load_tensors, make_key, save_tensors
 

@@ -12,7 +12,7 @@ from recap_lib.steps.audit.swaps import perturbed
 from recap_lib.steps.cohort import class_names, patients
 from recap_lib.steps.examples import READS_TOKENS
 from recap_lib.steps.fits import Job
-from recap_lib.steps.prompts import prompts
+from recap_lib.steps.prompting import prompts
 from recap_lib.steps.study import Study, once
 from recap_lib.steps.train import lacking_classes, out_of_fold, plan, predictions, run_fits
 

@@ -13,7 +13,7 @@ from recap_lib.reports.redact import paper_redaction
 from recap_lib.steps.cohort import class_names, patients, reports, slide_table
 from recap_lib.steps.examples import examples
 from recap_lib.steps.fits import Job
-from recap_lib.steps.prompts import prompts
+from recap_lib.steps.prompting import prompts
 from recap_lib.steps.study import Study
 from recap_lib.steps.train import plan, usable_splits
 

@@ -10,7 +10,7 @@ import pandas as pd
 from recap_lib.parallel import run_all
 from recap_lib.steps.examples import Example
 from recap_lib.steps.fits import Job, load_predictor
-from recap_lib.steps.prompts import prompts
+from recap_lib.steps.prompting import prompts
 from recap_lib.steps.study import Study
 from recap_lib.steps.tokens import embed_texts
 from recap_lib.store import Store, load_tensors, make_key, save_tensors
