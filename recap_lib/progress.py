@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -9,6 +10,9 @@ from recap_lib.kernel import someone_is_watching
 
 T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 15
+
+# Libraries that import tqdm.auto in a notebook ask for a widget extension that no bar here needs.
+warnings.filterwarnings("ignore", "IProgress not found")
 
 
 def track(items: Iterable[T], what: str, total: int, *, nested: bool = False) -> Iterator[T]:

@@ -26,7 +26,7 @@ def planted_study(folder, patients, train, **options):
 
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory):
-    # Default settings but for the cost of a step; benchmarks/planted.py runs the defaults.
+    # Default settings but for the cost of a step; benchmarks/planted_task.py runs the defaults.
     train = {"models": ["text_only", "recap_plus"], "steps": 300, "batch_size": 32, "width": 32}
     return planted_study(tmp_path_factory.mktemp("audit") / "clean", 900, train)
 

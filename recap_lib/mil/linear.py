@@ -101,7 +101,7 @@ class Fusion:
     @classmethod
     def fit(
         cls, image: np.ndarray, text: np.ndarray, labels: np.ndarray, trained_on: np.ndarray
-    ) -> Self:
+    ) -> "Fusion":
         """Fit on patients whom neither model trained on; `trained_on` is the others' labels.
 
         They are few, so the weights are held near a = b = 1: Bayes' rule for independent evidence.
@@ -109,7 +109,7 @@ class Fusion:
         prior = _log_shares(trained_on, image.shape[1])
         start = np.array([1.0, 1.0, *np.zeros(len(prior))])
 
-        def fusion(own: np.ndarray) -> Self:
+        def fusion(own: np.ndarray) -> "Fusion":
             return cls(own[:2], own[2:] - own[1] * prior)
 
         def loss(own: np.ndarray) -> float:

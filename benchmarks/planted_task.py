@@ -1,4 +1,4 @@
-"""The planted task at default settings: python benchmarks/planted.py [SEED]
+"""The planted task at default settings: python benchmarks/planted_task.py [SEED]
 
 Only a model that follows the report to one of four lesions can find the label.
 """
