@@ -1,12 +1,48 @@
 """Where tensors are computed."""
 
+import os
+from functools import cache
 from typing import TYPE_CHECKING
+
+from recap_lib.errors import RecapError
 
 if TYPE_CHECKING:
     import torch
 
 
+@cache
 def best_device() -> "torch.device":
+    """CUDA, else MPS, else the CPU, unless the environment's RECAP_DEVICE names one of them."""
     import torch
 
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    found = {
+        "cuda": torch.cuda.is_available(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": True,
+    }
+    usable = [name for name, present in found.items() if present]
+    if (name := os.environ.get("RECAP_DEVICE", "").strip().lower() or usable[0]) not in usable:
+        raise RecapError(
+            f"RECAP_DEVICE is '{name}', and torch finds only {' and '.join(usable)} here. "
+            "Change it, or unset it."
+        )
+    if name == "cuda":  # convolutions would otherwise round to 10 bits under the name of fp32
+        torch.backends.cudnn.allow_tf32 = False
+    return torch.device(name)
+
+
+def gpus() -> list[str]:
+    """For each GPU in use, the value of CUDA_VISIBLE_DEVICES that gives a process that one."""
+    import torch
+
+    if best_device().type != "cuda":
+        return [""] if best_device().type == "mps" else []
+    count = torch.cuda.device_count()
+    if given := os.environ.get("CUDA_VISIBLE_DEVICES"):  # as a batch scheduler sets it
+        return [own.strip() for own in given.split(",")][:count]
+    return [str(number) for number in range(count)]
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """CUDA has an exception for it; MPS and cuBLAS only say so."""
+    return "out of memory" in str(error).lower() or "ALLOC_FAILED" in str(error)

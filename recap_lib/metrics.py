@@ -73,3 +73,14 @@ METRICS: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]] =
 def majority_guess(labels: np.ndarray, classes: int) -> np.ndarray:
     """Probabilities that give every patient the cohort's class shares."""
     return np.tile(np.bincount(labels, minlength=classes) / len(labels), (len(labels), 1))
+
+
+def centred_cosines(reference: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The cosine of each pair of rows, less the reference's mean.
+
+    Patches share most of their feature vector, so the plain cosine is near 1 even for wrong ones.
+    """
+    mean = reference.mean(0, dtype=np.float64)
+    a, b = reference - mean, other - mean
+    lengths = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
+    return (a * b).sum(1) / np.maximum(lengths, 1e-300)

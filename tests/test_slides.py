@@ -8,7 +8,7 @@ from making import GLASS, PINK, corrupt_tile, tissue_image, write_slide
 from recap_lib.errors import SlideError
 from recap_lib.params import Patches, Tissue
 from recap_lib.slides.overview import Overview, read_overview
-from recap_lib.slides.patches import grid, patch_side, read_batches, read_patch
+from recap_lib.slides.patches import grid, patch_side, read_patch, read_patches
 from recap_lib.slides.reader import MAX_READ_PX, Slide
 from recap_lib.slides.tissue import segment
 
@@ -21,7 +21,7 @@ def tile(path, mpp=None):
         overview, side = read_overview(slide, 8), patch_side(slide, Patches())
         mask = segment(overview, Tissue()).mask
         coords = grid(mask, overview.downsample, (slide.width, slide.height), side, 0.25)
-        return coords, *next(read_batches(slide, coords, side, 256, 999), (None, None))
+        return coords, *read_patches(slide, coords, side, 256)
 
 
 def test_20x_and_40x_give_the_same_patches(tmp_path):

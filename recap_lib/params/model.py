@@ -95,7 +95,7 @@ class Patches(Strict):
 class Encoder(Strict):
     image: Words = "vinid/plip"
     text: Words = "vinid/plip"
-    precision: Literal["fp32"] = "fp32"
+    precision: Literal["fp32", "fp16", "int8"] = "fp32"
 
 
 class Prompt(Strict):
@@ -157,9 +157,10 @@ class Compute(Strict):
 
     @field_validator("scheduler")
     @classmethod
-    def _local_only(cls, address: str | None) -> None:
-        if address is not None:
-            raise ValueError("Dask is not supported yet: leave it null and set compute.workers")
+    def _address(cls, address: str | None) -> str | None:
+        if address and not re.fullmatch(r"(\w+://)?[^\s/]+:\d{1,5}", address):
+            raise ValueError("give a Dask scheduler's address, such as tcp://node1:8786, or null")
+        return address or None
 
 
 class Settings(Strict):

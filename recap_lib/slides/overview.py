@@ -9,7 +9,7 @@ import numpy as np
 from recap_lib.errors import SlideError
 from recap_lib.slides.reader import MAX_READ_PX, Slide, UnreadableRegion, resize
 
-MAX_PIXELS = 64_000_000
+MAX_PIXELS = 20_000_000  # all the glass of a standard slide, 25 by 50 mm, at 8 mpp
 MAX_FAILED_READS = 2000
 TILE_PX = 256
 

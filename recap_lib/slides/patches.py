@@ -1,7 +1,7 @@
 """The grid of non-overlapping patches, and their pixels."""
 
 import math
-from collections.abc import Iterator
+from contextlib import suppress
 from itertools import product
 
 import cv2
@@ -46,7 +46,10 @@ def grid(
     keep = covered >= min_tissue - 1e-6
 
     count, fragments, boxes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
-    for fragment in range(1, count):
+    # A fragment under a kept cell's centre needs no search, which spares the largest ones.
+    centres = ((np.argwhere(keep) + 0.5) * side / downsample).astype(int)
+    centres = np.minimum(centres, np.subtract(mask.shape, 1))
+    for fragment in np.setdiff1d(np.arange(1, count), fragments[*centres.T]):
         left, top, width, height, _ = boxes[fragment]
         own = np.argwhere(fragments[top : top + height, left : left + width] == fragment)
         row, column = ((own + np.add((top, left), 0.5)) * downsample // side).astype(int).T
@@ -80,17 +83,14 @@ def read_patch(slide: Slide, x: int, y: int, side: int, size: int) -> np.ndarray
     return patch
 
 
-def read_batches(
-    slide: Slide, coords: np.ndarray, side: int, size: int, batch_size: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield `(coords [B, 2], pixels [B, size, size, 3])`, without the patches on corrupt tiles."""
-    for start in range(0, len(coords), batch_size):
-        corners, pixels = [], []
-        for x, y in coords[start : start + batch_size]:
-            try:
-                pixels.append(read_patch(slide, x, y, side, size))
-            except UnreadableRegion:
-                continue
-            corners.append((x, y))
-        if pixels:
-            yield np.array(corners), np.stack(pixels)
+def read_patches(
+    slide: Slide, coords: np.ndarray, side: int, size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """`coords` [B, 2] and pixels [B, size, size, 3], without the patches on corrupt tiles."""
+    pixels = np.empty((len(coords), size, size, 3), np.uint8)
+    readable: list[int] = []
+    for i, (x, y) in enumerate(coords.tolist()):
+        with suppress(UnreadableRegion):
+            pixels[len(readable)] = read_patch(slide, x, y, side, size)
+            readable.append(i)
+    return coords[readable], pixels[: len(readable)]

@@ -3,6 +3,7 @@
 import logging
 import math
 import struct
+import threading
 from pathlib import Path
 from typing import Self
 
@@ -11,10 +12,13 @@ import numpy as np
 import openslide
 
 from recap_lib.errors import SlideError
+from recap_lib.slides.tiles import JpegLevel, jpeg_level
 
 PLAUSIBLE_MPP = (0.05, 10.0)
 MAX_READ_PX = 2048  # the side of the largest block that one read may request
 LEVEL_TOLERANCE = 1.02  # a level that steps by 4 often reports 4.0001
+PLAIN_TIFF_VENDORS = ("aperio", "generic-tiff")  # the others overlap or move their tiles
+MOST_ROUNDED, MOST_SHIFTED = 0.5, 4.0  # mean differences, of 255, that count as the same picture
 
 
 class UnreadableRegion(Exception):
@@ -22,24 +26,38 @@ class UnreadableRegion(Exception):
 
 
 class Slide:
-    """`mpp` overrides the micrometres per level-0 pixel that the file states."""
+    """Safe to share between threads.
 
-    def __init__(self, path: Path, mpp: float | None = None) -> None:
+    `mpp` overrides the micrometres per level-0 pixel that the file states. With `direct` off,
+    every read goes through OpenSlide.
+    """
+
+    def __init__(self, path: Path, mpp: float | None = None, *, direct: bool = True) -> None:
         self.path = slide_files(path)[0]
-        self._handle = _open(self.path)
-        self.width, self.height = self._handle.dimensions
-        self.downsamples: tuple[float, ...] = self._handle.level_downsamples
+        if _is_truncated(self.path):
+            raise SlideError("The file is truncated: it ends before its image does. Copy it again.")
+        handle = _open(self.path)
+        self._idle = [handle]  # an error spoils a handle for good, so no two reads share one
+        self._sizes = handle.level_dimensions
+        self.width, self.height = handle.dimensions
+        self.downsamples: tuple[float, ...] = handle.level_downsamples
+        vendor = handle.properties.get(openslide.PROPERTY_NAME_VENDOR)
+        self._direct = direct and vendor in PLAIN_TIFF_VENDORS
+        self._levels: dict[int, JpegLevel | None] = {}
+        self._lock = threading.Lock()
         try:
-            self.mpp = _checked_mpp(self._handle, mpp)
+            self.mpp = _checked_mpp(handle, mpp)
         except SlideError:
-            self._handle.close()
+            handle.close()
             raise
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._handle.close()
+        self._levels.clear()
+        while self._idle:
+            self._idle.pop().close()
 
     def level_for(self, downsample: float) -> int:
         """The coarsest level that still has the detail asked for."""
@@ -47,13 +65,48 @@ class Slide:
         return max(fine, default=0)
 
     def read(self, x: int, y: int, level: int, width: int, height: int) -> np.ndarray:
-        """RGB [height, width, 3] on white. `x, y` are level-0 pixels; the size is the level's."""
+        """RGB [height, width, 3] on white. `x, y` are level-0 pixels; the size is the level's.
+
+        Between two pixels of a coarser level, OpenSlide interpolates and a direct read takes the
+        nearer.
+        """
+        if tiles := self.direct_level(level):
+            left, top = (round(own / self.downsamples[level]) for own in (x, y))
+            if (rgb := tiles.read(left, top, width, height)) is not None:
+                return rgb
+        return self._through_openslide(x, y, level, width, height)
+
+    def direct_level(self, level: int) -> JpegLevel | None:
+        """The level's own tiles, if they are JPEG and decode as OpenSlide decodes them."""
+        with self._lock:
+            if self._direct and level not in self._levels:
+                tiles = jpeg_level(self.path, self._sizes[level])
+                self._levels[level] = tiles if tiles and self._agrees(tiles, level) else None
+            return self._levels.get(level)
+
+    def _agrees(self, tiles: JpegLevel, level: int) -> bool:
+        left, top, *size = tiles.busiest_tile()
+        x, y = (round(own * self.downsamples[level]) for own in (left, top))
         try:
-            rgba = np.asarray(self._handle.read_region((int(x), int(y)), level, (width, height)))
+            theirs = self._through_openslide(x, y, level, *size)
+        except UnreadableRegion:
+            return False
+        if (ours := tiles.read(left, top, *size)) is None:
+            return False
+        # Rounding x and y to level-0 pixels shifts OpenSlide's picture by a part of a pixel.
+        return bool(cv2.absdiff(ours, theirs).mean() <= (MOST_SHIFTED if level else MOST_ROUNDED))
+
+    def _through_openslide(self, x: int, y: int, level: int, width: int, height: int) -> np.ndarray:
+        try:
+            handle = self._idle.pop()
+        except IndexError:
+            handle = _open(self.path)
+        try:
+            rgba = np.asarray(handle.read_region((int(x), int(y)), level, (width, height)))
         except openslide.OpenSlideError as error:
-            self._handle.close()  # an error spoils the handle for good
-            self._handle = openslide.OpenSlide(self.path)
+            handle.close()
             raise UnreadableRegion(str(error)) from error
+        self._idle.append(handle)
         rgb = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
         if rgba[..., 3].min() == 255:
             return rgb
@@ -82,8 +135,6 @@ def slide_files(path: Path) -> list[Path]:
 
 
 def _open(path: Path) -> openslide.OpenSlide:
-    if _is_truncated(path):
-        raise SlideError("The file is truncated: it ends before its image does. Copy it again.")
     try:
         return openslide.OpenSlide(path)
     except openslide.OpenSlideError as error:

@@ -17,6 +17,7 @@ from recap_lib.steps.cohort import (
 from recap_lib.steps.embed import embed_slides, read_slide_features, slide_means
 from recap_lib.steps.examples import uses_tokens
 from recap_lib.steps.per_slide import example_slide, problems
+from recap_lib.steps.precision import check_precision
 from recap_lib.steps.prompting import (
     example_patients,
     prompt_coverage,
@@ -47,6 +48,7 @@ from recap_lib.steps.train import (
 __all__ = [
     "Section",
     "Study",
+    "check_precision",
     "class_names",
     "embed_prompts",
     "embed_slides",

@@ -1,19 +1,26 @@
 """Step 04, images: each slide's patch features, computed here or taken from another tool."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from recap_lib.encoders.weights import locate, model_files
 from recap_lib.errors import SlideError
+from recap_lib.parallel import run_all
 from recap_lib.progress import track
 from recap_lib.slides.foreign import read_features
-from recap_lib.slides.patches import read_batches
+from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
+from recap_lib.steps.image_encoder import (
+    StoredEncoder,
+    export_and_store,
+    image_encoder,
+    open_encoder,
+)
 from recap_lib.steps.per_slide import (
     STATUS_COLUMNS,
     Source,
@@ -22,15 +29,12 @@ from recap_lib.steps.per_slide import (
     status_table,
     usable,
 )
+from recap_lib.steps.precision import check_precision
 from recap_lib.steps.study import Study, once
-from recap_lib.steps.tissue import grid_path, segment_slides
+from recap_lib.steps.tissue import read_grid, segment_slides
 from recap_lib.store import Store, create_h5, make_key, open_h5
 
-if TYPE_CHECKING:
-    from recap_lib.encoders.image import ImageEncoder
-
 VERSION = 1
-BATCH_PATCHES = 32
 MOST_UNREADABLE = 0.5  # the share of a slide's patches that corrupt tiles may cost
 
 Plan = dict[str, tuple[str, Callable[[], str]]]  # slide_id: its key, and the job that stores it
@@ -44,9 +48,12 @@ def embed_slides(study: Study) -> pd.DataFrame:
     jobs = {
         slide: job for slide, (key, job) in plan.items() if not features_path(store, key).exists()
     }
-    outcomes = run_jobs(
-        study, jobs, "Embedding slides" if study.cohort.slides else "Reading features"
-    )
+    if jobs and study.cohort.slides:
+        _prepare_encoder(study)
+        on_gpu = study.settings.encoder.precision != "int8"
+        outcomes = run_jobs(study, jobs, "Embedding slides", on_gpu=on_gpu)
+    else:
+        outcomes = run_jobs(study, jobs, "Reading features")
     for slide, (key, _) in plan.items():
         if isinstance(outcome := outcomes.get(slide), SlideError):
             rows[slide]["reason"] = str(outcome)
@@ -70,23 +77,15 @@ def features_path(store: Store, key: str) -> Path:
     return store.path("features", key, ".h5")
 
 
-def encoder_key(study: Study, name: str) -> tuple[Path, str]:
-    """An encoder's folder, and a key for its files' content: its name and place do not count."""
-    folder = locate(name)
-    return folder, make_key(
-        "encoder", 1, study.store.digest(*model_files(folder)), study.settings.encoder.precision
-    )
-
-
 def _plan_embedding(study: Study) -> tuple[dict[str, dict[str, Any]], Plan]:
-    folder, encoder = encoder_key(study, study.settings.encoder.image)  # fails before long work
+    encoder = image_encoder(study)  # fails before long work
     log = segment_slides(study).set_index("slide_id")
     plan: Plan = {}
     for slide, source in sources(study).items():
         if isinstance(source, Source) and log.at[slide, "status"] == "ok":
             grid = log.at[slide, "key"]
-            key = make_key("features", VERSION, grid, encoder)
-            plan[slide] = key, partial(_embed, study.store, key, source, grid, folder, encoder)
+            key = make_key("features", VERSION, grid, encoder.key)
+            plan[slide] = key, partial(_embed, key, source, grid, encoder)
     return log[["reason", "note", "mpp"]].to_dict("index"), plan
 
 
@@ -101,26 +100,29 @@ def _plan_import(study: Study) -> tuple[dict[str, dict[str, Any]], Plan]:
     return rows, plan
 
 
-@lru_cache(maxsize=1)
-def _encoder(folder: Path, key: str) -> "ImageEncoder":
-    """Loaded once in each process; `key` tells apart two models saved to one folder."""
-    from recap_lib.encoders.image import load_image_encoder
+def _prepare_encoder(study: Study) -> None:
+    """Export it once, before the workers would each do so, and check its precision."""
+    encoder, compute = image_encoder(study), study.settings.compute
+    if not encoder.exported.exists():
+        task = partial(export_and_store, encoder)
+        if reason := run_all([task], compute, "Preparing the encoder", study.store.root)[0]:
+            print(f"The encoder runs in torch, and so a little slower: {reason}.", flush=True)
+    check_precision(study)
 
-    return load_image_encoder(folder)
 
-
-def _embed(store: Store, key: str, source: Source, grid: str, folder: Path, encoder: str) -> str:
-    with open_h5(grid_path(store, grid)) as file:
-        coords, about = file["coords"][()], dict(file["coords"].attrs)
-    encode = _encoder(folder, encoder)
+def _embed(key: str, source: Source, grid: str, encoder: StoredEncoder) -> str:
+    coords, about = read_grid(encoder.store, grid)
+    encode, side = open_encoder(encoder), int(about["patch_size_level0"])
     kept: list[np.ndarray] = []
-    with Slide(source.path, source.mpp) as slide, create_h5(features_path(store, key)) as file:
-        batches = read_batches(
-            slide, coords, int(about["patch_size_level0"]), int(about["patch_size"]), BATCH_PATCHES
-        )
-        total = -(-len(coords) // BATCH_PATCHES)
-        for corners, pixels in track(batches, f"{source.path.name} batches", total, nested=True):
-            features = encode(pixels)
+    with (
+        Slide(source.path, source.mpp) as slide,
+        create_h5(features_path(encoder.store, key)) as file,
+        closing(
+            encode.stream(partial(read_patches, slide, side=side, size=encoder.size), coords)
+        ) as batches,
+    ):
+        total = -(-len(coords) // encode.batch_size)
+        for corners, features in track(batches, f"{source.path.name} batches", total, nested=True):
             if not np.isfinite(features).all():
                 raise SlideError("The encoder gave NaN or infinite features. Check its weights.")
             if not kept:

@@ -60,11 +60,12 @@ def _source(store: Store, path: Path, mpp: float | None) -> Source:
 
 
 def run_jobs(
-    study: Study, jobs: Mapping[str, Callable[[], T]], what: str
+    study: Study, jobs: Mapping[str, Callable[[], T]], what: str, *, on_gpu: bool = False
 ) -> dict[str, T | SlideError]:
     """Failures are returned and never stored, so a mended slide is tried again."""
     tasks = [partial(_attempt, job) for job in jobs.values()]
-    return dict(zip(jobs, run_all(tasks, study.settings.compute, what), strict=True))
+    outcomes = run_all(tasks, study.settings.compute, what, study.store.root, on_gpu=on_gpu)
+    return dict(zip(jobs, outcomes, strict=True))
 
 
 def _attempt(job: Callable[[], T]) -> T | SlideError:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from recap_lib.errors import RecapError, SlideError
 from recap_lib.files import atomic
 from recap_lib.params import Patches, Tissue
 from recap_lib.slides.overview import Overview, read_overview
-from recap_lib.slides.patches import grid, patch_side, read_batches
+from recap_lib.slides.patches import grid, patch_side, read_patches
 from recap_lib.slides.picture import mask_picture
 from recap_lib.slides.reader import Slide
 from recap_lib.slides.tissue import Segmentation, is_dark_field, segment
@@ -26,7 +27,7 @@ from recap_lib.steps.per_slide import (
 from recap_lib.steps.study import Study, once
 from recap_lib.store import Store, create_h5, make_key, open_h5
 
-VERSION = 1
+VERSION = 2
 LOG_COLUMNS = [
     "width_px",
     "height_px",
@@ -94,6 +95,12 @@ def _write_log(study: Study, log: pd.DataFrame) -> None:
 
 def grid_path(store: Store, key: str) -> Path:
     return store.path("tissue", key, ".h5")
+
+
+def read_grid(store: Store, key: str) -> tuple[np.ndarray, dict[str, Any]]:
+    """A stored grid's `coords`, and their attributes."""
+    with open_h5(grid_path(store, key)) as file:
+        return file["coords"][()], dict(file["coords"].attrs)
 
 
 def _picture_path(store: Store, key: str) -> Path:
@@ -191,10 +198,8 @@ def first_slide_with_tissue(study: Study) -> str:
 def sample_patches(study: Study, slide_id: str, tiling: Tiling, count: int = 8) -> np.ndarray:
     """Patches [count, size, size, 3] spread evenly through a slide's grid."""
     chosen = tiling.coords[np.unique(np.linspace(0, len(tiling.coords) - 1, count).astype(int))]
-    size = study.settings.patches.size
     with open_slide(study, slide_id) as slide:
-        batches = [pixels for _, pixels in read_batches(slide, chosen, tiling.side, size, count)]
-    return batches[0] if batches else np.empty((0, size, size, 3), np.uint8)
+        return read_patches(slide, chosen, tiling.side, study.settings.patches.size)[1]
 
 
 def thumbnail(study: Study, slide_id: str, long_side_px: int = 1000) -> Overview:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from recap_lib.parallel import run_all
 from recap_lib.params import Compute, Text
-from recap_lib.steps.embed import encoder_key
+from recap_lib.steps.image_encoder import encoder_key
 from recap_lib.steps.prompting import prompts
 from recap_lib.steps.study import Study, once
 from recap_lib.store import Store, load_tensors, make_key, save_tensors
@@ -31,7 +31,7 @@ def embed_texts(study: Study, texts: Iterable[str]) -> dict[str, str]:
         for text, key in keys.items()
         if not _path(store, key).exists()
     ]
-    run_all(tasks, Compute(), "Embedding prompts")  # quicker than starting workers
+    run_all(tasks, Compute(), "Embedding prompts", store.root)  # quicker than starting workers
     return keys
 
 

@@ -53,7 +53,9 @@ def run_fits(study: Study, jobs: Iterable[Job]) -> None:
     for stage, what in ((singles, "Training"), ([job for job in jobs if job.parts], "Fusing")):
         missing = {job.key: job for job in stage if not fit_path(study.store, job.key).exists()}
         tasks = [partial(fit_and_store, study.store, job) for job in missing.values()]
-        run_all(tasks, study.settings.compute, f"{what} (model, fold) pairs")
+        networks = any(job.fit for job in missing.values())
+        what = f"{what} (model, fold) pairs"
+        run_all(tasks, study.settings.compute, what, study.store.root, on_gpu=networks)
 
 
 def out_of_fold(study: Study, jobs: Sequence[Job]) -> pd.DataFrame:

@@ -81,7 +81,7 @@ def perturbed(
             planned.append((model, job, path := store.path("swaps", key, ".safetensors")))
             if not path.exists():
                 tasks.append(partial(_predict_and_store, store, key, job.key, changed))
-    run_all(tasks, study.settings.compute, "Swapping reports and slides")
+    run_all(tasks, study.settings.compute, "Swapping reports and slides", store.root, on_gpu=True)
     by_fold: dict[tuple[str, str], list[list[pd.DataFrame]]] = {}
     for model, job, path in planned:
         tensors, about = load_tensors(path)

@@ -1,0 +1,79 @@
+"""Loading a frozen image model: which network, which of its outputs, and its preprocessing."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from recap_lib.encoders.preprocessing import Preprocessing, transformers_recipe
+from recap_lib.encoders.resnet import ResNet18
+from recap_lib.encoders.weights import cannot_load, load_transformer, model_files
+from recap_lib.errors import RecapError
+
+
+@dataclass(frozen=True)
+class ImageModel:
+    preprocess: Preprocessing
+    network: nn.Module  # normalised images [B, 3, S, S] to features [B, D]
+
+
+def load_image_model(folder: Path) -> ImageModel:
+    try:
+        config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    except (OSError, ValueError) as error:
+        raise cannot_load(folder, "config.json", error) from error
+    if "pretrained_cfg" in config:
+        return _timm_resnet(folder, config)
+    unused = ("pooler.", "text_model.", "text_projection.", "logit_", "embeddings.mask_token")
+    model = load_transformer(folder, unused)
+    if not hasattr(model, "get_image_features") and model.main_input_name != "pixel_values":
+        raise RecapError(f"{folder} is not an image model. Name one in encoder.image.")
+    return ImageModel(transformers_recipe(folder), _Features(model).eval())
+
+
+class _Features(nn.Module):
+    """CLIP models give their projected features, ViTs their class token, CNNs their pooled map."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+        self.has_class_token = any("cls_token" in name for name, _ in model.named_parameters())
+        if model.config.model_type == "clip":
+            model.text_model = None
+            # Only the class token is read, so the last MLP need not run on the other tokens.
+            last = model.vision_model.encoder.layers[-1]
+            last.mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])
+
+    def forward(self, x: Tensor) -> Tensor:
+        if hasattr(self.model, "get_image_features"):
+            return self.model.get_image_features(pixel_values=x).pooler_output
+        output = self.model(pixel_values=x)
+        if hasattr(output, "image_embeds"):
+            return output.image_embeds
+        if self.has_class_token:  # not a ViT's pooler: most checkpoints never trained it
+            return output.last_hidden_state[:, 0]
+        return output.pooler_output.flatten(1)
+
+
+def _timm_resnet(folder: Path, config: dict[str, Any]) -> ImageModel:
+    from safetensors.torch import load_file
+
+    if config.get("architecture") != "resnet18":
+        raise RecapError(
+            f"{folder} is timm's {config.get('architecture')}, and of timm's models only resnet18 "
+            "loads. Name that or a transformers model in encoder.image."
+        )
+    model, file = ResNet18(), model_files(folder)[-1]
+    try:
+        weights = torch.load(file, weights_only=True) if file.suffix == ".bin" else load_file(file)
+        model.load_state_dict({k: v for k, v in weights.items() if not k.startswith("fc.")})
+    except Exception as error:
+        raise cannot_load(folder, "model", ValueError(" ".join(str(error).split()))) from error
+    own = config["pretrained_cfg"]
+    # The whole patch is resized, without timm's 5% crop: its border is tissue too.
+    mean, std = tuple(own["mean"]), tuple(own["std"])
+    recipe = Preprocessing(own["input_size"][-1], None, own["interpolation"], 1 / 255, mean, std)
+    return ImageModel(recipe, model.eval().requires_grad_(False))

@@ -1,0 +1,42 @@
+"""The one way in which work fans out: in this process, over local workers, or over Dask."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, as_completed
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TypeVar
+
+from recap_lib.devices import gpus
+from recap_lib.parallel.cluster import dask_executor
+from recap_lib.parallel.local import local_executor
+from recap_lib.params import Compute
+from recap_lib.progress import track
+
+T = TypeVar("T")
+
+
+def run_all(
+    tasks: Sequence[Callable[[], T]],
+    compute: Compute,
+    what: str,
+    store: Path,
+    *,
+    on_gpu: bool = False,
+) -> list[T]:
+    """Run picklable tasks that write to `store`, showing progress; results come in order.
+
+    Tasks that run `on_gpu` where there is one get at most one local worker per GPU.
+    """
+    pool: AbstractContextManager[Executor]
+    workers = min(compute.workers, len(tasks))
+    if tasks and compute.scheduler:
+        pool = dask_executor(compute.scheduler, store)
+    elif workers > 1 and len(devices := (gpus() if on_gpu else [])[:workers]) != 1:
+        pool = local_executor(devices or [None] * workers)
+    else:
+        return [task() for task in track(tasks, what, len(tasks))]
+    with pool as executor:
+        futures = [executor.submit(task) for task in tasks]
+        for future in track(as_completed(futures), what, len(futures)):
+            future.result()
+        return [future.result() for future in futures]
