@@ -1,6 +1,8 @@
 """Where tensors are computed."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -41,6 +43,19 @@ def gpus() -> list[str]:
     if given := os.environ.get("CUDA_VISIBLE_DEVICES"):  # as a batch scheduler sets it
         return [own.strip() for own in given.split(",")][:count]
     return [str(number) for number in range(count)]
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """For a block, and in the threads that it starts."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

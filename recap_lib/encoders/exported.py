@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import warnings
+from collections.abc import Generator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recap_lib.encoders.image import ImageEncoder
+from recap_lib.devices import one_torch_thread
+from recap_lib.encoders.image import ImageEncoder, Reader
 from recap_lib.encoders.image_models import ImageModel
 from recap_lib.encoders.preprocessing import Preprocessing
 from recap_lib.threads import cores
@@ -51,6 +53,12 @@ class OnnxEncoder(ImageEncoder):
 
     def finish(self, staged: np.ndarray) -> np.ndarray:
         return staged
+
+    def stream(
+        self, read: Reader, coords: np.ndarray
+    ) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
+        with one_torch_thread():  # or each thread's resize would start a thread for every core
+            yield from super().stream(read, coords)
 
 
 class _FromBytes(nn.Module):

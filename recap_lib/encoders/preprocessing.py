@@ -64,9 +64,8 @@ def resize_by_matmul(x: Tensor, size: int, mode: str) -> Tensor:
 def _filter(side: int, size: int, mode: str, device: torch.device) -> Tensor:
     """[side, size]: how much each pixel of a row gives to each pixel of the resized row."""
     impulses = torch.eye(side)[None, None]
-    return functional.interpolate(impulses, (side, size), mode=mode, antialias=True)[0, 0].to(
-        device
-    )
+    resized = functional.interpolate(impulses, (side, size), mode=mode, antialias=True)
+    return resized[0, 0].to(device)
 
 
 def transformers_recipe(folder: Path) -> Preprocessing:

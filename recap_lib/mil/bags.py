@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-CHUNK_PATCHES = 65_536  # how many padded patches are in memory at once
+CHUNK_PATCHES = 16_384  # how many patches go through a network at once
+FEW_SEQUENCES = 32  # up to here, a product with every sequence beats a second [M, W] array
 
 
 @dataclass(frozen=True)
@@ -34,24 +36,39 @@ class Ragged:
     """B sequences of different lengths. Layers run on `values`, and so never on padding."""
 
     values: Tensor  # [M, D]: all sequences, end to end
+    lengths: list[int]
     mask: Tensor  # [B, N]: true where a sequence has an element
     places: Tensor  # [M]: where each value lies in the flattened mask
 
     @classmethod
     def of(cls, arrays: Sequence[np.ndarray], device: torch.device) -> Self:
-        lengths = np.array([len(array) for array in arrays])
-        mask = np.arange(lengths.max()) < lengths[:, None]
-        values = np.concatenate(arrays, dtype=np.float32)
-        return cls(*(torch.from_numpy(a).to(device) for a in (values, mask, np.flatnonzero(mask))))
+        if len(arrays) == 1:  # a large bag is not copied
+            values = np.require(arrays[0], np.float32, ["C", "W"])
+        else:
+            values = np.concatenate(arrays, dtype=np.float32)
+        return cls.joined(torch.from_numpy(values).to(device), [len(array) for array in arrays])
 
-    def select(self, rows: Tensor) -> "Ragged":
-        """The sequences for which `rows` [B] is true, padded to the longest of them."""
-        if rows.all():
+    @classmethod
+    def joined(cls, values: Tensor, lengths: list[int]) -> Self:
+        mask = np.arange(max(lengths)) < np.array(lengths)[:, None]
+        tensors = (torch.from_numpy(a).to(values.device) for a in (mask, np.flatnonzero(mask)))
+        return cls(values, lengths, *tensors)
+
+    @property
+    def owners(self) -> Tensor:
+        """[M]: the sequence that each value belongs to."""
+        return self.places // self.mask.shape[1]
+
+    def select(self, rows: Sequence[bool]) -> "Ragged":
+        """The sequences for which `rows` is true."""
+        if all(rows):
             return self
-        mask = self.mask[rows]
-        mask = mask[:, : int(mask.sum(1).max())]
-        own = rows[self.places // self.mask.shape[1]].nonzero()[:, 0]
-        return Ragged(self.values.index_select(0, own), mask, mask.flatten().nonzero()[:, 0])
+        values = torch.cat(list(compress(self.split(self.values), rows)))
+        return Ragged.joined(values, list(compress(self.lengths, rows)))
+
+    def split(self, values: Tensor, dim: int = 0) -> Sequence[Tensor]:
+        """[M, ...] to each sequence's own part."""
+        return values.split(self.lengths, dim) if len(self.lengths) > 1 else [values]
 
     def pad(self, values: Tensor) -> Tensor:
         """[M, ...] to [B, N, ...], with zeros for padding."""
@@ -60,13 +77,32 @@ class Ragged:
             values = flat.index_copy_(0, self.places, values)
         return values.unflatten(0, tuple(self.mask.shape))
 
+    def unpad(self, padded: Tensor) -> Tensor:
+        """[B, N] to [M]."""
+        return padded.flatten().index_select(0, self.places)
+
+    def products(self, values: Tensor, vectors: Tensor) -> Tensor:
+        """[M]: each of values [M, W] times its own sequence's row of vectors [B, W]."""
+        if len(self.lengths) <= FEW_SEQUENCES:
+            return (vectors @ values.T).gather(0, self.owners[None])[0]
+        return (values * vectors.index_select(0, self.owners)).sum(1)
+
+    def weighted_sum(self, weights: Tensor, values: Tensor) -> Tensor:
+        """Weights [M] and values [M, W] to each sequence's sum [B, W]."""
+        if len(self.lengths) <= FEW_SEQUENCES:
+            spread = weights.new_zeros(len(self.lengths), len(weights))
+            return spread.scatter(0, self.owners[None], weights[None]) @ values
+        sums = values.new_zeros(len(self.lengths), values.shape[1])
+        return sums.index_add_(0, self.owners, weights[:, None] * values)
+
 
 @dataclass(frozen=True)
 class Batch:
     patches: Ragged
     tokens: Ragged | None
-    has_report: Tensor  # [B]
+    has_report: list[bool]
     labels: Tensor  # [B]
+    rivals: Tensor | None = None  # [K, W]: the reports in the other chunks of a training batch
 
     @classmethod
     def of(cls, bags: Sequence[Bag], device: torch.device | None = None) -> Self:
@@ -75,18 +111,18 @@ class Batch:
         return cls(
             Ragged.of([bag.patches() for bag in bags], device),
             Ragged.of(tokens, device) if tokens else None,
-            torch.tensor([bag.has_report for bag in bags], device=device),
+            [bag.has_report for bag in bags],
             torch.tensor([bag.label for bag in bags], device=device),
         )
 
 
 def chunks(bags: Sequence[Bag]) -> Iterator[Sequence[Bag]]:
     """Consecutive runs of bags that each fit in `CHUNK_PATCHES`; a larger bag goes alone."""
-    start = longest = 0
+    start = patches = 0
     for i, bag in enumerate(bags):
-        longest = max(longest, bag.size)
-        if i > start and (longest * (i + 1 - start) > CHUNK_PATCHES or i - start == 256):
+        patches += bag.size
+        if i > start and (patches > CHUNK_PATCHES or i - start == 256):
             yield bags[start:i]
-            start, longest = i, bag.size
+            start, patches = i, bag.size
     if bags:
         yield bags[start:]

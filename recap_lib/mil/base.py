@@ -1,13 +1,13 @@
 """What every network shares: its shape, its output, and the pieces of masked pooling."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recap_lib.mil.bags import Batch
+from recap_lib.mil.bags import Bag, Batch
 from recap_lib.params import Fit
 
 
@@ -48,8 +48,8 @@ class Standardise(nn.Module):
         mean = total / count
         std = np.sqrt(np.maximum(squares / count - mean**2, 0))
         floor = max(0.05 * std.mean(), 1e-6)  # or a constant feature's rounding noise would swell
-        self.mean.copy_(torch.from_numpy(mean))
-        self.std.copy_(torch.from_numpy(np.maximum(std, floor)))
+        self.mean.copy_(torch.from_numpy(mean).float())
+        self.std.copy_(torch.from_numpy(np.maximum(std, floor)).float())
 
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.mean).div_(self.std)
@@ -62,15 +62,18 @@ class Network(nn.Module):
         super().__init__()
         self.patch_scale = Standardise(shape.patch_dim)
         self.token_scale = Standardise(shape.token_dim)
-        self.g = nn.Sequential(nn.Linear(g_dim, fit.width), nn.ReLU(), nn.Dropout(fit.dropout))
+        self.g = nn.Sequential(
+            nn.Linear(g_dim, fit.width), nn.ReLU(inplace=True), nn.Dropout(fit.dropout)
+        )
         self.classify = nn.Linear(fit.width, shape.classes)
+
+    def report_vectors(self, bags: Sequence[Bag]) -> Tensor | None:
+        """[R, W], for a network whose loss compares a bag with other patients' reports."""
+        return None
 
     def pool(self, batch: Batch, hidden: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         """Hidden [M, W] and weights [B, N] to logits [B, C] and slide vectors [B, W]."""
-        places = batch.patches.places
-        weighted = hidden * weights.flatten()[places, None]
-        slide = hidden.new_zeros(len(weights), hidden.shape[1])
-        slide = slide.index_add_(0, places // weights.shape[1], weighted)
+        slide = batch.patches.weighted_sum(batch.patches.unpad(weights), hidden)
         return self.classify(slide), slide
 
 
@@ -84,7 +87,7 @@ class GatedAttention(nn.Module):
         self.score = nn.Linear(width // 2, 1, bias=False)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return self.score(self.content(hidden).tanh() * self.gate(hidden).sigmoid())[:, 0]
+        return self.score(self.content(hidden).tanh_() * self.gate(hidden).sigmoid_())[:, 0]
 
 
 def masked_softmax(scores: Tensor, mask: Tensor, dim: int = -1) -> Tensor:

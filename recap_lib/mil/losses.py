@@ -1,8 +1,12 @@
 """The losses. Each is a mean over the patients of a batch."""
 
+from itertools import accumulate
+
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, linear
+
+from recap_lib.mil.bags import Ragged
 
 
 def prediction_loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -14,24 +18,28 @@ def prediction_loss(logits: Tensor, labels: Tensor) -> Tensor:
     return -torch.where(own[labels], log_p, log_not_p).sum(1).mean()
 
 
-def token_alignment(similarity: Tensor, patches: Tensor, tokens: Tensor, tau: float) -> Tensor:
-    """Eq. 10, from S [B, T, N] and the masks [B, N] and [B, T].
+def token_alignment(patches: Ragged, tokens: Ragged, tau: float) -> Tensor:
+    """Eq. 10, from patches and tokens of unit length.
 
     Each token pairs with its most similar patch, and competes for it with its report's others.
     """
-    best = similarity.detach().masked_fill(~patches[:, None], -torch.inf).argmax(2)  # [B, T]
-    paired = similarity.gather(2, best[:, None].expand(-1, best.shape[1], -1)) / tau  # [B, k, j]
-    rivals = paired.masked_fill(~tokens[..., None], -torch.inf).logsumexp(1)
-    per_pair = (rivals - paired.diagonal(dim1=1, dim2=2)) * tokens
-    return (per_pair.sum(1) / tokens.sum(1)).mean()
+    bags = patches.split(patches.values.detach()), tokens.split(tokens.values.detach())
+    starts = accumulate(patches.lengths, initial=0)
+    best = [linear(t, v).argmax(1) + start for v, t, start in zip(*bags, starts, strict=False)]
+    found = tokens.pad(patches.values.index_select(0, torch.cat(best)) / tau)  # [B, j, W]
+    padding = torch.where(tokens.mask, 0.0, -torch.inf)[:, None]
+    paired = torch.baddbmm(padding, found, tokens.pad(tokens.values).mT)  # [B, j, k]
+    per_pair = -paired.log_softmax(2).diagonal(dim1=1, dim2=2).masked_fill(~tokens.mask, 0)
+    return (per_pair.sum(1) / tokens.mask.sum(1)).mean()
 
 
 def pair_alignment(similarity: Tensor, tau: float) -> Tensor:
-    """Symmetric InfoNCE on [bags, reports], whose diagonal holds the true pairs."""
-    if len(similarity) < 2:
-        return similarity.new_zeros(())
-    true = torch.arange(len(similarity), device=similarity.device)
-    return (cross_entropy(similarity / tau, true) + cross_entropy(similarity.T / tau, true)) / 2
+    """Symmetric InfoNCE on [bags, reports], whose diagonal holds the true pairs.
+
+    There may be more reports than bags: the rest only serve as each bag's rivals.
+    """
+    true, logits = torch.arange(len(similarity), device=similarity.device), similarity / tau
+    return (cross_entropy(logits, true) + cross_entropy(logits[:, : len(true)].T, true)) / 2
 
 
 def total_loss(prediction: Tensor, alignment: Tensor | None, align_weight: float) -> Tensor:

@@ -1,53 +1,15 @@
 """ReCAP as the paper prints it: Eqs. 3-10 and Algorithm 1."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import linear, normalize
 
 from recap_lib.mil.bags import Batch, Ragged
-from recap_lib.mil.base import GatedAttention, Network, Output, Shape, masked_softmax, top_share
+from recap_lib.mil.base import GatedAttention, Output, Shape, masked_softmax, top_share
+from recap_lib.mil.cross_attention import ReportGuided, received
 from recap_lib.mil.losses import token_alignment
 from recap_lib.params import Fit, Recap
-
-
-class ReportGuided(Network):
-    """Cross-attention with report tokens as queries, and patches as keys and values."""
-
-    def __init__(self, shape: Shape, fit: Fit, settings: Recap, g_dim: int) -> None:
-        super().__init__(shape, fit, g_dim)
-        self.settings = settings
-        self.to_width: nn.Module = nn.Identity()
-        if not shape.patch_dim == shape.token_dim == fit.width:
-            self.to_width = nn.Linear(shape.token_dim, fit.width, bias=False)
-        self.w_q = nn.Linear(fit.width, fit.width, bias=False)
-        self.w_k = nn.Linear(shape.patch_dim, fit.width, bias=False)
-        self.w_v = nn.Linear(shape.patch_dim, fit.width, bias=False)
-
-    def read_tokens(self, tokens: Ragged) -> Tensor:
-        """[B, T, W], with zeros for padding."""
-        return tokens.pad(self.to_width(self.token_scale(tokens.values)))
-
-    def attention_over(self, patches: Ragged, tokens: int) -> Callable[[Tensor], Tensor]:
-        """Eq. 3, as a function from tokens [B, T, W] to A [B, T, N], a softmax over patches.
-
-        W_q and W_k are multiplied first, and applied to whichever side is cheaper. With few
-        `tokens` and a large bag that is the tokens, and no per-patch key is computed.
-        """
-        width, dim = self.w_k.weight.shape
-        folded = self.w_q.weight.T @ self.w_k.weight * width**-0.5  # [W, D]
-        size = len(patches.values) / len(patches.mask)
-        on_tokens = tokens * dim * (width + size) < size * width * (dim + tokens)
-        keys = patches.pad(patches.values if on_tokens else patches.values @ folded.T).mT
-        padding = torch.where(patches.mask, 0.0, -torch.inf)[:, None]
-
-        def attend(queries: Tensor) -> Tensor:
-            queries = queries @ folded if on_tokens else queries
-            return torch.baddbmm(padding, queries.expand(len(keys), -1, -1), keys).softmax(-1)
-
-        return attend
 
 
 class RecapAsPrinted(ReportGuided):
@@ -67,27 +29,39 @@ class RecapAsPrinted(ReportGuided):
     def forward(self, batch: Batch) -> Output:
         assert batch.tokens is not None, "recap needs bags with tokens"
         settings, x = self.settings, self.patch_scale(batch.patches.values)  # [M, D]
-        patches = replace(batch.patches, values=x)
-        tokens, real = self.read_tokens(batch.tokens), batch.tokens.mask  # [B, T, W], [B, T]
-        attention = self.attention_over(patches, real.shape[1])(tokens)
-        received = (real[:, None].to(x.dtype) @ attention).flatten()[patches.places]  # sum_j A_ij
-        values = self.w_v(x)  # [M, W]
-        hidden = self.g(received[:, None] * values)
+        patches, tokens = replace(batch.patches, values=x), self.read_tokens(batch.tokens)
+        queries, keys = self.queries_and_keys(tokens.values, patches)
+        ones = x.new_ones(len(queries))
+        attention = received(tokens.split(queries), patches.split(keys), tokens.split(ones))  # [M]
+        values = self.values(patches)
 
         # z_i is a positive multiple of W_v x_i, so the two have the same cosines. Taking the
         # value's stays exact where the multiple underflows to 0.
-        similarity = normalize(tokens, dim=-1) @ patches.pad(normalize(values, dim=-1)).mT
+        words = normalize(tokens.values)
         if settings.token_pooling == "max":
-            scores = similarity.masked_fill(~real[..., None], -torch.inf).amax(1)  # [B, N]
+            bags = zip(patches.split(values.rows), tokens.split(values.facing(words)), strict=True)
+            products = torch.cat([linear(v, t).amax(1) for v, t in bags])
         else:
-            scores = similarity.sum(1) / real.sum(1, keepdim=True)  # padding tokens are zeros
+            mean = tokens.weighted_sum(ones, words) / tokens.mask.sum(1, keepdim=True)  # [B, W]
+            products = patches.products(values.rows, values.facing(mean))
+        scores = patches.pad(products / values.lengths)  # [B, N]
 
         kept = top_share(scores, patches.mask, settings.top_k)
+        chosen = patches.unpad(kept).nonzero()[:, 0]  # only these go through g
+        z = values.rows.index_select(0, chosen).mul_(attention[chosen, None])
+        layer, relu, dropout = self.g
+        assert isinstance(layer, torch.nn.Linear)
+        projected = dropout(relu(linear(z, values.facing(layer.weight), layer.bias)))
+        hidden = Ragged.joined(projected, kept.sum(1).tolist())
         if settings.head == "abmil":
-            weights = masked_softmax(patches.pad(self.attention(hidden)), kept)
+            logits = self.attention(hidden.values)
         else:
-            weights = masked_softmax(scores * (settings.head == "similarity"), kept)
+            logits = patches.unpad(scores)[chosen] * (settings.head == "similarity")
+        shares = hidden.unpad(masked_softmax(hidden.pad(logits), hidden.mask))
+        slide = hidden.weighted_sum(shares, hidden.values)
+        weights = torch.zeros_like(scores).masked_scatter(kept, shares)
         alignment = None
         if self.training:
-            alignment = token_alignment(similarity, patches.mask, real, settings.temperature)
-        return Output(*self.pool(batch, hidden, weights), scores, weights, alignment, scores)
+            units = replace(patches, values=values.rows / values.lengths[:, None])
+            alignment = token_alignment(units, replace(tokens, values=words), settings.temperature)
+        return Output(self.classify(slide), slide, scores, weights, alignment, scores)

@@ -1,15 +1,16 @@
 """ReCAP with the report able to steer: it adds to an image attention that works without it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import linear, normalize
 
-from recap_lib.mil.bags import Batch
+from recap_lib.mil.bags import Bag, Batch, Ragged
 from recap_lib.mil.base import GatedAttention, Output, Shape, masked_softmax, top_share
+from recap_lib.mil.cross_attention import ReportGuided, received
 from recap_lib.mil.losses import pair_alignment
-from recap_lib.mil.recap import ReportGuided
 from recap_lib.params import Fit, Recap
 
 EPSILON = 1e-3
@@ -45,35 +46,49 @@ class RecapPlus(ReportGuided):
         if self.training:
             # Near b = 0 it can pay as well to shun what the report names as to seek it, which
             # holds b there. Scoring some bags by the report alone tips it the right way.
-            alone = torch.rand(len(mask), device=mask.device) < self.settings.report_alone
-            scores = torch.where((alone & batch.has_report)[:, None], report, scores)
+            alone = torch.rand(len(mask)) < self.settings.report_alone
+            alone &= torch.tensor(batch.has_report)
+            scores = torch.where(alone.to(mask.device)[:, None], report, scores)
         weights = masked_softmax(scores, top_share(scores, mask, self.settings.top_k))
         return Output(*self.pool(batch, hidden, weights), scores, weights, alignment, steering)
+
+    @torch.no_grad()
+    def report_vectors(self, bags: Sequence[Bag]) -> Tensor:
+        if not (own := [bag.tokens() for bag in bags if bag.tokens and bag.has_report]):
+            return self.gate.new_zeros(0, self.w_q.in_features)
+        tokens = self.read_tokens(Ragged.of(own, self.gate.device))
+        return tokens.weighted_sum(self._token_weights(tokens), tokens.values)
+
+    def _token_weights(self, tokens: Ragged) -> Tensor:
+        scores = tokens.pad(self.token_weight(tokens.values)[:, 0])
+        return tokens.unpad(masked_softmax(scores, tokens.mask))
 
     def _read_reports(self, batch: Batch, x: Tensor) -> tuple[Tensor, Tensor | None]:
         """report_i [B, N], which is 0 without a report; and in training, the alignment loss."""
         assert batch.tokens is not None, "recap_plus needs bags with tokens"
         report = x.new_zeros(batch.patches.mask.shape)
-        if not batch.has_report.any():
+        if not any(batch.has_report):
             return report, x.new_zeros(()) if self.training else None
         patches = replace(batch.patches, values=x).select(batch.has_report)  # R bags
-        own = batch.tokens.select(batch.has_report)
-        tokens = self.read_tokens(own)  # [R, T, W]
-        w = masked_softmax(self.token_weight(tokens).mT, own.mask[:, None])  # [R, 1, T]
-        attend, values = self.attention_over(patches, tokens.shape[1]), self.w_v(patches.values)
-        lengths = patches.pad(values.norm(dim=1)).clamp_min(1e-12)
-        values = patches.pad(values)  # [R, N, W]
+        tokens = self.read_tokens(batch.tokens.select(batch.has_report))
+        w, t = self._token_weights(tokens), tokens.values
+        queries, keys = self.queries_and_keys(t, patches)
+        values = self.values(patches)
 
-        direction = (w / tokens.norm(dim=2).clamp_min(1e-12)[:, None]) @ tokens  # [R, 1, W]
-        cosine = (direction @ values.mT)[:, 0] / lengths
-        share = patches.mask.sum(1, keepdim=True) * (w @ attend(tokens))[:, 0]
-        report[batch.has_report, : share.shape[1]] = (
-            cosine + torch.log(EPSILON + share)
-        ) * patches.mask
+        direction = tokens.weighted_sum(w / t.norm(dim=1).clamp_min(1e-12), t)  # [R, W]
+        cosine = patches.products(values.rows, values.facing(direction)) / values.lengths
+        share = patches.pad(received(tokens.split(queries), patches.split(keys), tokens.split(w)))
+        own = patches.pad(cosine) + torch.log(EPSILON + patches.mask.sum(1, keepdim=True) * share)
+        report[torch.tensor(batch.has_report), : own.shape[1]] = own * patches.mask
         if not self.training:
             return report, None
+
         # Every report attends over every bag; what it finds in its own should suit it best.
-        pooled = (w @ tokens).transpose(0, 1)  # [1, R, W]
-        found = attend(pooled) @ values  # [bags, reports, W]
-        similarity = (normalize(found, dim=-1) * normalize(pooled, dim=-1)).sum(-1)
+        pooled = tokens.weighted_sum(w, t)  # [R, W]
+        if batch.rivals is not None:
+            pooled = torch.cat([pooled, batch.rivals])
+        asks = pooled if queries is t else pooled @ self.folded()
+        bags = zip(patches.split(linear(asks, keys), 1), patches.split(values.rows), strict=True)
+        found = torch.stack([logits.softmax(1) @ v for logits, v in bags])  # [bags, reports, W]
+        similarity = (found * normalize(pooled)).sum(2) / found.norm(dim=2).clamp_min(1e-12)
         return report, pair_alignment(similarity, self.settings.temperature)

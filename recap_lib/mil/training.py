@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 
-from recap_lib.devices import best_device
+from recap_lib.devices import best_device, one_torch_thread
 from recap_lib.errors import RecapError
 from recap_lib.mil.bags import Bag, Batch, chunks
 from recap_lib.mil.base import Network, Output, Shape
@@ -18,6 +19,7 @@ from recap_lib.mil.recap import RecapAsPrinted
 from recap_lib.mil.recap_plus import RecapPlus
 from recap_lib.params import Fit, Recap
 from recap_lib.progress import track
+from recap_lib.threads import ahead
 
 SMALL_STEP = 2e8  # multiply-adds in the first layer, below which more threads gain little
 
@@ -97,14 +99,24 @@ def train(
 
 def _accumulate(network: Network, bags: Sequence[Bag], align_weight: float) -> float:
     """Add up the batch's gradient a chunk at a time, and return its prediction loss."""
-    total = 0.0
-    for chunk in chunks(bags):
-        batch, share = Batch.of(chunk, best_device()), len(chunk) / len(bags)
+    total, parts = 0.0, list(chunks(bags))
+    reports = network.report_vectors(bags) if len(parts) > 1 else None
+    first = 0  # of this chunk's reports
+    for batch in _read_ahead(parts, best_device()):
+        share, count = len(batch.labels) / len(bags), sum(batch.has_report)
+        if reports is not None:
+            batch = replace(batch, rivals=torch.cat([reports[:first], reports[first + count :]]))
+            first += count
         output = network(batch)
         prediction = prediction_loss(output.logits, batch.labels)
         (share * total_loss(prediction, output.alignment, align_weight)).backward()
         total += share * prediction.item()
     return total
+
+
+def _read_ahead(parts: Sequence[Sequence[Bag]], device: torch.device) -> Iterator[Batch]:
+    read = partial(Batch.of, device=device)
+    return ahead(read, parts, 1) if len(parts) > 1 else map(read, parts)
 
 
 def _batches(bags: Sequence[Bag], size: int, seed: int) -> Iterator[list[Bag]]:
@@ -118,22 +130,17 @@ def _batches(bags: Sequence[Bag], size: int, seed: int) -> Iterator[list[Bag]]:
 @contextmanager
 def _repeatable(seed: int, one_thread: bool) -> Iterator[None]:
     """Seed torch for a block. On one thread, sums also round alike whatever the worker count."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1 if one_thread else threads)
-    try:
-        with torch.random.fork_rng():
-            torch.manual_seed(seed)
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    with one_torch_thread() if one_thread else nullcontext(), torch.random.fork_rng():
+        torch.manual_seed(seed)
+        yield
 
 
 @torch.no_grad()
 def outputs(network: Network, bags: Sequence[Bag]) -> Iterator[Output]:
     """The network's output for each chunk of the bags, in order."""
     device = next(network.eval().parameters()).device
-    for chunk in chunks(bags):
-        yield network(Batch.of(chunk, device))
+    for batch in _read_ahead(list(chunks(bags)), device):
+        yield network(batch)
 
 
 def _logits(network: Network, bags: Sequence[Bag]) -> torch.Tensor:

@@ -68,7 +68,7 @@ def recap_task(store: Path, code: str, task: Callable[..., Any], *args: Any, **k
         )
     if code != _code():
         raise RecapError(
-            "A Dask worker runs another version of ReCAP. Restart the workers from this environment."
+            "A Dask worker runs another version of ReCAP. Restart the workers with this one."
         )
     with _ONE_TASK:
         return task(*args, **kwargs)

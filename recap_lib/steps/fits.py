@@ -15,7 +15,7 @@ from recap_lib.store import Store, load_tensors, make_key, save_tensors
 if TYPE_CHECKING:
     from recap_lib.mil.base import Network
 
-VERSION = 1
+VERSION = 2
 
 Predictor = Callable[[Sequence[Example]], np.ndarray]
 Stored = tuple[dict[str, np.ndarray], dict[str, Any]]

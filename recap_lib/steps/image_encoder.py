@@ -55,7 +55,7 @@ def image_encoder(study: Study) -> StoredEncoder:
 
 
 def export_and_store(encoder: StoredEncoder) -> str:
-    """Export the model if this machine would use that. Returns why it could not, if it could not."""
+    """Export the model if this machine would use that. Returns the reason if that failed."""
     if not encoder.prefers_export or encoder.exported.exists():
         return ""
     from recap_lib.encoders.exported import ExportError, export

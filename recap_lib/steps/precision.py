@@ -47,7 +47,8 @@ def check_precision(study: Study) -> Agreement | None:
     chosen = good.iloc[_spread(len(good), SLIDES)]
     key = make_key("precision", VERSION, encoder.key, list(chosen["key"]))
     if not (path := study.store.path("precision", key, ".json")).exists():
-        sample = [(sources(study)[row.slide_id], row.key) for row in chosen.itertuples()]
+        files = {slide: own for slide, own in sources(study).items() if isinstance(own, Source)}
+        sample = [(files[row.slide_id], row.key) for row in chosen.itertuples()]
         task = partial(_compare_and_store, path, encoder, sample)
         run_all([task], study.settings.compute, "Comparing with fp32", study.store.root)
     found = Agreement(**load_json(path))

@@ -1,0 +1,45 @@
+"""What the speed and memory benchmarks share."""
+
+import multiprocessing
+import platform
+import re
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from recap_lib.threads import cores
+
+
+def hardware() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", info.read_text() if info.exists() else "")
+    return f"{named[1] if named else platform.processor()}, {cores()} cores in use"
+
+
+def quickest(
+    rivals: Mapping[Any, Callable[[], object]],
+    rounds: int,
+    clock: Callable[[], float] = time.perf_counter,
+) -> dict[Any, float]:
+    """Each rival's best seconds. They take turns, so that a slow spell falls on all alike."""
+    best = dict.fromkeys(rivals, float("inf"))
+    for _ in range(rounds):
+        for name, run in rivals.items():
+            start = clock()
+            run()
+            best[name] = min(best[name], clock() - start)
+    return best
+
+
+def memory_gb(field: str = "VmHWM") -> float:
+    """This process's peak resident memory, or with `VmRSS` its present one. Linux only."""
+    found = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    assert found
+    return int(found[1]) * 1024 / 1e9
+
+
+def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()

@@ -1,0 +1,71 @@
+"""The networks' speed on one core: python benchmarks/networks.py [inference] [fold]"""
+
+import sys
+from functools import partial
+
+import numpy as np
+import torch
+from measuring import hardware, quickest
+from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from recap_lib import steps
+from recap_lib.mil.bags import Bag
+from recap_lib.mil.base import Shape
+from recap_lib.mil.training import build, predict
+from recap_lib.params import Fit, Recap
+from recap_lib.steps.fits import fit_and_store
+from recap_lib.steps.train import plan
+
+PATCHES, TOKENS, DIM = 13_907, 77, 512
+
+
+class ClamShaped(nn.Module):
+    """CLAM-SB's layers at inference: a projection, gated attention of half its width, a head."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.project = nn.Sequential(nn.Linear(DIM, width), nn.ReLU())
+        self.a, self.b = nn.Linear(width, width // 2), nn.Linear(width, width // 2)
+        self.score, self.head = nn.Linear(width // 2, 1), nn.Linear(width, 3)
+
+    @torch.no_grad()
+    def forward(self, x: Tensor) -> Tensor:
+        h = self.project(x)
+        return self.head(self.score(self.a(h).tanh() * self.b(h).sigmoid()).T.softmax(1) @ h)
+
+
+def inference() -> None:
+    x, t = (np.random.default_rng(0).standard_normal((n, DIM), "f4") for n in (PATCHES, TOKENS))
+    for width in (512, 128):
+        rivals = {"clam_sb": partial(ClamShaped(width), torch.from_numpy(x))}
+        for name in ("abmil", "recap", "recap_plus"):
+            network = build(name, Shape(DIM, DIM, 3), Fit(width=width), Recap())
+            rivals[name] = partial(predict, network, [Bag.of(x, 0, t)])
+        seconds = quickest(rivals, 15)
+        for name, run in rivals.items():
+            with FlopCounterMode(display=False) as counter:
+                run()
+            print(
+                f"width {width}, {name}: {1000 * seconds[name]:.0f} ms, "
+                f"{seconds[name] / seconds['clam_sb']:.2f}x CLAM-SB's time, "
+                f"{counter.get_total_flops() / 1e9:.1f} GFLOP"
+            )
+
+
+def fold() -> None:
+    """Reading the bags, 400 steps of 32 with validation, predicting, and storing the fit."""
+    for source in ("microscopic", "morphology"):
+        study = steps.open_study("params/tcga_rcc_hipt.yaml", {"prompt": {"source": source}})
+        jobs = {name: plan(study, name)[0] for name in ("abmil", "recap", "recap_plus")}
+        rivals = {name: partial(fit_and_store, study.store, job) for name, job in jobs.items()}
+        seconds = quickest(rivals, 2)
+        for name, own in seconds.items():
+            print(f"{source}, {name}: {own:.1f} s, {own / seconds['abmil']:.1f}x ABMIL's time")
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    print(hardware())
+    for part in sys.argv[1:] or ("inference", "fold"):
+        {"inference": inference, "fold": fold}[part]()
