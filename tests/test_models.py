@@ -6,12 +6,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recap_lib.mil import bags
+from recap_lib.mil import bags, cross_attention, recap_plus
 from recap_lib.mil.bags import Bag, Batch
 from recap_lib.mil.base import Shape, Standardise, top_share
 from recap_lib.mil.linear import Fusion, TextClassifier
 from recap_lib.mil.losses import pair_alignment, prediction_loss, total_loss
-from recap_lib.mil.training import build, predict, train
+from recap_lib.mil.training import _accumulate, build, predict, train
 from recap_lib.params import Fit, Recap
 
 NETWORKS = ["mean", "abmil", "recap", "recap_plus"]
@@ -233,3 +233,35 @@ def test_text_that_tells_nothing_leaves_the_images_probabilities_alone():
     text = TextClassifier.fit(texts[:400], labels[:400], 2).predict(texts[400:])
     fusion = Fusion.fit(image[400:], text, labels[400:], labels[:400])
     assert np.abs(fusion.predict(image[400:], text) - image[400:]).mean() < 0.04
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [("recap", {}), ("recap", {"token_pooling": "max"}), ("recap_plus", {})]
+)
+def test_the_shortcuts_for_large_bags_and_batches_change_nothing(monkeypatch, name, settings):
+    model, batch = network(name, **settings), Batch.of([bag(30), bag(1, 2, 1), bag(17, 9, 2)])
+    expected = model(batch)
+    monkeypatch.setattr(cross_attention, "LARGE_BAG", 0)
+    monkeypatch.setattr(cross_attention, "BLOCK", 4)
+    monkeypatch.setattr(bags, "FEW_SEQUENCES", 0)
+    with torch.no_grad():
+        assert model.values(batch.patches).pending is not None
+        found = model(batch)
+    for part in ("logits", "scores", "weights"):
+        torch.testing.assert_close(getattr(found, part), getattr(expected, part))
+
+
+def test_a_bag_alone_in_its_chunk_still_meets_every_report_of_the_batch(monkeypatch):
+    own = [bag(9, 2 + seed, seed) for seed in range(4)]
+    own.insert(1, Bag(own[0].patches, 9, 0, own[0].tokens, False))
+    seen = []
+    monkeypatch.setattr(
+        recap_plus, "pair_alignment", lambda s, tau: seen.append(s) or pair_alignment(s, tau)
+    )
+    _accumulate(network("recap_plus").train(), own, 0.4)
+    monkeypatch.setattr(bags, "CHUNK_PATCHES", 9)
+    _accumulate(model := network("recap_plus", report_alone=0).train(), own, 1)
+    whole, *rows = seen
+    for i, row in enumerate(rows):
+        torch.testing.assert_close(row[0], whole[i, [i, *(j for j in range(4) if j != i)]])
+    assert len(rows) == 4 and model.w_k.weight.grad.norm() > 1e-3

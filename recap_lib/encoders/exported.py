@@ -7,14 +7,17 @@ import warnings
 from collections.abc import Generator
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
 from recap_lib.devices import one_torch_thread
 from recap_lib.encoders.image import ImageEncoder, Reader
 from recap_lib.encoders.image_models import ImageModel
+from recap_lib.encoders.int8 import one_layer, quantise
 from recap_lib.encoders.preprocessing import Preprocessing
 from recap_lib.threads import cores
 
@@ -26,24 +29,32 @@ class ExportError(Exception):
     """This model cannot be exported; the message says why."""
 
 
+def _session(model: Path | bytes, *, careful_int8: bool) -> Any:
+    # ONNX Runtime reports to Microsoft unless it is told not to before it is imported.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.add_session_config_entry("session.x64quantprecision", str(int(careful_int8)))
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def _int8_overflows() -> bool:
+    """x86 CPUs without VNNI overflow in their quickest product. The careful one is half as fast."""
+    tokens, weights = np.ones((8, 64), np.float32), np.ones((64, 16), np.float32)
+    (found,) = _session(one_layer(weights), careful_int8=False).run(None, {"x": tokens})
+    return not np.allclose(found, tokens @ weights, rtol=1e-3)
+
+
 class OnnxEncoder(ImageEncoder):
     """Each thread reads and encodes a batch of its own, so that no core waits for another."""
 
     batch_size = 8  # its activations stay in the CPU's cache
 
     def __init__(self, folder: Path) -> None:
-        # ONNX Runtime reports to Microsoft unless it is told not to before it is imported.
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 3
-        # Older x86 CPUs overflow in their quickest int8 product.
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        self._session = onnxruntime.InferenceSession(
-            folder / MODEL_FILE, options, ["CPUExecutionProvider"]
-        )
+        self._session = _session(folder / MODEL_FILE, careful_int8=_int8_overflows())
         self._preprocess = Preprocessing(**json.loads((folder / RECIPE_FILE).read_text()))
         self.threads = cores()
 
@@ -72,10 +83,6 @@ class _FromBytes(nn.Module):
 
 def export(model: ImageModel, size: int, folder: Path, *, int8: bool) -> None:
     """Write what `OnnxEncoder` loads for patches of `size` px, and check it against torch."""
-    import onnx
-
-    from recap_lib.encoders.int8 import quantise
-
     noise = np.random.default_rng(0).integers(256, size=(3, size, size, 3), dtype=np.uint8)
     resized, network = model.preprocess.resize(torch.from_numpy(noise)), _FromBytes(model).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

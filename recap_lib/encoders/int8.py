@@ -6,7 +6,7 @@ the patches beside it.
 """
 
 import numpy as np
-from onnx import ModelProto, NodeProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 RUNTIME_OPERATORS = "com.microsoft"
 TINY = np.float32(1e-12)
@@ -42,6 +42,16 @@ def quantise(model: ModelProto) -> int:
     graph.initializer.extend(numpy_helper.from_array(np.asarray(a), n) for n, a in added.items())
     model.opset_import.append(helper.make_opsetid(RUNTIME_OPERATORS, 1))
     return count
+
+
+def one_layer(weights: np.ndarray) -> bytes:
+    """A model of x @ weights alone, in 8 bits."""
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, None]) for name in "xy")
+    product = helper.make_node("MatMul", ["x", "w"], ["y"])
+    graph = helper.make_graph([product], "layer", [x], [y], [numpy_helper.from_array(weights, "w")])
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 18)])
+    quantise(model)
+    return model.SerializeToString()
 
 
 def _product(x: str, weights: str, y: str) -> list[NodeProto]:

@@ -56,8 +56,8 @@ class Preprocessing:
 def resize_by_matmul(x: Tensor, size: int, mode: str) -> Tensor:
     """The CPU's uint8 resize of [B, 3, S, S], rounding included, for devices that lack it."""
     weights = _filter(x.shape[-1], size, mode, x.device)
-    across = (x.float() @ weights).round_().clamp_(0, 255)
-    return (weights.T @ across).round_().clamp_(0, 255).to(torch.uint8)
+    across = (x.float() @ weights).add_(0.5).floor_().clamp_(0, 255)
+    return (weights.T @ across).add_(0.5).clamp_(0, 255).to(torch.uint8)
 
 
 @lru_cache(maxsize=4)
