@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import torch
 from inputs import find_patches, save_clip, write_slide
-from measuring import hardware, quickest
+from measuring import quickest
 from threadpoolctl import threadpool_limits
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 from usual_loop import PatchDataset, eager_model, embed
 
 from recap_lib import steps
+from recap_lib.devices import describe_hardware
 from recap_lib.encoders.image_models import ImageModel, load_image_model
 from recap_lib.metrics import centred_cosines
 from recap_lib.steps import embed as embedding
@@ -104,7 +105,7 @@ def compare_segmentation(folder: Path, clip: Path, per_patch: float) -> None:
 
 def main(folder: Path) -> None:
     os.environ["RECAP_DEVICE"] = "cpu"
-    print(hardware())
+    print(describe_hardware())
     (folder / "slides").mkdir()
     model = load_image_model(clip := save_clip(folder / "clip"))
     compare_segmentation(folder, clip, compare_pipelines(folder, clip, model))

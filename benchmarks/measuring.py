@@ -1,21 +1,12 @@
 """What the speed and memory benchmarks share."""
 
 import multiprocessing
-import platform
 import re
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
-
-from recap_lib.threads import cores
-
-
-def hardware() -> str:
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.+)", info.read_text() if info.exists() else "")
-    return f"{named[1] if named else platform.processor()}, {cores()} cores in use"
 
 
 def quickest(

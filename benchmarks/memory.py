@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 from embedding import study_of
 from inputs import save_clip, write_slide
-from measuring import hardware, in_new_process, memory_gb
+from measuring import in_new_process, memory_gb
 
 from recap_lib import steps
+from recap_lib.devices import describe_hardware
 from recap_lib.params import Fit, Recap
 from recap_lib.steps.embed import features_path
 from recap_lib.steps.examples import Example
@@ -91,7 +92,7 @@ def training(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    print(hardware())
+    print(describe_hardware())
     for part in sys.argv[1:] or ("embedding", "training"):
         with tempfile.TemporaryDirectory() as temporary:
             {"embedding": embedding, "training": training}[part](Path(temporary))

@@ -5,17 +5,18 @@ from functools import partial
 
 import numpy as np
 import torch
-from measuring import hardware, quickest
+from measuring import quickest
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from recap_lib import steps
+from recap_lib.devices import describe_hardware
 from recap_lib.mil.bags import Bag
 from recap_lib.mil.base import Shape
 from recap_lib.mil.training import build, predict
 from recap_lib.params import Fit, Recap
 from recap_lib.steps.fits import fit_and_store
-from recap_lib.steps.train import plan
+from recap_lib.steps.planning import plan
 
 PATCHES, TOKENS, DIM = 13_907, 77, 512
 
@@ -66,6 +67,6 @@ def fold() -> None:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    print(hardware())
+    print(describe_hardware())
     for part in sys.argv[1:] or ("inference", "fold"):
         {"inference": inference, "fold": fold}[part]()

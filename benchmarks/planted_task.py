@@ -14,7 +14,7 @@ from recap_lib import steps
 from recap_lib.steps.audit.swaps import exchanges
 from recap_lib.steps.examples import examples
 from recap_lib.steps.fits import load_predictor
-from recap_lib.steps.train import fits
+from recap_lib.steps.planning import plan, run_fits
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from planted import MINILM, write_cohort
@@ -25,20 +25,17 @@ def main(folder: Path, seed: int) -> None:
         "output": str(folder / "runs"),
         "seed": seed,
         "encoder": {"text": MINILM},
-        "train": {"models": ["abmil", "text_only", "recap_plus"]},
-        "compute": {"workers": 2},
     }
     study = steps.open_study(write_cohort(folder / "planted", 750), settings)
     larger = steps.open_study(write_cohort(folder / "larger", 200, scale=10, seed=1), settings)
-    lines = ["model: mean AUC of the folds; with reports swapped; on bags ten times larger"]
-    for model, jobs in fits(study).items():
-        aucs = []
-        for job in jobs:
-            predict = load_predictor(study.store, job.key)
-            swapped = exchanges(job.test, [seed])["reports_swapped"][0]
-            groups = (job.test, swapped, list(examples(larger, model).values()))
-            aucs.append([roc_auc_score([own.label for own in g], predict(g)[:, 1]) for g in groups])
-        lines.append(f"{model}: {np.mean(aucs, 0).round(3)}")
+    lines = ["model: AUC on the first fold; with reports swapped; on bags ten times larger"]
+    for model in ("abmil", "text_only", "recap_plus"):
+        run_fits(study, [job := plan(study, model)[0]])
+        predict = load_predictor(study.store, job.key)
+        swapped = exchanges(job.test, [seed])["reports_swapped"][0]
+        groups = (job.test, swapped, list(examples(larger, model).values()))
+        aucs = [roc_auc_score([own.label for own in g], predict(g)[:, 1]) for g in groups]
+        lines.append(f"{model}: {np.round(aucs, 3)}")
     print(*lines, sep="\n")
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 import cv2
 import torch
 from inputs import find_patches, write_slide
-from measuring import hardware, quickest
+from measuring import quickest
 from torch.utils.data import DataLoader
 from usual_loop import PatchDataset
 
+from recap_lib.devices import describe_hardware
 from recap_lib.encoders.preprocessing import Preprocessing
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
@@ -42,7 +43,7 @@ def compare(path: Path) -> None:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    print(hardware())
+    print(describe_hardware())
     with tempfile.TemporaryDirectory() as folder:
         for slide in [*map(Path, sys.argv[1:])] or (
             write_slide(Path(folder, "20x.svs"), 20_000, 0.5),

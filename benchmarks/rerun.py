@@ -5,10 +5,10 @@ import time
 from pathlib import Path
 
 import nbformat
-from measuring import hardware
 from nbclient import NotebookClient
 
 from recap_lib.batch import choose_steps, run_steps
+from recap_lib.devices import describe_hardware
 from recap_lib.params import load_params
 from recap_lib.steps import Study
 
@@ -29,7 +29,8 @@ def main(file: str) -> None:
         NotebookClient(nbformat.v4.new_notebook(cells=cells), kernel_name="python3").execute()
     bare = time.perf_counter() - start
     print(
-        f"> {hardware()}: {len(written(store) - before)} stored results written; {again:.0f} s, "
+        f"> {describe_hardware()}: "
+        f"{len(written(store) - before)} stored results written; {again:.0f} s, "
         f"{again / bare:.1f}x the {bare:.0f} s of {len(names)} kernels that only import the library"
     )
 

@@ -10,11 +10,10 @@ import pandas as pd
 
 from recap_lib import steps
 from recap_lib.steps.audit.checks import Draws, score_checks
-from recap_lib.steps.audit.shortcuts import true_labels
 from recap_lib.steps.audit.swaps import exchanges
 from recap_lib.steps.fits import load_predictor
+from recap_lib.steps.planning import plan, run_fits
 from recap_lib.steps.tables import to_markdown
-from recap_lib.steps.train import plan, run_fits
 
 IDEAS = {
     "defaults": {},
@@ -43,7 +42,7 @@ def on_validation(study: steps.Study) -> pd.DataFrame:
         ]
         for check, own in folds.items()
     }
-    return score_checks(true_labels(study)[draws["intact", "recap_plus"][0].index], draws, 0)
+    return score_checks(study, list(draws["intact", "recap_plus"][0].index), draws)
 
 
 def main() -> None:

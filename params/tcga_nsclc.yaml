@@ -2,6 +2,8 @@
 # The paper's own settings. It needs the slides (docs/data.md) and, in practice, a GPU.
 cohort:
   name: tcga_nsclc
+  title: TCGA-NSCLC
+  collection: tcga
   task: subtype
   table: data/tcga/nsclc_slides.csv
   slides: data/tcga/nsclc
@@ -12,9 +14,16 @@ settings:
   prompt: {source: microscopic}
   folds: {k: 5, group_by: case_id}
   train:
-    models: [mean, abmil, recap]
+    models:
+      [mean, abmil, mi_zero, clam_sb, dsmil, transmil, recap, recap_plus,
+       text_only, vision_language, recap_fused]
     steps: 1500
     batch_size: 256
     learning_rate: 0.001
     width: 512  # PLIP's own, so that tokens are compared as they are
   recap: {top_k: 0.7, align_weight: 0.4}
+  ablations: {encoders: [paige-ai/Virchow2, MahmoodLab/UNI, vinid/plip]}
+  mi_zero:
+    names:
+      LUAD: lung adenocarcinoma
+      LUSC: lung squamous cell carcinoma

@@ -6,14 +6,14 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from recap_lib.errors import RecapError, suggest
 from recap_lib.files import home, make_folder, resolve
-from recap_lib.params import Params
+from recap_lib.params import Params, load_params
 
 NOTEBOOKS = {
     "cohort": "01_cohort",
@@ -22,7 +22,12 @@ NOTEBOOKS = {
     "embed": "04_embed",
     "train": "05_train",
     "audit": "06_audit",
+    "ablations": "07_ablations",
+    "efficiency": "08_efficiency",
+    "umap": "09_umap",
+    "heatmaps": "10_heatmaps",
 }
+FIGURES = "30_paper_figures"
 
 
 def choose_steps(params: Params, names: Sequence[str]) -> list[str]:
@@ -31,7 +36,11 @@ def choose_steps(params: Params, names: Sequence[str]) -> list[str]:
     for name in sorted(wanted - set(NOTEBOOKS)):
         raise RecapError(f"There is no step '{name}'. {suggest(name, NOTEBOOKS)}")
     if not names:
-        wanted = set(NOTEBOOKS) - ({"reports", "audit"} if params.cohort.reports is None else set())
+        wanted = set(NOTEBOOKS)
+        if params.cohort.reports is None:
+            wanted -= {"reports", "audit", "ablations"}
+        if params.settings.folds.file:  # its splits may test a patient twice
+            wanted.discard("audit")
     if params.cohort.slides is None:
         if names and "tissue" in wanted:
             print("Skipping tissue: this cohort gives features, not slides.")
@@ -42,33 +51,42 @@ def choose_steps(params: Params, names: Sequence[str]) -> list[str]:
 def run_steps(params: Params, steps: Sequence[str]) -> Path:
     """Execute each notebook into the run's `notebooks/`, and return the run's folder."""
     _check_inputs(params)
+    folder = resolve(params.settings.output) / params.cohort.name
+    for step in steps:
+        _execute(NOTEBOOKS[step], params, folder / "notebooks")
+    return folder
+
+
+def make_figures(settings: Mapping[str, Any]) -> None:
+    """Join every finished run under `output` into figures/."""
+    params = load_params({"name": "all", "table": "unused", "features": "unused"}, settings)
+    _execute(FIGURES, params, resolve(params.settings.output) / "_figures")
+
+
+def _execute(notebook: str, params: Params, folder: Path) -> None:
     import papermill
 
     logging.getLogger("papermill").setLevel(logging.ERROR)
-    folder = resolve(params.settings.output) / params.cohort.name
-    make_folder(folder / "notebooks")
-    with _own_kernel() as config:
-        for step in steps:
-            name, start = f"{NOTEBOOKS[step]}.ipynb", time.monotonic()
-            print(f"== {NOTEBOOKS[step]}", flush=True)
-            executed = folder / "notebooks" / name
-            try:
-                papermill.execute_notebook(
-                    _without_templates(_find(name)),
-                    _without_templates(executed),
-                    params.model_dump(mode="json"),
-                    kernel_name="python3",
-                    progress_bar=False,
-                    stdout_file=sys.stdout,
-                    cwd=home(),
-                    config=config,
-                )
-            except papermill.PapermillExecutionError as error:
-                ours = error.ename in {"RecapError", "SlideError"}
-                cause = error.evalue if ours else f"{error.ename}: {error.evalue}"
-                raise RecapError(f"{cause}\nThe notebook that stopped is {executed}") from None
-            print(f"   done in {time.monotonic() - start:.0f} s", flush=True)
-    return folder
+    make_folder(folder)
+    executed, start = folder / f"{notebook}.ipynb", time.monotonic()
+    print(f"== {notebook}", flush=True)
+    try:
+        with _own_kernel() as config:
+            papermill.execute_notebook(
+                _without_templates(_find(executed.name)),
+                _without_templates(executed),
+                params.model_dump(mode="json"),
+                kernel_name="python3",
+                progress_bar=False,
+                stdout_file=sys.stdout,
+                cwd=home(),
+                config=config,
+            )
+    except papermill.PapermillExecutionError as error:
+        ours = error.ename in {"RecapError", "SlideError"}
+        cause = error.evalue if ours else f"{error.ename}: {error.evalue}"
+        raise RecapError(f"{cause}\nThe notebook that stopped is {executed}") from None
+    print(f"   done in {time.monotonic() - start:.0f} s", flush=True)
 
 
 def _check_inputs(params: Params) -> None:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from recap_lib import __version__
-from recap_lib.batch import NOTEBOOKS, choose_steps, run_steps
+from recap_lib.batch import NOTEBOOKS, choose_steps, make_figures, run_steps
 from recap_lib.errors import RecapError
 from recap_lib.params import load_params, parse_overrides
 
@@ -18,9 +18,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     args, later = parser.parse_known_args(argv)  # argparse cannot take steps after an option
     if unknown := [word for word in later if word.startswith("-")]:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    words = [*args.steps, *args.set, *later]
+    words = [*getattr(args, "steps", ()), *args.set, *later]
     try:
-        _run(args.file, [w for w in words if "=" not in w], [w for w in words if "=" in w])
+        if args.command == "figures":
+            make_figures(parse_overrides(words))
+        else:
+            _run(args.file, [w for w in words if "=" not in w], [w for w in words if "=" in w])
     except RecapError as error:
         print(f"recap: {error}", file=sys.stderr)
         return 1
@@ -43,14 +46,16 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         help=f"{', '.join(NOTEBOOKS)}; default: all that apply",
     )
-    run.add_argument(
-        "--set",
-        metavar="KEY=VALUE",
-        nargs="+",
-        action="extend",
-        default=[],
-        help="change a setting, such as train.steps=400",
-    )
+    figures = commands.add_parser("figures", help="regenerate figures/ from finished runs")
+    for command, example in ((run, "train.steps=400"), (figures, "output=runs")):
+        command.add_argument(
+            "--set",
+            metavar="KEY=VALUE",
+            nargs="+",
+            action="extend",
+            default=[],
+            help=f"change a setting, such as {example}",
+        )
     return parser
 
 

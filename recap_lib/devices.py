@@ -1,9 +1,12 @@
 """Where tensors are computed."""
 
 import os
+import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from recap_lib.errors import RecapError
@@ -61,3 +64,19 @@ def one_torch_thread() -> Iterator[None]:
 def is_out_of_memory(error: RuntimeError) -> bool:
     """CUDA has an exception for it; MPS and cuBLAS only say so."""
     return "out of memory" in str(error).lower() or "ALLOC_FAILED" in str(error)
+
+
+def describe_hardware() -> str:
+    """The GPU's name, or the processor's with the number of cores in use."""
+    import torch
+
+    if best_device().type == "cuda":
+        return torch.cuda.get_device_name()
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", info.read_text() if info.exists() else "")
+    name = named[1] if named else platform.processor() or platform.machine()
+    return (
+        f"{name}, MPS"
+        if best_device().type == "mps"
+        else f"{name}, {torch.get_num_threads()} cores"
+    )

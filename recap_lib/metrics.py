@@ -9,7 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recap_lib.outcomes import HORIZONS, Outcome, Survival, risk
+from recap_lib.survival import c_index
+
 RESAMPLES = 2000
+FEWEST_DEATHS = 5  # for a horizon to have an AUC
 
 
 class Estimate(NamedTuple):
@@ -29,6 +33,8 @@ def resample(patients: int, seed: int) -> np.ndarray:
 
 def estimate(scores: np.ndarray) -> Estimate:
     """Summarise a metric's rows. Resamples that lack a class have no score and are skipped."""
+    if np.isnan(scores[1:]).all():
+        return Estimate(float(scores[0]), np.nan, np.nan)
     low, high = np.nanpercentile(scores[1:], [2.5, 97.5])
     return Estimate(float(scores[0]), float(low), float(high))
 
@@ -70,9 +76,42 @@ METRICS: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]] =
 }
 
 
-def majority_guess(labels: np.ndarray, classes: int) -> np.ndarray:
-    """Probabilities that give every patient the cohort's class shares."""
-    return np.tile(np.bincount(labels, minlength=classes) / len(labels), (len(labels), 1))
+def score_all(
+    truth: Outcome, probabilities: np.ndarray, counts: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Every metric that applies, by name.
+
+    For survival, a horizon is scored on the patients whose status at it is known. `accuracy` and
+    `auc` are the means over the horizons that have one.
+    """
+    if not isinstance(truth, Survival):
+        return {name: own(truth.labels, probabilities, counts) for name, own in METRICS.items()}
+    found: dict[str, dict[str, np.ndarray]] = {"accuracy": {}, "auc": {}}
+    for horizon, status, alive in zip(HORIZONS, truth.status().T, probabilities.T, strict=True):
+        known = status >= 0
+        own = status[known], np.stack([alive, 1 - alive], 1)[known], counts[:, known]
+        if known.any():
+            with np.errstate(invalid="ignore"):
+                found["accuracy"][f"accuracy_{horizon}"] = accuracy(*own)
+        if (status == 1).sum() >= FEWEST_DEATHS and (status == 0).any():
+            found["auc"][f"auc_{horizon}"] = auc(*own)
+    means = {name: np.mean([*own.values()], 0) for name, own in found.items() if own}
+    ranking = {"c_index": c_index(truth, risk(probabilities), counts)}
+    return ranking | means | found["accuracy"] | found["auc"]
+
+
+def headline(truth: Outcome) -> str:
+    """The metric that models are compared by."""
+    return "c_index" if isinstance(truth, Survival) else "auc"
+
+
+def majority_guess(truth: Outcome) -> np.ndarray:
+    """Every patient gets the class shares, or each horizon's share alive among the known."""
+    if isinstance(truth, Survival):
+        shares = (truth.status() == 0).sum(0) / np.maximum((truth.status() >= 0).sum(0), 1)
+    else:
+        shares = np.bincount(truth.labels, minlength=truth.outputs) / len(truth.labels)
+    return np.tile(shares, (len(truth.labels), 1))
 
 
 def centred_cosines(reference: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@ import pytest
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_score
 
 from recap_lib import metrics
+from recap_lib.outcomes import Classes
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -25,7 +26,9 @@ def test_each_resample_agrees_with_scikit_learn(classes):
 
 def test_the_interval_of_an_accuracy_is_the_binomial_one():
     labels = np.array([0] * 320 + [1] * 80)
-    scores = metrics.accuracy(labels, metrics.majority_guess(labels, 2), metrics.resample(400, 0))
+    scores = metrics.accuracy(
+        labels, metrics.majority_guess(Classes(labels, 2)), metrics.resample(400, 0)
+    )
     assert metrics.estimate(scores) == pytest.approx((0.8, 0.8 - 0.0392, 0.8 + 0.0392), abs=0.004)
 
 

@@ -12,9 +12,12 @@ from recap_lib.mil.base import Shape, Standardise, top_share
 from recap_lib.mil.linear import Fusion, TextClassifier
 from recap_lib.mil.losses import pair_alignment, prediction_loss, total_loss
 from recap_lib.mil.training import _accumulate, build, predict, train
+from recap_lib.outcomes import Classes
 from recap_lib.params import Fit, Recap
 
-NETWORKS = ["mean", "abmil", "recap", "recap_plus"]
+ORDERLESS = ["mean", "abmil", "clam_sb", "dsmil", "image_top_k", "vision_language"]
+ORDERLESS += ["recap", "recap_plus"]
+NETWORKS = [*ORDERLESS, "transmil"]
 
 
 def network(name, shape=(6, 5, 3), **recap):
@@ -137,7 +140,12 @@ def test_recap_plus_aligns_through_its_cross_attention():
 
 @pytest.mark.parametrize(
     ("name", "head"),
-    [*((name, "similarity") for name in NETWORKS), ("recap", "mean"), ("recap", "abmil")],
+    [
+        *((name, "similarity") for name in ORDERLESS),
+        ("recap", "mean"),
+        ("recap", "abmil"),
+        ("recap_plus", "abmil"),
+    ],
 )
 @given(patches=st.integers(1, 12), tokens=st.integers(1, 6), seed=st.integers(0, 999))
 def test_padding_and_order_change_nothing(name, head, patches, tokens, seed):
@@ -209,10 +217,10 @@ def test_a_batch_taken_in_chunks_trains_the_same_model(monkeypatch):
 
 def test_the_text_classifier_learns_and_copes_without_words_or_a_class():
     texts, labels = ["pale cells", "dense cells"] * 10, np.array([0, 2] * 10)
-    p = TextClassifier.fit(texts, labels, 3).predict(["dense", "pale", ""])
+    p = TextClassifier.fit(texts, Classes(labels, 3)).predict(["dense", "pale", ""])
     assert p.argmax(1)[:2].tolist() == [2, 0]
     np.testing.assert_allclose(p[2], [0.5, 0, 0.5], atol=1e-3)
-    blank = TextClassifier.fit([""] * 4, np.array([0, 0, 0, 1]), 2)
+    blank = TextClassifier.fit([""] * 4, Classes(np.array([0, 0, 0, 1]), 2))
     np.testing.assert_allclose(blank.predict(["new"]), [[0.75, 0.25]])
 
 
@@ -220,9 +228,9 @@ def test_fusion_leans_on_the_informative_model():
     random = np.random.default_rng(0)
     labels = random.integers(2, size=300)
     noise, good = random.dirichlet([1, 1], 300), np.eye(2)[labels] * 0.6 + 0.2
-    image, text = Fusion.fit(noise, good, labels, labels).weights
+    image, text = Fusion.fit(noise, good, *[Classes(labels, 2)] * 2).weights
     assert image < 0.7 and text > 1.3
-    assert Fusion.fit(good, noise, labels, labels).weights[1] < 0.7
+    assert Fusion.fit(good, noise, *[Classes(labels, 2)] * 2).weights[1] < 0.7
 
 
 def test_text_that_tells_nothing_leaves_the_images_probabilities_alone():
@@ -230,8 +238,8 @@ def test_text_that_tells_nothing_leaves_the_images_probabilities_alone():
     texts = [" ".join(f"w{i}" for i in random.integers(200, size=20)) for _ in range(600)]
     image = random.dirichlet([1, 4], 600)
     labels = (random.random(600) < image[:, 1]).astype(int)
-    text = TextClassifier.fit(texts[:400], labels[:400], 2).predict(texts[400:])
-    fusion = Fusion.fit(image[400:], text, labels[400:], labels[:400])
+    text = TextClassifier.fit(texts[:400], Classes(labels[:400], 2)).predict(texts[400:])
+    fusion = Fusion.fit(image[400:], text, Classes(labels[400:], 2), Classes(labels[:400], 2))
     assert np.abs(fusion.predict(image[400:], text) - image[400:]).mean() < 0.04
 
 

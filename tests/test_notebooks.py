@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import yaml
 from conftest import ROOT
-from making import read_csv, stored, tissue_image, write_slide
+from making import read_csv, stored, tissue_image, write_feature_cohort, write_slide
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
@@ -35,6 +35,7 @@ def study(tmp_path_factory, tiny_clip):
     params = {
         "cohort": {
             "name": "small",
+            "title": "TCGA-RCC",
             "table": "t.csv",
             "slides": "s",
             "reports": "r.csv",
@@ -42,9 +43,11 @@ def study(tmp_path_factory, tiny_clip):
         },
         "settings": {
             "encoder": {"image": str(tiny_clip), "text": str(tiny_clip)},
-            "folds": {"k": 3},
+            "folds": {"k": 2},
+            "ablations": {"tables": [2]},
+            "efficiency": {"patches": 256, "width": 16},
             "train": {
-                "models": ["abmil", "recap", "recap_plus"],
+                "models": ["abmil", "recap", "recap_plus", "mi_zero"],
                 "steps": 60,
                 "batch_size": 8,
                 "width": 16,
@@ -117,7 +120,7 @@ def test_the_log_page_and_provenance(study):
     folder, log, _ = study
     out = folder / "runs/small"
     assert "synthetic" in log and log.strip().endswith("report.html")
-    assert "\r" not in log and len(log.splitlines()) < 80
+    assert "\r" not in log and len(log.splitlines()) < 100
     page = (out / "report.html").read_text()
     assert "23 of 24 patients were scored; 1 left out" in page
     assert "synthetic" in page and "truncated" in page and "index lesion" not in page
@@ -128,8 +131,8 @@ def test_the_log_page_and_provenance(study):
     )
     provenance = json.loads((out / "provenance.json").read_text())
     assert provenance["settings"]["recap"]["top_k"] == 0.7
-    assert list(provenance["steps"]) == [file.stem for file in NOTEBOOKS]
-    for file in NOTEBOOKS:
+    assert list(provenance["steps"]) == [file.stem for file in NOTEBOOKS[:-1]]
+    for file in NOTEBOOKS[:-1]:
         cells = nbformat.read(out / "notebooks" / file.name, 4).cells
         assert [
             own.text
@@ -164,6 +167,45 @@ def test_a_finished_run_computes_nothing_again(study):
     before = [stored(folder, kind) for kind in kinds]
     run(folder, *PAPERMILL, ROOT / "notebooks/06_audit.ipynb", "o.ipynb", "-f", "p.yaml")
     assert all(before) and [stored(folder, kind) for kind in kinds] == before
+
+
+def test_figures_sets_the_papers_numbers_beside_ours_and_trains_nothing(study):
+    folder, before = study[0], stored(study[0], "fits")
+    run(folder, *RECAP, "figures")
+    assert stored(folder, "fits") == before
+    out, ran = folder / "figures/small", folder / "runs/small"
+    own = read_csv(ran / "metrics.csv").set_index(["model", "metric"]).loc["recap", "auc"] * 100
+    cells = read_csv(out / "table1.csv").set_index(["Metric", "Method"])["TCGA-RCC"]
+    assert cells["AUC", "ReCAP"] == f"{own.value:.1f} ({own.low:.1f}-{own.high:.1f}) [97.84]"
+    assert cells["Accuracy", "TransMIL"] == "not run (1) [91.92]"
+    page = (out / "table1.md").read_text()
+    assert "(1) The params file does not ask for it. Synthetic data. Features: clip" in page
+    assert r"\caption{Models compared." in (out / "table1.tex").read_text()
+    assert read_csv(out / "table2.csv")["TCGA-RCC"][1].endswith("[93.45]")
+    assert read_csv(out / "table6.csv")["Speed-up"][5] == "1.00 [1.0]"
+    made = {file.stem for file in out.glob("*.pdf")}
+    assert made >= {"fig3_1", "fig4_subtype", "fig5_1", "audit", "ablations", "table6_curves"}
+    assert all(f"{name}.png" in (out / "README.md").read_text() for name in made)
+    points = read_csv(ran / "umap.csv").query("view == 'ReCAP'")
+    assert {*points["method"]} == {"UMAP"} and points[["x", "y"]].std().min() > 0
+    assert "no finished run" in run(
+        folder, *RECAP, "figures", "--set", "output=none", succeeds=False
+    )
+
+
+def test_survival_runs_from_a_table_to_its_figures(here):
+    cohort = write_feature_cohort(here, 40) | {"task": "survival", "select": {"label": "a1"}}
+    table = read_csv(here / "slides.csv")
+    table.assign(time_days=60 * table.index, event=table.index // 2 % 2).to_csv("slides.csv")
+    train = {"models": ["abmil", "mi_zero"], "steps": 5, "width": 4}
+    (here / "p.yaml").write_text(yaml.safe_dump({"cohort": cohort, "settings": {"train": train}}))
+    said = run(here, *RECAP, "run", "p.yaml", "heatmaps", "train") + run(here, *RECAP, "figures")
+    assert "There are no heatmaps" in said and "20 of 20 patients were scored" in said
+    horizons = read_csv(here / "figures/study/survival_horizons.csv").drop_duplicates("horizon")
+    assert horizons["deaths"].tolist() == [2, 3, 8]
+    assert (horizons["AUC"] == "too few deaths").tolist() == [True, True, False]
+    assert "subtypes only" in (here / "figures/study/table1.md").read_text()
+    assert (here / "figures/study/survival_curves.pdf").exists()
 
 
 def test_papermill_refuses_an_unknown_parameter(study):

@@ -4,7 +4,7 @@ import sys
 import pytest
 from conftest import ROOT
 
-from recap_lib.batch import choose_steps
+from recap_lib.batch import NOTEBOOKS, choose_steps
 from recap_lib.cli import main
 from recap_lib.errors import RecapError
 from recap_lib.params import load_params, parse_overrides
@@ -67,7 +67,7 @@ def test_paths_start_above_the_notebooks_folder(here, monkeypatch):
         (FILE + "settings: {seed: 1, seed: 2}", "line 2: 'seed' is given twice"),
         (FILE + "settings:\n\tseed: 1", "line 3"),
         ("cohort: {name: x, table: t}", "either `slides` or `features`"),
-        ("cohort: {name: ../x, table: t, slides: s}", "names the run's folder"),
+        ("cohort: {name: ../x, table: t, slides: s}", "names a folder"),
         ("", "not a params file"),
     ],
 )
@@ -104,7 +104,15 @@ def test_the_command_names_a_bad_step_and_a_missing_file(here, capsys):
 
 
 def test_only_the_steps_that_apply_run():
-    assert choose_steps(load_params(COHORT), []) == ["cohort", "tissue", "embed", "train"]
+    assert choose_steps(load_params(COHORT), []) == [
+        "cohort",
+        "tissue",
+        "embed",
+        "train",
+        "efficiency",
+        "umap",
+        "heatmaps",
+    ]
     features = load_params({"name": "x", "table": "t", "features": "f", "reports": "r"})
-    assert choose_steps(features, []) == ["cohort", "reports", "embed", "train", "audit"]
+    assert choose_steps(features, []) == [step for step in NOTEBOOKS if step != "tissue"]
     assert choose_steps(features, ["05_train", "embed"]) == ["embed", "train"]

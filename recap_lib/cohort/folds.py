@@ -60,7 +60,7 @@ def make_splits(slides: pd.DataFrame, settings: Folds, seed: int) -> list[Split]
         )
     fold_of = _assign(labels, groups, settings.k, seed)
     return [
-        _with_validation(fold, labels, fold_of == fold, settings.validation, seed)
+        with_validation(fold, labels, fold_of == fold, settings.validation, seed)
         for fold in range(settings.k)
     ]
 
@@ -84,9 +84,10 @@ def _assign(labels: pd.Series, groups: pd.Series, k: int, seed: int) -> np.ndarr
     return fold_of
 
 
-def _with_validation(
+def with_validation(
     fold: int, labels: pd.Series, tested: np.ndarray, share: float, seed: int
 ) -> Split:
+    """Split the patients who are not `tested`, class by class."""
     rest, random = labels[~tested], np.random.default_rng([seed, fold])
     validation: list[str] = []
     for _, members in rest.groupby(rest):

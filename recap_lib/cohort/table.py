@@ -2,22 +2,31 @@
 
 import math
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from recap_lib.cohort.delimited import read_delimited
-from recap_lib.errors import RecapError, some
+from recap_lib.cohort.delimited import column_name, read_delimited
+from recap_lib.errors import RecapError, some, suggest
+from recap_lib.outcomes import STATUSES
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "?"}
 MISSING |= {"unknown", "not reported", "[unknown]", "[not available]", "[not applicable]"}
 SEXES = {"f": "female", "m": "male", "woman": "female", "man": "male"}
+EVENTS = {"": ""} | dict.fromkeys(("0", "false", "no", "alive", "living", "censored"), STATUSES[0])
+EVENTS |= dict.fromkeys(("1", "true", "yes", "dead", "deceased", "died"), STATUSES[1])
 
 
-def read_slide_table(path: Path) -> pd.DataFrame:
-    """A row per slide, sorted by patient and slide. `age` and `mpp` are numbers, the rest text."""
-    table = read_delimited(path, ["slide_id", "case_id"])
+def read_slide_table(path: Path, *, survival: bool = False) -> pd.DataFrame:
+    """A row per slide, sorted by patient and slide. `age` and `mpp` are numbers, the rest text.
+
+    For `survival`, so is `time_days`, and `status` is died, censored, or "" if it is not known.
+    """
+    table = read_delimited(path, ["slide_id", "case_id", *["time_days", "event"] * survival])
     _check_ids(path, table)
+    if survival:
+        table["time_days"], table["status"] = _follow_up(path, table)
     for column in ("label", "sex", "specimen", "age", "mpp"):
         values = table.get(column, pd.Series("", table.index))
         table[column] = values.mask(values.str.lower().isin(MISSING), "")
@@ -40,6 +49,25 @@ def read_slide_table(path: Path) -> pd.DataFrame:
             f"{some(repeated.index[repeated['slide_id'] == slide])}. Keep one row per slide."
         )
     return table.sort_values(["case_id", "slide_id"]).reset_index(drop=True)
+
+
+def select_rows(slides: pd.DataFrame, wanted: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """The slides that have one of the wanted values in each named column, in any letter case."""
+    for name, values in wanted.items():
+        if (column := column_name(name)) not in slides:
+            raise RecapError(
+                f"cohort.select: the table has no column '{name}'. "
+                f"{suggest(column, slides.columns)}"
+            )
+        own = slides[column].map(lambda v: v if isinstance(v, str) else f"{v:g}")
+        for value in values:
+            if value.casefold() not in {*own.str.casefold()}:
+                raise RecapError(
+                    f"cohort.select: no row left has the {column} '{value}'. "
+                    f"Choose from: {some(sorted({*own} - {''}), 12)}."
+                )
+        slides = slides[own.str.casefold().isin([value.casefold() for value in values])]
+    return slides.reset_index(drop=True)
 
 
 def to_patients(slides: pd.DataFrame) -> pd.DataFrame:
@@ -67,6 +95,23 @@ def per_patient(slides: pd.DataFrame, column: str) -> pd.Series:
             f"so give them one {column} in the table."
         )
     return distinct.map(lambda own: own[0] if own else "")
+
+
+def _follow_up(path: Path, table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    times, events = (
+        table[name].mask(table[name].str.lower().isin(MISSING), "")
+        for name in ("time_days", "event")
+    )
+    # Nobody is followed to a thousandth of a day: that comma groups thousands.
+    times = times.str.replace(r"^([1-9]\d?),(\d{3}(?:\.\d+)?)$", r"\1\2", regex=True)
+    days = _numbers(path, times, "the days to death or to the last contact", 120 * 366)
+    status = events.str.lower().str.replace(r"[.,]0+$", "", regex=True).map(EVENTS)
+    if len(bad := events[status.isna()]):
+        raise RecapError(
+            f"{path}, line {bad.index[0]}: event is {bad.iloc[0]!r}. "
+            "Give 1 for a death and 0 for a patient last seen alive, or leave it empty."
+        )
+    return days.where(status != ""), status.where(days.notna(), "")
 
 
 def _check_ids(path: Path, table: pd.DataFrame) -> None:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
+from recap_lib.encoders import conch
 from recap_lib.encoders.preprocessing import Preprocessing, transformers_recipe
-from recap_lib.encoders.resnet import ResNet18
-from recap_lib.encoders.weights import cannot_load, load_transformer, model_files
+from recap_lib.encoders.timm_models import load_timm
+from recap_lib.encoders.weights import cannot_load, is_conch, load_transformer
 from recap_lib.errors import RecapError
 
 
@@ -21,12 +21,15 @@ class ImageModel:
 
 
 def load_image_model(folder: Path) -> ImageModel:
+    if is_conch(folder):
+        return ImageModel(conch.PREPROCESSING, conch.ConchImage(folder).eval())
     try:
         config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
         raise cannot_load(folder, "config.json", error) from error
-    if "pretrained_cfg" in config:
-        return _timm_resnet(folder, config)
+    if "architecture" in config and "model_type" not in config:
+        recipe, network = load_timm(folder, config)
+        return ImageModel(recipe, network.eval().requires_grad_(False))
     unused = ("pooler.", "text_model.", "text_projection.", "logit_", "embeddings.mask_token")
     model = load_transformer(folder, unused)
     if not hasattr(model, "get_image_features") and model.main_input_name != "pixel_values":
@@ -56,24 +59,3 @@ class _Features(nn.Module):
         if self.has_class_token:  # not a ViT's pooler: most checkpoints never trained it
             return output.last_hidden_state[:, 0]
         return output.pooler_output.flatten(1)
-
-
-def _timm_resnet(folder: Path, config: dict[str, Any]) -> ImageModel:
-    from safetensors.torch import load_file
-
-    if config.get("architecture") != "resnet18":
-        raise RecapError(
-            f"{folder} is timm's {config.get('architecture')}, and of timm's models only resnet18 "
-            "loads. Name that or a transformers model in encoder.image."
-        )
-    model, file = ResNet18(), model_files(folder)[-1]
-    try:
-        weights = torch.load(file, weights_only=True) if file.suffix == ".bin" else load_file(file)
-        model.load_state_dict({k: v for k, v in weights.items() if not k.startswith("fc.")})
-    except Exception as error:
-        raise cannot_load(folder, "model", ValueError(" ".join(str(error).split()))) from error
-    own = config["pretrained_cfg"]
-    # The whole patch is resized, without timm's 5% crop: its border is tissue too.
-    mean, std = tuple(own["mean"]), tuple(own["std"])
-    recipe = Preprocessing(own["input_size"][-1], None, own["interpolation"], 1 / 255, mean, std)
-    return ImageModel(recipe, model.eval().requires_grad_(False))

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from recap_lib.devices import best_device
-from recap_lib.encoders.weights import cannot_load, load_transformer
+from recap_lib.encoders.conch import ConchText
+from recap_lib.encoders.weights import cannot_load, is_conch, load_transformer
 from recap_lib.errors import RecapError
 
 
@@ -16,17 +18,20 @@ class Tokens:
     features: np.ndarray  # [T, D], with each window's start and end token
     pieces: list[str]  # [T]
     cut: int  # how many of the prompt's tokens did not fit under the cap
+    pooled: np.ndarray  # [D]: the whole prompt
 
 
-class TextEncoder:
+class _TransformersText(torch.nn.Module):
     """CLIP models give projected token features; others their last hidden state."""
 
     def __init__(self, folder: Path) -> None:
         from transformers import AutoTokenizer
 
+        super().__init__()
         unused = ("pooler.", "vision_model.", "visual_projection.", "logit_")
-        model = load_transformer(folder, unused).to(best_device())
+        model = load_transformer(folder, unused)
         self.tower = getattr(model, "text_model", model)
+        self.joint = hasattr(model, "get_image_features")
         self.projection = getattr(model, "text_projection", torch.nn.Identity())
         if self.tower.main_input_name != "input_ids":
             raise RecapError(f"{folder} is not a text model. Name one in encoder.text.")
@@ -46,12 +51,27 @@ class TextEncoder:
             raise RecapError(
                 f"The tokenizer in {folder} has more tokens than its model. Use the model's own."
             )
+        positions = getattr(self.tower.config, "max_position_embeddings", 512)
+        self.context = min(positions, self.tokenizer.model_max_length)
+
+    def forward(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """A window's token features, and those rows whose mean stands for all of it.
+
+        CLIP was trained to sum a text up in its end token; sentence encoders take the mean.
+        """
+        rows = self.projection(self.tower(input_ids=ids[None]).last_hidden_state[0])
+        return rows, rows[-1:] if self.joint else rows
+
+
+class TextEncoder:
+    def __init__(self, folder: Path) -> None:
+        tower = ConchText(folder) if is_conch(folder) else _TransformersText(folder)
+        self.tokenizer, self.context = tower.tokenizer, tower.context
+        self._tower = tower.to(best_device()).eval()
         marked = self.tokenizer("a", return_special_tokens_mask=True)
         content = [i for i, special in enumerate(marked["special_tokens_mask"]) if not special]
         self.start = marked["input_ids"][: content[0]]
         self.end = marked["input_ids"][content[-1] + 1 :]
-        positions = getattr(self.tower.config, "max_position_embeddings", 512)
-        self.context = min(positions, self.tokenizer.model_max_length)
 
     def __call__(self, prompt: str, max_tokens: int) -> Tokens:
         """Encode in windows of the model's context, and join them up to `max_tokens` rows."""
@@ -64,10 +84,7 @@ class TextEncoder:
             windows.append([*self.start, *ids[:room], *self.end] or [self.tokenizer.eos_token_id])
             ids, max_tokens = ids[room:], max_tokens - len(windows[-1])
         with torch.inference_mode():
-            rows = [self._encode(window) for window in windows]
+            found = [self._tower(torch.tensor(own, device=best_device())) for own in windows]
+        rows, summaries = (torch.cat(own).cpu() for own in zip(*found, strict=True))
         pieces = self.tokenizer.convert_ids_to_tokens([i for window in windows for i in window])
-        return Tokens(torch.cat(rows).cpu().numpy(), pieces, len(ids))
-
-    def _encode(self, ids: list[int]) -> torch.Tensor:
-        hidden = self.tower(input_ids=torch.tensor([ids], device=best_device())).last_hidden_state
-        return self.projection(hidden[0])
+        return Tokens(rows.numpy(), pieces, len(ids), summaries.mean(0).numpy())

@@ -1,5 +1,6 @@
 """Finding an encoder's files, and loading them without any random stand-in."""
 
+import importlib
 import re
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 from recap_lib.errors import RecapError, some
 from recap_lib.files import resolve
 
-SETTINGS_FILES = ["*.json", "*.txt", "*.model"]
+SETTINGS_FILES = ["*.json", "*.txt", "*.model", "meta.yaml"]
 WEIGHTS_FILES = ["model*.safetensors", "pytorch_model*.bin"]  # in order of preference
+GATED = ("mahmoodlab/", "paige-ai/", "bioptimus/")
 
 
 def locate(name: str) -> Path:
@@ -23,10 +25,11 @@ def locate(name: str) -> Path:
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
         raise RecapError(f"The encoder folder {folder} does not exist. Correct its path.")
     from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import GatedRepoError
     from huggingface_hub.utils import disable_progress_bars
 
     disable_progress_bars()
-    cause = "it has no safetensors or PyTorch weights"
+    cause, refused = "it has no safetensors or PyTorch weights", False
     for cached in (True, False):  # a cached model needs no network, and never changes mid-study
         if not cached:
             print(f"Downloading {name}", flush=True)
@@ -37,19 +40,38 @@ def locate(name: str) -> Path:
             except Exception as error:  # the hub client raises many kinds
                 if not cached:
                     cause = str(error).strip().split("\n")[0].rstrip(".")
+                    refused = isinstance(error, GatedRepoError)
                     break
             else:
                 if _complete(Path(found)):
                     return Path(found)
+    if refused or name.lower().startswith(GATED):
+        raise RecapError(
+            f"The weights of '{name}' are gated, and could not be downloaded ({cause}). Ask for "
+            f"access at https://huggingface.co/{name}, then log in with `hf auth login`."
+        )
     raise RecapError(
         f"The encoder '{name}' is not a folder, and could not be downloaded ({cause}). Check the "
-        "name and your connection, log in with `hf auth login` if the model is gated, or download "
+        "name and your connection, or download "
         "it elsewhere and give its folder in encoder.image or encoder.text."
     )
 
 
+def is_conch(folder: Path) -> bool:
+    """CONCH comes as a checkpoint and a meta.yaml, with no config."""
+    return (folder / "meta.yaml").is_file() and not (folder / "config.json").exists()
+
+
+def is_joint(folder: Path) -> bool:
+    """Whether the model has an image tower and a text tower that share one space."""
+    if is_conch(folder):
+        return True
+    config = (folder / "config.json").read_text(encoding="utf-8", errors="replace")
+    return '"text_config' in config and '"vision_config' in config
+
+
 def _complete(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and bool(_weights(folder))
+    return ((folder / "config.json").is_file() or is_conch(folder)) and bool(_weights(folder))
 
 
 def _weights(folder: Path) -> list[Path]:
@@ -60,6 +82,29 @@ def model_files(folder: Path) -> list[Path]:
     """The files that decide what the model computes."""
     settings = {file for pattern in SETTINGS_FILES for file in folder.glob(pattern)}
     return [*sorted(settings), *_weights(folder)]
+
+
+def read_weights(folder: Path) -> dict[str, Any]:
+    import torch
+    from safetensors.torch import load_file
+
+    try:
+        if (file := _weights(folder)[-1]).suffix == ".bin":
+            weights = torch.load(file, "cpu", weights_only=True)
+            return weights.get("state_dict", weights)
+        return load_file(file)
+    except Exception as error:
+        raise cannot_load(folder, "model", error) from error
+
+
+def import_extra(module: str, folder: Path, install: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except Exception as error:  # a torchvision built for another torch raises RuntimeError
+        raise RecapError(
+            f"The encoder in {folder} needs {module.partition('.')[0]}, which cannot be imported "
+            f"({error}). Install it, with a torchvision that matches your torch: {install}"
+        ) from error
 
 
 def load_transformer(folder: Path, unused: tuple[str, ...] = ()) -> Any:

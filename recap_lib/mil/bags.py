@@ -22,6 +22,7 @@ class Bag:
     label: int
     tokens: Callable[[], np.ndarray] | None = None  # [T, E]
     has_report: bool = False  # whether the tokens hold more than demographics
+    days: float | None = None  # of follow-up, for survival; `label` is then 1 for a death
 
     @classmethod
     def of(cls, patches: np.ndarray, label: int, tokens: np.ndarray | None = None) -> Self:
@@ -78,8 +79,13 @@ class Ragged:
         return values.unflatten(0, tuple(self.mask.shape))
 
     def unpad(self, padded: Tensor) -> Tensor:
-        """[B, N] to [M]."""
-        return padded.flatten().index_select(0, self.places)
+        """[B, N, ...] to [M, ...]."""
+        return padded.flatten(0, 1).index_select(0, self.places)
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        """Over each sequence's own part of scores [M, ...]."""
+        mask = self.mask.view(*self.mask.shape, *[1] * (scores.dim() - 1))
+        return self.unpad(self.pad(scores).masked_fill(~mask, -torch.inf).softmax(1))
 
     def products(self, values: Tensor, vectors: Tensor) -> Tensor:
         """[M]: each of values [M, W] times its own sequence's row of vectors [B, W]."""
@@ -102,6 +108,7 @@ class Batch:
     tokens: Ragged | None
     has_report: list[bool]
     labels: Tensor  # [B]
+    days: list[float | None]
     rivals: Tensor | None = None  # [K, W]: the reports in the other chunks of a training batch
 
     @classmethod
@@ -113,6 +120,7 @@ class Batch:
             Ragged.of(tokens, device) if tokens else None,
             [bag.has_report for bag in bags],
             torch.tensor([bag.label for bag in bags], device=device),
+            [bag.days for bag in bags],
         )
 
 

@@ -15,7 +15,8 @@ from recap_lib.params import Fit
 class Shape:
     patch_dim: int
     token_dim: int  # 0 for a network that reads no text
-    classes: int
+    classes: int  # how many logits
+    survival: bool = False
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Output:
     weights: Tensor  # [B, N]: its share of the slide vector; 0 if dropped or padding
     alignment: Tensor | None = None  # the alignment loss, in training
     steering: Tensor | None = None  # [B, N]: the part of `scores` that came from the report
+    instance: Tensor | None = None  # CLAM's patch loss, in training
+    kept: Tensor | None = None  # [B, N], for a network that drops patches
 
 
 class Standardise(nn.Module):
@@ -60,6 +63,7 @@ class Network(nn.Module):
 
     def __init__(self, shape: Shape, fit: Fit, g_dim: int) -> None:
         super().__init__()
+        self.survival = shape.survival
         self.patch_scale = Standardise(shape.patch_dim)
         self.token_scale = Standardise(shape.token_dim)
         self.g = nn.Sequential(
@@ -98,6 +102,10 @@ def top_share(scores: Tensor, mask: Tensor, share: float) -> Tensor:
     """The mask [B, N] of each bag's ceil(share * N) highest scores (Eq. 7)."""
     # Less a hair, because 0.7 * 10 is just over 7 in floating point.
     counts = np.maximum(np.ceil(share * mask.sum(1).cpu().numpy() - 1e-9), 1).astype(np.int64)
+    return top_count(scores, mask, counts)
+
+
+def top_count(scores: Tensor, mask: Tensor, counts: np.ndarray) -> Tensor:
     order = (
         scores.detach().masked_fill(~mask, -torch.inf).argsort(dim=1, descending=True, stable=True)
     )

@@ -1,15 +1,16 @@
 """What `recap` and `recap_plus` share: report tokens that attend over patches."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import linear, normalize
 
-from recap_lib.mil.bags import Ragged
-from recap_lib.mil.base import Network, Shape
+from recap_lib.mil.bags import Batch, Ragged
+from recap_lib.mil.base import Network, Output, Shape
 from recap_lib.params import Fit, Recap
 
 LARGE_BAG, BLOCK = 4096, 128
@@ -56,6 +57,17 @@ class ReportGuided(Network):
         starts = range(0, len(upper), BLOCK)
         parts = [linear(x[:, i:], upper[i : i + BLOCK, i:]).norm(dim=1) for i in starts]
         return Values(x, self.w_v.weight, torch.stack(parts, 1).norm(dim=1).clamp_min(1e-12))
+
+    def compare(self, batch: Batch) -> tuple[Ragged, Tensor, Tensor]:
+        """For a batch of one: its tokens, cos(W_v x_i, t_j) [T, N] and A [T, N]."""
+        assert batch.tokens is not None
+        x, tokens = self.patch_scale(batch.patches.values), self.read_tokens(batch.tokens)
+        cosines = linear(normalize(tokens.values), normalize(self.w_v(x)))
+        return tokens, cosines, linear(tokens.values @ self.folded(), x).softmax(1)
+
+    @abstractmethod
+    def explain(self, batch: Batch, output: Output) -> tuple[np.ndarray, np.ndarray]:
+        """For a batch of one: each token's weight [T], and its map over the patches [T, N]."""
 
     def folded(self) -> Tensor:
         """W_q' W_k / sqrt(d): [W, D]."""

@@ -1,12 +1,15 @@
 """The losses. Each is a mean over the patients of a batch."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, linear
 
 from recap_lib.mil.bags import Ragged
+from recap_lib.outcomes import Survival
 
 
 def prediction_loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -16,6 +19,18 @@ def prediction_loss(logits: Tensor, labels: Tensor) -> Tensor:
     # log(1 - p) from the other classes, which stays finite when p rounds to 1.
     log_not_p = log_p[:, None].masked_fill(own, -torch.inf).logsumexp(2)
     return -torch.where(own[labels], log_p, log_not_p).sum(1).mean()
+
+
+def survival_loss(logits: Tensor, truth: Survival) -> Tensor:
+    """The negative log-likelihood of constant death rates within each interval."""
+    exposure, deaths = (logits.new_tensor(own) for own in (truth.exposure(), truth.deaths()))
+    return (logits.clamp(max=20).exp() * exposure - deaths * logits).sum(1).mean()
+
+
+def outcome_loss(logits: Tensor, labels: Tensor, days: Sequence[float | None]) -> Tensor:
+    if days[0] is None:
+        return prediction_loss(logits, labels)
+    return survival_loss(logits, Survival(labels.cpu().numpy(), np.array(days)))
 
 
 def token_alignment(patches: Ragged, tokens: Ragged, tau: float) -> Tensor:

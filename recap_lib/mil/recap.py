@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch.nn.functional import linear, normalize
 
 from recap_lib.mil.bags import Batch, Ragged
-from recap_lib.mil.base import GatedAttention, Output, Shape, masked_softmax, top_share
+from recap_lib.mil.base import Output, Shape
 from recap_lib.mil.cross_attention import ReportGuided, received
+from recap_lib.mil.heads import choose, make_head
 from recap_lib.mil.losses import token_alignment
 from recap_lib.params import Fit, Recap
 
@@ -23,8 +25,7 @@ class RecapAsPrinted(ReportGuided):
 
     def __init__(self, shape: Shape, fit: Fit, settings: Recap) -> None:
         super().__init__(shape, fit, settings, fit.width)
-        if settings.head == "abmil":
-            self.attention = GatedAttention(fit.width)
+        self.head = make_head(settings.head, fit.width)
 
     def forward(self, batch: Batch) -> Output:
         assert batch.tokens is not None, "recap needs bags with tokens"
@@ -46,22 +47,27 @@ class RecapAsPrinted(ReportGuided):
             products = patches.products(values.rows, values.facing(mean))
         scores = patches.pad(products / values.lengths)  # [B, N]
 
-        kept = top_share(scores, patches.mask, settings.top_k)
+        kept = choose(scores, patches, settings, self.training)
         chosen = patches.unpad(kept).nonzero()[:, 0]  # only these go through g
         z = values.rows.index_select(0, chosen).mul_(attention[chosen, None])
         layer, relu, dropout = self.g
         assert isinstance(layer, torch.nn.Linear)
         projected = dropout(relu(linear(z, values.facing(layer.weight), layer.bias)))
         hidden = Ragged.joined(projected, kept.sum(1).tolist())
-        if settings.head == "abmil":
-            logits = self.attention(hidden.values)
+        if self.head is None:
+            shares = hidden.softmax(patches.unpad(scores)[chosen])
+            slide = hidden.weighted_sum(shares, hidden.values)
         else:
-            logits = patches.unpad(scores)[chosen] * (settings.head == "similarity")
-        shares = hidden.unpad(masked_softmax(hidden.pad(logits), hidden.mask))
-        slide = hidden.weighted_sum(shares, hidden.values)
+            slide, shares = self.head(hidden)
         weights = torch.zeros_like(scores).masked_scatter(kept, shares)
         alignment = None
         if self.training:
             units = replace(patches, values=values.rows / values.lengths[:, None])
             alignment = token_alignment(units, replace(tokens, values=words), settings.temperature)
-        return Output(self.classify(slide), slide, scores, weights, alignment, scores)
+        return Output(self.classify(slide), slide, scores, weights, alignment, scores, kept=kept)
+
+    @torch.no_grad()
+    def explain(self, batch: Batch, output: Output) -> tuple[np.ndarray, np.ndarray]:
+        """A token weighs as much as it resembles the patches that make the slide vector."""
+        cosines = self.compare(batch)[1]
+        return (cosines @ output.weights[0]).cpu().numpy(), cosines.cpu().numpy()

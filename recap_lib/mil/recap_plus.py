@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, normalize
 
 from recap_lib.mil.bags import Bag, Batch, Ragged
-from recap_lib.mil.base import GatedAttention, Output, Shape, masked_softmax, top_share
+from recap_lib.mil.base import GatedAttention, Output, Shape, masked_softmax
 from recap_lib.mil.cross_attention import ReportGuided, received
+from recap_lib.mil.heads import choose, make_head
 from recap_lib.mil.losses import pair_alignment
 from recap_lib.params import Fit, Recap
 
@@ -35,6 +37,7 @@ class RecapPlus(ReportGuided):
         self.attention = GatedAttention(fit.width)
         self.token_weight = nn.Linear(fit.width, 1, bias=False)
         self.gate = nn.Parameter(torch.zeros(()))
+        self.head = make_head(settings.head, fit.width)
 
     def forward(self, batch: Batch) -> Output:
         x, mask = self.patch_scale(batch.patches.values), batch.patches.mask  # [M, D], [B, N]
@@ -49,8 +52,23 @@ class RecapPlus(ReportGuided):
             alone = torch.rand(len(mask)) < self.settings.report_alone
             alone &= torch.tensor(batch.has_report)
             scores = torch.where(alone.to(mask.device)[:, None], report, scores)
-        weights = masked_softmax(scores, top_share(scores, mask, self.settings.top_k))
-        return Output(*self.pool(batch, hidden, weights), scores, weights, alignment, steering)
+        kept = choose(scores, batch.patches, self.settings, self.training)
+        weights = masked_softmax(scores, kept)
+        if self.head is None:
+            logits, slide = self.pool(batch, hidden, weights)
+        else:  # it gets the kept patches scaled by their weights, or S would learn nothing
+            scale = (weights * kept.sum(1, keepdim=True))[kept, None]
+            rows = hidden[batch.patches.unpad(kept)].mul_(scale)
+            slide, _ = self.head(Ragged.joined(rows, kept.sum(1).tolist()))
+            logits = self.classify(slide)
+        return Output(logits, slide, scores, weights, alignment, steering, kept=kept)
+
+    @torch.no_grad()
+    def explain(self, batch: Batch, output: Output) -> tuple[np.ndarray, np.ndarray]:
+        """w_j, and report_i as it would be if token j had all the weight."""
+        tokens, cosines, attention = self.compare(batch)
+        maps = cosines + torch.log(EPSILON + attention.shape[1] * attention)
+        return self._token_weights(tokens).cpu().numpy(), maps.cpu().numpy()
 
     @torch.no_grad()
     def report_vectors(self, bags: Sequence[Bag]) -> Tensor:

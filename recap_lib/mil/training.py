@@ -13,15 +13,25 @@ from recap_lib.devices import best_device, one_torch_thread
 from recap_lib.errors import RecapError
 from recap_lib.mil.bags import Bag, Batch, chunks
 from recap_lib.mil.base import Network, Output, Shape
-from recap_lib.mil.baselines import Abmil, MeanPool
-from recap_lib.mil.losses import prediction_loss, total_loss
+from recap_lib.mil.baselines import (
+    Abmil,
+    ClamSb,
+    Dsmil,
+    ImageTopK,
+    MeanPool,
+    TransMil,
+    VisionLanguage,
+)
+from recap_lib.mil.losses import outcome_loss, total_loss
 from recap_lib.mil.recap import RecapAsPrinted
 from recap_lib.mil.recap_plus import RecapPlus
+from recap_lib.outcomes import YEARS, Survival, to_probabilities
 from recap_lib.params import Fit, Recap
 from recap_lib.progress import track
 from recap_lib.threads import ahead
 
 SMALL_STEP = 2e8  # multiply-adds in the first layer, below which more threads gain little
+INSTANCE_WEIGHT = 0.3  # of CLAM's patch loss, as in its paper
 
 
 def build(name: str, shape: Shape, fit: Fit, recap: Recap) -> Network:
@@ -30,6 +40,16 @@ def build(name: str, shape: Shape, fit: Fit, recap: Recap) -> Network:
             return MeanPool(shape, fit)
         case "abmil":
             return Abmil(shape, fit)
+        case "clam_sb":
+            return ClamSb(shape, fit)
+        case "dsmil":
+            return Dsmil(shape, fit)
+        case "transmil":
+            return TransMil(shape, fit)
+        case "image_top_k":
+            return ImageTopK(shape, fit, recap)
+        case "vision_language":
+            return VisionLanguage(shape, fit)
         case "recap":
             return RecapAsPrinted(shape, fit, recap)
         case "recap_plus":
@@ -42,7 +62,7 @@ class Trained:
     network: Network  # at its best validation loss
     shape: Shape
     best_step: int
-    history: list[dict[str, float]]  # step, train_loss, validation_loss, validation_accuracy
+    history: list[dict[str, float]]  # step, train_loss, validation_loss
 
 
 def train(
@@ -56,13 +76,19 @@ def train(
 ) -> Trained:
     """Algorithm 1 with Adam. It is never shown a test patient, so cannot choose by one."""
     first = training[0]
-    shape = Shape(first.patches().shape[1], first.tokens().shape[1] if first.tokens else 0, classes)
+    dims = first.patches().shape[1], first.tokens().shape[1] if first.tokens else 0
+    shape = Shape(*dims, classes) if first.days is None else Shape(*dims, len(YEARS), survival=True)
     patches_a_step = np.mean([bag.size for bag in training]) * min(fit.batch_size, len(training))
     with _repeatable(seed, patches_a_step * shape.patch_dim * fit.width < SMALL_STEP):
         network = build(name, shape, fit, recap).to(best_device())
         network.patch_scale.fit(bag.patches() for bag in training)
         if shape.token_dim:
             network.token_scale.fit(bag.tokens() for bag in training if bag.tokens)
+        if shape.survival:  # start from the cohort's own death rates
+            events, days = np.array([(bag.label, bag.days) for bag in training]).T
+            truth = Survival(events, days)
+            network.classify.bias.data.copy_(torch.from_numpy(truth.prior()).float())
+            network.classify.weight.data.mul_(0.1)
         optimiser = torch.optim.Adam(network.parameters(), fit.learning_rate, fused=True)
         batches = _batches(training, fit.batch_size, seed)
         labels = torch.tensor([bag.label for bag in validation])
@@ -76,7 +102,8 @@ def train(
             if step % fit.validate_every and step < fit.steps:
                 continue
             logits = _logits(network, validation)
-            if not np.isfinite(loss := float(prediction_loss(logits, labels))):
+            loss = float(outcome_loss(logits, labels, [bag.days for bag in validation]))
+            if not np.isfinite(loss):
                 raise RecapError(
                     f"Training {name} diverged by step {step}. Lower train.learning_rate."
                 )
@@ -85,7 +112,6 @@ def train(
                     "step": step,
                     "train_loss": float(np.mean(losses)),
                     "validation_loss": loss,
-                    "validation_accuracy": float((logits.argmax(1) == labels).double().mean()),
                 }
             )
             losses = []
@@ -108,8 +134,9 @@ def _accumulate(network: Network, bags: Sequence[Bag], align_weight: float) -> f
             batch = replace(batch, rivals=torch.cat([reports[:first], reports[first + count :]]))
             first += count
         output = network(batch)
-        prediction = prediction_loss(output.logits, batch.labels)
-        (share * total_loss(prediction, output.alignment, align_weight)).backward()
+        prediction = outcome_loss(output.logits, batch.labels, batch.days)
+        loss = total_loss(prediction, output.alignment, align_weight)
+        (share * total_loss(loss, output.instance, INSTANCE_WEIGHT)).backward()
         total += share * prediction.item()
     return total
 
@@ -148,5 +175,5 @@ def _logits(network: Network, bags: Sequence[Bag]) -> torch.Tensor:
 
 
 def predict(network: Network, bags: Sequence[Bag]) -> np.ndarray:
-    """Class probabilities [patients, classes]."""
-    return _logits(network, bags).double().softmax(1).numpy()
+    """Each patient's probability of each class, or of being alive at each horizon."""
+    return to_probabilities(_logits(network, bags).double().numpy(), network.survival)

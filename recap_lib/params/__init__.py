@@ -4,6 +4,7 @@ from recap_lib.params.load import load_params, parse_overrides, with_settings
 from recap_lib.params.model import (
     Cohort,
     Compute,
+    Efficiency,
     Fit,
     Folds,
     Params,
@@ -19,6 +20,7 @@ from recap_lib.params.model import (
 __all__ = [
     "Cohort",
     "Compute",
+    "Efficiency",
     "Fit",
     "Folds",
     "Params",

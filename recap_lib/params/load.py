@@ -28,7 +28,12 @@ def load_params(
     else:
         source, data = "The parameters", {"cohort": cohort}
     try:
-        return Params.model_validate(_merge(data, {"settings": settings}) if settings else data)
+        params = Params.model_validate(_merge(data, {"settings": settings}) if settings else data)
+        base, whole = params.model_dump(exclude={"settings": {"ablations"}}), source
+        for name, changes in params.settings.ablations.extra.items():
+            source = f"{whole}: the ablation '{name}'"
+            Params.model_validate(_merge(base, {"settings": changes}))
+        return params
     except ValidationError as error:
         problems = "".join(
             f"\n  {_explain(problem)}" for problem in error.errors(include_url=False)

@@ -5,11 +5,23 @@ Each computation has an object of its own, because a result's key hashes that wh
 
 import re
 import unicodedata
+from itertools import product
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
-ModelName = Literal["mean", "abmil", "text_only", "recap", "recap_plus", "recap_fused"]
+ModelName = Literal[
+    "mean", "abmil", "clam_sb", "dsmil", "transmil", "image_top_k", "mi_zero", "text_only",
+    "vision_language", "recap", "recap_plus", "recap_fused",
+]  # fmt: skip
 
 
 def _as_list(value: Any) -> Any:
@@ -19,7 +31,15 @@ def _as_list(value: Any) -> Any:
     return () if value is None else value
 
 
+def _as_values(value: Any) -> Any:
+    """One value or a list. Plain YAML may have read them as numbers."""
+    values = value if isinstance(value, list | tuple) else [value]
+    return [str(own) if type(own) in (int, float) else own for own in values]
+
+
 Words = Annotated[str, Field(min_length=1)]
+WordList = Annotated[tuple[Words, ...], BeforeValidator(_as_list)]
+Values = Annotated[tuple[Words, ...], BeforeValidator(_as_values), Field(min_length=1)]
 
 
 class Strict(BaseModel):
@@ -42,21 +62,27 @@ class Synthetic(Strict):
 
 class Cohort(Strict):
     name: Words
-    task: Literal["subtype"] = "subtype"
+    task: Literal["subtype", "survival"] = "subtype"
     table: Words
+    select: dict[Words, Values] = {}
     slides: Words | None = None
     features: Words | None = None
+    features_are: Words | None = None
     reports: Words | None = None
-    redact: Annotated[tuple[Words, ...], BeforeValidator(_as_list)] = ()
+    redact: WordList = ()
     synthetic: Synthetic | None = None
+    collection: Words | None = None
+    title: Words | None = None
 
-    @field_validator("name")
+    @field_validator("name", "collection")
     @classmethod
-    def _folder_name(cls, name: str) -> str:
+    def _folder_name(cls, name: str | None) -> str | None:
+        if name is None:
+            return None
         name = unicodedata.normalize("NFC", name)
         if not re.fullmatch(r"[^\W_][\w .+()-]*", name):
             raise ValueError(
-                "it names the run's folder, so start it with a letter or digit and go on with "
+                "it names a folder, so start it with a letter or digit and go on with "
                 "letters, digits, spaces or . _ + - ( )"
             )
         return name
@@ -110,6 +136,7 @@ class Folds(Strict):
     k: int = Field(default=5, ge=2)
     group_by: Words = "case_id"
     validation: float = Field(default=0.2, gt=0, le=0.5)
+    file: Words | None = None
 
 
 class Fit(Strict):
@@ -127,6 +154,24 @@ class Fit(Strict):
 class Train(Fit):
     models: Annotated[tuple[ModelName, ...], BeforeValidator(_as_list)] = ("mean", "abmil", "recap")
 
+    grid: dict[Words, Annotated[tuple[float, ...], BeforeValidator(_as_values)]] = {}
+
+    @model_validator(mode="after")
+    def _valid_grid(self) -> Self:
+        for name, values in self.grid.items():
+            if name not in Fit.model_fields or not values:
+                raise ValueError(
+                    f"grid.{name} must be a list of values for one of {', '.join(Fit.model_fields)}"
+                )
+        try:
+            self.candidates()
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ValueError(
+                f"grid.{first['loc'][0]} cannot be {first['input']:g}. {first['msg']}"
+            ) from None
+        return self
+
     @field_validator("models")
     @classmethod
     def _distinct(cls, models: tuple[ModelName, ...]) -> tuple[ModelName, ...]:
@@ -137,7 +182,12 @@ class Train(Fit):
     @property
     def fit(self) -> Fit:
         """Everything but the list of models, so that adding a model retrains no other."""
-        return Fit(**self.model_dump(exclude={"models"}))
+        return Fit(**self.model_dump(exclude={"models", "grid"}))
+
+    def candidates(self) -> list[Fit]:
+        """`fit` at each point of the grid."""
+        points = (dict(zip(self.grid, own, strict=True)) for own in product(*self.grid.values()))
+        return [Fit.model_validate(self.fit.model_dump() | point) for point in points]
 
 
 class Recap(Strict):
@@ -147,8 +197,36 @@ class Recap(Strict):
     align_weight: float = Field(default=0.4, ge=0, lt=1)
     temperature: float = Field(default=0.1, gt=0)
     token_pooling: Literal["mean", "max"] = "mean"
-    head: Literal["similarity", "mean", "abmil"] = "similarity"
+    selection: Literal["top", "random", "first", "last"] = "top"
+    head: Literal["similarity", "mean", "abmil", "transmil"] = "similarity"
     report_alone: float = Field(default=0.25, ge=0, le=1)
+
+
+class MiZero(Strict):
+    names: dict[Words, Values] = {}
+    top_k: int = Field(default=10, ge=1)
+
+
+class Ablations(Strict):
+    model: Literal["recap", "recap_plus"] = "recap"
+    tables: Annotated[
+        tuple[Literal["2", "3", "4", "5", "7"], ...],
+        BeforeValidator(lambda own: _as_values(_as_list(own))),
+    ] = ("2", "3", "4", "5", "7")
+    encoders: WordList = ()
+    extra: dict[Words, dict[str, Any]] = {}
+
+
+class Efficiency(Strict):
+    patches: int = Field(default=13_907, ge=16)
+    tokens: int = Field(default=77, ge=1)
+    width: int = Field(default=512, ge=2)
+
+
+class Heatmaps(Strict):
+    model: ModelName | None = None
+    cases: WordList = ()
+    word: Words | None = None
 
 
 class Compute(Strict):
@@ -174,6 +252,10 @@ class Settings(Strict):
     folds: Folds = Folds()
     train: Train = Train()
     recap: Recap = Recap()
+    mi_zero: MiZero = MiZero()
+    ablations: Ablations = Ablations()
+    efficiency: Efficiency = Efficiency()
+    heatmaps: Heatmaps = Heatmaps()
     compute: Compute = Compute()
 
 

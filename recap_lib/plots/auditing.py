@@ -12,14 +12,15 @@ from recap_lib.slides.overview import Overview
 
 def audit(rows: pd.DataFrame) -> Figure:
     """The rows of `steps.readable`: AUCs on the left, paired differences on the right."""
-    differences = rows[rows["metric"] == "auc_difference"]
+    differences = rows[rows["metric"].str.endswith("_difference")]
+    name = "C-index" if (rows["metric"] == "c_index").any() else "AUC"
     parts = differences["check"].str.startswith("from_")
-    aucs = rows[rows["metric"] == "auc"]
+    aucs = rows.drop(differences.index)
     columns: list[list[tuple[str, pd.DataFrame, str, float]]] = [
-        [(title, own, "AUC", 0.5) for title, own in aucs.groupby("question", sort=False)],
+        [(title, own, name, 0.5) for title, own in aucs.groupby("question", sort=False)],
         [
-            ("Where the AUC above 0.5 comes from", differences[parts], "AUC", 0),
-            ("Paired differences", differences[~parts], "Difference in AUC", 0),
+            ("Where the score above 0.5 comes from", differences[parts], name, 0),
+            ("Paired differences", differences[~parts], f"{name} difference", 0),
         ],
     ]
     columns = [kept for column in columns if (kept := [own for own in column if len(own[1])])]

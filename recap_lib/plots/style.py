@@ -24,6 +24,20 @@ MODEL_COLOURS = {
     "recap": ORANGE,
     "recap_plus": RED,
     "recap_fused": GREEN,
+    "clam_sb": BLUE,
+    "dsmil": BLUE,
+    "transmil": BLUE,
+    "image_top_k": SKY,
+    "mi_zero": GREY,
+    "vision_language": GREEN,
+}
+# For lines, where models of one kind share a colour.
+DASHES = {
+    "clam_sb": "--",
+    "dsmil": ":",
+    "transmil": "-.",
+    "image_top_k": "--",
+    "vision_language": "--",
 }
 
 matplotlib.rcParams.update(

@@ -6,9 +6,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from recap_lib.plots.style import GREY, model_colour, panels, shorten
+from recap_lib.plots.style import DASHES, GREY, model_colour, panels, shorten
 
-METRIC_NAMES = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "auc": "AUC"}
+METRIC_NAMES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "auc": "AUC",
+    "c_index": "C-index",
+}
 
 
 def _classes(predictions: pd.DataFrame) -> list[str]:
@@ -50,7 +55,7 @@ def intervals(axes: Axes, rows: pd.DataFrame, names: list[str]) -> None:
 
 def scores(metrics: pd.DataFrame) -> Figure:
     """Each metric with its 95% interval. The dashed line is the majority guess."""
-    groups = metrics.groupby("metric", sort=False)
+    groups = metrics[metrics["metric"].isin(list(METRIC_NAMES))].groupby("metric", sort=False)
     figure, all_axes = panels(len(groups), 3.1, 0.7 + 0.3 * metrics["model"].nunique())
     for axes, (metric, own) in zip(all_axes, groups, strict=True):
         intervals(axes, own, list(own["model"]))
@@ -76,7 +81,13 @@ def roc(predictions: pd.DataFrame) -> Figure:
         for model, own in predictions.groupby("model", sort=False):
             false, true, _ = roc_curve(own["label"] == name, own[f"p_{name}"])
             axes.plot(
-                false, true, color=model_colour(model), linewidth=1.3, label=model, clip_on=False
+                false,
+                true,
+                DASHES.get(model, "-"),
+                color=model_colour(model),
+                linewidth=1.3,
+                label=model,
+                clip_on=False,
             )
         axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=0.8)
         axes.set(title=f"{shorten(name)} against the rest", aspect="equal")

@@ -1,5 +1,6 @@
 """What the notebooks call. A step first computes whatever it needs and finds missing."""
 
+from recap_lib.steps.ablations import ablation_tables, list_ablations, run_ablations
 from recap_lib.steps.audit.checks import run_audit
 from recap_lib.steps.audit.shortcuts import telling_ngrams
 from recap_lib.steps.audit.steering import steering_example, weight_on_lesions
@@ -14,10 +15,14 @@ from recap_lib.steps.cohort import (
     slide_table,
     whats_missing,
 )
+from recap_lib.steps.efficiency import efficiency_table, measure_efficiency
 from recap_lib.steps.embed import embed_slides, read_slide_features, slide_means
 from recap_lib.steps.examples import uses_tokens
+from recap_lib.steps.heatmaps import NO_COORDS, heatmap, heatmap_cases, heatmap_model
+from recap_lib.steps.paper.collection import collections
 from recap_lib.steps.per_slide import example_slide, problems
 from recap_lib.steps.precision import check_precision
+from recap_lib.steps.projection import project, separation_table, views
 from recap_lib.steps.prompting import (
     example_patients,
     prompt_coverage,
@@ -25,6 +30,7 @@ from recap_lib.steps.prompting import (
     redactor,
     report_sections,
 )
+from recap_lib.steps.risk_groups import horizons, risk_curves
 from recap_lib.steps.section import Section, show, show_figure
 from recap_lib.steps.study import Study, open_study
 from recap_lib.steps.tables import with_intervals
@@ -46,10 +52,14 @@ from recap_lib.steps.train import (
 )
 
 __all__ = [
+    "NO_COORDS",
     "Section",
     "Study",
+    "ablation_tables",
     "check_precision",
     "class_names",
+    "collections",
+    "efficiency_table",
     "embed_prompts",
     "embed_slides",
     "example_patients",
@@ -57,13 +67,20 @@ __all__ = [
     "first_slide_with_tissue",
     "fold_warnings",
     "folds",
+    "heatmap",
+    "heatmap_cases",
+    "heatmap_model",
+    "horizons",
     "is_synthetic",
     "learning_curves",
+    "list_ablations",
     "mask_pictures",
+    "measure_efficiency",
     "open_study",
     "patients",
     "predictions",
     "problems",
+    "project",
     "prompt_coverage",
     "prompts",
     "read_prompt_tokens",
@@ -72,10 +89,13 @@ __all__ = [
     "redactor",
     "report_sections",
     "reports",
+    "risk_curves",
+    "run_ablations",
     "run_audit",
     "sample_patches",
     "scores",
     "segment_slides",
+    "separation_table",
     "show",
     "show_figure",
     "slide_means",
@@ -87,6 +107,7 @@ __all__ = [
     "training_warnings",
     "uses_tokens",
     "verdict",
+    "views",
     "weight_on_lesions",
     "whats_missing",
     "who_was_scored",

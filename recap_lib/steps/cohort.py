@@ -4,20 +4,29 @@ import pandas as pd
 
 from recap_lib import demo
 from recap_lib.cohort.folds import Split, make_splits, missing_classes, splits_table
+from recap_lib.cohort.published import read_splits
 from recap_lib.cohort.sources import FEATURE_SUFFIXES, SLIDE_SUFFIXES, Folder, read_reports
-from recap_lib.cohort.table import read_slide_table, to_patients
+from recap_lib.cohort.table import per_patient, read_slide_table, select_rows, to_patients
 from recap_lib.errors import RecapError, SlideError, some
 from recap_lib.files import resolve
+from recap_lib.outcomes import STATUSES
 from recap_lib.steps.study import Study, once
 
 
 @once
-def slide_table(study: Study) -> pd.DataFrame:
-    """The checked table, a row per slide. A synthetic cohort is generated first."""
+def whole_table(study: Study) -> pd.DataFrame:
+    """The checked table, before `cohort.select`. A synthetic cohort is generated first."""
     own = study.cohort
     if own.synthetic and own.slides and own.reports:
         demo.generate(own.synthetic, resolve(own.table), resolve(own.slides), resolve(own.reports))
-    return read_slide_table(resolve(own.table))
+    return read_slide_table(resolve(own.table), survival=study.survival)
+
+
+@once
+def slide_table(study: Study) -> pd.DataFrame:
+    """The cohort's slides. For survival, `label` is died or censored: what folds are spread by."""
+    table = select_rows(whole_table(study), study.cohort.select)
+    return table.assign(label=table.pop("status")) if study.survival else table
 
 
 def is_synthetic(study: Study) -> bool:
@@ -53,11 +62,13 @@ def reports(study: Study) -> dict[str, str]:
 def patients(study: Study) -> pd.DataFrame:
     """A row per patient: label, age, sex, specimen, number of slides, and whether reported."""
     table = to_patients(slide_table(study))
+    if study.survival:
+        table["time_days"] = pd.to_numeric(per_patient(slide_table(study), "time_days"))
     return table.assign(report=table.index.isin(list(reports(study))))
 
 
 def class_names(study: Study) -> list[str]:
-    return sorted({*slide_table(study)["label"]} - {""})
+    return [*STATUSES] if study.survival else sorted({*slide_table(study)["label"]} - {""})
 
 
 def whats_missing(study: Study) -> pd.DataFrame:
@@ -69,11 +80,16 @@ def whats_missing(study: Study) -> pd.DataFrame:
             folder.find(slide)
         except SlideError:
             no_file.append(slide)
-    unlisted = [file.name for file in folder.unlisted(slides["slide_id"])]
+    unlisted = [file.name for file in folder.unlisted(whole_table(study)["slide_id"])]
+    outcome = "a time or an event" if study.survival else "a label"
     rows = [
         ("slides without a file of their own", no_file, "they fail; the rest go on"),
         ("files that are not in the table", unlisted, "not used"),
-        ("patients without a label", people.index[people["label"] == ""], "left out of training"),
+        (
+            f"patients without {outcome}",
+            people.index[people["label"] == ""],
+            "left out of training",
+        ),
         ("patients without a report", people.index[~people["report"]], "prompt from demographics"),
         ("patients without an age", people.index[people["age"].isna()], "left out of the prompt"),
         ("patients without a sex", people.index[people["sex"] == ""], "left out of the prompt"),
@@ -90,7 +106,15 @@ def whats_missing(study: Study) -> pd.DataFrame:
 @once
 def splits(study: Study) -> list[Split]:
     """Drawn from the table alone, so that a slide's failure moves nobody else."""
-    return make_splits(slide_table(study), study.settings.folds, study.settings.seed)
+    slides, own, seed = slide_table(study), study.settings.folds, study.settings.seed
+    if study.survival and not {*STATUSES} <= {*slides["label"]}:
+        raise RecapError(
+            "Survival needs patients who died and patients who did not, each with time_days. "
+            "Check that the table's event column is 1 for a death and 0 otherwise."
+        )
+    if own.file:
+        return read_splits(resolve(own.file), slides, own.validation, seed)
+    return make_splits(slides, own, seed)
 
 
 @once

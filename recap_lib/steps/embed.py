@@ -61,7 +61,7 @@ def embed_slides(study: Study) -> pd.DataFrame:
             rows[slide] |= _describe(store, key, str(rows[slide].get("note", "")))
     _refuse_odd_widths(rows)
     table = status_table(
-        [{"slide_id": slide, **row} for slide, row in rows.items()], ["width", "key"]
+        [{"slide_id": slide, **row} for slide, row in rows.items()], ["width", "placed", "key"]
     )
     table.loc[table["status"] == "failed", "patches"] = 0
     study.write_table("slides.csv", table[STATUS_COLUMNS])
@@ -156,11 +156,13 @@ def _import(store: Store, key: str, path: Path) -> str:
 def _describe(store: Store, key: str, note: str) -> dict[str, Any]:
     with open_h5(features_path(store, key)) as file:
         (patches, width), lost = file["features"].shape, file.attrs.get("unreadable_patches", 0)
+        placed = "coords" in file
     if lost:
         note = f"{note} Patches lost to corrupt tiles: {lost}. Copy the file again to regain them."
     return {
         "patches": patches,
         "width": width,
+        "placed": placed,
         "unreadable_patches": lost,
         "note": note.strip(),
         "key": key,
@@ -178,12 +180,24 @@ def _refuse_odd_widths(rows: dict[str, dict[str, Any]]) -> None:
             )
 
 
-def read_slide_features(study: Study, slide_id: str) -> tuple[np.ndarray, np.ndarray | None, int]:
-    """`features` [N, D], `coords` [N, 2] if known, and a patch's side in level-0 pixels, or 0."""
+def _stored_features(study: Study, slide_id: str) -> Path:
     keys = usable(embed_slides(study)).set_index("slide_id")["key"]
     if slide_id not in keys:
         raise SlideError(f"{slide_id} has no features. Choose an `ok` slide from slides.csv.")
-    with open_h5(features_path(study.store, keys[slide_id])) as file:
+    return features_path(study.store, keys[slide_id])
+
+
+def read_slide_coords(study: Study, slide_id: str) -> tuple[np.ndarray, int]:
+    """`coords` [N, 2] and a patch's side. If the file states none, it is the grid's step."""
+    with open_h5(_stored_features(study, slide_id)) as file:
+        coords, side = file["coords"][()], file["coords"].attrs.get("patch_size_level0", 0)
+    steps = np.abs(np.diff(coords[np.lexsort(coords.T)], axis=0)).max(1, initial=0)
+    return coords, int(side) or int(pd.Series([*steps[steps > 0]] or [256]).mode().iloc[0]) or 1
+
+
+def read_slide_features(study: Study, slide_id: str) -> tuple[np.ndarray, np.ndarray | None, int]:
+    """`features` [N, D], `coords` [N, 2] if known, and a patch's side in level-0 pixels, or 0."""
+    with open_h5(_stored_features(study, slide_id)) as file:
         features = file["features"][()].astype(np.float32)
         if "coords" not in file:
             return features, None, 0

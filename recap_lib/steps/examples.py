@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from recap_lib.errors import RecapError
+from recap_lib.outcomes import Classes, Outcome, Survival
 from recap_lib.steps.cohort import class_names, patients, slide_table
 from recap_lib.steps.embed import embed_slides, features_path
 from recap_lib.steps.per_slide import usable
@@ -19,9 +20,10 @@ from recap_lib.store import Store, open_h5
 if TYPE_CHECKING:
     from recap_lib.mil.bags import Bag
 
-READS_TOKENS = ("recap", "recap_plus", "recap_fused")
+READS_TOKENS = ("vision_language", "recap", "recap_plus", "recap_fused")
 READS_WORDS = ("text_only", "recap_fused")
 CACHE_BYTES = 2**30
+UNLABELLED = -1
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,21 @@ class Example:
     prompt: str = ""
     tokens: str | None = None  # a key
     has_report: bool = False
+    pooled: bool = False  # whether the model reads the prompt's one vector, and not its tokens
+    days: float | None = None  # for survival; `label` is then 1 for a death
 
     def with_report_of(self, other: "Example") -> "Example":
         return replace(self, prompt=other.prompt, tokens=other.tokens, has_report=other.has_report)
 
     def with_slides_of(self, other: "Example") -> "Example":
         return replace(self, features=other.features, size=other.size)
+
+
+def outcome_of(people: Sequence[Example], classes: int) -> Outcome:
+    labels = np.array([own.label for own in people])
+    if people[0].days is None:
+        return Classes(labels, classes)
+    return Survival(labels, np.array([own.days for own in people]))
 
 
 def uses_tokens(study: Study) -> bool:
@@ -53,15 +64,23 @@ def uses_tokens(study: Study) -> bool:
 @once
 def _with_slides(study: Study) -> dict[str, Example]:
     slides = usable(embed_slides(study)).merge(slide_table(study)[["slide_id", "case_id"]])
-    labels, classes = patients(study)["label"], class_names(study)
+    numbers = {name: i for i, name in enumerate(class_names(study))}
+    labels = patients(study)["label"].to_dict()
+    days = patients(study)["time_days"].to_dict() if study.survival else {}
+    keys: dict[str, list[str]] = {}
+    for row in slides.itertuples():
+        keys.setdefault(row.case_id, []).append(row.key)
     found = {
         case: Example(
-            case, classes.index(labels[case]), tuple(own["key"]), int(own["patches"].sum())
+            case,
+            numbers.get(labels[case], UNLABELLED),
+            tuple(keys[case]),
+            size,
+            days=days.get(case),
         )
-        for case, own in slides.groupby("case_id")
-        if labels[case]
+        for case, size in slides.groupby("case_id")["patches"].sum().to_dict().items()
     }
-    if len({example.label for example in found.values()}) < 2:
+    if len({example.label for example in found.values()} - {UNLABELLED}) < 2:
         raise RecapError(
             "Training needs two classes or more, and fewer have a usable slide. "
             "Mend the failed slides in slides.csv."
@@ -69,14 +88,18 @@ def _with_slides(study: Study) -> dict[str, Example]:
     return found
 
 
-def examples(study: Study, model: str) -> dict[str, Example]:
+def examples(study: Study, model: str, *, unlabelled: bool = False) -> dict[str, Example]:
     """The labelled patients with a usable slide, with what `model` reads of each.
 
     Every model gets the same patients, so that their scores can be compared.
     """
-    found = _with_slides(study)
+    found = {
+        case: own
+        for case, own in _with_slides(study).items()
+        if unlabelled or own.label != UNLABELLED
+    }
     if model == "text_only":
-        found = {case: Example(case, own.label) for case, own in found.items()}
+        found = {case: replace(own, features=(), size=0) for case, own in found.items()}
     if model in READS_WORDS + READS_TOKENS:
         described = (prompts(study)["description"] != "").to_dict()
         found = {case: replace(own, has_report=described[case]) for case, own in found.items()}
@@ -85,8 +108,17 @@ def examples(study: Study, model: str) -> dict[str, Example]:
         found = {case: replace(own, prompt=texts[case]) for case, own in found.items()}
     if model in READS_TOKENS:
         keys = embed_prompts(study)["key"].to_dict()
-        found = {case: replace(own, tokens=keys[case]) for case, own in found.items()}
+        pooled = model == "vision_language"
+        found = {
+            case: replace(own, tokens=keys[case], pooled=pooled) for case, own in found.items()
+        }
     return found
+
+
+@lru_cache(maxsize=1)
+def bag_reader(store: Store) -> "BagReader":
+    """One for the process, so that a cohort's many fits read its small bags once."""
+    return BagReader(store)
 
 
 class BagReader:
@@ -108,10 +140,9 @@ class BagReader:
                 partial(self._get, own.features, partial(self._patches, own.features)),
                 own.size,
                 own.label,
-                partial(self._get, own.tokens, partial(read_tokens, self._store, own.tokens))
-                if own.tokens
-                else None,
+                partial(self._tokens, own.tokens, own.pooled) if own.tokens else None,
                 own.has_report,
+                own.days,
             )
             for own in examples
         ]
@@ -124,6 +155,9 @@ class BagReader:
             self._kept[key] = array
             self._room -= array.nbytes
         return array
+
+    def _tokens(self, key: str, pooled: bool) -> np.ndarray:
+        return self._get((key, pooled), partial(read_tokens, self._store, key, pooled))
 
     def _patches(self, keys: tuple[str, ...]) -> np.ndarray:
         slides = []

@@ -1,24 +1,32 @@
 """One model trained on one fold: its key, its training, and its stored file."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from recap_lib.outcomes import to_probabilities
 from recap_lib.params import Fit, Recap
-from recap_lib.steps.examples import BagReader, Example
+from recap_lib.steps.examples import BagReader, Example, bag_reader, outcome_of
+from recap_lib.steps.tokens import read_tokens
 from recap_lib.store import Store, load_tensors, make_key, save_tensors
 
 if TYPE_CHECKING:
     from recap_lib.mil.base import Network
+    from recap_lib.mil.linear import TextClassifier
 
-VERSION = 2
+VERSION = 3
 
 Predictor = Callable[[Sequence[Example]], np.ndarray]
 Stored = tuple[dict[str, np.ndarray], dict[str, Any]]
+
+
+class ZeroShot(NamedTuple):
+    prompts: tuple[tuple[str, ...], ...]  # for each class, its prompts' token keys
+    top_k: int
 
 
 @dataclass(frozen=True)
@@ -34,16 +42,17 @@ class Job:
     fit: Fit | None = None
     recap: Recap | None = None
     parts: tuple["Job", ...] = ()  # the image and the text model that `recap_fused` joins
+    zero_shot: ZeroShot | None = None
 
     @cached_property
     def key(self) -> str:
         people = [
-            [astuple(own) for own in role] for role in (self.train, self.validation, self.test)
+            [[*vars(own).values()] for own in role]
+            for role in (self.train, self.validation, self.test)
         ]
         parts = [part.key for part in self.parts]
-        return make_key(
-            "fit", VERSION, self.model, self.classes, people, self.seed, self.fit, self.recap, parts
-        )
+        settings = self.seed, self.fit, self.recap, self.zero_shot
+        return make_key("fit", VERSION, self.model, self.classes, people, settings, parts)
 
 
 def fit_path(store: Store, key: str) -> Path:
@@ -56,28 +65,36 @@ def load_fit(store: Store, key: str) -> Stored:
 
 
 def fit_and_store(store: Store, job: Job) -> str:
-    reader = BagReader(store)
+    reader = bag_reader(store)
     if job.model == "text_only":
         weights, about = _fit_text(job)
     elif job.model == "recap_fused":
         weights, about = _fit_fusion(store, job)
+    elif job.zero_shot:
+        weights, about = _class_vectors(store, job.zero_shot)
     else:
         weights, about = _fit_network(reader, job)
-    about |= {"model": job.model, "classes": job.classes}
+    about |= {"model": job.model, "classes": job.classes, "survival": job.test[0].days is not None}
     tensors = {f"weights.{name}": array for name, array in weights.items()}
     for role in ("validation", "test"):
         about[role] = [own.case_id for own in getattr(job, role)]
         if job.parts:  # its parts' predictions are stored already
             image, text = (load_fit(store, part.key)[0][role] for part in job.parts)
-            tensors[role] = _fusion(tensors).predict(image, text)
+            tensors[role] = _fusion((tensors, about)).predict(image, text)
         else:
             tensors[role] = _predictor(store, reader, (tensors, about))(getattr(job, role))
     save_tensors(fit_path(store, job.key), tensors, about)
     return job.key
 
 
-def _labels(examples: Sequence[Example]) -> np.ndarray:
-    return np.array([own.label for own in examples])
+def _class_vectors(store: Store, settings: ZeroShot) -> Stored:
+    from recap_lib.mil.zero_shot import class_vector
+
+    vectors = [
+        class_vector([read_tokens(store, key, pooled=True)[0] for key in keys])
+        for keys in settings.prompts
+    ]
+    return {"classes": np.stack(vectors)}, {"top_k": settings.top_k}
 
 
 def _fit_network(reader: BagReader, job: Job) -> Stored:
@@ -101,7 +118,7 @@ def _fit_text(job: Job) -> Stored:
     from recap_lib.mil.linear import TextClassifier
 
     model = TextClassifier.fit(
-        [own.prompt for own in job.train], _labels(job.train), len(job.classes)
+        [own.prompt for own in job.train], outcome_of(job.train, len(job.classes))
     )
     return {"idf": model.idf, "weights": model.weights, "biases": model.biases}, {
         "vocabulary": model.vocabulary
@@ -112,9 +129,10 @@ def _fit_fusion(store: Store, job: Job) -> Stored:
     from recap_lib.mil.linear import Fusion
 
     image, text = (load_fit(store, part.key)[0]["validation"] for part in job.parts)
-    return asdict(Fusion.fit(image, text, _labels(job.validation), _labels(job.train))), {
-        "parts": [part.key for part in job.parts]
-    }
+    outcomes = (outcome_of(own, len(job.classes)) for own in (job.validation, job.train))
+    fusion = Fusion.fit(image, text, *outcomes)
+    weights = {"weights": fusion.weights, "biases": fusion.biases}
+    return weights, {"parts": [part.key for part in job.parts]}
 
 
 def _weights(tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -124,10 +142,17 @@ def _weights(tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     }
 
 
-def _fusion(tensors: dict[str, np.ndarray]) -> Any:
+def _fusion(stored: Stored) -> Any:
     from recap_lib.mil.linear import Fusion
 
-    return Fusion(**_weights(tensors))
+    return Fusion(**_weights(stored[0]), survival=stored[1]["survival"])
+
+
+def load_text_model(stored: Stored) -> "TextClassifier":
+    from recap_lib.mil.linear import TextClassifier
+
+    tensors, about = stored
+    return TextClassifier(about["vocabulary"], **_weights(tensors), survival=about["survival"])
 
 
 def load_network(stored: Stored) -> "Network":
@@ -146,20 +171,26 @@ def load_network(stored: Stored) -> "Network":
 
 
 def load_predictor(store: Store, key: str) -> Predictor:
-    """A stored fit as a function from examples to class probabilities."""
-    return _predictor(store, BagReader(store), load_fit(store, key))
+    """A stored fit as a function from examples to probabilities."""
+    return _predictor(store, bag_reader(store), load_fit(store, key))
 
 
 def _predictor(store: Store, reader: BagReader, stored: Stored) -> Predictor:
     tensors, about = stored
     if about["model"] == "text_only":
-        from recap_lib.mil.linear import TextClassifier
-
-        classifier = TextClassifier(about["vocabulary"], **_weights(tensors))
+        classifier = load_text_model(stored)
         return lambda examples: classifier.predict([own.prompt for own in examples])
     if about["model"] == "recap_fused":
         image, text = (load_predictor(store, key) for key in about["parts"])
-        return lambda examples: _fusion(tensors).predict(image(examples), text(examples))
+        return lambda examples: _fusion(stored).predict(image(examples), text(examples))
+    if about["model"] == "mi_zero":
+        from recap_lib.mil.zero_shot import slide_logits
+
+        classes, top_k = tensors["weights.classes"], about["top_k"]
+        return lambda examples: to_probabilities(
+            np.stack([slide_logits(bag.patches(), classes, top_k) for bag in reader(examples)]),
+            False,
+        )
     from recap_lib.mil.training import predict
 
     network = load_network(stored)

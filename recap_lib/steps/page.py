@@ -44,7 +44,7 @@ def write_page(study: Study) -> None:
     body.append(f"<nav>{' '.join(links)}</nav>")
     for step, section in saved.items():
         body.append(f'<h2 id="{escape(step)}">{escape(section["title"])}</h2>')
-        if changed := list(_differences(section["run"], params)):
+        if changed := list(differences(section["run"], params)):
             body.append(
                 '<p class="warning">This section was made with other settings than those at the '
                 f"end of the page: {escape(some(changed, 8))}.</p>"
@@ -82,13 +82,11 @@ def _item(study: Study, item: Mapping[str, str]) -> str:
     return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
 
 
-def _differences(
-    then: Mapping[str, Any], now: Mapping[str, Any], prefix: str = ""
-) -> Iterator[str]:
+def differences(then: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     for name, value in now.items():
         if name in {"compute", "output"} or name not in then:
             continue
         if isinstance(value, dict) and isinstance(then[name], dict):
-            yield from _differences(then[name], value, f"{prefix}{name}.".removeprefix("settings."))
+            yield from differences(then[name], value, f"{prefix}{name}.".removeprefix("settings."))
         elif then[name] != value:
             yield f"{prefix}{name} was {then[name]}"

@@ -9,7 +9,7 @@ from recap_lib.reports import vocabulary
 from recap_lib.reports.prompt import build_prompt
 from recap_lib.reports.redact import Redactor
 from recap_lib.reports.sections import split_sections
-from recap_lib.steps.cohort import class_names, patients, reports, slide_table
+from recap_lib.steps.cohort import patients, reports, whole_table
 from recap_lib.steps.study import Study, once
 from recap_lib.store import load_json, make_key, save_json
 
@@ -17,12 +17,12 @@ VERSION = 1
 
 
 def _terms(study: Study) -> list[str]:
-    """The same for every patient, whatever their label."""
-    return sorted({*study.cohort.redact, *class_names(study)})
+    """The same for every patient, whatever their label, and for every selection of one table."""
+    return sorted({*study.cohort.redact, *whole_table(study)["label"]} - {""})
 
 
 def _hospitals(study: Study) -> list[str]:
-    return sorted({*slide_table(study).get("hospital", ())})
+    return sorted({*whole_table(study).get("hospital", ())})
 
 
 @once

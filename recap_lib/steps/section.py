@@ -3,6 +3,7 @@
 import html
 import io
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -35,17 +36,17 @@ class Section:
 
     def figure(self, figure: "Figure", name: str, caption: str) -> None:
         """Also saved as figures/<step>_<name>.png and .pdf."""
-        from IPython.display import Image, display
-
-        stem = f"figures/{self._step}_{name}"
-        if is_synthetic(self._study):
-            figure.text(1, 0, "synthetic data", ha="right", va="top", color="0.45", fontsize=7)
-        for suffix, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
-            with atomic(self._study.folder / f"{stem}.{suffix}") as temporary:
-                figure.savefig(temporary, format=suffix, metadata=metadata)
-        width = round(figure.get_figwidth() * 100)
-        display(Image(filename=self._study.folder / f"{stem}.png", width=width, alt=caption))
+        stem, width = f"figures/{self._step}_{name}", round(figure.get_figwidth() * 100)
+        save_figure(figure, self._study.folder, stem, synthetic=is_synthetic(self._study))
+        show_image(self._study.folder / f"{stem}.png", width, caption)
         self._items[stem] = {"image": f"{stem}.png", "caption": caption, "width": str(width)}
+
+    def report_figure(self, figure: "Figure", name: str, caption: str) -> None:
+        """For one that holds report text: it stays in the notebook, unless that is synthetic."""
+        if is_synthetic(self._study):
+            self.figure(figure, name, caption)
+        else:
+            show_figure(figure)
 
     def table(self, table: pd.DataFrame, name: str, caption: str) -> None:
         """Also saved whole as figures/<step>_<name>.csv, .md and .tex."""
@@ -90,9 +91,23 @@ class Section:
         self._items[name] = {"html": markup}
 
 
-def show(table: pd.DataFrame) -> None:
+def save_figure(figure: "Figure", folder: Path, stem: str, *, synthetic: bool) -> None:
+    if synthetic:
+        figure.text(1, 0, "synthetic data", ha="right", va="top", color="0.45", fontsize=7)
+    for suffix, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
+        with atomic(folder / f"{stem}.{suffix}") as temporary:
+            figure.savefig(temporary, format=suffix, metadata=metadata)
+
+
+def show_image(file: Path, width: int, caption: str) -> None:
+    from IPython.display import Image, display
+
+    display(Image(filename=file, width=width, alt=caption))
+
+
+def show(table: pd.DataFrame, caption: str = "") -> None:
     """A table in the notebook alone, with its text in full. Report text is shown this way."""
-    _show_html(tables.to_html(table))
+    _show_html(f"<p>{html.escape(caption)}</p>" * bool(caption) + tables.to_html(table))
 
 
 def show_figure(figure: "Figure") -> None:

@@ -35,6 +35,10 @@ class Study:
         return self.params.settings
 
     @property
+    def survival(self) -> bool:
+        return self.cohort.task == "survival"
+
+    @property
     def folder(self) -> Path:
         return resolve(self.settings.output) / self.cohort.name
 

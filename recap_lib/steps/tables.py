@@ -38,19 +38,27 @@ def to_csv(table: pd.DataFrame) -> str:
     return table.map(defuse).rename(columns=defuse).to_csv(index=False, lineterminator="\n")
 
 
+def escape_markdown(text: str) -> str:
+    return re.sub(r"([\\`*|<>\[\]$&~]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
+
+
 def to_markdown(table: pd.DataFrame) -> str:
-    special = r"([\\`*|<>\[\]$&~]|(?<!\w)_|_(?!\w))"
-    head, *body = ([re.sub(special, r"\\\1", cell) for cell in row] for row in _cells(table))
+    head, *body = ([escape_markdown(cell) for cell in row] for row in _cells(table))
     return "".join(f"| {' | '.join(row)} |\n" for row in (head, ["---"] * len(head), *body))
 
 
-def to_latex(table: pd.DataFrame) -> str:
+def to_latex(table: pd.DataFrame, caption: str = "") -> str:
+    """A tabular; with a caption, as a float that is scaled to the page (it needs graphicx)."""
     escape = str.maketrans(_LATEX)
     head, *body = (
         " & ".join(cell.translate(escape) for cell in row) + r" \\" for row in _cells(table)
     )
     begin = rf"\begin{{tabular}}{{{'l' * table.shape[1]}}}"
-    return "\n".join([begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+    lines = [begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
+    if caption:
+        opening = [r"\begin{table}", rf"\caption{{{caption.translate(escape)}}}"]
+        lines = [*opening, r"\resizebox{\textwidth}{!}{%", *lines, "}", r"\end{table}"]
+    return "\n".join([*lines, ""])
 
 
 def to_html(table: pd.DataFrame) -> str:

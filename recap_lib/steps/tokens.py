@@ -18,7 +18,7 @@ from recap_lib.store import Store, load_tensors, make_key, save_tensors
 if TYPE_CHECKING:
     from recap_lib.encoders.text import TextEncoder
 
-VERSION = 1
+VERSION = 2
 
 
 def embed_texts(study: Study, texts: Iterable[str]) -> dict[str, str]:
@@ -45,8 +45,10 @@ def embed_prompts(study: Study) -> pd.DataFrame:
     return pd.DataFrame({**counts, "key": keys})
 
 
-def read_tokens(store: Store, key: str) -> np.ndarray:
-    return load_tensors(_path(store, key))[0]["features"]
+def read_tokens(store: Store, key: str, pooled: bool = False) -> np.ndarray:
+    """[T, D]; or if `pooled`, the whole prompt's one vector [1, D]."""
+    tensors = load_tensors(_path(store, key))[0]
+    return tensors["pooled"][None] if pooled else tensors["features"]
 
 
 def read_prompt_tokens(study: Study, case_id: str) -> pd.DataFrame:
@@ -69,5 +71,5 @@ def _encoder(folder: Path, key: str) -> "TextEncoder":
 def _encode(store: Store, key: str, text: str, settings: Text, folder: Path, encoder: str) -> str:
     tokens = _encoder(folder, encoder)(text, settings.max_tokens)
     about = {"pieces": tokens.pieces, "cut": tokens.cut}
-    save_tensors(_path(store, key), {"features": tokens.features}, about)
+    save_tensors(_path(store, key), {"features": tokens.features, "pooled": tokens.pooled}, about)
     return key

@@ -1,61 +1,34 @@
 """Step 05: cross-validation, out-of-fold predictions and their scores."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from recap_lib import metrics
-from recap_lib.cohort.folds import Split, missing_classes, splits_table
-from recap_lib.errors import some
-from recap_lib.parallel import run_all
-from recap_lib.steps.cohort import class_names, folds, patients, splits
-from recap_lib.steps.examples import READS_TOKENS, READS_WORDS, Example, examples
-from recap_lib.steps.fits import Job, fit_and_store, fit_path, load_fit
+from recap_lib.cohort.folds import missing_classes, splits_table
+from recap_lib.errors import RecapError, some
+from recap_lib.steps.cohort import patients
+from recap_lib.steps.examples import READS_TOKENS, READS_WORDS, examples
+from recap_lib.steps.fits import Job, fit_path, load_fit
+from recap_lib.steps.planning import plan, run_fits, tests_each_once, usable_splits, why_not
+from recap_lib.steps.scoring import prediction_rows, score
 from recap_lib.steps.study import Study, once
 
 
 @once
-def usable_splits(study: Study) -> list[Split]:
-    """The folds, less the patients who have no usable slide."""
-    folds(study)
-    cases = set(examples(study, "mean"))
-    return [own for split in splits(study) if (own := split.among(cases)).test]
-
-
-def plan(study: Study, model: str, people: Mapping[str, Example] | None = None) -> list[Job]:
-    """A job per fold. `people` replaces the model's usual examples."""
-    own_splits, settings = usable_splits(study), study.settings
-    people = people or examples(study, model)
-    parts = [plan(study, part) for part in ("recap_plus", "text_only") if model == "recap_fused"]
-    network = model not in ("text_only", "recap_fused")
-    return [
-        Job(
-            model,
-            tuple(class_names(study)),
-            train=tuple(people[case] for case in split.train),
-            validation=tuple(people[case] for case in split.validation),
-            test=tuple(people[case] for case in split.test),
-            seed=1000 * settings.seed + split.fold if network else None,
-            fit=settings.train.fit if network else None,
-            recap=settings.recap if network and model in READS_TOKENS else None,
-            parts=tuple(part[i] for part in parts),
+def not_run(study: Study) -> dict[str, str]:
+    """The models of `train.models` that cannot run on this cohort, each with the reason."""
+    models = study.settings.train.models
+    found: dict[str, str] = {model: reason for model in models if (reason := why_not(study, model))}
+    if len(found) == len(models):
+        raise RecapError(
+            f"{models[0]} cannot run: {found[models[0]]}. Add another to train.models."
         )
-        for i, split in enumerate(own_splits)
-    ]
+    return found
 
 
-def run_fits(study: Study, jobs: Iterable[Job]) -> None:
-    """Train those that are not yet stored; a fused model waits for its parts."""
-    jobs = list(jobs)
-    singles = [own for job in jobs for own in job.parts or [job]]
-    for stage, what in ((singles, "Training"), ([job for job in jobs if job.parts], "Fusing")):
-        missing = {job.key: job for job in stage if not fit_path(study.store, job.key).exists()}
-        tasks = [partial(fit_and_store, study.store, job) for job in missing.values()]
-        networks = any(job.fit for job in missing.values())
-        what = f"{what} (model, fold) pairs"
-        run_all(tasks, study.settings.compute, what, study.store.root, on_gpu=networks)
+def models(study: Study) -> list[str]:
+    return [model for model in study.settings.train.models if model not in not_run(study)]
 
 
 def out_of_fold(study: Study, jobs: Sequence[Job]) -> pd.DataFrame:
@@ -69,9 +42,7 @@ def out_of_fold(study: Study, jobs: Sequence[Job]) -> pd.DataFrame:
 @once
 def fits(study: Study) -> dict[str, list[Job]]:
     """Every model of `train.models`, trained on every fold."""
-    jobs: dict[str, list[Job]] = {
-        model: plan(study, model) for model in study.settings.train.models
-    }
+    jobs: dict[str, list[Job]] = {model: plan(study, model) for model in models(study)}
     run_fits(study, (job for own in jobs.values() for job in own))
     files = {
         f"{model}_fold{split.fold}.safetensors": fit_path(study.store, job.key)
@@ -85,37 +56,17 @@ def fits(study: Study) -> dict[str, list[Job]]:
 @once
 def predictions(study: Study) -> pd.DataFrame:
     """Train what is not yet stored. Writes predictions.csv and metrics.csv."""
-    fold_of = {case: split.fold for split in usable_splits(study) for case in split.test}
-    tables = []
-    for model, jobs in fits(study).items():
-        found = out_of_fold(study, jobs).set_axis([f"p_{c}" for c in class_names(study)], axis=1)
-        first = {"model": model, "fold": found.index.map(fold_of), "case_id": found.index}
-        known = pd.DataFrame({**first, "label": patients(study)["label"][found.index]})
-        tables.append(pd.concat([known, found], axis=1))
+    tables = [prediction_rows(study, model, jobs) for model, jobs in fits(study).items()]
     table = pd.concat(tables, ignore_index=True)
     study.write_table("predictions.csv", table)
     study.write_table("metrics.csv", score(table, study.settings.seed))
+    study.write_table(
+        "not_run.csv", pd.DataFrame(not_run(study).items(), None, ["model", "reason"])
+    )
     return table
 
 
-def score(predictions: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
-    """`model, metric, value, low, high` for each model, and for the majority guess."""
-    columns = [column for column in predictions if column.startswith("p_")]
-    index = {column.removeprefix("p_"): i for i, column in enumerate(columns)}
-    by_model = {}
-    for model, own in predictions.groupby("model", sort=False):
-        by_model[model] = own["label"].map(index).to_numpy(), own[columns].to_numpy()
-    labels = next(iter(by_model.values()))[0]
-    by_model["majority"] = labels, metrics.majority_guess(labels, len(columns))
-    counts = metrics.resample(len(labels), seed)
-    rows = [
-        (model, name, *metrics.estimate(metric(*own, counts)))
-        for model, own in by_model.items()
-        for name, metric in metrics.METRICS.items()
-    ]
-    return pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high"])
-
-
+@once
 def scores(study: Study) -> pd.DataFrame:
     """The content of metrics.csv."""
     return score(predictions(study), study.settings.seed)
@@ -160,6 +111,15 @@ def lacking_classes(study: Study) -> list[str]:
 def training_warnings(study: Study) -> list[str]:
     """What a reader of the scores should know."""
     said, people = lacking_classes(study), examples(study, "mean")
+    said += [f"{model} was not run: {reason}." for model, reason in not_run(study).items()]
+    if "mi_zero" in models(study) and study.cohort.features:
+        said.append("mi_zero assumes that the features were made with encoder.image.")
+    if not tests_each_once(study):
+        tested = {case for split in usable_splits(study) for case in split.test}
+        said.append(
+            f"folds.file tests {len(tested)} of these patients. Where it tests some more than "
+            "once, the scores are means over its splits."
+        )
     owners: dict[str, set[str]] = {}
     for own in people.values():
         for key in own.features:
@@ -179,9 +139,10 @@ def training_warnings(study: Study) -> list[str]:
             f"Only {described} of {len(people)} patients have report text in their prompt, so the "
             f"scores of {', '.join(readers)} say little about what reports can do."
         )
-    if reversed_ := list(scores(study).query("metric == 'auc' and high < 0.5")["model"]):
+    metric, name = ("c_index", "c-index") if study.survival else ("auc", "AUC")
+    if reversed_ := list(scores(study).query(f"metric == '{metric}' and high < 0.5")["model"]):
         said.append(
-            f"The AUC of {', '.join(reversed_)} is below 0.5. Read it as chance: a model that "
-            "learns only its training folds' class shares is wrong about its test fold's."
+            f"The {name} of {', '.join(reversed_)} is below 0.5. Read it as chance: a model that "
+            "learns only its training folds' overall rates is wrong about its test fold's."
         )
     return said

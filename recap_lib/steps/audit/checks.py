@@ -7,14 +7,16 @@ import pandas as pd
 
 from recap_lib import metrics
 from recap_lib.errors import RecapError
-from recap_lib.steps.audit.shortcuts import from_metadata, hospitals, text_stages, true_labels
+from recap_lib.steps import train
+from recap_lib.steps.audit.shortcuts import from_metadata, hospitals, outcomes, text_stages
 from recap_lib.steps.audit.swaps import perturbed
-from recap_lib.steps.cohort import class_names, patients
-from recap_lib.steps.examples import READS_TOKENS
+from recap_lib.steps.cohort import patients
+from recap_lib.steps.examples import READS_TOKENS, READS_WORDS, examples
 from recap_lib.steps.fits import Job
+from recap_lib.steps.planning import plan, run_fits, tests_each_once
 from recap_lib.steps.prompting import prompts
 from recap_lib.steps.study import Study, once
-from recap_lib.steps.train import lacking_classes, out_of_fold, plan, predictions, run_fits
+from recap_lib.steps.train import lacking_classes, out_of_fold, predictions
 
 FEWEST_DESCRIBED = 10
 
@@ -39,40 +41,43 @@ class Audit:
 @once
 def run_audit(study: Study) -> Audit:
     """Audit every model of `train.models`, with ABMIL as the reference. Writes audit.csv."""
+    if not tests_each_once(study):
+        raise RecapError(
+            "The audit needs every patient tested exactly once, and folds.file does otherwise. "
+            "Remove folds.file to audit these models."
+        )
     predictions(study)
-    labels = true_labels(study)
-    models = {
-        model: plan(study, model)
-        for model in dict.fromkeys(["abmil", *study.settings.train.models])
-    }
+    cases = sorted(examples(study, "mean"))
+    models = {model: plan(study, model) for model in dict.fromkeys(["abmil", *train.models(study)])}
     # Shortcuts are sought with folds by patient: no hospital can be learned when it is held out.
     by_patient = study.variant({"folds": {"group_by": "case_id"}})
     jobs = {(check, "text_only"): own for check, own in text_stages(by_patient).items()}
     jobs |= {("intact", model): own for model, own in models.items()}
-    regrouped, caveats = _by_hospital(by_patient, list(models))
+    readers = [model for model in models if model in READS_TOKENS + READS_WORDS]
+    regrouped, caveats = _by_hospital(by_patient, ["abmil", *readers])
     jobs |= regrouped
     run_fits(study, (job for own in jobs.values() for job in own))
 
-    guess = metrics.majority_guess(labels.to_numpy(), len(class_names(study)))
-    draws: Draws = {("majority", "majority"): [pd.DataFrame(guess, labels.index)]}
+    guess = metrics.majority_guess(outcomes(study, cases))
+    draws: Draws = {("majority", "majority"): [pd.DataFrame(guess, cases)]}
     draws |= {(check, "logistic"): [own] for check, own in from_metadata(by_patient).items()}
     draws |= {name: [out_of_fold(study, own)] for name, own in jobs.items()}
     draws |= perturbed(
         study, {model: own for model, own in models.items() if model in READS_TOKENS}
     )
-    table = score_checks(labels, draws, study.settings.seed)
-    table = pd.concat([table, _among_described(study, labels, draws)], ignore_index=True)
+    table = score_checks(study, cases, draws)
+    table = pd.concat([table, _among_described(study, cases, draws)], ignore_index=True)
     study.write_table("audit.csv", table)
     return Audit(table, lacking_classes(study) + caveats)
 
 
-def _among_described(study: Study, labels: pd.Series, draws: Draws) -> pd.DataFrame | None:
+def _among_described(study: Study, cases: list[str], draws: Draws) -> pd.DataFrame | None:
     """If few patients have a description, a leak in all of theirs barely moves the cohort's AUC."""
-    own = labels[prompts(study)["description"][labels.index] != ""]
-    if len(own) < FEWEST_DESCRIBED or own.nunique() < 2:
+    own = [case for case in cases if prompts(study).at[case, "description"]]
+    if len(own) < FEWEST_DESCRIBED or len({*outcomes(study, own).labels}) < 2:
         return None
     same = {("text_described", "text_only"): draws["text_redacted", "text_only"]}
-    return score_checks(own, same, study.settings.seed)
+    return score_checks(study, own, same)
 
 
 def _by_hospital(
@@ -84,7 +89,7 @@ def _by_hospital(
         if sites < 2:
             raise RecapError("All patients are from one hospital.")
         k = min(by_patient.settings.folds.k, sites)
-        by_hospital = by_patient.variant({"folds": {"group_by": "hospital", "k": k}})
+        by_hospital = by_patient.variant({"folds": {"group_by": "hospital", "k": k, "file": None}})
         jobs = {("folds_by_hospital", model): plan(by_hospital, model) for model in models}
     except RecapError as error:
         return {}, [f"Folds by hospital were not run. {error}"]
@@ -92,23 +97,22 @@ def _by_hospital(
     return jobs, [f"With folds by hospital: {said}" for said in lacking_classes(by_hospital)]
 
 
-def score_checks(labels: pd.Series, draws: Draws, seed: int) -> pd.DataFrame:
-    """AUC and accuracy of each check, averaged over its draws, then the paired differences."""
-    counts, truth = metrics.resample(len(labels), seed), labels.to_numpy()
+def score_checks(study: Study, cases: list[str], draws: Draws) -> pd.DataFrame:
+    """Each check's AUC or c-index and accuracy, averaged over its draws; then the differences."""
+    counts, truth = metrics.resample(len(cases), study.settings.seed), outcomes(study, cases)
+    main = metrics.headline(truth)
     found: dict[tuple[str, str, str], np.ndarray] = {}
     for (check, model), own in draws.items():
-        for metric in ("auc", "accuracy"):
-            each = [
-                metrics.METRICS[metric](truth, p.loc[labels.index].to_numpy(), counts) for p in own
-            ]
-            found[check, model, metric] = np.mean(each, 0)
+        each = [metrics.score_all(truth, p.loc[cases].to_numpy(), counts) for p in own]
+        names = [name for name in (main, "accuracy") if name in each[0]]
+        found |= {(check, model, name): np.mean([e[name] for e in each], 0) for name in names}
     for model in [model for check, model in draws if check == "intact"]:
         for check, (first, second) in DIFFERENCES.items():
             if (first, model) in draws and (second is None or (second, model) in draws):
-                less = found[second, model, "auc"] if second else 0.5
-                found[check, model, "auc_difference"] = found[first, model, "auc"] - less
+                less = found[second, model, main] if second else 0.5
+                found[check, model, f"{main}_difference"] = found[first, model, main] - less
         compared = model != "abmil" and ("intact", "abmil") in draws
-        for metric in ("auc", "accuracy") if compared else ():
+        for metric in names if compared else ():
             gain = found["intact", model, metric] - found["intact", "abmil", metric]
             found["vs_abmil", model, f"{metric}_difference"] = gain
     rows = [(*name, *metrics.estimate(own)) for name, own in found.items()]

@@ -1,6 +1,6 @@
 """How well the label can be told without the image, and which words tell it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,20 +9,19 @@ import pandas as pd
 
 from recap_lib.cohort.table import per_patient
 from recap_lib.errors import RecapError
+from recap_lib.outcomes import Outcome, to_probabilities
 from recap_lib.reports.redact import paper_redaction
 from recap_lib.steps.cohort import class_names, patients, reports, slide_table
-from recap_lib.steps.examples import examples
+from recap_lib.steps.examples import examples, outcome_of
 from recap_lib.steps.fits import Job
+from recap_lib.steps.planning import plan, usable_splits
 from recap_lib.steps.prompting import prompts
 from recap_lib.steps.study import Study
-from recap_lib.steps.train import plan, usable_splits
 
 
-def true_labels(study: Study) -> pd.Series:
-    """Class numbers by `case_id`, in the order of every table of probabilities."""
-    return pd.Series(
-        {case: own.label for case, own in examples(study, "mean").items()}
-    ).sort_index()
+def outcomes(study: Study, cases: Iterable[str]) -> Outcome:
+    people = examples(study, "mean")
+    return outcome_of([people[case] for case in cases], len(class_names(study)))
 
 
 def hospitals(study: Study) -> pd.Series:
@@ -52,19 +51,14 @@ def from_metadata(study: Study) -> dict[str, pd.DataFrame]:
 
 
 def _cross_validate(study: Study, design: pd.DataFrame) -> pd.DataFrame:
-    from scipy.special import softmax
+    from recap_lib.mil.linear import fit_linear
 
-    from recap_lib.mil.linear import fit_logistic
-
-    labels, found = true_labels(study), []
+    found = []
     for split in usable_splits(study):
         train, test = [*split.train, *split.validation], list(split.test)
-        weights, biases = fit_logistic(
-            design.loc[train].to_numpy(), labels[train].to_numpy(), len(class_names(study))
-        )
-        found.append(
-            pd.DataFrame(softmax(design.loc[test].to_numpy() @ weights.T + biases, 1), test)
-        )
+        weights, biases = fit_linear(design.loc[train].to_numpy(), outcomes(study, train))
+        logits = design.loc[test].to_numpy() @ weights.T + biases
+        found.append(pd.DataFrame(to_probabilities(logits, study.survival), test))
     return pd.concat(found).sort_index()
 
 

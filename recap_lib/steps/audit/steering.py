@@ -13,9 +13,9 @@ from recap_lib.steps.embed import embed_slides, read_slide_features
 from recap_lib.steps.examples import BagReader, Example
 from recap_lib.steps.fits import Job, load_fit, load_network, load_predictor
 from recap_lib.steps.per_slide import usable
+from recap_lib.steps.planning import plan, run_fits
 from recap_lib.steps.study import Study
 from recap_lib.steps.tissue import thumbnail
-from recap_lib.steps.train import plan, run_fits
 
 CANDIDATES = 12
 

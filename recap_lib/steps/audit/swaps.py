@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from recap_lib.outcomes import YEAR_DAYS, YEARS
 from recap_lib.parallel import run_all
 from recap_lib.steps.examples import Example
 from recap_lib.steps.fits import Job, load_predictor
@@ -31,6 +32,13 @@ def partners(groups: Sequence[Hashable | None], random: np.random.Generator) -> 
     return chosen
 
 
+def _class_of(person: Example) -> Hashable:
+    """For survival: the same event, after passing the same horizons."""
+    if person.days is None:
+        return person.label
+    return person.label, int(np.searchsorted(YEARS, person.days / YEAR_DAYS))
+
+
 def exchanges(people: Sequence[Example], seed: Sequence[int]) -> Changed:
     """Exchanges stay inside one test fold, so the model has seen none of what it is given."""
     random = np.random.default_rng(seed)
@@ -46,7 +54,7 @@ def exchanges(people: Sequence[Example], seed: Sequence[int]) -> Changed:
 
     return {
         "reports_swapped_in_class": draws(
-            lambda own: own.label if own.has_report else None, Example.with_report_of
+            lambda own: _class_of(own) if own.has_report else None, Example.with_report_of
         ),
         "reports_swapped": draws(lambda own: own.has_report or None, Example.with_report_of),
         "images_swapped": draws(lambda own: True, Example.with_slides_of),

@@ -1,7 +1,7 @@
 """The audit's numbers in plain words. docs/audit.md gives the rules."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -10,6 +10,14 @@ from recap_lib.metrics import Estimate
 PREDICTS = 0.55  # an AUC whose whole interval lies above this is no accident
 MATTERS = 0.005  # a smaller difference in AUC is not worth a sentence, however certain
 
+RANKINGS = ("auc", "c_index")
+FOR_SURVIVAL = {
+    "AUC": "c-index",
+    "within a class": "within an outcome",
+    "class": "outcome",
+    "leak the label": "foretell the outcome",
+    "label": "outcome",
+}
 IN_THE_PROMPT = ("text_redacted", "text_described", "age_sex", "specimen")
 
 Aucs = dict[tuple[str, str], Estimate]
@@ -48,24 +56,31 @@ class Finding:
 
 
 def readable(audit: pd.DataFrame) -> pd.DataFrame:
-    """The AUC rows of audit.csv, named in words and in the order of the questions."""
-    rows = audit[audit["metric"].str.startswith("auc") & audit["check"].isin(list(QUESTIONS))]
+    """The AUC or c-index rows of audit.csv, named in words and in the order of the questions."""
+    rows = audit[audit["metric"].str.startswith(RANKINGS) & audit["check"].isin(list(QUESTIONS))]
     rows = rows.assign(
-        question=rows["check"].map(lambda check: QUESTIONS[check][0]),
-        what=rows["check"].map(lambda check: QUESTIONS[check][1]),
+        question=rows["check"].map(lambda check: _reword(audit, QUESTIONS[check][0])),
+        what=rows["check"].map(lambda check: _reword(audit, QUESTIONS[check][1])),
     )
     return rows.sort_values("check", key=lambda own: own.map(list(QUESTIONS).index), kind="stable")
 
 
 def verdict(audit: pd.DataFrame) -> list[Finding]:
     """Findings computed from audit.csv alone."""
-    rows = audit[audit["metric"].str.startswith("auc")].itertuples()
+    rows = audit[audit["metric"].str.startswith(RANKINGS)].itertuples()
     aucs = {(own.check, own.model): Estimate(own.value, own.low, own.high) for own in rows}
     models = [model for check, model in aucs if check == "intact"]
     findings = list(_leak(aucs))
     for model in models:
         findings += _sources(aucs, model)
-    return [*findings, *_against_abmil(aucs, models), *_metadata(aucs, models)]
+    findings += [*_against_abmil(aucs, models), *_metadata(aucs, models)]
+    return [replace(own, sentence=_reword(audit, own.sentence)) for own in findings]
+
+
+def _reword(audit: pd.DataFrame, text: str) -> str:
+    for words in FOR_SURVIVAL.items() if (audit["metric"] == "c_index").any() else ():
+        text = text.replace(*words)
+    return text
 
 
 def _said(own: Estimate, sign: str = "") -> str:

@@ -1,0 +1,26 @@
+# Overall survival in TCGA invasive ductal carcinoma.
+# The paper's own settings. It needs the slides (docs/data.md) and, in practice, a GPU.
+cohort:
+  name: tcga_idc
+  title: BRCA-IDC
+  collection: tcga
+  task: survival
+  table: data/tcga/brca_slides.csv
+  select: {label: IDC}
+  slides: data/tcga/brca
+  reports: data/tcga/brca_reports.csv
+settings:
+  patches: {size: 256, mpp: 0.5}
+  encoder: {image: vinid/plip, text: vinid/plip}
+  prompt: {source: microscopic}
+  folds: {k: 5, group_by: case_id}
+  train:
+    models:
+      [mean, abmil, mi_zero, clam_sb, dsmil, transmil, recap, recap_plus,
+       text_only, vision_language, recap_fused]
+    steps: 1500
+    batch_size: 256
+    learning_rate: 0.001
+    width: 512  # PLIP's own, so that tokens are compared as they are
+  recap: {top_k: 0.7, align_weight: 0.4}
+  ablations: {encoders: [paige-ai/Virchow2, MahmoodLab/UNI, vinid/plip]}

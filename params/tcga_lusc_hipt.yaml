@@ -1,0 +1,27 @@
+# Overall survival in TCGA lung squamous cell carcinoma.
+# Real patients on two cores. HIPT's region features and MiniLM stand in for PLIP, so this is
+# not a reproduction of the paper. docs/data.md says where the files come from.
+cohort:
+  name: tcga_lusc_hipt
+  title: NSCLC-LUSC
+  collection: tcga_hipt
+  task: survival
+  table: data/tcga/nsclc_slides.csv
+  select: {label: LUSC}
+  features: data/tcga/nsclc_features
+  features_are: HIPT's embeddings of 4096 px regions (Chen et al. 2022), not the paper's PLIP patches
+  reports: data/tcga/nsclc_reports.csv
+settings:
+  encoder: {text: sentence-transformers/all-MiniLM-L6-v2}
+  prompt: {source: morphology}  # few of these reports have a microscopic section
+  text: {max_tokens: 48}
+  train:
+    models:
+      [mean, abmil, mi_zero, clam_sb, dsmil, transmil, recap, recap_plus,
+       text_only, vision_language, recap_fused]
+    steps: 400
+    batch_size: 32
+    width: 64
+    patience: 4
+  compute: {workers: 2}
+  ablations: {encoders: [paige-ai/Virchow2, MahmoodLab/UNI, vinid/plip]}

@@ -1,0 +1,12 @@
+# ABMIL on HIPT's ten published splits of TCGA-RCC, to set beside its published AUC.
+cohort:
+  name: tcga_rcc_hipt_splits
+  title: TCGA-RCC (HIPT's splits)
+  collection: tcga_hipt_splits
+  table: data/tcga/rcc_slides.csv
+  features: data/tcga/rcc_features
+  features_are: HIPT's embeddings of 4096 px regions (Chen et al. 2022)
+settings:
+  folds: {file: data/tcga/rcc_hipt_folds.csv}
+  train: {models: [abmil], steps: 400, batch_size: 32, width: 64, patience: 4}
+  compute: {workers: 2}

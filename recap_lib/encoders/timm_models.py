@@ -1,0 +1,57 @@
+"""Models in timm's format: ResNet-18 through our own code, and UNI, Virchow2 and others by timm."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from recap_lib.encoders.preprocessing import Preprocessing
+from recap_lib.encoders.resnet import ResNet18
+from recap_lib.encoders.weights import cannot_load, import_extra, read_weights
+
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+CLASSIFIERS = ("fc.", "head.", "classifier.")
+
+
+def load_timm(folder: Path, config: dict[str, Any]) -> tuple[Preprocessing, nn.Module]:
+    """The whole patch is resized, without the crop that timm would take: its border is tissue."""
+    weights, own = read_weights(folder), config.get("pretrained_cfg") or config
+    resnet18 = config["architecture"] == "resnet18"
+    timm = None if resnet18 else import_extra("timm", folder, "pip install -e '.[timm]'")
+    try:
+        model = _create(timm, config, weights) if timm else ResNet18()
+        wanted = model.state_dict().keys()
+        model.load_state_dict(
+            {k: v for k, v in weights.items() if k in wanted or not k.startswith(CLASSIFIERS)}
+        )
+    except Exception as error:
+        raise cannot_load(folder, "model", ValueError(" ".join(str(error).split()))) from error
+    if getattr(model, "global_pool", None) == "":
+        model = ClassAndMean(model)
+    mean, std = tuple(own.get("mean", IMAGENET[0])), tuple(own.get("std", IMAGENET[1]))
+    side, method = own.get("input_size", [224])[-1], own.get("interpolation", "bilinear")
+    return Preprocessing(side, None, method, 1 / 255, mean, std), model
+
+
+def _create(timm: Any, config: dict[str, Any], weights: dict[str, Tensor]) -> nn.Module:
+    """What a model card asks its user to pass is read from the weights."""
+    options = {**config.get("model_args", {}), "num_classes": 0}
+    if "blocks.0.ls1.gamma" in weights:  # UNI: its config leaves out the layer scale
+        options.setdefault("init_values", 1e-5)
+    into, out = (weights.get(f"blocks.0.mlp.fc{i}.weight") for i in (1, 2))
+    if into is not None and out is not None and len(into) == 2 * out.shape[1]:  # Virchow2
+        options |= {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": nn.SiLU}
+    return timm.create_model(config["architecture"], pretrained=False, **options)
+
+
+class ClassAndMean(nn.Module):
+    """Virchow2's pooling: the class token, joined with the mean of the patch tokens."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model, self.first_patch = model, model.num_prefix_tokens  # after any registers
+
+    def forward(self, x: Tensor) -> Tensor:
+        tokens = self.model(x)
+        return torch.cat([tokens[:, 0], tokens[:, self.first_patch :].mean(1)], 1)

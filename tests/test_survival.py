@@ -1,0 +1,150 @@
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from making import read_csv
+from scipy import stats
+
+from recap_lib import metrics, steps
+from recap_lib.cohort.table import read_slide_table
+from recap_lib.errors import RecapError
+from recap_lib.mil.losses import survival_loss
+from recap_lib.outcomes import Survival, to_logits, to_probabilities
+from recap_lib.survival import c_index, kaplan_meier, log_rank
+
+YEAR = 365.25
+FIVE = Survival(np.array([1, 0, 1, 0, 1]), YEAR * np.array([0.5, 1.5, 3, 6, 7]))
+TRAIN = {"steps": 200, "batch_size": 128, "width": 16, "learning_rate": 0.003}
+
+
+def test_a_patient_counts_for_exactly_the_time_observed():
+    assert FIVE.exposure().tolist() == [[0.5, 0, 0], [1, 0.5, 0], [1, 1, 1], [1, 1, 3], [1, 1, 3]]
+    assert FIVE.deaths().sum(1).tolist() == [1, 0, 1, 0, 0]
+    assert FIVE.status().tolist() == [[1, 1, 1], [0, -1, -1], [0, 0, 1], [0, 0, 0], [0, 0, 0]]
+    logits = np.log(np.tile([0.1, 0.2, 0.3], (5, 1)))
+    expected = 0.05 - np.log(0.1) + 0.2 + 0.6 - np.log(0.3) + 2 * 1.2
+    assert FIVE.loss(logits) == pytest.approx(expected)
+    assert survival_loss(torch.tensor(logits), FIVE).item() == pytest.approx(expected / 5)
+
+
+@given(st.lists(st.floats(-8, 1), min_size=3, max_size=3))
+def test_the_three_probabilities_are_ordered(logits):
+    alive = to_probabilities(np.array([logits]), True)
+    assert (np.diff(alive, prepend=1) < 0).all() and (alive > 0).all()
+    np.testing.assert_allclose(to_logits(alive, True)[0], logits, atol=1e-6)
+
+
+def drawn(seed, n=60):
+    random = np.random.default_rng(seed)
+    return Survival(random.integers(2, size=n), random.integers(1, 25, n) * 90.0), random
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_c_index_is_torchsurvs_with_ties_and_under_resampling(seed):
+    from torchsurv.metrics.cindex import ConcordanceIndex
+
+    truth, random = drawn(seed)
+    risk, counts = random.integers(9, size=60) / 8, metrics.resample(60, seed)[:3]
+    for found, row in zip(c_index(truth, risk, counts), counts.astype(int), strict=True):
+        arrays = risk, truth.labels == 1, truth.days
+        theirs = ConcordanceIndex()(*(torch.tensor(np.repeat(own, row)) for own in arrays))
+        assert found == pytest.approx(theirs.item(), abs=1e-6)
+
+
+def test_kaplan_meier_is_scipys_and_the_log_rank_is_a_textbooks():
+    truth, _ = drawn(0)
+    theirs = stats.ecdf(stats.CensoredData.right_censored(truth.days, truth.labels == 0)).sf
+    days, alive, low, high = kaplan_meier(truth)[2:-1].T
+    np.testing.assert_allclose(alive, theirs.evaluate(days))
+    with np.errstate(all="ignore"):
+        band = theirs.confidence_interval(method="log-log")
+    np.testing.assert_allclose([low, high], [own.evaluate(days) for own in band], atol=1e-6)
+    # Observed 2, expected 1/2 + 1/3, variance 1/4 + 2/9.
+    early, late = (Survival(np.ones(2), np.array(own)) for own in ([1.0, 2], [3.0, 4]))
+    assert log_rank(early, late) == pytest.approx(stats.chi2.sf((7 / 6) ** 2 / (17 / 36), 1))
+    assert np.isnan(log_rank(early, late[np.array([], int)]))
+
+
+def test_a_horizon_is_scored_on_known_patients_and_needs_five_deaths():
+    rows = np.tile(np.arange(5), 3)
+    alive = np.array([[0.4, 0.3, 0.2], [0.9] * 3, [0.9, 0.8, 0.6], [0.9] * 3, [0.9] * 3])[rows]
+    found = {k: v[0] for k, v in metrics.score_all(FIVE[rows], alive, np.ones((1, 15))).items()}
+    assert found == {
+        **{"c_index": 1, "accuracy": pytest.approx(2.75 / 3), "auc": 1, "auc_5y": 1},
+        **{"accuracy_1y": 1, "accuracy_2y": 1, "accuracy_5y": 0.75},
+    }
+    np.testing.assert_allclose(metrics.majority_guess(FIVE)[0], [0.8, 0.75, 0.5])
+
+
+def write_survival(folder, signal, rates, follow_up, reports=None):
+    """Exponential deaths at `rates` a year. Each bag's first feature is the patient's `signal`."""
+    random = np.random.default_rng(1)
+    death = random.exponential(1 / rates)
+    ids = [f"{i:04d}" for i in range(len(signal))]
+    (folder / "f").mkdir()
+    for name, own in zip(ids, signal, strict=True):
+        with h5py.File(folder / f"f/{name}.h5", "w") as file:
+            file["features"] = (random.normal(0, 0.05, (2, 3)) + np.array([own, 0, 0])).astype("f4")
+    times = {"time_days": np.minimum(death, follow_up) * YEAR, "event": 1 * (death < follow_up)}
+    pd.DataFrame({"slide_id": ids, "case_id": ids, **times}).to_csv(folder / "t.csv", index=False)
+    cohort = {"name": "s", "task": "survival", "table": "t.csv", "features": "f"}
+    if reports is None:
+        return cohort
+    pd.DataFrame({"case_id": ids, "text": reports}).to_csv(folder / "r.csv", index=False)
+    return cohort | {"reports": "r.csv"}
+
+
+def test_features_that_tell_only_the_length_of_follow_up_predict_the_true_rate(here):
+    follow_up = np.tile([1.5, 3.5, 8.0], 500)
+    cohort = write_survival(here, follow_up, np.full(1500, 0.2), follow_up)
+    study = steps.open_study(cohort, {"folds": {"k": 2}, "train": TRAIN | {"models": "abmil"}})
+    found = steps.predictions(study)
+    assert list(found)[3:] == ["time_days", "event", "risk", "p_1y", "p_2y", "p_5y"]
+    by_follow_up = found.iloc[:, -3:].groupby(follow_up).mean()
+    np.testing.assert_allclose(by_follow_up, [np.exp([-0.2, -0.4, -1])] * 3, atol=0.06)
+    scores = steps.scores(study).set_index(["model", "metric"])["value"]
+    assert scores["abmil", "c_index"] == pytest.approx(0.5, abs=0.04)
+    assert steps.horizons(found)["alive: observed"][2] == pytest.approx(np.exp(-1), abs=0.04)
+
+
+def test_real_risk_is_found_in_the_image_and_in_the_text_and_audited(here, tiny_clip):
+    image, text = np.arange(400) % 2, np.arange(400) // 2 % 2
+    said = [
+        f"Microscopic description: The cells show {w} nuclei and stroma."
+        for w in ("bland", "bizarre")
+    ]
+    rates = 0.04 * 5.0 ** (image + text)
+    cohort = write_survival(here, image, rates, np.full(400, 6.0), np.array(said)[text])
+    train = TRAIN | {
+        "models": ["abmil", "text_only", "recap_fused"],
+        "batch_size": 16,
+        "steps": 120,
+    }
+    settings = {"folds": {"k": 2}, "encoder": {"text": str(tiny_clip)}, "train": train}
+    study = steps.open_study(cohort, settings)
+    c = steps.scores(study).query("metric == 'c_index'").set_index("model")["value"]
+    assert min(c["abmil"], c["text_only"]) > 0.6 and c["majority"] == 0.5
+    assert c["recap_fused"] > max(c["abmil"], c["text_only"]) + 0.04
+
+    curves = steps.risk_curves(steps.predictions(study)).query("model == 'recap_fused'")
+    last = curves.groupby("group")["alive"].last()
+    assert last["low risk"] > last["high risk"] + 0.2 and curves["p"].max() < 1e-6
+    findings = steps.verdict(steps.run_audit(study).table)
+    assert "foretell the outcome" in findings[0].sentence and findings[0].warning
+    assert not any("AUC" in own.sentence for own in findings)
+    assert {*read_csv(here / "runs/s/audit.csv")["metric"]} >= {"c_index", "c_index_difference"}
+
+
+def test_follow_up_as_people_write_it(tmp_path):
+    rows = ['a;1;"1,234";Dead', "b;2;10,5;0.0", "c;3;NA;1", "d;4;0;", "e;5;0;TRUE"]
+    (path := tmp_path / "t.csv").write_text("\n".join(["slide_id;case_id;Time Days;Event", *rows]))
+    table = read_slide_table(path, survival=True)
+    assert table["status"].tolist() == ["died", "censored", "", "", "died"]
+    np.testing.assert_array_equal(table["time_days"], [1234, 10.5, np.nan, np.nan, 0])
+    for row, cause in (("a,1,-3,1", "time_days is '-3'"), ("a,1,3,2", "event is '2'")):
+        path.write_text(f"slide_id,case_id,time_days,event\n{row}\n")
+        with pytest.raises(RecapError, match=f"line 2: {cause}"):
+            read_slide_table(path, survival=True)
