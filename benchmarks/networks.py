@@ -55,9 +55,11 @@ def inference() -> None:
 
 
 def fold() -> None:
-    """Reading the bags, 400 steps of 32 with validation, predicting, and storing the fit."""
+    """400 steps of 32 with validation, predicting, and storing the fit."""
     for source in ("microscopic", "morphology"):
-        study = steps.open_study("params/tcga_rcc_hipt.yaml", {"prompt": {"source": source}})
+        train = {"width": 96, "patience": 400}  # so that it never stops early
+        settings = {"prompt": {"source": source}, "text": {"max_tokens": 64}, "train": train}
+        study = steps.open_study("params/tcga_rcc_hipt.yaml", settings)
         jobs = {name: plan(study, name)[0] for name in ("abmil", "recap", "recap_plus")}
         rivals = {name: partial(fit_and_store, study.store, job) for name, job in jobs.items()}
         seconds = quickest(rivals, 2)

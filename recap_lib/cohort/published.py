@@ -62,7 +62,7 @@ def _read_roles(path: Path, slides: pd.DataFrame) -> pd.DataFrame:
         table = pd.DataFrame({"case_id": table["case_id"], **roles}).fillna("")
     if "role" not in table:  # a column per split
         names = [name for name in table if table[name].str.lower().isin(ROLE_OF).any()]
-        table = table.melt("case_id", names, "fold", "role", ignore_index=False)
+        table = table.melt("case_id", names, "fold", "role", ignore_index=False).astype(str)
     table = table[~table["role"].str.lower().isin(MISSING)]
     if table.empty or "fold" not in table:
         raise RecapError(
