@@ -90,7 +90,7 @@ def score_all(
     for horizon, status, alive in zip(HORIZONS, truth.status().T, probabilities.T, strict=True):
         known = status >= 0
         own = status[known], np.stack([alive, 1 - alive], 1)[known], counts[:, known]
-        if known.any():
+        if (status == 0).any():  # or the dead alone would be scored
             with np.errstate(invalid="ignore"):
                 found["accuracy"][f"accuracy_{horizon}"] = accuracy(*own)
         if (status == 1).sum() >= FEWEST_DEATHS and (status == 0).any():

@@ -61,7 +61,8 @@ class Survival:
     def status(self) -> np.ndarray:
         """[patients, 3]: at each horizon, 1 if dead, 0 if alive, and -1 if censored before it."""
         dead = self.deaths().cumsum(1) > 0
-        return np.where(dead, 1, np.where(self.years[:, None] >= YEARS, 0, -1))
+        reached = self.days[:, None] >= np.multiply(YEARS, 365)  # five years are often 1825 days
+        return np.where(dead, 1, np.where(reached, 0, -1))
 
     def prior(self) -> np.ndarray:
         """Deaths over years observed. Half a death at the overall rate keeps each one finite."""

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recap_lib.cohort.folds import make_splits, missing_classes, splits_table
+from recap_lib.cohort.folds import check_classes, make_splits, missing_classes, splits_table
 from recap_lib.cohort.sources import SLIDE_SUFFIXES, Folder, read_reports
 from recap_lib.cohort.table import read_slide_table, to_patients
 from recap_lib.errors import RecapError, SlideError
@@ -151,4 +151,5 @@ def test_a_class_missing_from_a_fold_is_reported():
 )
 def test_impossible_folds_are_refused(sizes, folds, message):
     with pytest.raises(RecapError, match=message):
+        check_classes(cohort(sizes))
         make_splits(cohort(sizes), folds, 0)

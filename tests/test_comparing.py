@@ -12,7 +12,9 @@ from recap_lib.errors import RecapError
 from recap_lib.steps import projection
 from recap_lib.steps.cohort import splits
 from recap_lib.steps.fits import load_fit
+from recap_lib.steps.paper.runs import finished_runs
 from recap_lib.steps.planning import candidates, plan
+from recap_lib.steps.scoring import score
 from recap_lib.steps.tokens import embed_texts, read_tokens
 
 QUICK = {"steps": 20, "batch_size": 8, "width": 8, "learning_rate": 0.02}
@@ -54,7 +56,10 @@ def test_repeated_draws_are_kept_apart_and_averaged(here):
     aucs = [roc_auc_score(own["label"], own["p_b2"]) for _, own in by_fold]
     found = steps.scores(study).set_index(["model", "metric"]).at[("mean", "auc"), "value"]
     assert aucs[0] != aucs[1] and found == pytest.approx(np.mean(aucs))
-    assert "means over its splits" in " ".join(steps.training_warnings(study))
+    assert "mean over its splits" in " ".join(steps.training_warnings(study))
+    assert steps.who_was_scored(study).startswith(
+        "16 of 30 patients were scored; 14 left out: 14 in"
+    )
     with pytest.raises(RecapError, match="tested exactly once"):
         steps.run_audit(study)
 
@@ -74,6 +79,7 @@ def test_a_runs_own_folds_and_a_fold_column_read_back(here):
         ("case_id,a\n000,train\n001,tset\n", "line 3: 'tset' is not a role"),
         ("case_id,a\n000,train\n", "no labelled patient of the table to test on"),
         ("case_id,a\n000,x\n", "holds no splits"),
+        ("case_id,fold\n000,0\n001,1\n002,test\n", "line 2: '0' is not a role"),
     ],
 )
 def test_a_bad_file_of_splits_is_explained(here, text, said):
@@ -161,3 +167,43 @@ def test_a_projection_holds_one_folds_test_patients(here):
     assert tuple(points["case_id"]) == splits(study)[0].test
     assert points["separation_all"][0] > 0.5
     assert plots.projection({"x": points}).axes[0].get_xlabel() == "PCA 1"
+
+
+def test_a_fold_column_of_roles_is_one_split(here):
+    roles = ["train"] * 20 + ["val"] * 4 + ["test"] * 6
+    pd.DataFrame({"case_id": IDS, "fold": roles}).to_csv("s.csv", index=False)
+    (own,) = splits(steps.open_study(write_feature_cohort(here), {"folds": {"file": "s.csv"}}))
+    assert (own.train, own.test) == (tuple(IDS[:20]), tuple(IDS[24:]))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_split_of_one_class_costs_only_its_own_auc():
+    rows = {"model": "m", "fold": [0, 0, 1], "case_id": [*"aba"], "label": [*"xyx"]}
+    found = score(pd.DataFrame(rows | {"p_x": [0.9, 0.2, 0.1], "p_y": [0.1, 0.8, 0.9]}))
+    assert found["value"].tolist()[:3] == [0.5, 0.5, 1]
+
+
+def test_an_ablation_that_cannot_run_or_changes_nothing_says_so(here, tiny_clip):
+    extra = {"same": {"encoder": {"image": "unused"}}, "absent": {"encoder": {"text": "./absent"}}}
+    settings = {"encoder": {"text": str(tiny_clip)}, "folds": {"k": 2}, "train": {"steps": 1}}
+    settings["ablations"] = {"tables": [], "extra": extra}
+    same, absent = steps.run_ablations(steps.open_study(write_feature_cohort(here), settings))[
+        "reason"
+    ]
+    assert "change nothing" in same and "does not exist" in absent
+
+
+def test_a_caption_follows_the_table_when_a_later_step_rewrites_it(here):
+    cohort = write_feature_cohort(here)
+    first = steps.open_study(cohort, {"train": QUICK | {"models": "mean"}})
+    steps.predictions(first)
+    for step in ("05_train", "07_ablations"):
+        steps.Section(first, step, "").finish()
+    assert not finished_runs(first)["study"][0].is_stale("07_ablations")
+    steps.predictions(
+        steps.open_study(cohort, {"train": QUICK | {"models": "mean", "grid": {"width": 4}}})
+    )
+    (run,) = finished_runs(first)["study"]
+    assert run.params["settings"]["train"]["grid"] == {"width": [4]} and run.is_stale(
+        "07_ablations"
+    )

@@ -54,13 +54,13 @@ def test_the_c_index_is_torchsurvs_with_ties_and_under_resampling(seed):
         assert found == pytest.approx(theirs.item(), abs=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The confidence interval is undefined")
 def test_kaplan_meier_is_scipys_and_the_log_rank_is_a_textbooks():
     truth, _ = drawn(0)
     theirs = stats.ecdf(stats.CensoredData.right_censored(truth.days, truth.labels == 0)).sf
     days, alive, low, high = kaplan_meier(truth)[2:-1].T
     np.testing.assert_allclose(alive, theirs.evaluate(days))
-    with np.errstate(all="ignore"):
-        band = theirs.confidence_interval(method="log-log")
+    band = theirs.confidence_interval(method="log-log")
     np.testing.assert_allclose([low, high], [own.evaluate(days) for own in band], atol=1e-6)
     # Observed 2, expected 1/2 + 1/3, variance 1/4 + 2/9.
     early, late = (Survival(np.ones(2), np.array(own)) for own in ([1.0, 2], [3.0, 4]))
@@ -148,3 +148,20 @@ def test_follow_up_as_people_write_it(tmp_path):
         path.write_text(f"slide_id,case_id,time_days,event\n{row}\n")
         with pytest.raises(RecapError, match=f"line 2: {cause}"):
             read_slide_table(path, survival=True)
+
+
+def test_follow_up_that_ends_at_or_before_a_horizon():
+    events, counts = np.arange(12) % 2, np.ones((1, 12))
+    for last, scored in ((1825, True), (1000, False)):
+        truth = Survival(events, np.where(events, 900.0, last))
+        found = metrics.score_all(truth, np.full((12, 3), 0.9), counts)
+        assert ("accuracy_5y" in found, "auc_5y" in found) == (scored, scored)
+        assert found["accuracy"][0] == pytest.approx(2.5 / 3 if scored else 1)
+
+
+def test_a_cohort_in_which_everyone_died_is_valid(here):
+    signal = np.arange(120) % 2
+    cohort = write_survival(here, signal, 0.3 * 8.0**signal, np.full(120, np.inf))
+    train = TRAIN | {"models": ["clam_sb", "text_only"], "batch_size": 16}
+    found = steps.scores(steps.open_study(cohort, {"folds": {"k": 2}, "train": train}))
+    assert found.set_index(["model", "metric"]).at[("clam_sb", "c_index"), "value"] > 0.62

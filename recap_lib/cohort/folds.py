@@ -37,16 +37,20 @@ class Split:
         return Split(self.fold, tuple(train), tuple(validation), tuple(test))
 
 
-def make_splits(slides: pd.DataFrame, settings: Folds, seed: int) -> list[Split]:
-    """Split the labelled patients. Patients who share a `group_by` value share a test fold."""
-    labels = per_patient(slides, "label")
-    labels = labels[labels != ""]
+def check_classes(slides: pd.DataFrame) -> None:
+    labels = slides["label"][slides["label"] != ""]
     if labels.nunique() < 2:
         found = f"only '{labels.iloc[0]}'" if len(labels) else "no labels"
         raise RecapError(
             f"Training needs two classes or more, and the table has {found}. "
             "Fill in its `label` column. The tissue and embed steps need no labels."
         )
+
+
+def make_splits(slides: pd.DataFrame, settings: Folds, seed: int) -> list[Split]:
+    """Split the labelled patients. Patients who share a `group_by` value share a test fold."""
+    labels = per_patient(slides, "label")
+    labels = labels[labels != ""]
     column = column_name(settings.group_by)
     if column not in slides:
         raise RecapError(

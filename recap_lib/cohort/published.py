@@ -53,6 +53,8 @@ def _read_roles(path: Path, slides: pd.DataFrame) -> pd.DataFrame:
             f"Make their {key}s the same."
         )
     table = table.assign(case_id=table[key].map(case_of)).dropna(subset="case_id")
+    if "fold" in table and table["fold"].str.lower().isin(ROLE_OF).any() and "role" not in table:
+        table = table.assign(role=table["fold"], fold="1")  # one split, under that name
     if "fold" in table and "role" not in table:  # each patient's test fold
         folds = sorted({*table["fold"]} - MISSING, key=lambda name: (len(name), name))
         roles = {

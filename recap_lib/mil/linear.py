@@ -23,11 +23,10 @@ FUSION_PENALTY = 50.0
 def fit_linear(x: Any, truth: Outcome) -> tuple[np.ndarray, np.ndarray]:
     """Penalised weights [outputs, features] and biases, even when the patients lack a class."""
     weights, biases = np.zeros((truth.outputs, x.shape[1])), truth.prior()
-    present = np.unique(truth.labels)
-    if len(present) < 2 or not x.shape[1]:
-        return weights, biases
     if isinstance(truth, Survival):
         return _proportional_hazards(x, truth)
+    if len(present := np.unique(truth.labels)) < 2 or not x.shape[1]:
+        return weights, biases
     model = LogisticRegression(C=INVERSE_PENALTY, max_iter=1000).fit(x, truth.labels)
     halves = np.array([[-0.5], [0.5]]) if len(present) == 2 else np.ones((1, 1))
     weights[present], biases[present] = halves * model.coef_, halves[:, 0] * model.intercept_

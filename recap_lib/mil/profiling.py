@@ -92,13 +92,14 @@ def _storages(values: Any) -> list[torch.UntypedStorage]:
 
 
 def flop_counter() -> FlopCounterMode:
-    """torch's own counts nothing for a CPU's fused attention."""
+    """torch's own counts nothing for the fused attention of a CPU or MPS."""
 
     def attention(q: torch.Size, k: torch.Size, *_: Any, **__: Any) -> int:
         return 4 * q.numel() * k[-2]
 
-    fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
-    return FlopCounterMode(display=False, custom_mapping={fused: attention})
+    names = ("flash_attention_for_cpu", "attention_math_for_mps")
+    fused = (getattr(torch.ops.aten, f"_scaled_dot_product_{name}") for name in names)
+    return FlopCounterMode(display=False, custom_mapping=dict.fromkeys(fused, attention))
 
 
 def _count(run: Callable[[Batch], object], head: nn.Module, batch: Batch) -> dict[str, float]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool1d, conv2d, pad, scaled_dot_product_attention
+from torch.nn.functional import conv2d, pad, scaled_dot_product_attention
 
 from recap_lib.mil.bags import Ragged
 
@@ -18,7 +18,9 @@ def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     if q.shape[1] <= 2 * LANDMARKS:
         return scaled_dot_product_attention(q[None], k[None], v[None])[0]
     q = q * q.shape[-1] ** -0.5
-    few_q, few_k = (adaptive_avg_pool1d(own.mT, LANDMARKS).mT for own in (q, k))
+    runs = torch.arange(q.shape[1], device=q.device) * LANDMARKS // q.shape[1]
+    members = (runs == torch.arange(LANDMARKS, device=q.device)[:, None]).to(q.dtype)
+    few_q, few_k = (members / members.sum(1, keepdim=True) @ own for own in (q, k))
     middle = (few_q @ few_k.mT).softmax(-1)
     inverse = middle.mT / middle.sum(1).amax(1)[:, None, None]
     one = torch.eye(LANDMARKS, device=q.device)

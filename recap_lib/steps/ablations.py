@@ -1,12 +1,14 @@
 """Step 07: the paper's Tables 2-5 and 7. An ablation is a name and a few changed settings."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import nan
 from typing import Any
 
 import pandas as pd
 
 from recap_lib import metrics
+from recap_lib.errors import RecapError
 from recap_lib.steps.planning import plan, run_fits
 from recap_lib.steps.scoring import prediction_rows, resampled_scores
 from recap_lib.steps.study import Study, once
@@ -79,11 +81,21 @@ def run_ablations(study: Study) -> pd.DataFrame:
     Beside each metric is `<metric>_difference`: the row less the unchanged model, in pairs.
     """
     reference = Ablation("", "", study.settings.ablations.model)
-    wanted = list_ablations(study)
     planned = [(reference, study, plan(study, reference.model))]
-    for own in wanted:
-        if not own.reason:
-            planned.append((own, variant := _variant(study, own), plan(variant, own.model)))
+    skipped = []
+    for own in list_ablations(study):
+        try:
+            jobs = [] if own.reason else plan(variant := _variant(study, own), own.model)
+        except RecapError as error:  # gated weights, say, must not cost the other rows
+            if "encoder" not in own.changes:
+                raise
+            own = replace(own, reason=str(error).rstrip("."))
+        if not own.reason and own.table == "extra" and jobs == planned[0][2]:
+            own = replace(own, reason="its settings change nothing for this cohort and grid")
+        if own.reason:
+            skipped.append(own)
+        else:
+            planned.append((own, variant, jobs))
     run_fits(study, (job for *_, jobs in planned for job in jobs))
 
     rows, seed, scored = [], study.settings.seed, {}
@@ -99,11 +111,7 @@ def run_ablations(study: Study) -> pd.DataFrame:
             for name, values in found.items()
             if own is not reference
         ]
-    rows += [
-        (own.table, own.row, own.model, "", None, None, None, own.reason)  # type: ignore[misc]
-        for own in wanted
-        if own.reason
-    ]
+    rows += [(own.table, own.row, own.model, "", nan, nan, nan, own.reason) for own in skipped]
     table = pd.DataFrame(rows, columns=COLUMNS)
     study.write_table("ablations.csv", table)
     return table

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from recap_lib import demo
-from recap_lib.cohort.folds import Split, make_splits, missing_classes, splits_table
+from recap_lib.cohort.folds import Split, check_classes, make_splits, missing_classes, splits_table
 from recap_lib.cohort.published import read_splits
 from recap_lib.cohort.sources import FEATURE_SUFFIXES, SLIDE_SUFFIXES, Folder, read_reports
 from recap_lib.cohort.table import per_patient, read_slide_table, select_rows, to_patients
@@ -107,11 +107,13 @@ def whats_missing(study: Study) -> pd.DataFrame:
 def splits(study: Study) -> list[Split]:
     """Drawn from the table alone, so that a slide's failure moves nobody else."""
     slides, own, seed = slide_table(study), study.settings.folds, study.settings.seed
-    if study.survival and not {*STATUSES} <= {*slides["label"]}:
+    if study.survival and STATUSES[1] not in {*slides["label"]}:
         raise RecapError(
-            "Survival needs patients who died and patients who did not, each with time_days. "
+            "Survival needs patients who died, with their time_days. "
             "Check that the table's event column is 1 for a death and 0 otherwise."
         )
+    if not study.survival:
+        check_classes(slides)
     if own.file:
         return read_splits(resolve(own.file), slides, own.validation, seed)
     return make_splits(slides, own, seed)

@@ -16,6 +16,7 @@ from recap_lib.steps.study import Study
 SYNTHETIC = (
     "This cohort is synthetic. It shows how the method works, and says nothing about patients."
 )
+MAPPINGS = ("select", "grid", "names", "extra")  # whose keys are the user's own
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; max-width: 1040px; margin: 2em auto;
        padding: 0 1em }
@@ -86,7 +87,7 @@ def differences(then: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "
     for name, value in now.items():
         if name in {"compute", "output"} or name not in then:
             continue
-        if isinstance(value, dict) and isinstance(then[name], dict):
+        if isinstance(value, dict) and isinstance(then[name], dict) and name not in MAPPINGS:
             yield from differences(then[name], value, f"{prefix}{name}.".removeprefix("settings."))
         elif then[name] != value:
             yield f"{prefix}{name} was {then[name]}"

@@ -48,16 +48,18 @@ def resampled_scores(
     cases, patient = np.unique(rows["case_id"], return_inverse=True)
     counts, (truth, p) = metrics.resample(len(cases), seed), truth_and_probabilities(rows)
     folds = rows["fold"].to_numpy() * (len(cases) < len(rows))
-    each = [
-        metrics.score_all(
-            truth[own],
-            metrics.majority_guess(truth[own]) if majority else p[own],
-            counts[:, patient[own]],
-        )
-        for own in (folds == fold for fold in np.unique(folds))
-    ]
-    shared = [name for name in each[0] if all(name in own for own in each)]
-    return {name: np.mean([own[name] for own in each], 0) for name in shared}
+    each: dict[str, list[np.ndarray]] = {}
+    for own in (folds == fold for fold in np.unique(folds)):
+        guess = metrics.majority_guess(truth[own]) if majority else p[own]
+        with np.errstate(invalid="ignore"):  # a resample may hold none of a split's patients
+            for name, values in metrics.score_all(
+                truth[own], guess, counts[:, patient[own]]
+            ).items():
+                each.setdefault(name, []).append(values)
+    return {
+        name: np.mean([values for values in own if not np.isnan(values[0])] or own, 0)
+        for name, own in each.items()
+    }
 
 
 def score(predictions: pd.DataFrame, seed: int = 0) -> pd.DataFrame:

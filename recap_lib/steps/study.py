@@ -14,7 +14,7 @@ from recap_lib.errors import RecapError, some
 from recap_lib.files import atomic, resolve, write_text
 from recap_lib.kernel import injected_parameters
 from recap_lib.params import Cohort, Params, Settings, load_params, with_settings
-from recap_lib.store import Store
+from recap_lib.store import Store, save_json
 
 T = TypeVar("T")
 STORE_FOLDER = "_store"  # no cohort's name starts with an underscore
@@ -49,6 +49,8 @@ class Study:
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         if self.publishes:
             write_text(self.folder / name, table.to_csv(index=False, lineterminator="\n"))
+            # A later step can rewrite an earlier one's table, so each says what it was made with.
+            save_json(made_with(self.folder, name), self.params.model_dump(mode="json"))
 
     def link(self, subfolder: str, files: Mapping[str, Path]) -> None:
         """Make a subfolder of the run show exactly these stored files, under readable names."""
@@ -71,6 +73,10 @@ class Study:
     def variant(self, settings: Mapping[str, Any]) -> "Study":
         """The same cohort under other settings. Its results go to the store, not the run folder."""
         return Study(with_settings(self.params, settings), publishes=False)
+
+
+def made_with(folder: Path, table: str) -> Path:
+    return folder / "sections" / "tables" / f"{table}.json"
 
 
 def open_study(

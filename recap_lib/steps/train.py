@@ -10,7 +10,7 @@ from recap_lib.errors import RecapError, some
 from recap_lib.steps.cohort import patients
 from recap_lib.steps.examples import READS_TOKENS, READS_WORDS, examples
 from recap_lib.steps.fits import Job, fit_path, load_fit
-from recap_lib.steps.planning import plan, run_fits, tests_each_once, usable_splits, why_not
+from recap_lib.steps.planning import plan, run_fits, usable_splits, why_not
 from recap_lib.steps.scoring import prediction_rows, score
 from recap_lib.steps.study import Study, once
 
@@ -94,12 +94,14 @@ def who_was_scored(study: Study) -> str:
     """A sentence that says how many patients were left out, and why."""
     people, scored = patients(study), len(examples(study, "mean"))
     unlabelled = int(np.sum(people["label"] == ""))
-    said = f"{scored} of {len(people)} patients were scored; {len(people) - scored} left out"
-    if scored == len(people):
+    tested = len({case for split in usable_splits(study) for case in split.test})
+    said = f"{tested} of {len(people)} patients were scored; {len(people) - tested} left out"
+    if tested == len(people):
         return f"{said}."
+    untested = f"{scored - tested} in no test set of folds.file, " * (tested < scored)
     return (
-        f"{said}: {len(people) - scored - unlabelled} without a usable slide (see slides.csv) "
-        f"and {unlabelled} without a label."
+        f"{said}: {untested}{len(people) - scored - unlabelled} without a usable slide "
+        f"(see slides.csv) and {unlabelled} without a label."
     )
 
 
@@ -114,11 +116,10 @@ def training_warnings(study: Study) -> list[str]:
     said += [f"{model} was not run: {reason}." for model, reason in not_run(study).items()]
     if "mi_zero" in models(study) and study.cohort.features:
         said.append("mi_zero assumes that the features were made with encoder.image.")
-    if not tests_each_once(study):
-        tested = {case for split in usable_splits(study) for case in split.test}
+    if predictions(study).duplicated(["model", "case_id"]).any():
         said.append(
-            f"folds.file tests {len(tested)} of these patients. Where it tests some more than "
-            "once, the scores are means over its splits."
+            "folds.file tests some patients more than once, so each score is the mean over its "
+            "splits, without any that lacks the classes or deaths for it."
         )
     owners: dict[str, set[str]] = {}
     for own in people.values():

@@ -50,7 +50,7 @@ def run_audit(study: Study) -> Audit:
     cases = sorted(examples(study, "mean"))
     models = {model: plan(study, model) for model in dict.fromkeys(["abmil", *train.models(study)])}
     # Shortcuts are sought with folds by patient: no hospital can be learned when it is held out.
-    by_patient = study.variant({"folds": {"group_by": "case_id"}})
+    by_patient = study.variant({"folds": {"group_by": "case_id", "file": None}})
     jobs = {(check, "text_only"): own for check, own in text_stages(by_patient).items()}
     jobs |= {("intact", model): own for model, own in models.items()}
     readers = [model for model in models if model in READS_TOKENS + READS_WORDS]

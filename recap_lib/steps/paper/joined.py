@@ -40,7 +40,7 @@ ABLATIONS = {
 SCORES = "Out-of-fold scores in per cent, with 95% intervals."
 HORIZON_MEANS = (
     "For survival, accuracy and AUC are means over 1, 2 and 5 years, on the patients whose status "
-    "is known; the c-index is on all."
+    "is known; AUC leaves out a horizon with under five deaths. The c-index is on all patients."
 )
 
 
@@ -146,8 +146,9 @@ def score_tables(runs: Sequence[Run]) -> Iterator[Table]:
     if rows := {
         run.title: _model_rows(run, scores[run.title]) for run in runs if run.title in scores
     }:
-        means = any(run.params["settings"]["folds"].get("file") for run in runs)
-        title = "Models compared." + " With published splits, a score is their mean." * means
+        predicted = found_in(runs, "predictions").values()
+        means = any(own.duplicated(["model", "case_id"]).any() for own in predicted)
+        title = "Models compared." + " Where splits overlap, a score is their mean." * means
         yield _join(runs, "1", title, "05_train", rows)
     ablated = found_in(runs, "ablations")
     for number, title in ABLATIONS.items():

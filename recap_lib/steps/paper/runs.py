@@ -10,7 +10,7 @@ import pandas as pd
 from recap_lib.errors import RecapError
 from recap_lib.files import resolve
 from recap_lib.steps.page import differences
-from recap_lib.steps.study import Study
+from recap_lib.steps.study import Study, made_with
 from recap_lib.store import load_json
 
 STEP_OF = {
@@ -86,6 +86,9 @@ def finished_runs(study: Study) -> dict[str, list[Run]]:
     for file in sorted(output.glob("*/provenance.json")):
         steps = load_json(file)["steps"]
         if steps.keys() & {*STEP_OF.values(), "10_heatmaps"}:
+            for table, step in STEP_OF.items():
+                if step in steps and (path := made_with(file.parent, f"{table}.csv")).exists():
+                    steps[step] |= load_json(path)
             run = Run(file.parent, steps)
             latest = max(steps.values(), key=lambda own: own["finished"])["cohort"]
             found.setdefault(latest.get("collection") or run.folder.name, []).append(run)
