@@ -15,6 +15,7 @@ from recap_lib.steps.fits import load_predictor
 from recap_lib.steps.planning import plan, run_fits
 from recap_lib.steps.tables import to_markdown
 
+LARGER = {"text": {"max_tokens": 64}, "train": {"width": 96, "patience": 25}}
 IDEAS = {
     "defaults": {},
     "report_alone 0.75": {"recap": {"report_alone": 0.75}},
@@ -48,9 +49,7 @@ def on_validation(study: steps.Study) -> pd.DataFrame:
 def main() -> None:
     tables = []
     for cohort in ("rcc", "nsclc", "brca"):
-        base = steps.open_study(
-            f"params/tcga_{cohort}_hipt.yaml", {"prompt": {"source": "morphology"}}
-        )
+        base = steps.open_study(f"params/tcga_{cohort}_hipt.yaml", LARGER)
         for idea, settings in IDEAS.items():
             tables.append(on_validation(base.variant(settings)).assign(cohort=cohort, idea=idea))
     table = pd.concat(tables).query("metric != 'accuracy'")

@@ -33,10 +33,11 @@ def kaplan_meier(truth: Survival) -> np.ndarray:
     return np.stack([times, alive, alive ** np.exp(spread), alive ** np.exp(-spread)], 1)
 
 
-def log_rank(first: Survival, second: Survival) -> float:
-    """The two-sided p-value; NaN if a group is empty or nobody died."""
+def log_rank(first: Survival, second: Survival) -> tuple[float, float]:
+    """z, positive if the first die sooner, and its two-sided p; NaN without a test."""
     if not (len(first.days) and len(second.days) and first.labels.sum() + second.labels.sum()):
-        return float("nan")
+        return np.nan, np.nan
     samples = (stats.CensoredData.right_censored(g.days, g.labels == 0) for g in (first, second))
     with np.errstate(invalid="ignore", divide="ignore"):
-        return float(stats.logrank(*samples).pvalue)
+        found = stats.logrank(*samples)
+    return float(found.statistic), float(found.pvalue)

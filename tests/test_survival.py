@@ -64,8 +64,8 @@ def test_kaplan_meier_is_scipys_and_the_log_rank_is_a_textbooks():
     np.testing.assert_allclose([low, high], [own.evaluate(days) for own in band], atol=1e-6)
     # Observed 2, expected 1/2 + 1/3, variance 1/4 + 2/9.
     early, late = (Survival(np.ones(2), np.array(own)) for own in ([1.0, 2], [3.0, 4]))
-    assert log_rank(early, late) == pytest.approx(stats.chi2.sf((7 / 6) ** 2 / (17 / 36), 1))
-    assert np.isnan(log_rank(early, late[np.array([], int)]))
+    assert log_rank(early, late) == pytest.approx((z := 7 / 17**0.5, 2 * stats.norm.sf(z)))
+    assert np.isnan(log_rank(early, late[np.array([], int)])).all()
 
 
 def test_a_horizon_is_scored_on_known_patients_and_needs_five_deaths():
@@ -132,6 +132,7 @@ def test_real_risk_is_found_in_the_image_and_in_the_text_and_audited(here, tiny_
     curves = steps.risk_curves(steps.predictions(study)).query("model == 'recap_fused'")
     last = curves.groupby("group")["alive"].last()
     assert last["low risk"] > last["high risk"] + 0.2 and curves["p"].max() < 1e-6
+    assert not curves["reversed"].any()
     findings = steps.verdict(steps.run_audit(study).table)
     assert "foretell the outcome" in findings[0].sentence and findings[0].warning
     assert not any("AUC" in own.sentence for own in findings)
@@ -144,6 +145,8 @@ def test_follow_up_as_people_write_it(tmp_path):
     table = read_slide_table(path, survival=True)
     assert table["status"].tolist() == ["died", "censored", "", "", "died"]
     np.testing.assert_array_equal(table["time_days"], [1234, 10.5, np.nan, np.nan, 0])
+    path.write_text("slide_id,case_id,time_days,event\na,1,4.005,1\nb,2,37,0\nc,3,1\xa0200,0\n")
+    assert read_slide_table(path, survival=True)["time_days"].tolist() == [4005, 37, 1200]
     for row, cause in (("a,1,-3,1", "time_days is '-3'"), ("a,1,3,2", "event is '2'")):
         path.write_text(f"slide_id,case_id,time_days,event\n{row}\n")
         with pytest.raises(RecapError, match=f"line 2: {cause}"):

@@ -21,7 +21,9 @@ def read_splits(path: Path, slides: pd.DataFrame, validation: float, seed: int) 
     labels = per_patient(slides, "label")
     labels, splits = labels[labels != ""], []
     rows = _read_roles(path, slides)
-    for fold, (name, own) in enumerate(rows.groupby("fold", sort=False)):
+    for fold, (name, own) in enumerate(
+        sorted(rows.groupby("fold"), key=lambda own: (len(own[0]), own[0]))
+    ):
         test, chosen, train = (
             {*own["case_id"][own["role"] == role]} & {*labels.index}
             for role in ("test", "validation", "train")
@@ -56,7 +58,7 @@ def _read_roles(path: Path, slides: pd.DataFrame) -> pd.DataFrame:
     if "fold" in table and table["fold"].str.lower().isin(ROLE_OF).any() and "role" not in table:
         table = table.assign(role=table["fold"], fold="1")  # one split, under that name
     if "fold" in table and "role" not in table:  # each patient's test fold
-        folds = sorted({*table["fold"]} - MISSING, key=lambda name: (len(name), name))
+        folds = sorted({*table["fold"]} - MISSING)
         roles = {
             name: table["fold"].map({**dict.fromkeys(folds, "train"), name: "test"})
             for name in folds

@@ -102,8 +102,11 @@ def _follow_up(path: Path, table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
         table[name].mask(table[name].str.lower().isin(MISSING), "")
         for name in ("time_days", "event")
     )
-    # Nobody is followed to a thousandth of a day: that comma groups thousands.
-    times = times.str.replace(r"^([1-9]\d?),(\d{3}(?:\.\d+)?)$", r"\1\2", regex=True)
+    # Nobody is followed to a thousandth of a day, so among whole numbers these group thousands.
+    grouped = r"^([1-9]\d?)[,.\s](\d{3})$"
+    if times.str.replace(grouped, "", regex=True).str.fullmatch(r"\d{0,3}").all():
+        times = times.str.replace(grouped, r"\1\2", regex=True)
+    times = times.str.replace(r"^([1-9]\d?)[,\s](\d{3}(?:\.\d+)?)$", r"\1\2", regex=True)
     days = _numbers(path, times, "the days to death or to the last contact", 120 * 366)
     status = events.str.lower().str.replace(r"[.,]0+$", "", regex=True).map(EVENTS)
     if len(bad := events[status.isna()]):

@@ -8,6 +8,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from recap_lib.plots.style import BLUE, aspect, panels, scale_bar, show_slide, squares
 from recap_lib.slides.overview import Overview
@@ -102,5 +103,7 @@ def shaded_words(words: pd.Series) -> Figure:
     axes.set(xlim=(-0.5, LINE_CHARACTERS + 0.5), ylim=(line + 0.5, -0.5))
     axes.set_axis_off()
     bar = axes.inset_axes((0, -0.16 / (0.24 * (line + 1)), 0.3, 0.08 / (0.24 * (line + 1))))
-    figure.colorbar(shades, bar, orientation="horizontal", label="The word's weight")
+    figure.colorbar(
+        shades, bar, orientation="horizontal", label="The word's weight", ticks=MaxNLocator(3)
+    )
     return figure

@@ -40,6 +40,7 @@ def _panel(axes: Axes, curves: pd.DataFrame) -> None:
             axes.annotate(count, *place, ha="center", fontsize=7, color=colour, **options)  # type: ignore[arg-type]
     p = curves["p"].iloc[0]
     said = "no test" if np.isnan(p) else "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+    said += ", reversed" * bool(p < 0.05 and curves["reversed"].iloc[0])
     axes.text(0.04, 0.05, f"Log-rank: {said}", transform=axes.transAxes, fontsize=8)
     axes.set(xlim=(0, last), ylim=(0, 1.02), xticks=ticks, ylabel="Share alive")
     axes.set_xlabel("Years; below, patients at risk", fontsize=8)

@@ -10,7 +10,7 @@ from recap_lib.outcomes import HORIZONS
 from recap_lib.reports.words import join_pieces
 from recap_lib.slides.overview import Overview
 from recap_lib.slides.patches import read_patches
-from recap_lib.steps.cohort import patients, slide_table
+from recap_lib.steps.cohort import slide_table
 from recap_lib.steps.embed import embed_slides, read_slide_coords
 from recap_lib.steps.examples import UNLABELLED, Example, bag_reader, examples
 from recap_lib.steps.fits import Job, load_fit, load_network, load_predictor
@@ -123,7 +123,7 @@ def heatmap(study: Study, case_id: str) -> Heatmap:
     kept = np.ones(person.size, bool) if output.kept is None else output.kept[0].cpu().numpy()
     return Heatmap(
         case_id,
-        f"{slide_id}: {_describe(study, job, person, usable_splits(study)[unseen[0]].fold)}",
+        f"Slide {slide_id}, {_describe(study, job, person, usable_splits(study)[unseen[0]].fold)}",
         thumbnail(study, slide_id, 1400) if study.cohort.slides else None,
         coords,
         side,
@@ -162,9 +162,7 @@ def _extremes(
 
 def _describe(study: Study, job: Job, person: Example, fold: int) -> str:
     (p,) = load_predictor(study.store, job.key)([person])
-    known = (
-        "unlabelled" if person.label == UNLABELLED else patients(study).at[person.case_id, "label"]
-    )
+    known = "unlabelled" if person.label == UNLABELLED else f"labelled {job.classes[person.label]}"
     guess = f"a {p.max():.0%} chance of {job.classes[p.argmax()]}" if not study.survival else ""
     guess = guess or f"a {p[-1]:.0%} chance of being alive at {HORIZONS[-1]}"
     return f"{known}. The {job.model} of fold {fold}, which never saw this patient, gives {guess}."

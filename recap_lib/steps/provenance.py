@@ -16,6 +16,7 @@ from recap_lib.store import load_json, make_key, save_json
 PACKAGES = (
     *("torch", "transformers", "numpy", "pandas", "scikit-learn", "h5py"),
     *("openslide-python", "openslide-bin", "opencv-python-headless", "papermill"),
+    *("onnxruntime", "simplejpeg", "umap-learn"),
 )
 
 

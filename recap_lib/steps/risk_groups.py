@@ -36,6 +36,7 @@ def risk_curves(predictions: pd.DataFrame) -> pd.DataFrame:
     """Kaplan-Meier curves of each model's high and low risk halves, with the log-rank `p`.
 
     Patients are halved within their fold, since each fold's model has a scale of its own.
+    `reversed` is true where it is the low risk half that dies sooner.
     """
     tables = []
     for model, own in predictions.groupby("model", sort=False):
@@ -43,11 +44,11 @@ def risk_curves(predictions: pd.DataFrame) -> pd.DataFrame:
         high = own["case_id"].map(above.groupby(own["case_id"]).mean() > 0.5)
         groups = {"low risk": own[~high], "high risk": own[high]}
         truths = {name: _truth(rows.drop_duplicates("case_id")) for name, rows in groups.items()}
-        p = log_rank(*truths.values())
+        z, p = log_rank(*truths.values())
         for group, truth in truths.items():
             if len(truth.days):
                 curve = pd.DataFrame(kaplan_meier(truth), columns=["years", "alive", "low", "high"])
                 curve["at_risk"] = (truth.days >= curve["years"].to_numpy()[:, None]).sum(1)
                 curve["years"] /= YEAR_DAYS
-                tables.append(curve.assign(model=model, group=group, p=p))
+                tables.append(curve.assign(model=model, group=group, p=p, reversed=z > 0))
     return pd.concat(tables, ignore_index=True)

@@ -94,7 +94,9 @@ class Collection:
                         kind, _, number = source.stem.removeprefix(f"{step}_").partition("_")
                         name = f"{prefix}{COPIES.get(kind, kind)}_{number}".rstrip("_")
                         self._copy(source, name)
-                        said = joined.caption([run], step, f"{run.title}. {item['caption']}")
+                        said = joined.caption(
+                            [run], step, f"{run.title}. " * bool(prefix) + item["caption"]
+                        )
                         self._list(name, said, int(item["width"]))
 
     def finish(self) -> None:
@@ -106,9 +108,7 @@ class Collection:
             for n, said in self._entries.items()
         ]
         write_text(self.folder / "README.md", "\n".join(lines) + "\n")
-        print(
-            f"{self.folder}: {len(self._entries)} tables and figures, from {len(self.runs)} runs."
-        )
+        print(f"{self.folder}: {len(self._entries)} tables and figures.")
 
     def _copy(self, picture: Path, name: str) -> None:
         for source in filter(Path.exists, (picture, picture.with_suffix(".pdf"))):
