@@ -122,6 +122,7 @@ def _own_kernel() -> Iterator[Any]:
     before = os.environ.get("JUPYTER_PATH")
     with tempfile.TemporaryDirectory() as folder:
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        argv.append("--log-level=CRITICAL")  # or the interrupt that ends it can print as an error
         spec = {"argv": argv, "display_name": "Python 3", "language": "python"}
         make_folder(kernel := Path(folder, "kernels", "python3"))
         (kernel / "kernel.json").write_text(json.dumps(spec))
