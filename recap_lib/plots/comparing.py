@@ -93,7 +93,7 @@ def projection(tables: Mapping[str, pd.DataFrame]) -> Figure:
                 points = own[own["group"] == group]
                 axes.plot(points["x"], points["y"], **style)
             score, method = own["separation"].iloc[0], own["method"].iloc[0]
-            said = "too few to score" if np.isnan(score) else f"separation {score:.2f}"
+            said = "too few to score" if np.isnan(score) else f"separation {score:z.2f}"
             axes.set_title(f"{view}: {said}", fontsize=8.5)
             axes.set(xlabel=f"{method} 1", ylabel=f"{method} 2", xticks=[], yticks=[])
         for axes in (*all_axes[table["view"].nunique() :], key):

@@ -62,7 +62,7 @@ class Run:
         image = f"{Path(encoder['image']).name} on {settings['patches']['size']} px patches"
         if cohort["features"]:
             image = cohort.get("features_are") or "made with another tool"
-        text = "age and sex only"
+        text = "no reports"
         if cohort["reports"]:
             part = {"microscopic": "microscopic description", "morphology": "morphology sentences"}
             text = (
