@@ -201,9 +201,9 @@ def test_survival_runs_from_a_table_to_its_figures(here):
     (here / "p.yaml").write_text(yaml.safe_dump({"cohort": cohort, "settings": {"train": train}}))
     said = run(here, *RECAP, "run", "p.yaml", "heatmaps", "train") + run(here, *RECAP, "figures")
     assert "There are no heatmaps" in said and "20 of 20 patients were scored" in said
-    horizons = read_csv(here / "figures/study/survival_horizons.csv").drop_duplicates("horizon")
-    assert horizons["deaths"].tolist() == [2, 3, 8]
-    assert (horizons["AUC"] == "too few deaths").tolist() == [True, True, False]
+    cells = read_csv(here / "figures/study/survival_horizons.csv").groupby("Method")["study: AUC"]
+    assert cells.get_group("Patients / deaths").tolist() == ["18 / 2", "16 / 3", "12 / 8"]
+    assert (cells.get_group("ABMIL") == "none").tolist() == [True, True, False]
     assert "subtypes only" in (here / "figures/study/table1.md").read_text()
     assert (here / "figures/study/survival_curves.pdf").exists()
 

@@ -128,11 +128,16 @@ def test_two_runs_that_share_a_store_both_get_the_serial_results(dask, run, tmp_
 
 def test_a_worker_killed_midway_loses_nothing(dask, run, tmp_path):
     running, equals_serial = run
-    features = tmp_path / "runs/_store/features"
+
+    def midway():
+        """Both workers are writing a slide, or if they never overlap, a third are done."""
+        writing = list(tmp_path.glob("runs/_store/features/*/*.partial"))
+        return len(writing) == 2 or len(stored(tmp_path, "features")) > SLIDES / 3
+
     with ThreadPoolExecutor(1) as pool:
         found = pool.submit(running, tmp_path, dask.address)
-        wait_for(lambda: found.done() or len(list(features.glob("*/*.partial"))) == 2)
-        dask.workers[0].kill()  # each of the two is writing a slide
+        wait_for(lambda: found.done() or midway())
+        dask.workers[0].kill()
         assert len(stored(tmp_path, "features")) < SLIDES
         equals_serial(tmp_path, found.result())
 

@@ -89,7 +89,7 @@ class ReportGuided(Network):
 def received(queries: Sequence[Tensor], keys: Sequence[Tensor], w: Sequence[Tensor]) -> Tensor:
     """sum_j w_j A_ij for each patch [M], from each bag's own queries, keys and token weights.
 
-    Bag by bag: padding them to one size would multiply the work several times.
+    Bag by bag: padding them to one size would multiply this work several times.
     """
     bags = zip(queries, keys, w, strict=True)
     return torch.cat([own @ linear(q, k).softmax(1) for q, k, own in bags])

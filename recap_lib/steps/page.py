@@ -29,6 +29,7 @@ figcaption, .caption { color: #555; font-size: 14px }
 .warning { background: #fff4dc; border-left: 4px solid #e69f00; padding: .5em .8em }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
 th, td { border-bottom: 1px solid #ddd; padding: .25em 1.2em .25em 0; vertical-align: top }
+table { display: block; overflow-x: auto }
 td { overflow-wrap: break-word; max-width: 42em }
 """
 

@@ -120,4 +120,4 @@ def project(study: Study) -> pd.DataFrame:
 def separation_table(points: pd.DataFrame) -> pd.DataFrame:
     names = {"separation": "the fold shown", "separation_all": "mean of all folds"}
     first = points.groupby("view", sort=False)[list(names)].first()
-    return first.round(3).rename(columns=names).reset_index()
+    return (first.round(3) + 0.0).rename(columns=names).reset_index()

@@ -56,7 +56,7 @@ def to_latex(table: pd.DataFrame, caption: str = "") -> str:
     begin = rf"\begin{{tabular}}{{{'l' * table.shape[1]}}}"
     lines = [begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
     if caption:
-        opening = [r"\begin{table}", rf"\caption{{{caption.translate(escape)}}}"]
+        opening = [r"\begin{table}", rf"\caption{{{caption.translate(escape)}}}", r"\smallskip"]
         lines = [*opening, r"\resizebox{\textwidth}{!}{%", *lines, "}", r"\end{table}"]
     return "\n".join([*lines, ""])
 

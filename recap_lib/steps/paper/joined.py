@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
 
 import pandas as pd
 
@@ -65,6 +67,10 @@ def caption(runs: Sequence[Run], step: str, *sentences: str) -> str:
     return " ".join(filter(None, [*sentences, *inputs, *stale]))
 
 
+def _percent(row: Any) -> str:
+    return f"{100 * row.value:.1f} ({100 * row.low:.1f}-{100 * row.high:.1f})"
+
+
 def _join(
     runs: Sequence[Run], number: str, title: str, step: str, rows: dict[str, pd.DataFrame]
 ) -> Table:
@@ -86,7 +92,7 @@ def _join(
             own = own[own["row"] == name]
             reason = next(iter(own["reason"]), "the params file does not ask for it")
             for found in own[own["metric"] == metric].itertuples():
-                said = f"{100 * found.value:.1f} ({100 * found.low:.1f}-{100 * found.high:.1f})"
+                said = _percent(found)
                 reason = "" if pd.notna(found.value) else "no two patients can be compared"
                 break
             else:
@@ -180,30 +186,28 @@ def efficiency(run: Run, measured: pd.DataFrame) -> Table:
 
 def survival(runs: Sequence[Run]) -> Table:
     """Each horizon's scores, with how many patients and deaths they rest on."""
-    parts = []
+    columns: dict[str, dict[tuple[str, str], str]] = {}
     for run in runs:
         scores, predictions = run.table("metrics"), run.table("predictions")
         assert scores is not None and predictions is not None
-        counts = horizons(predictions)[["horizon", "status known", "deaths"]]
-        names = scores["metric"].str.extract(r"(accuracy|auc)_(\dy)")
-        scores = scores.assign(metric=names[0].map(METRICS), horizon=names[1]).dropna(
-            subset="horizon"
-        )
-        cells = with_intervals(
-            scores.assign(model=scores["model"].map(MODELS)), ["horizon", "model"], "metric"
-        )
-        parts.append(
-            counts.merge(cells).replace({"AUC": {"": "too few deaths"}}).assign(cohort=run.title)
-        )
-    table = pd.concat(parts).fillna("too few deaths")
+        cells = {(own.model, own.metric): _percent(own) for own in scores.itertuples()}
+        models = [model for model in MODELS if model in {*scores["model"]}]
+        for horizon, known, deaths, *_ in horizons(predictions).itertuples(index=False):
+            for metric in ("accuracy", "auc"):
+                own = columns.setdefault(f"{run.title}: {METRICS[metric]}", {})
+                own[horizon, "Patients / deaths"] = f"{known} / {deaths}"
+                for model in models:
+                    own[horizon, MODELS[model]] = cells.get((model, f"{metric}_{horizon}"), "none")
+    rows = sorted(dict.fromkeys(row for own in columns.values() for row in own), key=itemgetter(0))
+    table = pd.DataFrame(rows, columns=["Horizon", "Method"])
+    table = table.assign(
+        **{name: [own.get(row, "") for row in rows] for name, own in columns.items()}
+    )
     said = (
-        "Survival at each horizon, on the patients whose status then is known, with 95% intervals."
+        "Survival at each horizon, on the patients whose status then is known. A score needs a "
+        "patient who is known to be alive, and an AUC five deaths too."
     )
-    return Table(
-        "survival_horizons",
-        table[["cohort", *table.columns.drop("cohort")]],
-        caption(runs, "05_train", said),
-    )
+    return Table("survival_horizons", table, caption(runs, "05_train", said, SCORES))
 
 
 def audit(runs: Sequence[Run], audits: dict[str, pd.DataFrame]) -> Table:
