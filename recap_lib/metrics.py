@@ -4,7 +4,7 @@ A resample is a row of counts: how often each patient was drawn. Every metric ta
 once, and two models scored on the same rows give a paired difference.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -103,6 +103,11 @@ def score_all(
 def headline(truth: Outcome) -> str:
     """The metric that models are compared by."""
     return "c_index" if isinstance(truth, Survival) else "auc"
+
+
+def headline_among(names: Iterable[str]) -> str:
+    """The same, from a table's column of metrics."""
+    return "c_index" if "c_index" in {*names} else "auc"
 
 
 def majority_guess(truth: Outcome) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Statistics of censored times: the c-index, Kaplan-Meier curves and the log-rank test."""
 
 import numpy as np
-from scipy import stats
 
 from recap_lib.outcomes import Survival
 
@@ -35,6 +34,8 @@ def kaplan_meier(truth: Survival) -> np.ndarray:
 
 def log_rank(first: Survival, second: Survival) -> tuple[float, float]:
     """z, positive if the first die sooner, and its two-sided p; NaN without a test."""
+    from scipy import stats  # slow to import, and every kernel and worker loads this module
+
     if not (len(first.days) and len(second.days) and first.labels.sum() + second.labels.sum()):
         return np.nan, np.nan
     samples = (stats.CensoredData.right_censored(g.days, g.labels == 0) for g in (first, second))

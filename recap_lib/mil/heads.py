@@ -12,8 +12,8 @@ from recap_lib.params import Recap
 
 def choose(scores: Tensor, patches: Ragged, settings: Recap, training: bool) -> Tensor:
     """The mask [B, N] of the patches kept: the top ones, or as many by another rule (Table 2)."""
-    places = torch.arange(scores.shape[1], device=scores.device).expand_as(scores).float()
     if settings.selection in ("first", "last"):
+        places = torch.arange(scores.shape[1], device=scores.device).expand_as(scores).float()
         scores = places if settings.selection == "last" else -places
     elif settings.selection == "random" and training:
         scores = torch.rand_like(scores)

@@ -22,9 +22,9 @@ FUSION_PENALTY = 50.0
 
 def fit_linear(x: Any, truth: Outcome) -> tuple[np.ndarray, np.ndarray]:
     """Penalised weights [outputs, features] and biases, even when the patients lack a class."""
-    weights, biases = np.zeros((truth.outputs, x.shape[1])), truth.prior()
     if isinstance(truth, Survival):
         return _proportional_hazards(x, truth)
+    weights, biases = np.zeros((truth.outputs, x.shape[1])), truth.prior()
     if len(present := np.unique(truth.labels)) < 2 or not x.shape[1]:
         return weights, biases
     model = LogisticRegression(C=INVERSE_PENALTY, max_iter=1000).fit(x, truth.labels)

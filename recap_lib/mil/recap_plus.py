@@ -78,8 +78,7 @@ class RecapPlus(ReportGuided):
         return tokens.weighted_sum(self._token_weights(tokens), tokens.values)
 
     def _token_weights(self, tokens: Ragged) -> Tensor:
-        scores = tokens.pad(self.token_weight(tokens.values)[:, 0])
-        return tokens.unpad(masked_softmax(scores, tokens.mask))
+        return tokens.softmax(self.token_weight(tokens.values)[:, 0])
 
     def _read_reports(self, batch: Batch, x: Tensor) -> tuple[Tensor, Tensor | None]:
         """report_i [B, N], which is 0 without a report; and in training, the alignment loss."""

@@ -5,15 +5,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from recap_lib.metrics import headline_among
 from recap_lib.plots.style import GREY, MODEL_COLOURS, aspect, panels, show_slide, squares
-from recap_lib.plots.training import intervals
+from recap_lib.plots.training import METRIC_NAMES, intervals
 from recap_lib.slides.overview import Overview
 
 
 def audit(rows: pd.DataFrame) -> Figure:
     """The rows of `steps.readable`: AUCs on the left, paired differences on the right."""
     differences = rows[rows["metric"].str.endswith("_difference")]
-    name = "C-index" if (rows["metric"] == "c_index").any() else "AUC"
+    name = METRIC_NAMES[headline_among(rows["metric"])]
     parts = differences["check"].str.startswith("from_")
     aucs = rows.drop(differences.index)
     columns: list[list[tuple[str, pd.DataFrame, str, float]]] = [

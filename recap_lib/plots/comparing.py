@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator
 
+from recap_lib.metrics import headline_among
 from recap_lib.plots.style import (
     BLUE,
     GREEN,
@@ -26,8 +27,9 @@ METHOD_COLOURS = (BLUE, PINK, GREEN, ORANGE, RED)
 
 def ablations(tables: Mapping[str, pd.DataFrame]) -> Figure:
     """A panel for each title's ablations.csv: each row less the unchanged model."""
+    main = {title: headline_among(own["metric"]) for title, own in tables.items()}
     shown = {
-        title: own[own["metric"] == f"{_ranking(own)}_difference"].set_index(["table", "row"])
+        title: own[own["metric"] == f"{main[title]}_difference"].set_index(["table", "row"])
         for title, own in tables.items()
     }
     rows = list(dict.fromkeys(row for own in shown.values() for row in own.index))
@@ -41,7 +43,7 @@ def ablations(tables: Mapping[str, pd.DataFrame]) -> Figure:
         for start in starts[1:]:
             axes.axhline(start - 0.5, color="0.8", linewidth=0.6)
         axes.set_title(title, fontsize=9)
-        axes.set_xlabel(f"{METRIC_NAMES[_ranking(tables[title])]} difference", fontsize=8)
+        axes.set_xlabel(f"{METRIC_NAMES[main[title]]} difference", fontsize=8)
         axes.tick_params(labelsize=7.5, axis="both")
         axes.tick_params(axis="y", length=0)
         axes.xaxis.set_major_locator(MaxNLocator(3 if len(shown) > 1 else 6))
@@ -50,10 +52,6 @@ def ablations(tables: Mapping[str, pd.DataFrame]) -> Figure:
         place = all_axes[-1].get_yaxis_transform()
         all_axes[-1].text(1.03, start, name, transform=place, va="center", fontsize=8)
     return figure
-
-
-def _ranking(table: pd.DataFrame) -> str:
-    return "c_index" if (table["metric"] == "c_index").any() else "auc"
 
 
 def efficiency(measured: pd.DataFrame) -> Figure:

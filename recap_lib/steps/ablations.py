@@ -119,7 +119,7 @@ def run_ablations(study: Study) -> pd.DataFrame:
 
 def ablation_tables(found: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """ablations.csv as a readable table for each of its `table`s."""
-    main = "c_index" if (found["metric"] == "c_index").any() else "auc"
+    main = metrics.headline_among(found["metric"])
     shown = found[found["metric"].isin(["accuracy", main, f"{main}_difference"])]
     tables = {}
     for name, own in found.groupby("table", sort=False):

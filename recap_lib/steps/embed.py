@@ -26,6 +26,7 @@ from recap_lib.steps.per_slide import (
     Source,
     run_jobs,
     sources,
+    spread,
     status_table,
     usable,
 )
@@ -207,7 +208,7 @@ def read_slide_features(study: Study, slide_id: str) -> tuple[np.ndarray, np.nda
 def slide_means(study: Study, most: int = 1000) -> pd.DataFrame:
     """The mean feature vector of up to `most` usable slides, indexed by `slide_id`."""
     good = usable(embed_slides(study))
-    good = good.iloc[np.unique(np.linspace(0, len(good) - 1, most).astype(int))]
+    good = good.iloc[spread(len(good), most)]
     means = []
     for key in good["key"]:
         with open_h5(features_path(study.store, key)) as file:

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from recap_lib.errors import RecapError
 from recap_lib.outcomes import Classes, Outcome, Survival
@@ -61,9 +62,14 @@ def uses_tokens(study: Study) -> bool:
     )
 
 
+def bag_slides(study: Study) -> pd.DataFrame:
+    """The usable slides with their `case_id`, in the order in which they fill each bag."""
+    return usable(embed_slides(study)).merge(slide_table(study)[["slide_id", "case_id"]])
+
+
 @once
 def _with_slides(study: Study) -> dict[str, Example]:
-    slides = usable(embed_slides(study)).merge(slide_table(study)[["slide_id", "case_id"]])
+    slides = bag_slides(study)
     numbers = {name: i for i, name in enumerate(class_names(study))}
     labels = patients(study)["label"].to_dict()
     days = patients(study)["time_days"].to_dict() if study.survival else {}

@@ -6,15 +6,13 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.errors import RecapError, some
-from recap_lib.outcomes import HORIZONS
+from recap_lib.outcomes import HORIZONS, to_probabilities
 from recap_lib.reports.words import join_pieces
 from recap_lib.slides.overview import Overview
 from recap_lib.slides.patches import read_patches
-from recap_lib.steps.cohort import slide_table
-from recap_lib.steps.embed import embed_slides, read_slide_coords
-from recap_lib.steps.examples import UNLABELLED, Example, bag_reader, examples
-from recap_lib.steps.fits import Job, load_fit, load_network, load_predictor
-from recap_lib.steps.per_slide import usable
+from recap_lib.steps.embed import read_slide_coords
+from recap_lib.steps.examples import UNLABELLED, Example, bag_reader, bag_slides, examples
+from recap_lib.steps.fits import Job, load_fit, load_network
 from recap_lib.steps.planning import NOT_NETWORKS, plan, run_fits, usable_splits
 from recap_lib.steps.study import Study
 from recap_lib.steps.tissue import open_slide, thumbnail
@@ -57,17 +55,12 @@ def heatmap_model(study: Study) -> str:
     return named or [*guided, *others, "abmil"][0]
 
 
-def _placed_slides(study: Study) -> pd.DataFrame:
-    """The usable slides in their bags' order, with whether each has coordinates."""
-    return usable(embed_slides(study)).merge(slide_table(study)[["slide_id", "case_id"]])
-
-
 def heatmap_cases(study: Study) -> list[str]:
     """`heatmaps.cases`, or each class's first patient, by preference one with a description.
 
     None are chosen by how their map looks. Empty if no slide has coordinates.
     """
-    slides = _placed_slides(study)
+    slides = bag_slides(study)
     if not (placed := {*slides["case_id"][slides["placed"].astype(bool)]}):
         return []
     if named := study.settings.heatmaps.cases:
@@ -106,7 +99,7 @@ def heatmap(study: Study, case_id: str) -> Heatmap:
     (output,) = outputs(network, bags)
     scores, weights = (own[0].cpu().numpy() for own in (output.scores, output.weights))
 
-    slides = _placed_slides(study).query("case_id == @case_id")
+    slides = bag_slides(study).query("case_id == @case_id")
     parts = np.split(np.arange(person.size), slides["patches"].cumsum().to_numpy()[:-1])
     best = np.where(slides["placed"], [weights[own].sum() for own in parts], -1).argmax()
     slide_id, rows = slides["slide_id"].iloc[best], parts[best]
@@ -121,9 +114,11 @@ def heatmap(study: Study, case_id: str) -> Heatmap:
     word, note = _choose_word(study, words)
     chosen = words.index.str.casefold() == word.casefold() if word else []
     kept = np.ones(person.size, bool) if output.kept is None else output.kept[0].cpu().numpy()
+    (p,) = to_probabilities(output.logits.cpu().double().numpy(), study.survival)
+    said = _describe(study, job, person, usable_splits(study)[unseen[0]].fold, p)
     return Heatmap(
         case_id,
-        f"Slide {slide_id}, {_describe(study, job, person, usable_splits(study)[unseen[0]].fold)}",
+        f"Slide {slide_id}, {said}",
         thumbnail(study, slide_id, 1400) if study.cohort.slides else None,
         coords,
         side,
@@ -160,8 +155,7 @@ def _extremes(
         return most, least, slide.mpp * side / size
 
 
-def _describe(study: Study, job: Job, person: Example, fold: int) -> str:
-    (p,) = load_predictor(study.store, job.key)([person])
+def _describe(study: Study, job: Job, person: Example, fold: int, p: np.ndarray) -> str:
     known = "unlabelled" if person.label == UNLABELLED else f"labelled {job.classes[person.label]}"
     guess = f"a {p.max():.0%} chance of {job.classes[p.argmax()]}" if not study.survival else ""
     guess = guess or f"a {p[-1]:.0%} chance of being alive at {HORIZONS[-1]}"

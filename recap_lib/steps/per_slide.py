@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 
 from recap_lib.errors import RecapError, SlideError
@@ -106,3 +107,8 @@ def example_slide(table: pd.DataFrame) -> str:
     """The usable slide of median size."""
     by_size = usable(table).sort_values("patches", kind="stable")
     return str(by_size["slide_id"].iloc[len(by_size) // 2])
+
+
+def spread(total: int, count: int) -> np.ndarray:
+    """Up to `count` places, evenly through `total`."""
+    return np.unique(np.linspace(0, total - 1, count).astype(int))

@@ -12,7 +12,7 @@ from recap_lib.parallel import run_all
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
 from recap_lib.steps.image_encoder import StoredEncoder, image_encoder, open_encoder
-from recap_lib.steps.per_slide import Source, sources, usable
+from recap_lib.steps.per_slide import Source, sources, spread, usable
 from recap_lib.steps.study import Study, once
 from recap_lib.steps.tissue import read_grid, segment_slides
 from recap_lib.store import load_json, make_key, save_json
@@ -44,7 +44,7 @@ def check_precision(study: Study) -> Agreement | None:
     if study.settings.encoder.precision == "fp32" or not study.cohort.slides:
         return None
     encoder, good = image_encoder(study), usable(segment_slides(study))
-    chosen = good.iloc[_spread(len(good), SLIDES)]
+    chosen = good.iloc[spread(len(good), SLIDES)]
     key = make_key("precision", VERSION, encoder.key, list(chosen["key"]))
     if not (path := study.store.path("precision", key, ".json")).exists():
         files = {slide: own for slide, own in sources(study).items() if isinstance(own, Source)}
@@ -57,10 +57,6 @@ def check_precision(study: Study) -> Agreement | None:
     return found
 
 
-def _spread(total: int, count: int) -> np.ndarray:
-    return np.unique(np.linspace(0, total - 1, count).astype(int))
-
-
 def _compare_and_store(
     path: Path, encoder: StoredEncoder, sample: list[tuple[Source, str]]
 ) -> None:
@@ -69,7 +65,7 @@ def _compare_and_store(
     batches = []
     for source, grid in sample:
         coords, about = read_grid(encoder.store, grid)
-        coords = coords[_spread(len(coords), PATCHES // len(sample))]
+        coords = coords[spread(len(coords), PATCHES // len(sample))]
         with Slide(source.path, source.mpp) as slide:
             batches.append(
                 read_patches(slide, coords, int(about["patch_size_level0"]), encoder.size)[1]

@@ -22,6 +22,7 @@ from recap_lib.steps.per_slide import (
     example_slide,
     run_jobs,
     sources,
+    spread,
     status_table,
 )
 from recap_lib.steps.study import Study, once
@@ -197,7 +198,7 @@ def first_slide_with_tissue(study: Study) -> str:
 
 def sample_patches(study: Study, slide_id: str, tiling: Tiling, count: int = 8) -> np.ndarray:
     """Patches [count, size, size, 3] spread evenly through a slide's grid."""
-    chosen = tiling.coords[np.unique(np.linspace(0, len(tiling.coords) - 1, count).astype(int))]
+    chosen = tiling.coords[spread(len(tiling.coords), count)]
     with open_slide(study, slide_id) as slide:
         return read_patches(slide, chosen, tiling.side, study.settings.patches.size)[1]
 
@@ -210,7 +211,7 @@ def thumbnail(study: Study, slide_id: str, long_side_px: int = 1000) -> Overview
 def mask_pictures(study: Study, most: int = 12) -> dict[str, Path]:
     """Saved mask pictures from across the range of patch counts, the emptiest first."""
     log = segment_slides(study).dropna(subset="key").sort_values("patches", kind="stable")
-    chosen = log.iloc[np.unique(np.linspace(0, len(log) - 1, most).astype(int))]
+    chosen = log.iloc[spread(len(log), most)]
     return {
         slide: _picture_path(study.store, key)
         for slide, key in zip(chosen["slide_id"], chosen["key"], strict=True)

@@ -89,7 +89,7 @@ def _by_hospital(
         if sites < 2:
             raise RecapError("All patients are from one hospital.")
         k = min(by_patient.settings.folds.k, sites)
-        by_hospital = by_patient.variant({"folds": {"group_by": "hospital", "k": k, "file": None}})
+        by_hospital = by_patient.variant({"folds": {"group_by": "hospital", "k": k}})
         jobs = {("folds_by_hospital", model): plan(by_hospital, model) for model in models}
     except RecapError as error:
         return {}, [f"Folds by hospital were not run. {error}"]

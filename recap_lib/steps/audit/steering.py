@@ -8,11 +8,9 @@ import pandas as pd
 from recap_lib import demo
 from recap_lib.files import resolve
 from recap_lib.slides.overview import Overview
-from recap_lib.steps.cohort import slide_table
 from recap_lib.steps.embed import embed_slides, read_slide_features
-from recap_lib.steps.examples import BagReader, Example
+from recap_lib.steps.examples import Example, bag_reader, bag_slides
 from recap_lib.steps.fits import Job, load_fit, load_network, load_predictor
-from recap_lib.steps.per_slide import usable
 from recap_lib.steps.planning import plan, run_fits
 from recap_lib.steps.study import Study
 from recap_lib.steps.tissue import thumbnail
@@ -47,7 +45,7 @@ def _maps(study: Study, job: Job, people: list[Example]) -> list[dict[str, np.nd
     names = ("scores", "steering", "weights")
     rows = [
         {name: getattr(output, name)[i].cpu().numpy() for name in names}
-        for output in outputs(network, BagReader(study.store)(people))
+        for output in outputs(network, bag_reader(study.store)(people))
         for i in range(len(output.logits))
     ]
     return [
@@ -58,8 +56,7 @@ def _maps(study: Study, job: Job, people: list[Example]) -> list[dict[str, np.nd
 
 def _first_slides(study: Study) -> pd.Series:
     """By `case_id`, the slide whose patches open that patient's bag."""
-    slides = usable(embed_slides(study)).merge(slide_table(study)[["slide_id", "case_id"]])
-    return slides.groupby("case_id")["slide_id"].first()
+    return bag_slides(study).groupby("case_id")["slide_id"].first()
 
 
 def steering_example(study: Study) -> SteeringExample | None:
