@@ -13,7 +13,7 @@ from typing import Any
 
 from recap_lib.errors import RecapError, suggest
 from recap_lib.files import home, make_folder, resolve
-from recap_lib.params import Params, load_params
+from recap_lib.params import CaptionParams, Params, load_params
 
 NOTEBOOKS = {
     "cohort": "01_cohort",
@@ -27,14 +27,26 @@ NOTEBOOKS = {
     "umap": "09_umap",
     "heatmaps": "10_heatmaps",
 }
+CAPTION_NOTEBOOKS = {
+    "caption_bags": "21_caption_bags",
+    "pretrain": "22_pretrain",
+    "transfer": "23_transfer",
+    "caption_attention": "24_caption_attention",
+    "intrinsic_dimension": "25_intrinsic_dimension",
+}
 FIGURES = "30_paper_figures"
 
 
-def choose_steps(params: Params, names: Sequence[str]) -> list[str]:
+def choose_steps(params: Params | CaptionParams, names: Sequence[str]) -> list[str]:
     """The named steps in the notebooks' order; with no names, all that apply to the cohort."""
     wanted = {name.removesuffix(".ipynb").lstrip("0123456789_") for name in names}
-    for name in sorted(wanted - set(NOTEBOOKS)):
-        raise RecapError(f"There is no step '{name}'. {suggest(name, NOTEBOOKS)}")
+    known = CAPTION_NOTEBOOKS if isinstance(params, CaptionParams) else NOTEBOOKS
+    for name in sorted(wanted - set(known)):
+        raise RecapError(
+            f"There is no step '{name}' for the task {params.cohort.task}. {suggest(name, known)}"
+        )
+    if isinstance(params, CaptionParams):
+        return [step for step in known if step in (wanted or _captioning_steps(params))]
     if not names:
         wanted = set(NOTEBOOKS)
         if params.cohort.reports is None:
@@ -48,12 +60,30 @@ def choose_steps(params: Params, names: Sequence[str]) -> list[str]:
     return [step for step in NOTEBOOKS if step in wanted]
 
 
-def run_steps(params: Params, steps: Sequence[str]) -> Path:
+def _captioning_steps(params: CaptionParams) -> set[str]:
+    own, methods = params.cohort, {*params.settings.pretrain.methods}
+    captions, classes = (
+        bool(own.synthetic) or any(source.pretrain for source in kind.values())
+        for kind in (own.captions, own.classes)
+    )
+    captioner = captions and ("mic" in methods or ("mtl_mic" in methods and classes))
+    applies = {
+        "caption_bags": own.synthetic or own.captions or own.figures,
+        "pretrain": captioner or (classes and methods & {"ss", "mtl"}),
+        "transfer": classes or (captioner and params.settings.bridge.params),
+        "caption_attention": captioner,
+        "intrinsic_dimension": captions or classes or own.classes or own.masks,
+    }
+    return {step for step, own in applies.items() if own}
+
+
+def run_steps(params: Params | CaptionParams, steps: Sequence[str]) -> Path:
     """Execute each notebook into the run's `notebooks/`, and return the run's folder."""
-    _check_inputs(params)
+    if isinstance(params, Params):
+        _check_inputs(params)
     folder = resolve(params.settings.output) / params.cohort.name
     for step in steps:
-        _execute(NOTEBOOKS[step], params, folder / "notebooks")
+        _execute((NOTEBOOKS | CAPTION_NOTEBOOKS)[step], params, folder / "notebooks")
     return folder
 
 
@@ -63,7 +93,7 @@ def make_figures(settings: Mapping[str, Any]) -> None:
     _execute(FIGURES, params, resolve(params.settings.output) / "_figures")
 
 
-def _execute(notebook: str, params: Params, folder: Path) -> None:
+def _execute(notebook: str, params: Params | CaptionParams, folder: Path) -> None:
     import papermill
 
     logging.getLogger("papermill").setLevel(logging.ERROR)

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 
 from recap_lib import __version__
-from recap_lib.batch import NOTEBOOKS, choose_steps, make_figures, run_steps
+from recap_lib.batch import CAPTION_NOTEBOOKS, NOTEBOOKS, choose_steps, make_figures, run_steps
 from recap_lib.errors import RecapError
-from recap_lib.params import load_params, parse_overrides
+from recap_lib.params import load_either, parse_overrides
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -44,7 +44,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="STEP",
         nargs="*",
         default=[],
-        help=f"{', '.join(NOTEBOOKS)}; default: all that apply",
+        help=f"{', '.join(NOTEBOOKS | CAPTION_NOTEBOOKS)}; default: all that apply",
     )
     figures = commands.add_parser("figures", help="regenerate figures/ from finished runs")
     for command, example in ((run, "train.steps=400"), (figures, "output=runs")):
@@ -60,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(file: str, names: list[str], assignments: list[str]) -> None:
-    params = load_params(file, parse_overrides(assignments))
+    params = load_either(file, parse_overrides(assignments))
     if not (steps := choose_steps(params, names)):
         return
     folder = run_steps(params, steps)

@@ -1,6 +1,7 @@
 """Finding, decoding and safely writing files."""
 
 import codecs
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -18,6 +19,18 @@ def home() -> Path:
 
 def resolve(path: str | Path) -> Path:
     return home() / Path(path).expanduser()
+
+
+def walk(root: Path) -> Iterator[Path]:
+    """The files under a folder, through links, without hidden ones."""
+    seen = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        if (real := Path(folder).resolve()) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        yield from (Path(folder, name) for name in names if not name.startswith("."))
 
 
 def read_text(path: Path) -> str:

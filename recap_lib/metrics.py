@@ -31,6 +31,13 @@ def resample(patients: int, seed: int) -> np.ndarray:
     return np.vstack([np.ones(patients), drawn])
 
 
+def resampled_means(values: np.ndarray, seed: int) -> np.ndarray:
+    """The column means [1 + RESAMPLES, K] of values [N, K], for an N too large for `resample`."""
+    rows, counts = np.unique(values, axis=0, return_counts=True)
+    drawn = np.random.default_rng(seed).multinomial(len(values), counts / len(values), RESAMPLES)
+    return np.vstack([counts, drawn]) @ rows / len(values)
+
+
 def estimate(scores: np.ndarray) -> Estimate:
     """Summarise a metric's rows. Resamples that lack a class have no score and are skipped."""
     if np.isnan(scores[1:]).all():

@@ -14,7 +14,10 @@ import pytest
 import yaml
 from conftest import ROOT
 from making import read_csv, stored, tissue_image, write_feature_cohort, write_slide
+from safetensors.torch import save_file
 from sklearn.metrics import accuracy_score, roc_auc_score
+
+from recap_lib.encoders.resnet import ResNet18
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 RECAP = [sys.executable, "-c", "import sys, recap_lib.cli as cli; sys.exit(cli.main())"]
@@ -131,8 +134,8 @@ def test_the_log_page_and_provenance(study):
     )
     provenance = json.loads((out / "provenance.json").read_text())
     assert provenance["settings"]["recap"]["top_k"] == 0.7
-    assert list(provenance["steps"]) == [file.stem for file in NOTEBOOKS[:-1]]
-    for file in NOTEBOOKS[:-1]:
+    assert list(provenance["steps"]) == [file.stem for file in NOTEBOOKS[:10]]
+    for file in NOTEBOOKS[:10]:
         cells = nbformat.read(out / "notebooks" / file.name, 4).cells
         assert [
             own.text
@@ -208,6 +211,42 @@ def test_survival_runs_from_a_table_to_its_figures(here):
     assert (here / "figures/study/survival_curves.pdf").exists()
 
 
+def test_the_arch_track_runs_from_generated_images_to_figures_and_slides(study):
+    folder, small = study[0], {"image_px": 32, "channels": 4}
+    (imagenet := folder / "resnet").mkdir()
+    (imagenet / "config.json").write_text('{"architecture": "resnet18", "input_size": [3, 32, 32]}')
+    save_file(ResNet18(4).state_dict(), imagenet / "model.safetensors")
+    settings = {
+        "network": small,
+        "captioner": {"width": 8},
+        "cpc": {"grid": 3},
+        "pretrain": {"steps": 2, "batch_images": 4},
+        "probe": {"steps": 2, "width": 4, "dropouts": 0},
+        "transfer": {"imagenet": "resnet"},
+        "bridge": {"params": "p.yaml"},
+        "describe": {"words": "fat"},
+        "dimension": {"sizes": [2, 8], "network": small, "steps": 2},
+    }
+    cohort = {"name": "bags", "task": "captioning", "synthetic": {"bags": 20, "patches": 40}}
+    (folder / "a.yaml").write_text(yaml.safe_dump({"cohort": cohort, "settings": settings}))
+    run(folder, *RECAP, "run", "a.yaml", "--set", "output=arch")
+    run(folder, *RECAP, "figures", "--set", "output=arch")
+    out, ran = folder / "figures/bags", folder / "arch/bags"
+    table = read_csv(out / "table1.csv").set_index("Dataset (classes)")
+    assert list(table)[1:] == ["I-L", "I-L-O", "I-B", "Random", "SS", "MTL", "MIC", "MTL+MIC"]
+    probes = read_csv(ran / "probes.csv").set_index(["dataset", "features", "depth", "hidden"])
+    assert len(probes) == 3 * (5 + 5) * 3
+    accuracy = probes.at[("stroma", "MIC", 5, 0), "accuracy"]
+    assert table.at["stroma (3)", "MIC"].startswith(f"{100 * accuracy:.1f} (")
+    assert "not expected to beat ImageNet. Synthetic data." in (out / "table1.md").read_text()
+    assert {file.stem for file in out.glob("*.pdf")} >= {"fig3_1", "fig4", "fig6", "fig7"}
+    bridge = read_csv(ran / "bridge.csv").set_index(["encoder", "metric"])["value"]
+    gain = bridge["MIC", "auc"] - bridge["ImageNet", "auc"]
+    assert bridge["MIC", "auc_difference"] == pytest.approx(gain)
+    assert {*read_csv(ran / "dimension.csv")["metric"]} == {"accuracy", "panoptic quality", "CIDEr"}
+    assert (ran / "report.html").read_text().count("<h2 id") == 5
+
+
 def test_papermill_refuses_an_unknown_parameter(study):
     said = run(
         study[0],
@@ -249,4 +288,5 @@ def test_notebooks_are_committed_clean(file):
     code = [cell for cell in nbformat.read(file, 4).cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in code)
     tagged = [cell.source for cell in code if "parameters" in cell.metadata.get("tags", [])]
-    assert tagged == ['cohort = "params/demo.yaml"\nsettings = {}']
+    demo = "arch_demo" if file.name.startswith("2") else "demo"
+    assert tagged == [f'cohort = "params/{demo}.yaml"\nsettings = {{}}']

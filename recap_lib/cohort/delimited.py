@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -21,12 +21,18 @@ def column_name(header: str) -> str:
     return re.sub(r"[\s_-]+", "_", _clean(header).lower())
 
 
-def read_delimited(path: Path, required: Sequence[str]) -> pd.DataFrame:
-    """The rows under the first line that names all `required` columns, indexed by line number."""
+def read_delimited(
+    path: Path, required: Sequence[str], names: Mapping[str, Sequence[str]] | None = None
+) -> pd.DataFrame:
+    """The rows under the first line that names all `required` columns, indexed by line number.
+
+    `names` lists the headers that a column may have, in order of preference.
+    """
+    names = {ours: [column_name(own) for own in theirs] for ours, theirs in (names or {}).items()}
     if path.suffix.lower() in {".xlsx", ".xls", ".ods", ".zip", ".gz"}:
         raise RecapError(f"{path} is not a text table. Save or unpack it as CSV.")
     lines = read_text(path).replace("\0", " ").split("\n")
-    start, delimiter = _find_header(path, lines, required)
+    start, delimiter = _find_header(path, lines, [names.get(own, [own]) for own in required])
     csv.field_size_limit(2**31 - 1)
     reader = csv.reader(
         io.StringIO("\n".join(lines[start:])), delimiter=delimiter, skipinitialspace=True
@@ -53,7 +59,11 @@ def read_delimited(path: Path, required: Sequence[str]) -> pd.DataFrame:
             f"{path}, line {last}: a quote opens and never closes. Close or remove it."
         )
     table = pd.DataFrame.from_dict(rows, orient="index", columns=header, dtype=object)
-    return table[[name for name in header if name]]
+    found = {
+        ours: next((own for own in theirs if own in header), "") for ours, theirs in names.items()
+    }
+    renamed = {ours: table[theirs] for ours, theirs in found.items() if theirs}
+    return table[[name for name in header if name]].assign(**renamed)
 
 
 def _clean(cell: str) -> str:
@@ -66,20 +76,22 @@ def _quote_left_open(last_row: list[str], delimiter: str) -> bool:
     return list(rows)[-1] != ["end"]
 
 
-def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> tuple[int, str]:
+def _find_header(path: Path, lines: list[str], required: list[Sequence[str]]) -> tuple[int, str]:
+    def lacking(names: list[str]) -> list[str]:
+        return [choices[0] for choices in required if not {*choices} & {*names}]
+
     widest: list[str] = []
     for number, line in enumerate(lines[:HEADER_WITHIN_LINES]):
         for delimiter in DELIMITERS:
             cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
             names = [column_name(cell) for cell in cells]
-            if set(required) <= set(names):
+            if not lacking(names):
                 return number, delimiter
-            widest = max(widest, names, key=lambda found: (len({*found} & {*required}), len(found)))
-        if len(widest) > 1 and set(widest) & set(required):
+            widest = max(widest, names, key=lambda found: (-len(lacking(found)), len(found)))
+        if len(widest) > 1 and len(lacking(widest)) < len(required):
             break
-    missing = [name for name in required if name not in widest]
     raise RecapError(
-        f"{path} has no column named {' or '.join(missing)}. "
-        f"Its header must name {' and '.join(required)}; "
+        f"{path} has no column named {' or '.join(lacking(widest))}. "
+        f"Its header must name {' and '.join(lacking([]))}; "
         f"it has: {some((name[:30] for name in widest), 12) or 'nothing'}."
     )

@@ -1,14 +1,13 @@
 """Which file belongs to which slide, and which report to which patient."""
 
-import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from recap_lib.cohort.delimited import read_delimited
 from recap_lib.errors import RecapError, SlideError, some
-from recap_lib.files import read_text
+from recap_lib.files import read_text, walk
 
 SLIDE_SUFFIXES = (
     *(".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif"),
@@ -27,7 +26,7 @@ class Folder:
         if not root.is_dir():
             raise RecapError(f"{root} is not a folder. Correct its path in the params file.")
         self.root, self.suffixes = root, suffixes
-        self.files = sorted(_walk(root))
+        self.files = sorted(walk(root))
         self._named: dict[str, list[Path]] = defaultdict(list)
         series = {file.parent for file in self.files if file.suffix.lower() == ".dcm"} - {root}
         names = [(name, file) for file in self.files for name in {file.name, file.stem}]
@@ -64,24 +63,13 @@ def _ome_stem(file: Path) -> str | None:
     return file.stem[:-4] if file.stem.lower().endswith(".ome") else None
 
 
-def _walk(root: Path) -> Iterator[Path]:
-    seen = set()
-    for folder, subfolders, names in os.walk(root, followlinks=True):
-        if (real := Path(folder).resolve()) in seen:
-            subfolders.clear()
-            continue
-        seen.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        yield from (Path(folder, name) for name in names if not name.startswith("."))
-
-
 def read_reports(path: Path) -> dict[str, str]:
     """Text by `case_id`, from a `case_id,text` table or a folder of `<case_id>.txt`.
 
     A patient's reports are joined. Blank ones are dropped.
     """
     if path.is_dir():
-        files = sorted(_walk(path))
+        files = sorted(walk(path))
         if pdfs := [file.name for file in files if file.suffix.lower() == ".pdf"]:
             raise RecapError(
                 f"{path} holds PDF reports ({some(pdfs)}), which cannot be read yet. "

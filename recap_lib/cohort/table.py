@@ -32,7 +32,7 @@ def read_slide_table(path: Path, *, survival: bool = False) -> pd.DataFrame:
         table[column] = values.mask(values.str.lower().isin(MISSING), "")
     table["sex"] = table["sex"].str.lower().replace(SEXES)
     table["sex"] = table["sex"].where(table["sex"].str.len() > 1, "")  # 1 or 2 could be either
-    table["label"] = _one_spelling(table["label"].str.replace(r"^(\d+)[.,]0$", r"\1", regex=True))
+    table["label"] = tidy_labels(table["label"])
     if "hospital" in table:
         table["hospital"] = _one_spelling(table["hospital"])
         unknown = table["hospital"].str.lower().isin(MISSING - {"na"})  # NA is a TCGA site's code
@@ -129,6 +129,11 @@ def _check_ids(path: Path, table: pd.DataFrame) -> None:
                 f"{path}, line {line}: slide_id {slide!r} is not a file name. "
                 "Give the name alone; subfolders are searched."
             )
+
+
+def tidy_labels(labels: pd.Series) -> pd.Series:
+    """A spreadsheet's 1.0 is the class 1."""
+    return _one_spelling(labels.str.replace(r"^(\d+)[.,]0$", r"\1", regex=True))
 
 
 def _one_spelling(values: pd.Series) -> pd.Series:

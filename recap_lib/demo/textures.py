@@ -58,7 +58,7 @@ def _nucleus(
     cv2.ellipse(image, at, axes, angle, 0, 360, np.add(NUCLEUS, random.normal(0, 12)).tolist(), -1)
 
 
-def _lattice(step: float, jitter: float, random: np.random.Generator) -> Iterator[np.ndarray]:
+def lattice(step: float, jitter: float, random: np.random.Generator) -> Iterator[np.ndarray]:
     for row, y in enumerate(np.arange(0, SIDE_PX + step, step * 0.87)):
         for x in np.arange(-(row % 2) * step / 2, SIDE_PX + step, step):
             yield np.array([x, y]) + random.normal(0, jitter, 2)
@@ -74,17 +74,17 @@ def _cell_centres(
 ) -> Iterator[np.ndarray]:
     """Where the cells go. For glands, this also clears each lumen in `image`."""
     if architecture == "sheets":
-        yield from _lattice(42, 5, random)
+        yield from lattice(42, 5, random)
     elif architecture == "cords":
         for y in range(-100, SIDE_PX + 100, 105):
             for x in range(0, SIDE_PX, 38):
                 yield np.array([x, y + 35 * np.sin(x / 170 + y / 500)]) + random.normal(0, 2, 2)
     elif architecture == "nests":
-        for centre in _lattice(235, 12, random):
+        for centre in lattice(235, 12, random):
             for radius in (0, 38, 74):
                 yield from _ring(centre, radius, random)
     else:
-        for centre in _lattice(250, 10, random):
+        for centre in lattice(250, 10, random):
             radius = int(random.integers(72, 95))
             cv2.circle(image, centre.astype(int).tolist(), radius, LUMEN, -1)
             yield from _ring(centre, radius, random)

@@ -21,18 +21,29 @@ class Block(nn.Module):
 
 
 class ResNet18(nn.Module):
-    """Normalised images [B, 3, H, W] to average-pooled features [B, 512]."""
+    """Images [B, 3, H, W] to average-pooled features [B, 8 x channels].
 
-    def __init__(self) -> None:
+    ARCH's has a batch norm as its `input_norm`, in place of fixed colour statistics.
+    """
+
+    def __init__(self, channels: int = 64, *, input_norm: bool = False) -> None:
         super().__init__()
-        self.conv1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False)
-        self.bn1 = nn.BatchNorm2d(64)
+        self.widths = a, _, b, c, d = [channels * times for times in (1, 1, 2, 4, 8)]
+        self.input_norm = nn.BatchNorm2d(3) if input_norm else nn.Identity()
+        self.conv1 = nn.Conv2d(3, a, 7, 2, 3, bias=False)
+        self.bn1 = nn.BatchNorm2d(a)
         self.maxpool = nn.MaxPool2d(3, 2, 1)
-        self.layer1 = nn.Sequential(Block(64, 64, 1), Block(64, 64, 1))
-        self.layer2 = nn.Sequential(Block(64, 128, 2), Block(128, 128, 1))
-        self.layer3 = nn.Sequential(Block(128, 256, 2), Block(256, 256, 1))
-        self.layer4 = nn.Sequential(Block(256, 512, 2), Block(512, 512, 1))
+        self.layer1 = nn.Sequential(Block(a, a, 1), Block(a, a, 1))
+        self.layer2 = nn.Sequential(Block(a, b, 2), Block(b, b, 1))
+        self.layer3 = nn.Sequential(Block(b, c, 2), Block(c, c, 1))
+        self.layer4 = nn.Sequential(Block(c, d, 2), Block(d, d, 1))
+
+    def stages(self, x: Tensor) -> list[Tensor]:
+        """The maps at five depths, after the stem and each layer: strides 4, 4, 8, 16 and 32."""
+        maps = [self.maxpool(self.bn1(self.conv1(self.input_norm(x))).relu_())]
+        for layer in (self.layer1, self.layer2, self.layer3, self.layer4):
+            maps.append(layer(maps[-1]))
+        return maps
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.maxpool(self.bn1(self.conv1(x)).relu_())
-        return self.layer4(self.layer3(self.layer2(self.layer1(x)))).mean((2, 3))
+        return self.stages(x)[-1].mean((2, 3))

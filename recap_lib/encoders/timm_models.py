@@ -20,7 +20,7 @@ def load_timm(folder: Path, config: dict[str, Any]) -> tuple[Preprocessing, nn.M
     resnet18 = config["architecture"] == "resnet18"
     timm = None if resnet18 else import_extra("timm", folder, "pip install -e '.[timm]'")
     try:
-        model = _create(timm, config, weights) if timm else ResNet18()
+        model = _create(timm, config, weights) if timm else _resnet18(weights)
         wanted = model.state_dict().keys()
         model.load_state_dict(
             {k: v for k, v in weights.items() if k in wanted or not k.startswith(CLASSIFIERS)}
@@ -32,6 +32,11 @@ def load_timm(folder: Path, config: dict[str, Any]) -> tuple[Preprocessing, nn.M
     mean, std = tuple(own.get("mean", IMAGENET[0])), tuple(own.get("std", IMAGENET[1]))
     side, method = own.get("input_size", [224])[-1], own.get("interpolation", "bilinear")
     return Preprocessing(side, None, method, 1 / 255, mean, std), model
+
+
+def _resnet18(weights: dict[str, Tensor]) -> ResNet18:
+    """ImageNet's, or one that ARCH pre-trained: that has an input norm, and may be narrower."""
+    return ResNet18(len(weights["conv1.weight"]), input_norm="input_norm.weight" in weights)
 
 
 def _create(timm: Any, config: dict[str, Any], weights: dict[str, Tensor]) -> nn.Module:

@@ -1,9 +1,16 @@
 """Validated, frozen settings, and the files that they come from."""
 
-from recap_lib.params.load import load_params, parse_overrides, with_settings
+from recap_lib.params.base import Compute
+from recap_lib.params.captioning import CaptionParams
+from recap_lib.params.load import (
+    load_caption_params,
+    load_either,
+    load_params,
+    parse_overrides,
+    with_settings,
+)
 from recap_lib.params.model import (
     Cohort,
-    Compute,
     Efficiency,
     Fit,
     Folds,
@@ -18,6 +25,7 @@ from recap_lib.params.model import (
 )
 
 __all__ = [
+    "CaptionParams",
     "Cohort",
     "Compute",
     "Efficiency",
@@ -31,6 +39,8 @@ __all__ = [
     "Synthetic",
     "Text",
     "Tissue",
+    "load_caption_params",
+    "load_either",
     "load_params",
     "parse_overrides",
     "with_settings",

@@ -2,21 +2,43 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
 from recap_lib.errors import RecapError, suggest
 from recap_lib.files import read_text, resolve
+from recap_lib.params.captioning import CaptionParams
 from recap_lib.params.model import Params
 
+Given = str | Path | Mapping[str, Any]
 
-def load_params(
-    cohort: str | Path | Mapping[str, Any], settings: Mapping[str, Any] | None = None
-) -> Params:
-    """Validate a cohort mapping, or a params file with `settings` laid over its own."""
+
+def load_params(cohort: Given, settings: Mapping[str, Any] | None = None) -> Params:
+    """Validate a slide cohort's mapping, or its params file with `settings` laid over its own."""
+    if isinstance(params := load_either(cohort, settings), CaptionParams):
+        raise RecapError(
+            f"'{params.cohort.name}' has the task captioning, which is for notebooks 21 to 25. "
+            "Give a cohort of slides here, such as params/demo.yaml."
+        )
+    return params
+
+
+def load_caption_params(cohort: Given, settings: Mapping[str, Any] | None = None) -> CaptionParams:
+    """The same for the ARCH track."""
+    if isinstance(params := load_either(cohort, settings), Params):
+        raise RecapError(
+            f"'{params.cohort.name}' is a cohort of slides, and notebooks 21 to 25 need the task "
+            "captioning. Give a params file such as params/arch_demo.yaml."
+        )
+    return params
+
+
+def load_either(cohort: Given, settings: Mapping[str, Any] | None = None) -> Params | CaptionParams:
+    """`cohort.task` says which kind it is."""
     if not isinstance(settings, Mapping | None):
         raise RecapError(
             f"`settings` must be a mapping, not {settings!r}. Give papermill -f or -y."
@@ -27,17 +49,23 @@ def load_params(
             raise RecapError(f"{source} is not a params file: it needs a top-level `cohort:` key.")
     else:
         source, data = "The parameters", {"cohort": cohort}
+    data = _merge(data, {"settings": settings}) if settings else data
+    own = data.get("cohort")
+    captioning = isinstance(own, Mapping) and (
+        str(own.get("task")).strip() == "captioning" or own.keys() & {"captions", "classes"}
+    )
     try:
-        params = Params.model_validate(_merge(data, {"settings": settings}) if settings else data)
+        if captioning:
+            return CaptionParams.model_validate(data)
+        params = Params.model_validate(data)
         base, whole = params.model_dump(exclude={"settings": {"ablations"}}), source
         for name, changes in params.settings.ablations.extra.items():
             source = f"{whole}: the ablation '{name}'"
             Params.model_validate(_merge(base, {"settings": changes}))
         return params
     except ValidationError as error:
-        problems = "".join(
-            f"\n  {_explain(problem)}" for problem in error.errors(include_url=False)
-        )
+        model = CaptionParams if captioning else Params
+        problems = "".join(f"\n  {_explain(own, model)}" for own in error.errors(include_url=False))
         raise RecapError(f"{source} cannot be used:{problems}") from None
 
 
@@ -99,20 +127,21 @@ def _merge(base: Any, over: Any) -> Any:
 
 
 def _keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
-    """Every dotted key of a model."""
+    """Every dotted key of a model, with * for a name of the user's own."""
     for name, field in model.model_fields.items():
         yield prefix + name
         for kind in (field.annotation, *get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, BaseModel):
-                yield from _keys(kind, f"{prefix}{name}.")
+                named = "*." * (get_origin(field.annotation) is dict)
+                yield from _keys(kind, f"{prefix}{name}.{named}")
 
 
-def _explain(problem: Mapping[str, Any]) -> str:
+def _explain(problem: Mapping[str, Any], model: type[BaseModel]) -> str:
     key = ".".join(part for part in problem["loc"] if isinstance(part, str))
     value = problem["input"]
     match problem["type"]:
         case "extra_forbidden":
-            return f"{key} is not a known key. {_nearest_key(key)}"
+            return f"{key} is not a known key. {_nearest_key(key, model)}"
         case "missing":
             return f"{key} is missing. Add it."
         case "literal_error":
@@ -127,9 +156,9 @@ def _explain(problem: Mapping[str, Any]) -> str:
     return f"{key} cannot be {value!r}. {problem['msg']}."
 
 
-def _nearest_key(key: str) -> str:
+def _nearest_key(key: str, model: type[BaseModel]) -> str:
     section, _, name = key.rpartition(".")
-    known = [known.rpartition(".") for known in _keys(Params)]
+    known = [known.rpartition(".") for known in _keys(model)]
     if misplaced := ["".join(parts) for parts in known if parts[2] == name]:
         return f"Did you mean '{misplaced[0]}'?"
-    return suggest(name, [last for first, _, last in known if first == section])
+    return suggest(name, [last for first, _, last in known if fnmatchcase(section, first)])

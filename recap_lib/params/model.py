@@ -1,56 +1,25 @@
-"""Every setting, with its default. docs/params.md explains them.
+"""Every setting of a slide cohort, with its default. docs/params.md explains them.
 
 Each computation has an object of its own, because a result's key hashes that whole object.
 """
 
-import re
-import unicodedata
 from itertools import product
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     ValidationError,
     field_validator,
     model_validator,
 )
 
+from recap_lib.params.base import Named, Shared, Strict, Values, WordList, Words, as_list, as_values
+
 ModelName = Literal[
     "mean", "abmil", "clam_sb", "dsmil", "transmil", "image_top_k", "mi_zero", "text_only",
     "vision_language", "recap", "recap_plus", "recap_fused",
 ]  # fmt: skip
-
-
-def _as_list(value: Any) -> Any:
-    """Accept `a` and `a,b` for a list."""
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",") if item.strip()]
-    return () if value is None else value
-
-
-def _as_values(value: Any) -> Any:
-    """One value or a list. Plain YAML may have read them as numbers."""
-    values = value if isinstance(value, list | tuple) else [value]
-    return [str(own) if type(own) in (int, float) else own for own in values]
-
-
-Words = Annotated[str, Field(min_length=1)]
-WordList = Annotated[tuple[Words, ...], BeforeValidator(_as_list)]
-Values = Annotated[tuple[Words, ...], BeforeValidator(_as_values), Field(min_length=1)]
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _empty_section(cls, value: Any) -> Any:
-        return {} if value is None else value
 
 
 class Synthetic(Strict):
@@ -60,8 +29,7 @@ class Synthetic(Strict):
     seed: int = Field(default=0, ge=0)
 
 
-class Cohort(Strict):
-    name: Words
+class Cohort(Named):
     task: Literal["subtype", "survival"] = "subtype"
     table: Words
     select: dict[Words, Values] = {}
@@ -71,21 +39,6 @@ class Cohort(Strict):
     reports: Words | None = None
     redact: WordList = ()
     synthetic: Synthetic | None = None
-    collection: Words | None = None
-    title: Words | None = None
-
-    @field_validator("name", "collection")
-    @classmethod
-    def _folder_name(cls, name: str | None) -> str | None:
-        if name is None:
-            return None
-        name = unicodedata.normalize("NFC", name)
-        if not re.fullmatch(r"[^\W_][\w .+()-]*", name):
-            raise ValueError(
-                "it names a folder, so start it with a letter or digit and go on with "
-                "letters, digits, spaces or . _ + - ( )"
-            )
-        return name
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -152,9 +105,9 @@ class Fit(Strict):
 
 
 class Train(Fit):
-    models: Annotated[tuple[ModelName, ...], BeforeValidator(_as_list)] = ("mean", "abmil", "recap")
+    models: Annotated[tuple[ModelName, ...], BeforeValidator(as_list)] = ("mean", "abmil", "recap")
 
-    grid: dict[Words, Annotated[tuple[float, ...], BeforeValidator(_as_values)]] = {}
+    grid: dict[Words, Annotated[tuple[float, ...], BeforeValidator(as_values)]] = {}
 
     @model_validator(mode="after")
     def _valid_grid(self) -> Self:
@@ -211,7 +164,7 @@ class Ablations(Strict):
     model: Literal["recap", "recap_plus"] = "recap"
     tables: Annotated[
         tuple[Literal["2", "3", "4", "5", "7"], ...],
-        BeforeValidator(lambda own: _as_values(_as_list(own))),
+        BeforeValidator(lambda own: as_values(as_list(own))),
     ] = ("2", "3", "4", "5", "7")
     encoders: WordList = ()
     extra: dict[Words, dict[str, Any]] = {}
@@ -229,21 +182,7 @@ class Heatmaps(Strict):
     word: Words | None = None
 
 
-class Compute(Strict):
-    workers: int = Field(default=1, ge=1)
-    scheduler: str | None = None
-
-    @field_validator("scheduler")
-    @classmethod
-    def _address(cls, address: str | None) -> str | None:
-        if address and not re.fullmatch(r"(\w+://)?[^\s/]+:\d{1,5}", address):
-            raise ValueError("give a Dask scheduler's address, such as tcp://node1:8786, or null")
-        return address or None
-
-
-class Settings(Strict):
-    output: Words = "runs"
-    seed: int = Field(default=0, ge=0, lt=2**31)
+class Settings(Shared):
     tissue: Tissue = Tissue()
     patches: Patches = Patches()
     encoder: Encoder = Encoder()
@@ -256,7 +195,6 @@ class Settings(Strict):
     ablations: Ablations = Ablations()
     efficiency: Efficiency = Efficiency()
     heatmaps: Heatmaps = Heatmaps()
-    compute: Compute = Compute()
 
 
 class Params(Strict):

@@ -1,5 +1,6 @@
 """Tables or arrays in, a Figure out. Importing this sets the project's matplotlib style."""
 
+from recap_lib.plots import arch
 from recap_lib.plots.attention import extremes, heatmap, shaded_words, word_map
 from recap_lib.plots.auditing import audit, steering
 from recap_lib.plots.cohort import classes, coverage, folds, histogram
@@ -11,6 +12,7 @@ from recap_lib.plots.training import confusion, learning_curves, roc, scores
 
 __all__ = [
     "ablations",
+    "arch",
     "audit",
     "classes",
     "confusion",

@@ -1,5 +1,6 @@
 """What the notebooks call. A step first computes whatever it needs and finds missing."""
 
+from recap_lib.steps import arch
 from recap_lib.steps.ablations import ablation_tables, list_ablations, run_ablations
 from recap_lib.steps.audit.checks import run_audit
 from recap_lib.steps.audit.shortcuts import telling_ngrams
@@ -32,7 +33,7 @@ from recap_lib.steps.prompting import (
 )
 from recap_lib.steps.risk_groups import horizons, risk_curves
 from recap_lib.steps.section import Section, show, show_figure
-from recap_lib.steps.study import Study, open_study
+from recap_lib.steps.study import CaptionStudy, Study, open_caption_study, open_study
 from recap_lib.steps.tables import with_intervals
 from recap_lib.steps.tissue import (
     first_slide_with_tissue,
@@ -53,9 +54,11 @@ from recap_lib.steps.train import (
 
 __all__ = [
     "NO_COORDS",
+    "CaptionStudy",
     "Section",
     "Study",
     "ablation_tables",
+    "arch",
     "check_precision",
     "class_names",
     "collections",
@@ -76,6 +79,7 @@ __all__ = [
     "list_ablations",
     "mask_pictures",
     "measure_efficiency",
+    "open_caption_study",
     "open_study",
     "patients",
     "predictions",

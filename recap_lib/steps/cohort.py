@@ -10,7 +10,7 @@ from recap_lib.cohort.table import per_patient, read_slide_table, select_rows, t
 from recap_lib.errors import RecapError, SlideError, some
 from recap_lib.files import resolve
 from recap_lib.outcomes import STATUSES
-from recap_lib.steps.study import Study, once
+from recap_lib.steps.study import Study, Workspace, once
 
 
 @once
@@ -29,8 +29,9 @@ def slide_table(study: Study) -> pd.DataFrame:
     return table.assign(label=table.pop("status")) if study.survival else table
 
 
-def is_synthetic(study: Study) -> bool:
-    return bool(study.cohort.synthetic) or demo.is_generated(resolve(study.cohort.table))
+def is_synthetic(study: Workspace) -> bool:
+    generated = isinstance(study, Study) and demo.is_generated(resolve(study.cohort.table))
+    return generated or bool(study.params.cohort.synthetic)
 
 
 @once

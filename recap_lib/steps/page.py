@@ -11,12 +11,13 @@ from recap_lib.errors import some
 from recap_lib.files import write_text
 from recap_lib.steps.cohort import is_synthetic
 from recap_lib.steps.provenance import inputs_key, sections
-from recap_lib.steps.study import Study
+from recap_lib.steps.study import Study, Workspace
 
 SYNTHETIC = (
     "This cohort is synthetic. It shows how the method works, and says nothing about patients."
 )
-MAPPINGS = ("select", "grid", "names", "extra")  # whose keys are the user's own
+# Settings whose keys are the user's own.
+MAPPINGS = ("select", "grid", "names", "extra", "captions", "classes", "masks", "steps_for")
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; max-width: 1040px; margin: 2em auto;
        padding: 0 1em }
@@ -34,14 +35,14 @@ td { overflow-wrap: break-word; max-width: 42em }
 """
 
 
-def write_page(study: Study) -> None:
+def write_page(study: Workspace) -> None:
     saved, params = sections(study), study.params.model_dump(mode="json")
     inputs = inputs_key(study)
-    title = escape(f"ReCAP: {study.cohort.name}")
+    title = escape(f"ReCAP: {study.params.cohort.name}")
     links = (f'<a href="#{escape(step)}">{escape(own["title"])}</a>' for step, own in saved.items())
     body = [f"<h1>{title}</h1>", "<p>For research, not for diagnosis.</p>"]
     body += [f'<p class="warning">{SYNTHETIC}</p>'] * is_synthetic(study)
-    if study.cohort.features:
+    if isinstance(study, Study) and study.cohort.features:
         body.append("<p>The patch features were made elsewhere: encoder.image was not used.</p>")
     body.append(f"<nav>{' '.join(links)}</nav>")
     for step, section in saved.items():
@@ -74,7 +75,7 @@ def write_page(study: Study) -> None:
     write_text(study.folder / "report.html", "\n".join(lines))
 
 
-def _item(study: Study, item: Mapping[str, str]) -> str:
+def _item(study: Workspace, item: Mapping[str, str]) -> str:
     if "html" in item:
         return item["html"]
     if not (path := study.folder / item["image"]).exists():

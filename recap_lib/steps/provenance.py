@@ -9,18 +9,19 @@ from typing import Any
 
 import recap_lib
 from recap_lib.files import resolve
+from recap_lib.steps.arch.data import checked
 from recap_lib.steps.cohort import is_synthetic, reports, source_folder
-from recap_lib.steps.study import Study
+from recap_lib.steps.study import CaptionStudy, Study, Workspace
 from recap_lib.store import load_json, make_key, save_json
 
 PACKAGES = (
     *("torch", "transformers", "numpy", "pandas", "scikit-learn", "h5py"),
     *("openslide-python", "openslide-bin", "opencv-python-headless", "papermill"),
-    *("onnxruntime", "simplejpeg", "umap-learn"),
+    *("onnxruntime", "simplejpeg", "umap-learn", "tokenizers", "pillow"),
 )
 
 
-def record_step(study: Study, step: str, title: str, items: list[dict[str, str]]) -> None:
+def record_step(study: Workspace, step: str, title: str, items: list[dict[str, str]]) -> None:
     """Save a step's section, and write provenance.json.
 
     Its top level describes the latest step; `steps` keeps the same for each step of the folder.
@@ -40,15 +41,18 @@ def record_step(study: Study, step: str, title: str, items: list[dict[str, str]]
     save_json(study.folder / "provenance.json", {**run, "steps": steps})
 
 
-def inputs_key(study: Study) -> str:
+def inputs_key(study: Workspace) -> str:
     """Changes when the table or the reports do, or the slide files' names or sizes."""
+    if isinstance(study, CaptionStudy):
+        return make_key("inputs", 1, [own.key for own in checked(study).values()])
+    assert isinstance(study, Study)
     folder = source_folder(study)
     files = [(own.name, own.stat().st_size) for own in folder.files if own.exists()]
     texts = [study.store.digest(resolve(study.cohort.table)), reports(study)]
     return make_key("inputs", 1, texts, files)
 
 
-def sections(study: Study) -> dict[str, dict[str, Any]]:
+def sections(study: Workspace) -> dict[str, dict[str, Any]]:
     """The saved sections by step, in the notebooks' order."""
     return {file.stem: load_json(file) for file in sorted(study.folder.glob("sections/*.json"))}
 

@@ -14,7 +14,7 @@ from recap_lib.steps.audit.verdict import Finding
 from recap_lib.steps.cohort import is_synthetic
 from recap_lib.steps.page import SYNTHETIC, write_page
 from recap_lib.steps.provenance import record_step
-from recap_lib.steps.study import Study
+from recap_lib.steps.study import Workspace
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,7 +28,7 @@ class Section:
     `step` is the notebook's name. Running a cell again replaces what it added.
     """
 
-    def __init__(self, study: Study, step: str, title: str) -> None:
+    def __init__(self, study: Workspace, step: str, title: str) -> None:
         self._study, self._step, self._title = study, step, title
         self._items: dict[str, dict[str, str]] = {}
         if is_synthetic(study):
@@ -58,6 +58,7 @@ class Section:
             caption += f" The first {ROWS_SHOWN} of {len(table)} rows; {stem}.csv has all."
         body = tables.to_html(table.head(ROWS_SHOWN)) if len(table) else "<p>None.</p>"
         self._add(f"{stem}.csv", f'<p class="caption">{html.escape(caption)}</p>\n{body}')
+        self._items[f"{stem}.csv"] |= {"table": stem, "caption": caption}
 
     def say(self, sentence: str) -> None:
         """Printed, so that a batch log has it too."""

@@ -14,41 +14,37 @@ from recap_lib.errors import RecapError, some
 from recap_lib.files import atomic, resolve, write_text
 from recap_lib.kernel import injected_parameters
 from recap_lib.params import Cohort, Params, Settings, load_params, with_settings
+from recap_lib.params.captioning import CaptionCohort, CaptionParams, CaptionSettings
+from recap_lib.params.load import Given, load_caption_params
+from recap_lib.steps.tables import to_csv
 from recap_lib.store import Store, save_json
 
 T = TypeVar("T")
+W = TypeVar("W", bound="Workspace")
 STORE_FOLDER = "_store"  # no cohort's name starts with an underscore
 
 
 @dataclass(frozen=True)
-class Study:
-    params: Params
+class Workspace:
+    """What the studies of both papers have."""
+
+    params: Params | CaptionParams
     publishes: bool = True
     memo: dict[Callable[..., Any], Any] = field(default_factory=dict, repr=False, compare=False)
 
     @property
-    def cohort(self) -> Cohort:
-        return self.params.cohort
-
-    @property
-    def settings(self) -> Settings:
-        return self.params.settings
-
-    @property
-    def survival(self) -> bool:
-        return self.cohort.task == "survival"
-
-    @property
     def folder(self) -> Path:
-        return resolve(self.settings.output) / self.cohort.name
+        return resolve(self.params.settings.output) / self.params.cohort.name
 
     @property
     def store(self) -> Store:
-        return Store(resolve(self.settings.output) / STORE_FOLDER)
+        return Store(resolve(self.params.settings.output) / STORE_FOLDER)
 
-    def write_table(self, name: str, table: pd.DataFrame) -> None:
+    def write_table(self, name: str, table: pd.DataFrame, *, free_text: bool = False) -> None:
+        """With `free_text`, a cell that a spreadsheet would run as a formula gets a leading '."""
         if self.publishes:
-            write_text(self.folder / name, table.to_csv(index=False, lineterminator="\n"))
+            text = to_csv(table) if free_text else table.to_csv(index=False, lineterminator="\n")
+            write_text(self.folder / name, text)
             # A later step can rewrite an earlier one's table, so each says what it was made with.
             save_json(made_with(self.folder, name), self.params.model_dump(mode="json"))
 
@@ -64,38 +60,80 @@ class Study:
             link, target = folder / name, Path(os.path.relpath(stored.resolve(), folder.resolve()))
             if link.is_symlink() and link.readlink() == target:
                 continue
-            with atomic(link) as temporary:
-                try:
+            try:
+                with atomic(link) as temporary:
                     temporary.symlink_to(target)
-                except OSError:  # a file system without links
-                    shutil.copyfile(stored, temporary)
+            except OSError:  # a file system without links
+                for own in stored.iterdir() if stored.is_dir() else [stored]:
+                    with atomic(link / own.relative_to(stored)) as temporary:
+                        shutil.copyfile(own, temporary)
+
+
+@dataclass(frozen=True)
+class Study(Workspace):
+    params: Params
+
+    @property
+    def cohort(self) -> Cohort:
+        return self.params.cohort
+
+    @property
+    def settings(self) -> Settings:
+        return self.params.settings
+
+    @property
+    def survival(self) -> bool:
+        return self.cohort.task == "survival"
 
     def variant(self, settings: Mapping[str, Any]) -> "Study":
         """The same cohort under other settings. Its results go to the store, not the run folder."""
         return Study(with_settings(self.params, settings), publishes=False)
 
 
+@dataclass(frozen=True)
+class CaptionStudy(Workspace):
+    """A study of the ARCH track."""
+
+    params: CaptionParams
+
+    @property
+    def cohort(self) -> CaptionCohort:
+        return self.params.cohort
+
+    @property
+    def settings(self) -> CaptionSettings:
+        return self.params.settings
+
+
 def made_with(folder: Path, table: str) -> Path:
     return folder / "sections" / "tables" / f"{table}.json"
 
 
-def open_study(
-    cohort: str | Path | Mapping[str, Any], settings: Mapping[str, Any] | None = None
-) -> Study:
+def open_study(cohort: Given, settings: Mapping[str, Any] | None = None) -> Study:
     """Validate a notebook's two parameters. `cohort` is a mapping or a params file's path."""
+    _refuse_other_parameters()
+    return Study(load_params(cohort, settings))
+
+
+def open_caption_study(cohort: Given, settings: Mapping[str, Any] | None = None) -> CaptionStudy:
+    """The same for notebooks 21 to 25."""
+    _refuse_other_parameters()
+    return CaptionStudy(load_caption_params(cohort, settings))
+
+
+def _refuse_other_parameters() -> None:
     if unknown := [name for name in injected_parameters() if name not in {"cohort", "settings"}]:
         raise RecapError(
             f"papermill was given {some(unknown)}, and a notebook takes only `cohort` and "
             "`settings`. Correct the name, or move it under `settings`."
         )
-    return Study(load_params(cohort, settings))
 
 
-def once(step: Callable[[Study], T]) -> Callable[[Study], T]:
+def once(step: Callable[[W], T]) -> Callable[[W], T]:
     """Run a step once per opened study, however many later steps need it."""
 
     @functools.wraps(step)
-    def remembered(study: Study) -> T:
+    def remembered(study: W) -> T:
         if step not in study.memo:
             study.memo[step] = step(study)
         return study.memo[step]

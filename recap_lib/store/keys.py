@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,20 +40,32 @@ class Store:
         """The key of input files: a hash of their content, read once per change of each file."""
         return make_key("files", 1, [self._digest(file) for file in files])
 
+    def digest_many(self, files: Sequence[Path]) -> str:
+        """The same for thousands of small files, with one note for them all."""
+        note = self.path("digests", make_key("stats", 1, [_seen(own) for own in files]), ".txt")
+        if not (note.exists() and (digest := note.read_text())):
+            write_text(note, digest := make_key("files", 1, [_sha256(own) for own in files]))
+        return digest
+
     def knows(self, *files: Path) -> bool:
         """Whether `digest` can answer without reading these files."""
         return all(file.exists() and self._note(file).exists() for file in files)
 
     def _note(self, file: Path) -> Path:
-        stat = file.stat()
-        seen = (str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-        return self.path("digests", make_key("stat", 1, seen), ".txt")
+        return self.path("digests", make_key("stat", 1, _seen(file)), ".txt")
 
     def _digest(self, file: Path) -> str:
         note = self._note(file)
-        if note.exists() and (digest := note.read_text()):
-            return digest
-        with file.open("rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()
-        write_text(note, digest)
+        if not (note.exists() and (digest := note.read_text())):
+            write_text(note, digest := _sha256(file))
         return digest
+
+
+def _seen(file: Path) -> tuple[str, int, int, int]:
+    stat = file.stat()
+    return str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def _sha256(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -28,12 +28,16 @@ COPIES = {
     "steering": "steering",
 }
 
+ARCH_COPIES = ("fig", "table1", "bridge", "curves")
+
 
 class Collection:
     """Each method saves something in the folder, shows it, and lists it in the folder's README."""
 
     def __init__(self, name: str, runs: list[Run]) -> None:
-        self.name, self.runs, self.folder = name, runs, resolve("figures") / name
+        self.name, self.folder = name, resolve("figures") / name
+        self.runs = [run for run in runs if not run.captioning]
+        self.caption_runs = [run for run in runs if run.captioning]
         self._entries: dict[str, str] = {}
 
     def found(self, table: str, *, survival: bool | None = None) -> dict[str, pd.DataFrame]:
@@ -98,6 +102,25 @@ class Collection:
                             [run], step, f"{run.title}. " * bool(prefix) + item["caption"]
                         )
                         self._list(name, said, int(item["width"]))
+
+    def copy_arch(self) -> None:
+        """ARCH's tables and figures, each of which comes from one run."""
+        for run in self.caption_runs:
+            prefix = f"{run.folder.name}_" * (len(self.runs + self.caption_runs) > 1)
+            for step in sorted(run.steps):
+                cohort = run.steps[step]["cohort"]
+                credit = "Synthetic data." if cohort["synthetic"] else cohort["credit"] or ""
+                for item in load_json(run.folder / "sections" / f"{step}.json")["items"]:
+                    source = run.folder / item.get("image", f"{item.get('table')}.csv")
+                    name = source.stem.removeprefix(f"{step}_")
+                    if name.startswith(ARCH_COPIES) and source.exists():
+                        said = f"{item['caption']} {credit}".strip()
+                        if "image" in item:
+                            self._copy(source, prefix + name)
+                            self._list(prefix + name, said, int(item["width"]))
+                        else:
+                            cells = pd.read_csv(source, dtype=str, keep_default_na=False)
+                            self.table(joined.Table(prefix + name, cells, said))
 
     def finish(self) -> None:
         """Write the folder's README, which holds every caption."""

@@ -48,6 +48,10 @@ class Run:
     def survival(self) -> bool:
         return self.params["cohort"]["task"] == "survival"
 
+    @property
+    def captioning(self) -> bool:
+        return self.params["cohort"]["task"] == "captioning"
+
     def table(self, name: str) -> pd.DataFrame | None:
         """One of the run's CSV files, or None if its step has not finished."""
         if STEP_OF[name] not in self.steps or not (path := self.folder / f"{name}.csv").exists():
@@ -85,7 +89,7 @@ def finished_runs(study: Study) -> dict[str, list[Run]]:
     output, found = resolve(study.settings.output), dict[str, list[Run]]()
     for file in sorted(output.glob("*/provenance.json")):
         steps = load_json(file)["steps"]
-        if steps.keys() & {*STEP_OF.values(), "10_heatmaps"}:
+        if steps.keys() & {*STEP_OF.values(), "10_heatmaps"} or Run(file.parent, steps).captioning:
             for table, step in STEP_OF.items():
                 if step in steps and (path := made_with(file.parent, f"{table}.csv")).exists():
                     steps[step] |= load_json(path)

@@ -1,0 +1,1 @@
+"""ARCH: pre-training a patch encoder by captioning bags of images, and judging the result."""

@@ -1,0 +1,91 @@
+"""Which examples make each step, and their pixels."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+
+import numpy as np
+
+from recap_lib.captioning.augment import Box, augment, find_letters, resize
+from recap_lib.captioning.data.dataset import Example
+from recap_lib.captioning.data.pictures import Cache, Picture
+from recap_lib.errors import RecapError
+from recap_lib.params.captioning import Augment
+
+Part = list[list[Example]]  # what passes through the encoder at once: examples for each task
+
+
+def pack(examples: Iterable[Example], most_images: int) -> Iterator[list[Example]]:
+    """Whole bags, in order, in batches of at most `most_images`."""
+    batch: list[Example] = []
+    images = 0
+    for own in examples:
+        if len(own.pictures) > most_images:
+            raise RecapError(
+                f"The bag '{own.name}' has {len(own.pictures)} images, and a batch holds "
+                f"{most_images}. Divide the bag, or raise batch_images."
+            )
+        if images + len(own.pictures) > most_images:
+            yield batch
+            batch, images = [], 0
+        batch.append(own)
+        images += len(own.pictures)
+    if batch:
+        yield batch
+
+
+def epochs(examples: Sequence[Example], most_images: int, *seed: int) -> Iterator[list[Example]]:
+    """Batches without end, packed anew from each epoch's shuffle.
+
+    An epoch's last batch is dropped if it is under half full: batch norm needs company.
+    """
+    for epoch in count():
+        order = np.random.default_rng([*seed, epoch]).permutation(len(examples))
+        *full, last = pack((examples[i] for i in order), most_images)
+        yield from full
+        if not full or 2 * sum(len(own.pictures) for own in last) >= most_images:
+            yield last
+
+
+def mix(batches: Sequence[Sequence[Example]]) -> list[Part]:
+    """Deal one batch of each task into as many parts, each holding some of every task.
+
+    Gradients are accumulated over the parts. A part from one dataset alone would be normalised
+    by that dataset's statistics, which the frozen encoder could not reproduce.
+    """
+    parts: list[Part] = [[[] for _ in batches] for _ in batches]
+    images = [0] * len(parts)
+    for task, batch in enumerate(batches):
+        for own in batch:
+            emptiest = images.index(min(images))
+            parts[emptiest][task].append(own)
+            images[emptiest] += len(own.pictures)
+    return [part for part, held in zip(parts, images, strict=True) if held]
+
+
+class Loader:
+    """Examples to pixels: augmented when given a generator, else whole."""
+
+    def __init__(self, side_px: int, augmentation: Augment | None = None) -> None:
+        self._side_px, self._augmentation = side_px, augmentation
+        self._cache = Cache(2 * side_px if augmentation else side_px)
+        self._letters: dict[Picture, Box | None] = {}
+
+    def __call__(
+        self, examples: Sequence[Example], random: np.random.Generator | None = None
+    ) -> np.ndarray:
+        """uint8 [images, S, S, 3]."""
+        pairs = [(own, picture) for own in examples for picture in own.pictures]
+        return np.stack([self._view(own, picture, random) for own, picture in pairs])
+
+    def _view(
+        self, example: Example, picture: Picture, random: np.random.Generator | None
+    ) -> np.ndarray:
+        rgb = self._cache[picture]
+        if random is None or self._augmentation is None:
+            return resize(rgb, self._side_px)
+        if example.captions and picture not in self._letters:
+            self._letters[picture] = find_letters(rgb)
+        keep = self._letters.get(picture)
+        if keep is None and len(example.pictures) > 1:  # a letter is likely, and was not found
+            keep = 0, 0, rgb.shape[1], rgb.shape[0]
+        return augment(rgb, self._side_px, self._augmentation, keep, random)

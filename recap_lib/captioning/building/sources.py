@@ -1,0 +1,150 @@
+"""Figures with their captions, from PubMed Central packages, PDFFigures 2.0, or a table."""
+
+import io
+import re
+import tarfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from recap_lib.captioning.data.captions import parse_json, read_bags
+from recap_lib.captioning.data.listing import table_in
+from recap_lib.captioning.data.pictures import SUFFIXES, Picture
+from recap_lib.errors import RecapError
+from recap_lib.files import read_text, walk
+from recap_lib.params.captioning import Source
+
+ARCHIVES = (".tar.gz", ".tgz")
+XLINK = "{http://www.w3.org/1999/xlink}href"
+MOST_UNPACKED_BYTES = 2**30  # of one article's XML and images
+BEST_FIRST = sorted(SUFFIXES, key=lambda suffix: suffix == ".gif")  # PMC's GIFs are thumbnails
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    caption: str = ""
+    image: bytes = b""
+    problem: str = ""  # why it, or its whole document, cannot be used
+
+
+def find_figures(path: Path, journals: Sequence[str] = ()) -> Iterator[Figure]:
+    """All under `path`. With `journals`, an article's journal must have one in its title."""
+    table = table_in(path, "captions") if path.is_dir() else path
+    if table and table.suffix.lower() in {".csv", ".tsv", ".xlsx"}:
+        for bag in read_bags(table, Source(path=(str(table),))):
+            yield from (
+                _figure(Path(own.name).stem, "".join(bag.captions), own) for own in bag.pictures
+            )
+        return
+    readers: dict[tuple[str, ...], Callable[[Path], Iterator[Figure]]] = {
+        (".nxml", *ARCHIVES): partial(_package, journals=journals),
+        (".json",): _pdffigures,
+    }
+    files = sorted(walk(path)) if path.is_dir() else [path]
+    documents = [
+        (f, read) for f in files for ends, read in readers.items() if f.name.lower().endswith(ends)
+    ]
+    if not documents:
+        raise RecapError(
+            f"{path} holds no figures. Give PubMed Central packages (.tar.gz, or unpacked), "
+            "PDFFigures 2.0's JSON with its images, or a table of image and caption."
+        )
+    if any(file.suffix.lower() != ".json" for file, _ in documents):
+        _pubmed_parser()
+    for file, read in documents:
+        try:
+            yield from read(file)
+        except Exception as error:  # one damaged document must not cost the thousands after it
+            yield Figure(file.name, problem=f"cannot be read ({error})")
+
+
+def tidy_caption(caption: str) -> str:
+    """Without its figure number, and without a closing credit."""
+    caption = " ".join(caption.split())
+    caption = re.sub(r"^fig(ure|\.)?\s*\d+([.-]\d+)*\s*[.:|]?\s*", "", caption, flags=re.IGNORECASE)
+    return re.sub(
+        r"\s*\((credit|micrographs? provided)\b.*\)\.?$", "", caption, flags=re.IGNORECASE
+    )
+
+
+def _figure(name: str, caption: str, picture: Picture) -> Figure:
+    return _checked(name, caption, picture.file.read_bytes() if picture.exists() else b"")
+
+
+def _checked(name: str, caption: str, image: bytes) -> Figure:
+    caption = tidy_caption(caption)
+    problem = "no caption" if not caption else "" if image else "no image file"
+    return Figure(name, caption, image, problem)
+
+
+def _pdffigures(file: Path) -> Iterator[Figure]:
+    """`renderURL` is a path on the machine that ran it, so the image is also sought nearby."""
+    data = parse_json(read_text(file), file)
+    for number, own in enumerate(data.get("figures", []) if isinstance(data, dict) else data):
+        if own.get("figType") == "Figure":
+            given = Path(own.get("renderURL", "none").replace("\\", "/"))
+            tails = [Path(*given.parts[start:]) for start in range(len(given.parts))]
+            places = [root / tail for root in (file.parent, file.parent.parent) for tail in tails]
+            found = next(filter(Path.is_file, places), file.parent / given.name)
+            name = given.stem if "renderURL" in own else f"{file.stem}-{number}"
+            yield _figure(name, own.get("caption", ""), Picture(found))
+
+
+def _package(file: Path, journals: Sequence[str]) -> Iterator[Figure]:
+    if file.suffix.lower() == ".nxml":
+        beside = {own.name: own.read_bytes for own in file.parent.iterdir()}
+        yield from _article(file.stem, file.read_bytes(), beside, journals)
+        return
+    held, room = {}, MOST_UNPACKED_BYTES
+    with tarfile.open(file) as archive:  # read into memory: nothing is unpacked onto the disk
+        for member in archive:
+            if member.name.lower().endswith((".nxml", *SUFFIXES)) and member.isfile():
+                if (room := room - member.size) < 0:
+                    raise ValueError(f"it unpacks to over {MOST_UNPACKED_BYTES >> 30} GB")
+                held[PurePosixPath(member.name).name] = (
+                    archive.extractfile(member) or io.BytesIO()
+                ).read()
+    images = {name: partial(bytes, data) for name, data in held.items()}
+    for name in sorted(own for own in held if own.endswith(".nxml") and not own.startswith(".")):
+        yield from _article(file.name.partition(".")[0], held[name], images, journals)
+
+
+def _article(
+    name: str, xml: bytes, files: Mapping[str, Callable[[], bytes]], journals: Sequence[str]
+) -> Iterator[Figure]:
+    """pubmed_parser drops text under nested markup, gives a figure without a caption the one
+    before's, and takes a graphic's first attribute for its file. So the XML is made plain first.
+    """
+    from lxml import etree
+
+    root = etree.fromstring(xml, etree.XMLParser(resolve_entities=False, no_network=True))
+    journal = " ".join(root.xpath("//journal-title//text()")).casefold()
+    if journals and not any(word.casefold() in journal for word in journals):
+        yield Figure(name, problem="its journal is not among panels.journals")
+        return
+    for number, figure in enumerate(root.iter("fig")):
+        words = " ".join("".join(own.itertext()) for own in figure.findall("caption/*"))
+        link = next((own.get(XLINK, "") for own in figure.iter("graphic")), "")
+        label = figure.get("id", str(number))
+        figure.clear(keep_tail=True)
+        figure.set("id", label)
+        etree.SubElement(etree.SubElement(figure, "caption"), "p").text = words
+        etree.SubElement(figure, "graphic", href=link)
+    for own in _pubmed_parser().parse_pubmed_caption(io.BytesIO(etree.tostring(root))) or []:
+        names = [own["graphic_ref"] + suffix for suffix in (*BEST_FIRST, "")]
+        image = next((files[each]() for each in names if each in files), b"")
+        article = f"PMC{own['pmc'].removeprefix('PMC')}" if own["pmc"] else name
+        yield _checked(f"{article}-{own['fig_id']}", own["fig_caption"], image)
+
+
+def _pubmed_parser() -> Any:
+    try:
+        import pubmed_parser
+    except ImportError as error:
+        raise RecapError(
+            "PubMed Central packages need pubmed_parser. Install it: pip install pubmed-parser"
+        ) from error
+    return pubmed_parser

@@ -1,0 +1,1 @@
+"""Datasets of images with captions, classes or masks, as they lie on disk."""

@@ -1,0 +1,64 @@
+"""Train, validation and test, with nothing on two sides."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from recap_lib.captioning.data.dataset import Dataset, Example
+from recap_lib.params.captioning import Splits
+
+
+def split(datasets: Sequence[Dataset], shares: Splits, seed: int) -> list[Dataset]:
+    """Give each example a role. Those that share a caption, an image or a group share it.
+
+    Roles that the data gives are kept, and what they lack is drawn from its training examples.
+    Captions get no test role: nothing is chosen by a score on them but the checkpoint.
+    """
+    examples = [own for dataset in datasets for own in dataset.examples]
+    roles = [own.role or "train" for own in examples]
+    wanted = {"test": shares.test, "validation": shares.validation}
+    if any(dataset.kind == "captions" for dataset in datasets):
+        del wanted["test"]
+    random, groups = np.random.default_rng(seed), _groups(examples)
+    stratified = not any(dataset.multi_label for dataset in datasets)
+    for role in [role for role in wanted if role not in roles]:
+        strata: dict[Hashable, list[list[int]]] = defaultdict(list)
+        for group in groups:
+            if all(roles[i] == "train" for i in group):
+                strata[examples[group[0]].labels if stratified else ()].append(group)
+        for members in strata.values():
+            left = max(1, round(wanted[role] * sum(map(len, members))))
+            for place in random.permutation(len(members))[1:]:  # one always stays to train on
+                if left > 0:
+                    left -= len(members[place])
+                    for i in members[place]:
+                        roles[i] = role
+    given = iter(roles)
+    return [own.holding(replace(e, role=next(given)) for e in own.examples) for own in datasets]
+
+
+def straddling(dataset: Dataset) -> list[str]:
+    """Examples that the data's own split separates from their group, or from their copy."""
+    examples = dataset.examples
+    mixed = (group for group in _groups(examples) if len({examples[i].role for i in group}) > 1)
+    return [examples[group[0]].group or examples[group[0]].name for group in mixed]
+
+
+def _groups(examples: Sequence[Example]) -> list[list[int]]:
+    joined, first = DisjointSet(range(len(examples))), dict[Hashable, int]()
+    for number, example in enumerate(examples):
+        for tie in _ties(example):
+            joined.merge(number, first.setdefault(tie, number))
+    return sorted(sorted(group) for group in joined.subsets())
+
+
+def _ties(example: Example) -> Iterator[Hashable]:
+    yield from example.pictures
+    for caption in example.captions[:1]:
+        yield "caption", re.sub(r"\W+", "", caption.casefold())
+    if example.group:
+        yield "group", example.group

@@ -1,0 +1,90 @@
+"""The pre-training methods of Table 1, and the folder that each leaves."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from tokenizers import Tokenizer
+from torch import nn
+
+from recap_lib.captioning.batches import Loader, epochs
+from recap_lib.captioning.contrastive import Contrasting
+from recap_lib.captioning.data.dataset import Dataset
+from recap_lib.captioning.model import Model, new_encoder
+from recap_lib.captioning.tasks import Captioning, Classifying, Task
+from recap_lib.captioning.tokens import train_tokenizer
+from recap_lib.encoders.weights import cannot_load, read_weights
+from recap_lib.params.captioning import Captioner, Cpc, Network
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """MIC has captions and a captioner, MTL classes, MTL+MIC both, and SS classes with `cpc`."""
+
+    network: Network
+    captions: Dataset | None = None
+    captioner: Captioner | None = None
+    classes: Sequence[Dataset] = ()
+    cpc: Cpc | None = None
+
+
+def build(recipe: Recipe, seed: int, tokenizer: Tokenizer | None = None) -> Model:
+    """Randomly initialised. The tokenizer is learned from the training captions alone."""
+    torch.manual_seed(seed)
+    encoder = new_encoder(recipe.network)
+    features = encoder.widths[-1]
+    tasks: list[Task] = []
+    if recipe.captions and recipe.captioner:
+        texts = (own.captions[0] for own in recipe.captions.having("train"))
+        tokenizer = tokenizer or train_tokenizer(texts, recipe.captioner.vocabulary)
+        tasks.append(Captioning(recipe.captions, features, tokenizer, recipe.captioner))
+    if recipe.cpc:
+        unlabelled = (replace(own, labels=()) for data in recipe.classes for own in data.examples)
+        pooled = Dataset("all patches", "classes", tuple(unlabelled))
+        tasks.append(Contrasting(pooled, features, recipe.cpc.grid))
+    else:  # the smallest first, so that an epoch is one pass over it
+        ordered = sorted(recipe.classes, key=lambda own: len(own.examples))
+        tasks += [Classifying(own, features) for own in ordered]
+    return Model(encoder, tasks, recipe.network)
+
+
+@torch.no_grad()
+def settle_norms(model: Model, seed: int) -> None:
+    """Give an untrained encoder its data's batch statistics, which makes it a fair control."""
+    for module in model.encoder.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.momentum = None  # a plain mean over the batches
+    loader = Loader(model.network.image_px)
+    examples = [own for task in model.tasks for own in task.data.having("train")]
+    most_images = max(32, *(len(own.pictures) for own in examples))
+    for batch in islice(epochs(examples, most_images, seed), 10):
+        model.encoder.train()(model.images(loader(batch)))
+    model.eval()
+
+
+def save_model(model: Model, folder: Path) -> None:
+    """config.json and model.safetensors are the encoder, in the form that `encoder.image` takes."""
+    side = model.network.image_px
+    recipe = {"input_size": [3, side, side], "mean": [0] * 3, "std": [1] * 3}
+    config = {"architecture": "resnet18", "pretrained_cfg": recipe | {"interpolation": "bicubic"}}
+    (folder / "config.json").write_text(json.dumps(config, indent=1))
+    for name, part in (("model", model.encoder), ("heads", model.heads)):
+        weights = {key: own.cpu().contiguous() for key, own in part.state_dict().items()}
+        save_file(weights, folder / f"{name}.safetensors")
+    if isinstance(first := model.tasks[0], Captioning):
+        first.tokenizer.save(str(folder / "tokenizer.json"))
+
+
+def load_model(recipe: Recipe, folder: Path) -> Model:
+    try:
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")) if recipe.captions else None
+        model = build(recipe, 0, tokenizer)
+        model.heads.load_state_dict(load_file(folder / "heads.safetensors"))
+    except Exception as error:  # tokenizers raises a bare Exception
+        raise cannot_load(folder, "captioner", error) from error
+    model.encoder.load_state_dict(read_weights(folder))
+    return model.eval()

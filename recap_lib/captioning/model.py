@@ -1,0 +1,67 @@
+"""One encoder, shared by the heads of its tasks (Fig. 5)."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from recap_lib.captioning.batches import Loader, Part, pack
+from recap_lib.captioning.data.dataset import Example
+from recap_lib.captioning.tasks import Task
+from recap_lib.devices import best_device
+from recap_lib.encoders.resnet import ResNet18
+from recap_lib.params.captioning import Network
+
+
+def new_encoder(own: Network) -> ResNet18:
+    return ResNet18(own.channels, input_norm=True)
+
+
+class Model(nn.Module):
+    def __init__(self, encoder: ResNet18, tasks: Sequence[Task], own: Network) -> None:
+        super().__init__()
+        self.encoder, self.heads = encoder, nn.ModuleList(tasks)
+        self.tasks, self.network, self.device = list(tasks), own, best_device()
+        self.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def precision(self) -> AbstractContextManager[Any]:
+        lower = self.network.precision == "bf16"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=lower)
+
+    def images(self, pixels: np.ndarray) -> Tensor:
+        """uint8 [B, S, S, 3] to [B, 3, S, S] from 0 to 1."""
+        return torch.from_numpy(pixels).to(self.device).permute(0, 3, 1, 2) / 255
+
+    def forward(self, part: Part, pixels: Sequence[np.ndarray | None]) -> Tensor:
+        """[tasks]: each task's summed loss, from one pass of all their images."""
+        inputs = {
+            number: task.inputs(self.images(own))
+            for number, (task, own) in enumerate(zip(self.tasks, pixels, strict=True))
+            if own is not None
+        }
+        losses = [torch.zeros((), device=self.device)] * len(self.tasks)
+        with self.precision():
+            images = torch.cat([*inputs.values()]).contiguous(memory_format=torch.channels_last)
+            if lone := (len(images) == 1 and self.training):  # batch norm refuses a single value
+                images = images.expand(2, -1, -1, -1)
+            sizes = [len(own) for own in inputs.values()] + [1] * lone
+            split = [maps.split(sizes) for maps in self.encoder.stages(images)]
+            for place, number in enumerate(inputs):
+                losses[number] = self.tasks[number].loss(
+                    [own[place] for own in split], part[number]
+                )
+        return torch.stack(losses)
+
+    @torch.no_grad()
+    def look(
+        self, examples: Sequence[Example], loader: Loader, most_images: int
+    ) -> Iterator[tuple[list[Example], list[Tensor]]]:
+        """Batches of whole images with their five maps, in evaluation mode."""
+        self.eval()
+        for batch in pack(examples, most_images):
+            with self.precision():
+                stages = self.encoder.stages(self.images(loader(batch)))
+            yield batch, [own.float() for own in stages]

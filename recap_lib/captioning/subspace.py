@@ -1,0 +1,93 @@
+"""Training inside a random subspace of the weights (section 3.2; Li et al. 2018)."""
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from recap_lib.captioning.batches import Loader
+from recap_lib.captioning.data.dataset import Dataset
+from recap_lib.captioning.describing import caption
+from recap_lib.captioning.fastfood import Fastfood
+from recap_lib.captioning.methods import Recipe, build
+from recap_lib.captioning.model import Model, new_encoder
+from recap_lib.captioning.scores import cider, panoptic_quality
+from recap_lib.captioning.segmenting import Segmenting, to_objects
+from recap_lib.captioning.tasks import Captioning, Classifying, correctness, indicators
+from recap_lib.captioning.training import MOST_VALIDATED, accumulate, draw_steps
+from recap_lib.params.captioning import Captioner, Network, Subspace
+from recap_lib.progress import track
+
+FREE_RATE = 1e-3  # Adam's, for weights outside the subspace
+BEAM = 5
+
+
+def model_for(data: Dataset, network: Network, captioner: Captioner | None, seed: int) -> Model:
+    if data.kind == "masks":
+        torch.manual_seed(seed)
+        encoder = new_encoder(network)
+        return Model(encoder, [Segmenting(data, encoder.widths, network.image_px)], network)
+    if data.kind == "captions":
+        return build(Recipe(network, data, captioner), seed)
+    return build(Recipe(network, classes=[data]), seed)
+
+
+def train_in_subspace(model: Model, size: int | None, own: Subspace, seed: int) -> None:
+    """weights = initial weights + M theta, for a Fastfood matrix M and theta of `size` numbers.
+
+    With no size every weight is free. Adam's first steps move the weights by `step_length`
+    whatever the size, and the rate falls linearly to zero: no checkpoint is chosen.
+    """
+    prefix = "encoder." if own.wraps == "encoder" else ""
+    named = dict(model.named_parameters())
+    wrapped = {name: w for name, w in named.items() if size and name.startswith(prefix)}
+    sizes = [weight.numel() for weight in wrapped.values()]
+    theta = nn.Parameter(torch.zeros(size or 1, device=model.device))
+    matrix = Fastfood(sum(sizes), size, seed).to(model.device) if size else None
+
+    def weights() -> dict[str, Tensor]:
+        moves = matrix(theta).split(sizes) if matrix else ()
+        return {
+            name: start.detach() + move.view(start.shape)
+            for (name, start), move in zip(wrapped.items(), moves, strict=True)
+        }
+
+    free = [weight for name, weight in named.items() if name not in wrapped]
+    groups = [{"params": free}, {"params": [theta], "lr": own.step_length / len(theta) ** 0.5}]
+    optimiser = torch.optim.Adam(groups, FREE_RATE)
+    decay = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, own.steps)
+    loader = Loader(model.network.image_px)
+    steps = draw_steps(model, loader, own.batch_images, seed, range(own.steps))
+    for step in track(steps, "steps", own.steps, nested=True):
+        optimiser.zero_grad()
+        accumulate(model, step, lambda *given: functional_call(model, weights(), given))
+        optimiser.step()
+        decay.step()
+    with torch.no_grad():
+        for name, value in weights().items():
+            named[name].copy_(value)
+
+
+@torch.no_grad()
+def held_out_score(model: Model, most_images: int) -> float:
+    """Accuracy or panoptic quality on the test examples, or CIDEr on the validation bags."""
+    task = model.tasks[0]
+    held = task.data.having("test") or task.data.having("validation")[:MOST_VALIDATED]
+    seen = model.look(held, Loader(model.network.image_px), most_images)
+    if isinstance(task, Segmenting):
+        return panoptic_quality(
+            (truth, to_objects(kinds.cpu().numpy()))
+            for batch, stages in seen
+            for truth, kinds in zip(task.truth(batch), task.logits(stages).argmax(1), strict=True)
+        )
+    if isinstance(task, Captioning):
+        said = [
+            caption(task, maps, BEAM)
+            for batch, stages in seen
+            for maps in stages[-1].split([len(own.pictures) for own in batch])
+        ]
+        plain = task.tokenizer.normalizer.normalize_str
+        return cider(said, [[plain(text) for text in own.captions] for own in held])
+    assert isinstance(task, Classifying)
+    logits = torch.cat([task.logits(stages).cpu() for _, stages in seen])
+    truth = torch.from_numpy(indicators(held, task.classes))
+    return correctness(logits, truth, task.multi_label).mean().item()

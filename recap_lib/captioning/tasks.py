@@ -1,0 +1,90 @@
+"""What an encoder can be trained on. A task holds its examples and its head."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from recap_lib.captioning.captioner import CaptionHead
+from recap_lib.captioning.data.dataset import Dataset, Example
+from recap_lib.captioning.tokens import encode
+from recap_lib.params.captioning import Captioner
+
+
+class Task(nn.Module, ABC):
+    def __init__(self, data: Dataset) -> None:
+        super().__init__()
+        self.data = data
+
+    def inputs(self, images: Tensor) -> Tensor:
+        """What the encoder sees of this task's images."""
+        return images
+
+    def weight(self, examples: Sequence[Example]) -> int:
+        """What their summed loss is divided by."""
+        return len(examples)
+
+    @abstractmethod
+    def loss(self, stages: list[Tensor], examples: Sequence[Example]) -> Tensor:
+        """Summed over `examples`, from the encoder's maps of their images."""
+
+
+class Captioning(Task):
+    """The loss per token, summed over the two directions."""
+
+    def __init__(self, data: Dataset, features: int, tokenizer: Tokenizer, own: Captioner) -> None:
+        super().__init__(data)
+        self.tokenizer, self.max_tokens = tokenizer, own.max_tokens
+        self.head = CaptionHead(features, tokenizer.get_vocab_size(), own)
+
+    def tokens(self, example: Example) -> list[int]:
+        return encode(self.tokenizer, example.captions[0], self.max_tokens)
+
+    def weight(self, examples: Sequence[Example]) -> int:
+        return sum(len(self.tokens(own)) - 1 for own in examples)
+
+    def loss(self, stages: list[Tensor], examples: Sequence[Example]) -> Tensor:
+        bags = self.head.cells(stages[-1], [len(own.pictures) for own in examples])
+        tokens = pad_sequence([torch.tensor(self.tokens(own)) for own in examples], True)
+        tokens = tokens.to(stages[-1].device)
+        both = [self.head.token_losses(tokens, *bags, backward=way) for way in (False, True)]
+        return torch.stack(both).sum()
+
+
+class Classifying(Task):
+    """A linear head on the pooled features: a softmax, or a sigmoid for each of several labels."""
+
+    def __init__(self, data: Dataset, features: int) -> None:
+        super().__init__(data)
+        self.classes, self.multi_label = data.classes, data.multi_label
+        self.head = nn.Linear(features, len(self.classes))
+
+    def logits(self, stages: list[Tensor]) -> Tensor:
+        return self.head(stages[-1].mean((2, 3))).float()
+
+    def loss(self, stages: list[Tensor], examples: Sequence[Example]) -> Tensor:
+        truth = torch.from_numpy(indicators(examples, self.classes)).to(stages[-1].device)
+        return class_losses(self.logits(stages), truth, self.multi_label).sum()
+
+
+def indicators(examples: Sequence[Example], classes: Sequence[str]) -> np.ndarray:
+    """float32 [N, classes]: 1 where an example has that label."""
+    return np.array([[name in own.labels for name in classes] for own in examples], np.float32)
+
+
+def class_losses(logits: Tensor, truth: Tensor, multi_label: bool) -> Tensor:
+    if multi_label:
+        return functional.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean(1)
+    return functional.cross_entropy(logits, truth, reduction="none")
+
+
+def correctness(logits: Tensor, truth: Tensor, multi_label: bool) -> Tensor:
+    """[N]: 1 or 0; with several labels, the share of them that are right, as the paper scores."""
+    if multi_label:
+        return ((logits > 0) == truth.bool()).float().mean(1)
+    return truth.gather(1, logits.argmax(1, True))[:, 0]

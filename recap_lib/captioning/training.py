@@ -1,0 +1,184 @@
+"""Pre-training: Adam, every task at every step, early stopping, and resuming."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from recap_lib.captioning.batches import Loader, Part, epochs, mix, pack
+from recap_lib.captioning.model import Model
+from recap_lib.devices import is_out_of_memory
+from recap_lib.errors import RecapError
+from recap_lib.params.captioning import Augment, Schedule
+from recap_lib.progress import track
+from recap_lib.threads import ahead, cores
+
+Checkpoint = tuple[dict[str, np.ndarray], dict[str, Any]]
+Step = list[tuple[Part, list[np.ndarray | None]]]
+CHECKPOINT_SECONDS = 60
+MOST_VALIDATED = 2000  # examples of a task
+CLIP = 10
+
+
+@dataclass
+class Record:
+    step: int = 0
+    best_step: int = 0
+    best_loss: float = math.inf
+    stale: int = 0  # checks since the best one
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+
+def draw_steps(
+    model: Model, loader: Loader, most_images: int, seed: int, span: range
+) -> Iterator[Step]:
+    """The steps of `span`, loaded ahead. Each depends on its number alone, so a run can resume."""
+    streams = [
+        epochs(task.data.having("train"), most_images, seed, number)
+        for number, task in enumerate(model.tasks)
+    ]
+
+    def load(numbered: tuple[int, Sequence[Any]]) -> Step:
+        random = np.random.default_rng([seed, numbered[0]])
+        parts = mix(numbered[1])
+        return [(part, [loader(own, random) if own else None for own in part]) for part in parts]
+
+    plan = islice(enumerate(zip(*streams, strict=True)), span.start, span.stop)
+    with closing(ahead(load, plan, 1 if model.device.type == "cpu" else min(cores(), 8))) as steps:
+        for number, step in zip(span, steps, strict=True):
+            torch.manual_seed(seed * 2**32 + number)  # dropout
+            yield step
+
+
+def accumulate(model: Model, step: Step, forward: Callable[..., Tensor] | None = None) -> Tensor:
+    """Add the gradients of a step's parts. Returns each task's mean loss."""
+    weights = [sum(task.weight(part[i]) for part, _ in step) for i, task in enumerate(model.tasks)]
+    total = torch.zeros(len(weights), device=model.device)
+    model.train()
+    try:
+        for part, pixels in step:
+            losses = (forward or model)(part, pixels) / total.new_tensor(weights)
+            losses.sum().backward()
+            total += losses.detach()
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise RecapError(
+            f"Training ran out of {model.device.type} memory. Lower batch_images or "
+            "network.image_px, or set network.precision to bf16."
+        ) from error
+    return total
+
+
+@torch.no_grad()
+def validate(model: Model, loader: Loader, most_images: int) -> list[float]:
+    """Each task's mean loss on its validation examples."""
+    model.eval()
+    found = []
+    for number, task in enumerate(model.tasks):
+        held = task.data.having("validation")
+        held = [held[i] for i in np.random.default_rng(0).permutation(len(held))[:MOST_VALIDATED]]
+        total = 0.0
+        for batch in pack(held, most_images):
+            part = [batch if own is task else [] for own in model.tasks]
+            total += model(part, [loader(own) if own else None for own in part])[number].item()
+        found.append(total / task.weight(held))
+    return found
+
+
+def pretrain(
+    model: Model,
+    own: Schedule,
+    augmentation: Augment,
+    seed: int,
+    resumed: Checkpoint | None = None,
+    save: Callable[[dict[str, np.ndarray], Mapping[str, Any]], None] = lambda *_: None,
+) -> Record:
+    """Leave `model` with the weights of its lowest summed validation loss.
+
+    By default a check follows each epoch of the first task. `save` gets all that `resumed` needs.
+    """
+    matrices, others = (
+        [p for p in model.parameters() if (p.dim() > 1) == own] for own in (True, False)
+    )
+    groups: list[dict[str, Any]] = [
+        {"params": matrices, "weight_decay": own.weight_decay},
+        {"params": others},
+    ]
+    optimiser = torch.optim.Adam(groups, own.learning_rate, fused=True)
+    record, best = _resume(model, optimiser, resumed) if resumed else (Record(), {})
+    loader = Loader(model.network.image_px, augmentation)
+    first = model.tasks[0].data.having("train")
+    every = own.validate_every or len(list(pack(first, own.batch_images)))
+    span, recent, saved = range(record.step, own.steps), [], time.monotonic()
+    steps = draw_steps(model, loader, own.batch_images, seed, span)
+    for step in track(steps, "steps", len(span), nested=True):
+        optimiser.zero_grad()
+        recent.append(accumulate(model, step))
+        nn.utils.clip_grad_norm_(model.parameters(), CLIP)
+        optimiser.step()
+        record.step += 1
+        if record.step % every and record.step < own.steps:
+            continue
+        losses = validate(model, loader, own.batch_images)
+        if _note(record, model, torch.stack(recent).mean(0).tolist(), losses):
+            best = {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()}
+        recent = []
+        if record.stale >= own.patience:
+            break
+        if time.monotonic() - saved >= CHECKPOINT_SECONDS:
+            save(_state(model, optimiser, best), asdict(record))
+            saved = time.monotonic()
+    if not best:
+        raise RecapError("The loss is not a number. Lower pretrain.learning_rate.")
+    model.load_state_dict(best)
+    model.eval()
+    return record
+
+
+def _note(record: Record, model: Model, trained: list[float], held: list[float]) -> bool:
+    """Add a check to the record. True if it is the best so far."""
+    record.history += [
+        {"step": record.step, "task": task.data.name, "train": train, "validation": validation}
+        for task, train, validation in zip(model.tasks, trained, held, strict=True)
+    ]
+    record.stale += 1
+    if sum(held) < record.best_loss:
+        record.best_step, record.best_loss, record.stale = record.step, sum(held), 0
+    return not record.stale
+
+
+def _state(model: Model, optimiser: torch.optim.Adam, best: dict[str, Tensor]) -> dict[str, Any]:
+    moments = {
+        f"{number}.{name}": value
+        for number, own in optimiser.state_dict()["state"].items()
+        for name, value in own.items()
+    }
+    parts = {"now": model.state_dict(), "best": best, "adam": moments}
+    return {f"{part}/{k}": v.cpu().numpy() for part, own in parts.items() for k, v in own.items()}
+
+
+def _resume(
+    model: Model, optimiser: torch.optim.Adam, checkpoint: Checkpoint
+) -> tuple[Record, dict[str, Tensor]]:
+    parts: dict[str, dict[str, Tensor]] = {"now": {}, "best": {}, "adam": {}}
+    for name, array in checkpoint[0].items():
+        part, _, rest = name.partition("/")
+        parts[part][rest] = torch.tensor(array)
+    model.load_state_dict(parts["now"])
+    weights = [weight for group in optimiser.param_groups for weight in group["params"]]
+    moments: dict[int, dict[str, Tensor]] = {}
+    for name, value in parts["adam"].items():
+        number, _, kind = name.partition(".")
+        if kind != "step":  # fused Adam walks memory, so a moment must be laid out as its weight
+            value = torch.empty_like(weights[int(number)]).copy_(value)
+        moments.setdefault(int(number), {})[kind] = value
+    optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
+    return Record(**checkpoint[1]), parts["best"]

@@ -1,0 +1,196 @@
+"""The figures of the ARCH track."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
+
+from recap_lib.plots.style import BLUE, GREEN, GREY, ORANGE, PALETTE, RED, panels, shorten
+
+MARKERS = "osD^v<>"
+
+
+def _colour(number: int) -> str:
+    return PALETTE[number % len(PALETTE)]
+
+
+def _picture(axes: Axes, rgb: np.ndarray) -> None:
+    axes.imshow(rgb)
+    axes.set_axis_off()
+
+
+def _wrapped(text: str, width: int, lines: int = 3) -> str:
+    return "\n".join(textwrap.wrap(text, width, max_lines=lines, placeholder=" …"))
+
+
+def bags(rows: Sequence[tuple[str, Sequence[np.ndarray]]]) -> Figure:
+    """A row per bag: its text above its images. Figures carry no scale, so there is no bar."""
+    columns = max(4, *(len(images) for _, images in rows))
+    figure = Figure((1.5 * columns, 1.85 * len(rows)))
+    for part, (text, images) in zip(
+        figure.subfigures(len(rows), squeeze=False)[:, 0], rows, strict=True
+    ):
+        part.suptitle(_wrapped(text, 24 * columns, 2), x=0.01, ha="left", fontsize=8)
+        for place, rgb in enumerate(images, 1):
+            _picture(part.add_subplot(1, columns, place), rgb)
+    return figure
+
+
+def caption_statistics(table: pd.DataFrame) -> Figure:
+    """Fig. 4, from a row per bag. The word cloud is of the first dataset."""
+    from wordcloud import WordCloud
+
+    figure, (lengths, cloud, sizes) = panels(3, 3.7, 2.9)
+    sets = dict(list(table.groupby("dataset", sort=False)))
+    longest = int(table["words"].quantile(0.99)) + 2
+    edges = np.arange(0, longest + longest // 40 + 1, longest // 40 + 1) + 0.5
+    for number, (name, own) in enumerate(sets.items()):
+        label = f"{shorten(name)} ({len(own):,} bags)"
+        shares = np.histogram(own["words"], edges)[0] / len(own)
+        lengths.stairs(shares, edges, color=_colour(number), linewidth=1.4, label=label)
+        counts, width = own["images"].value_counts().sort_index(), 0.85 / len(sets)
+        bars = sizes.bar(
+            counts.index + (number - (len(sets) - 1) / 2) * width,
+            counts,
+            width,
+            color=_colour(number),
+        )
+        sizes.bar_label(bars, fontsize=6, rotation=90 * (len(sets) > 1), padding=2)
+    lengths.set(title="(a) Caption length", xlabel="words", ylabel="share of bags")
+    lengths.legend(fontsize=7)
+    sizes.set(title="(c) Bag size", xlabel="images", ylabel="bags", yscale="log")
+    sizes.set_ylim(0.7, 4 * len(table))
+    sizes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    first, own = next(iter(sets.items()))
+    maker = WordCloud(
+        width=900, height=680, max_words=1000, background_color="white", collocations=False,
+        min_word_length=2, colormap=ListedColormap([BLUE, RED, GREEN, ORANGE]), random_state=0,
+    )  # fmt: skip
+    if counts := maker.process_text(" ".join(own["caption"]).lower()):
+        cloud.imshow(maker.generate_from_frequencies(counts).to_array())
+    cloud.set_axis_off()
+    cloud.set_title(f"(b) Commonest words of {shorten(first)}")
+    return figure
+
+
+def cut_figures(cuts: Sequence[Any]) -> Figure:
+    """Each figure with its panels: solid green if suggested as histology, else dashed blue."""
+    figure, each = panels(len(cuts), 2.6, 1.9)
+    for axes, cut in zip(each, cuts, strict=True):
+        _picture(axes, cut.rgb)
+        axes.set_title(shorten(cut.name), fontsize=7)
+        for (left, top, right, bottom), kept in zip(cut.boxes, cut.suggested, strict=True):
+            style: dict[str, Any] = (
+                {"edgecolor": GREEN} if kept else {"edgecolor": BLUE, "ls": "--"}
+            )
+            axes.add_patch(
+                Rectangle((left, top), right - left, bottom - top, fill=False, linewidth=2, **style)
+            )
+    return figure
+
+
+def learning_curves(table: pd.DataFrame) -> Figure:
+    methods, tasks = dict(list(table.groupby("method", sort=False))), [*table["task"].unique()]
+    figure, each = panels(len(methods), 2.8, 2.6)
+    for axes, (method, rows) in zip(each, methods.items(), strict=True):
+        for task, own in rows.groupby("task", sort=False):
+            colour = _colour(tasks.index(task))
+            axes.plot(own["step"], own["validation"], ".-", color=colour, label=shorten(task, 18))
+            axes.plot(own["step"], own["train"], ":", color=colour)
+        axes.axvline(rows["step"][rows["chosen"]].iloc[0], color=GREY, linewidth=0.8)
+        axes.set(title=method, xlabel="step", ylabel="loss", ylim=(0, None))
+        axes.legend(fontsize=7)
+    return figure
+
+
+def probe_grid(table: pd.DataFrame) -> Figure:
+    """Fig. 7: a panel per dataset, a row per kind of features, and a column per decoder."""
+    sets = dict(list(table.groupby("dataset", sort=False)))
+    figure, each = panels(len(sets), 3.3, 3.6)
+    for axes, (name, own) in zip(each, sets.items(), strict=True):
+        deep = own["features"] + (", depth " + own["depth"].astype(str)).where(
+            own["features"] == "ImageNet", ""
+        )
+        cells = 100 * own.assign(row=deep).pivot_table("accuracy", "row", "hidden", sort=False)
+        axes.imshow(cells, cmap="viridis", aspect="auto")
+        middle = (cells.max(axis=None) + cells.min(axis=None)) / 2
+        for (row, column), value in np.ndenumerate(cells.to_numpy()):
+            ink = "black" if value > middle else "white"
+            axes.text(column, row, f"{value:.1f}", ha="center", va="center", color=ink, fontsize=8)
+        axes.set_xticks(range(cells.shape[1]), cells.columns)
+        axes.set_yticks(range(len(cells)), cells.index)
+        axes.set(title=shorten(name), xlabel="hidden layers of the decoder")
+    return figure
+
+
+def word_attention(bag: Any) -> Figure:
+    """Fig. 3: a row per image and a column per word. One scale serves a word's whole column."""
+    rows, columns = len(bag.images), 1 + len(bag.words)
+    figure = Figure((1.75 * max(columns, 3) + 0.6, 1.7 * rows + 0.9))
+    grid = figure.subplots(rows, columns, squeeze=False)
+    for row, rgb in enumerate(bag.images):
+        _picture(grid[row, 0], rgb)
+        for axes, (word, attention) in zip(grid[row, 1:], bag.words, strict=True):
+            _picture(axes, rgb.mean(2, keepdims=True).repeat(3, 2).astype(np.uint8))
+            extent = (-0.5, rgb.shape[1] - 0.5, rgb.shape[0] - 0.5, -0.5)
+            shown = axes.imshow(
+                attention[row] / attention.max(),
+                "viridis",
+                vmin=0,
+                vmax=1,
+                alpha=0.55,
+                extent=extent,
+                interpolation="bilinear",
+            )
+            axes.set_title(f"{shorten(word, 16)}: {attention[row].sum():.0%}", fontsize=9)
+    if bag.words:
+        figure.colorbar(
+            shown, ax=grid, label="attention, of the word's highest", shrink=0.9, aspect=14 * rows
+        )
+    lines = [
+        _wrapped(f"{kind}: {text}", 105, 2)
+        for kind, text in (("True", bag.caption), ("Generated", bag.generated))
+    ]
+    figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=8)
+    return figure
+
+
+def dimension(curves: pd.DataFrame, summary: pd.DataFrame) -> Figure:
+    """Fig. 6: a row per task, with its curves and their inverse areas."""
+    tasks = dict(list(curves.groupby("task", sort=False)))
+    figure, each = panels(2 * len(tasks), 3.9, 2.7, per_row=2)
+    for lines, bars, (task, rows) in zip(each[::2], each[1::2], tasks.items(), strict=True):
+        for number, (name, own) in enumerate(rows.groupby("dataset", sort=False)):
+            curve, colour = own.dropna(subset="size"), _colour(number)
+            marker = MARKERS[number // len(PALETTE) % len(MARKERS)]
+            lines.plot(
+                curve["size"].astype(float),
+                curve["score"],
+                marker=marker,
+                markersize=4,
+                color=colour,
+                label=shorten(name),
+            )
+            lines.axhline(
+                own["score"][own["size"].isna()].item(), color=colour, linestyle=":", linewidth=1
+            )
+            area = summary.set_index("dataset").at[name, "inverse area"]
+            drawn = bars.barh(shorten(name), area if np.isfinite(area) else 0, 0.6, color=colour)
+            bars.bar_label(drawn, [f"{area:.2f}"], padding=2)
+        lines.set(
+            title=task.capitalize(),
+            xscale="log",
+            xlabel="size of the subspace",
+            ylabel=rows["metric"].iloc[0],
+        )
+        lines.legend(fontsize=7)
+        bars.set(xlabel="inverse area under the curve", ylim=(max(number, 2) + 0.6, -0.6))
+        bars.margins(x=0.15)
+    return figure
