@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from recap_lib.cohort.sources import read_reports
+from recap_lib.cohort.report_files import read_reports
 from recap_lib.reports.sections import microscopic_description
 
 
@@ -24,7 +24,9 @@ def words(text: str) -> Counter[str]:
 
 def main(folder: Path) -> None:
     labels = pd.read_csv(Path(__file__).with_name("section_labels.csv"), keep_default_na=False)
-    reports = {name: read_reports(folder / f"{name}_reports.csv") for name in {*labels["cohort"]}}
+    reports = {
+        name: read_reports(folder / f"{name}_reports.csv").texts for name in {*labels["cohort"]}
+    }
     counts: dict[str, list[tuple[int, int, int]]] = {"reports": [], "words": []}
     for row in labels.itertuples():
         report = reports[row.cohort][row.case_id]

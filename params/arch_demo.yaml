@@ -15,6 +15,7 @@ settings:
     sizes: [10, 300, 10000]
     datasets: [stroma, mixtures, glands, bags]
     network: {image_px: 64, channels: 8}
-    steps: 150
+    steps: 200
+    learning_rate: 0.005
     batch_images: 16
   compute: {workers: 2}

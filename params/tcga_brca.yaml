@@ -1,10 +1,11 @@
 # TCGA breast cancer: invasive ductal or invasive lobular.
-# The paper's own settings. It needs the slides (docs/data.md) and, in practice, a GPU.
+# The paper's own settings. It needs the slides (`recap fetch`) and, in practice, a GPU.
 cohort:
   name: tcga_brca
   title: TCGA-BRCA
   collection: tcga
   task: subtype
+  tcga: brca
   table: data/tcga/brca_slides.csv
   slides: data/tcga/brca
   reports: data/tcga/brca_reports.csv

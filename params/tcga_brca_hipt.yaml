@@ -1,11 +1,12 @@
 # TCGA breast cancer: invasive ductal or invasive lobular.
 # Real patients on two cores. HIPT's region features and MiniLM stand in for PLIP, so this is
-# not a reproduction of the paper. docs/data.md says where the files come from.
+# not a reproduction of the paper. `recap fetch` downloads the files.
 cohort:
   name: tcga_brca_hipt
   title: TCGA-BRCA
   collection: tcga_hipt
   task: subtype
+  tcga: brca
   table: data/tcga/brca_slides.csv
   features: data/tcga/brca_features
   features_are: HIPT's embeddings of 4096 px regions (Chen et al. 2022), not the paper's PLIP patches

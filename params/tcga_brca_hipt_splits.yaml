@@ -3,6 +3,7 @@ cohort:
   name: tcga_brca_hipt_splits
   title: TCGA-BRCA (HIPT's splits)
   collection: tcga_hipt_splits
+  tcga: brca
   table: data/tcga/brca_slides.csv
   features: data/tcga/brca_features
   features_are: HIPT's embeddings of 4096 px regions (Chen et al. 2022)

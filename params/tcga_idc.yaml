@@ -1,10 +1,11 @@
 # Overall survival in TCGA invasive ductal carcinoma.
-# The paper's own settings. It needs the slides (docs/data.md) and, in practice, a GPU.
+# The paper's own settings. It needs the slides (`recap fetch`) and, in practice, a GPU.
 cohort:
   name: tcga_idc
   title: BRCA-IDC
   collection: tcga
   task: survival
+  tcga: brca
   table: data/tcga/brca_slides.csv
   select: {label: IDC}
   slides: data/tcga/brca

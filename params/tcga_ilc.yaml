@@ -1,10 +1,11 @@
 # Overall survival in TCGA invasive lobular carcinoma.
-# The paper's own settings. It needs the slides (docs/data.md) and, in practice, a GPU.
+# The paper's own settings. It needs the slides (`recap fetch`) and, in practice, a GPU.
 cohort:
   name: tcga_ilc
   title: BRCA-ILC
   collection: tcga
   task: survival
+  tcga: brca
   table: data/tcga/brca_slides.csv
   select: {label: ILC}
   slides: data/tcga/brca

@@ -1,11 +1,12 @@
 # Overall survival in TCGA invasive lobular carcinoma.
 # Real patients on two cores. HIPT's region features and MiniLM stand in for PLIP, so this is
-# not a reproduction of the paper. docs/data.md says where the files come from.
+# not a reproduction of the paper. `recap fetch` downloads the files.
 cohort:
   name: tcga_ilc_hipt
   title: BRCA-ILC
   collection: tcga_hipt
   task: survival
+  tcga: brca
   table: data/tcga/brca_slides.csv
   select: {label: ILC}
   features: data/tcga/brca_features

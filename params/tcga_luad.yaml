@@ -1,10 +1,11 @@
 # Overall survival in TCGA lung adenocarcinoma.
-# The paper's own settings. It needs the slides (docs/data.md) and, in practice, a GPU.
+# The paper's own settings. It needs the slides (`recap fetch`) and, in practice, a GPU.
 cohort:
   name: tcga_luad
   title: NSCLC-LUAD
   collection: tcga
   task: survival
+  tcga: nsclc
   table: data/tcga/nsclc_slides.csv
   select: {label: LUAD}
   slides: data/tcga/nsclc

@@ -1,11 +1,12 @@
 # Overall survival in TCGA lung adenocarcinoma.
 # Real patients on two cores. HIPT's region features and MiniLM stand in for PLIP, so this is
-# not a reproduction of the paper. docs/data.md says where the files come from.
+# not a reproduction of the paper. `recap fetch` downloads the files.
 cohort:
   name: tcga_luad_hipt
   title: NSCLC-LUAD
   collection: tcga_hipt
   task: survival
+  tcga: nsclc
   table: data/tcga/nsclc_slides.csv
   select: {label: LUAD}
   features: data/tcga/nsclc_features

@@ -1,11 +1,12 @@
 # Overall survival in TCGA lung squamous cell carcinoma.
 # Real patients on two cores. HIPT's region features and MiniLM stand in for PLIP, so this is
-# not a reproduction of the paper. docs/data.md says where the files come from.
+# not a reproduction of the paper. `recap fetch` downloads the files.
 cohort:
   name: tcga_lusc_hipt
   title: NSCLC-LUSC
   collection: tcga_hipt
   task: survival
+  tcga: nsclc
   table: data/tcga/nsclc_slides.csv
   select: {label: LUSC}
   features: data/tcga/nsclc_features

@@ -1,10 +1,11 @@
 # TCGA lung cancer: adenocarcinoma or squamous cell carcinoma.
-# The paper's own settings. It needs the slides (docs/data.md) and, in practice, a GPU.
+# The paper's own settings. It needs the slides (`recap fetch`) and, in practice, a GPU.
 cohort:
   name: tcga_nsclc
   title: TCGA-NSCLC
   collection: tcga
   task: subtype
+  tcga: nsclc
   table: data/tcga/nsclc_slides.csv
   slides: data/tcga/nsclc
   reports: data/tcga/nsclc_reports.csv

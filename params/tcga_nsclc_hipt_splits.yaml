@@ -3,6 +3,7 @@ cohort:
   name: tcga_nsclc_hipt_splits
   title: TCGA-NSCLC (HIPT's splits)
   collection: tcga_hipt_splits
+  tcga: nsclc
   table: data/tcga/nsclc_slides.csv
   features: data/tcga/nsclc_features
   features_are: HIPT's embeddings of 4096 px regions (Chen et al. 2022)

@@ -1,10 +1,11 @@
 # TCGA renal cell carcinoma: clear cell, papillary or chromophobe.
-# The paper's own settings. It needs the slides (docs/data.md) and, in practice, a GPU.
+# The paper's own settings. It needs the slides (`recap fetch`) and, in practice, a GPU.
 cohort:
   name: tcga_rcc
   title: TCGA-RCC
   collection: tcga
   task: subtype
+  tcga: rcc
   table: data/tcga/rcc_slides.csv
   slides: data/tcga/rcc
   reports: data/tcga/rcc_reports.csv

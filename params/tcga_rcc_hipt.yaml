@@ -1,11 +1,12 @@
 # TCGA renal cell carcinoma: clear cell, papillary or chromophobe.
 # Real patients on two cores. HIPT's region features and MiniLM stand in for PLIP, so this is
-# not a reproduction of the paper. docs/data.md says where the files come from.
+# not a reproduction of the paper. `recap fetch` downloads the files.
 cohort:
   name: tcga_rcc_hipt
   title: TCGA-RCC
   collection: tcga_hipt
   task: subtype
+  tcga: rcc
   table: data/tcga/rcc_slides.csv
   features: data/tcga/rcc_features
   features_are: HIPT's embeddings of 4096 px regions (Chen et al. 2022), not the paper's PLIP patches

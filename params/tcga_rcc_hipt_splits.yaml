@@ -3,6 +3,7 @@ cohort:
   name: tcga_rcc_hipt_splits
   title: TCGA-RCC (HIPT's splits)
   collection: tcga_hipt_splits
+  tcga: rcc
   table: data/tcga/rcc_slides.csv
   features: data/tcga/rcc_features
   features_are: HIPT's embeddings of 4096 px regions (Chen et al. 2022)

@@ -14,6 +14,8 @@ from typing import Any
 from recap_lib.errors import RecapError, suggest
 from recap_lib.files import home, make_folder, resolve
 from recap_lib.params import CaptionParams, Params, load_params
+from recap_lib.params.inputs import check_inputs, prediction_folder
+from recap_lib.scaffold import shipped
 
 NOTEBOOKS = {
     "cohort": "01_cohort",
@@ -26,6 +28,7 @@ NOTEBOOKS = {
     "efficiency": "08_efficiency",
     "umap": "09_umap",
     "heatmaps": "10_heatmaps",
+    "predict": "11_predict",
 }
 CAPTION_NOTEBOOKS = {
     "caption_bags": "21_caption_bags",
@@ -48,14 +51,14 @@ def choose_steps(params: Params | CaptionParams, names: Sequence[str]) -> list[s
     if isinstance(params, CaptionParams):
         return [step for step in known if step in (wanted or _captioning_steps(params))]
     if not names:
-        wanted = set(NOTEBOOKS)
+        wanted = {"predict"} if params.settings.predict.run else set(NOTEBOOKS) - {"predict"}
         if params.cohort.reports is None:
             wanted -= {"reports", "audit", "ablations"}
         if params.settings.folds.file:  # its splits may test a patient twice
             wanted.discard("audit")
-    if params.cohort.slides is None:
+    if not params.cohort.embeds:
         if names and "tissue" in wanted:
-            print("Skipping tissue: this cohort gives features, not slides.")
+            print("Skipping tissue: this cohort gives features.")
         wanted.discard("tissue")
     return [step for step in NOTEBOOKS if step in wanted]
 
@@ -77,12 +80,14 @@ def _captioning_steps(params: CaptionParams) -> set[str]:
     return {step for step, own in applies.items() if own}
 
 
-def run_steps(params: Params | CaptionParams, steps: Sequence[str]) -> Path:
+def run_steps(params: Params | CaptionParams, steps: Sequence[str], file: str = "") -> Path:
     """Execute each notebook into the run's `notebooks/`, and return the run's folder."""
     if isinstance(params, Params):
-        _check_inputs(params)
+        check_inputs(params, file)
     folder = resolve(params.settings.output) / params.cohort.name
     for step in steps:
+        if step == "predict":
+            folder = prediction_folder(params)
         _execute((NOTEBOOKS | CAPTION_NOTEBOOKS)[step], params, folder / "notebooks")
     return folder
 
@@ -119,21 +124,12 @@ def _execute(notebook: str, params: Params | CaptionParams, folder: Path) -> Non
     print(f"   done in {time.monotonic() - start:.0f} s", flush=True)
 
 
-def _check_inputs(params: Params) -> None:
-    for key in () if params.cohort.synthetic else ("table", "slides", "features", "reports"):
-        if (path := getattr(params.cohort, key)) and not resolve(path).exists():
-            raise RecapError(
-                f"cohort.{key}: {resolve(path)} does not exist. Correct the path, or put the data "
-                "there; docs/data.md says where TCGA's comes from."
-            )
-
-
 def _find(name: str) -> Path:
     """A study's own copy of a notebook comes before the one beside the library."""
-    for root in (home(), Path(__file__).parent.parent):
+    for root in (home(), shipped()):
         if (path := root / "notebooks" / name).exists():
             return path
-    raise RecapError(f"Cannot find notebooks/{name}. Run `recap` from a checkout of the project.")
+    raise RecapError(f"Cannot find notebooks/{name}. Install ReCAP again.")
 
 
 def _without_templates(path: Path) -> str:

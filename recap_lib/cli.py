@@ -2,13 +2,16 @@
 
 import argparse
 import io
+import shlex
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from recap_lib import __version__
 from recap_lib.batch import CAPTION_NOTEBOOKS, NOTEBOOKS, choose_steps, make_figures, run_steps
-from recap_lib.errors import RecapError
-from recap_lib.params import load_either, parse_overrides
+from recap_lib.errors import RecapError, some
+from recap_lib.params import CaptionParams, Params, load_either, load_params, parse_overrides
+from recap_lib.scaffold import init_study
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,14 +19,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a batch job's locale may be ASCII
     parser = _parser()
     args, later = parser.parse_known_args(argv)  # argparse cannot take steps after an option
-    if unknown := [word for word in later if word.startswith("-")]:
+    if unknown := [word for word in later if word.startswith("-") or args.command != "run"]:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    words = [*getattr(args, "steps", ()), *args.set, *later]
+    args.words = [*getattr(args, "steps", ()), *getattr(args, "set", ()), *later]
     try:
-        if args.command == "figures":
-            make_figures(parse_overrides(words))
-        else:
-            _run(args.file, [w for w in words if "=" not in w], [w for w in words if "=" in w])
+        args.action(args)
     except RecapError as error:
         print(f"recap: {error}", file=sys.stderr)
         return 1
@@ -37,33 +37,86 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="recap", description="Run the ReCAP notebooks in batch.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
+
     run = commands.add_parser("run", help="run the notebooks for one params file")
     run.add_argument("file", metavar="FILE", help="a params file, such as params/demo.yaml")
-    run.add_argument(
-        "steps",
-        metavar="STEP",
-        nargs="*",
-        default=[],
-        help=f"{', '.join(NOTEBOOKS | CAPTION_NOTEBOOKS)}; default: all that apply",
-    )
+    steps = f"{', '.join(NOTEBOOKS | CAPTION_NOTEBOOKS)}; default: all that apply"
+    run.add_argument("steps", metavar="STEP", nargs="*", default=[], help=steps)
+    run.set_defaults(action=_run)
+
+    predict = commands.add_parser("predict", help="apply a finished run to new patients")
+    predict.add_argument("run", metavar="RUN", help="a run's folder, such as runs/demo")
+    predict.add_argument("file", metavar="FILE", help="the new patients' params file")
+    predict.set_defaults(action=_predict)
+
     figures = commands.add_parser("figures", help="regenerate figures/ from finished runs")
-    for command, example in ((run, "train.steps=400"), (figures, "output=runs")):
+    figures.set_defaults(action=lambda args: make_figures(parse_overrides(args.words)))
+
+    for command, example in (
+        (run, "train.steps=400"),
+        (predict, "output=runs"),
+        (figures, "output=runs"),
+    ):
+        said = f"change a setting, such as {example}"
         command.add_argument(
-            "--set",
-            metavar="KEY=VALUE",
-            nargs="+",
-            action="extend",
-            default=[],
-            help=f"change a setting, such as {example}",
+            "--set", metavar="KEY=VALUE", nargs="+", action="extend", default=[], help=said
         )
+
+    fetch = commands.add_parser("fetch", help="download what a TCGA params file needs")
+    fetch.add_argument("file", metavar="FILE", help="such as params/tcga_rcc_hipt.yaml")
+    fetch.add_argument("--limit", type=_positive, metavar="N", help="only N patients, for a trial")
+    said = "a GDC manifest to use in place of the API; it may be repeated"
+    fetch.add_argument("--manifest", action="append", default=[], metavar="FILE", help=said)
+    fetch.add_argument(
+        "--dry-run", action="store_true", help="make the table, show the size, and stop"
+    )
+    fetch.add_argument("--yes", action="store_true", help="do not ask before a large download")
+    fetch.set_defaults(action=_fetch)
+
+    init = commands.add_parser("init", help="copy the notebooks and params into a study folder")
+    init.add_argument("folder", metavar="DIR", type=Path)
+    init.set_defaults(action=_init)
     return parser
 
 
-def _run(file: str, names: list[str], assignments: list[str]) -> None:
-    params = load_either(file, parse_overrides(assignments))
-    if not (steps := choose_steps(params, names)):
+def _positive(text: str) -> int:
+    if not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError("give a whole number of 1 or more")
+    return int(text)
+
+
+def _run(args: argparse.Namespace) -> None:
+    params = load_either(args.file, parse_overrides(word for word in args.words if "=" in word))
+    _run_steps(
+        params, choose_steps(params, [word for word in args.words if "=" not in word]), args.file
+    )
+
+
+def _predict(args: argparse.Namespace) -> None:
+    settings = parse_overrides(args.words) | {"predict": {"run": args.run}}
+    _run_steps(load_params(args.file, settings), ["predict"], args.file)
+
+
+def _run_steps(params: Params | CaptionParams, steps: list[str], file: str) -> None:
+    if not steps:
         return
-    folder = run_steps(params, steps)
+    folder = run_steps(params, steps, file)
     if params.cohort.synthetic:
         print("This cohort is synthetic: its figures show the method, not results on patients.")
     print(f"Open {folder / 'report.html'}")
+
+
+def _fetch(args: argparse.Namespace) -> None:
+    params = load_params(args.file)
+    from recap_lib.fetch import Options, fetch
+
+    if fetch(params, Options(args.limit, args.manifest, args.dry_run, args.yes)):
+        print(f"Next: recap run {shlex.quote(args.file)}")
+
+
+def _init(args: argparse.Namespace) -> None:
+    copied, differing = init_study(args.folder.expanduser())
+    print(f"Copied {copied} files into {args.folder}.")
+    if differing:
+        print(f"These differ from this version's, and were left alone: {some(differing)}.")
+    print(f"Next: cd {shlex.quote(str(args.folder))} && recap run params/demo.yaml")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from recap_lib import limits
 from recap_lib.errors import RecapError
 
 
@@ -33,17 +34,26 @@ def walk(root: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in names if not name.startswith("."))
 
 
-def read_text(path: Path) -> str:
-    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a BOM; lines end in LF."""
+def read_bytes(path: Path) -> bytes:
     try:
-        raw = path.read_bytes()
+        remedy = "Check that it is the right file, and keep only what this cohort needs."
+        limits.check(path.stat().st_size, limits.FILE_BYTES, f"{path} has too many bytes", remedy)
+        return path.read_bytes()
     except OSError as error:
         raise RecapError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path))
+
+
+def decode(raw: bytes) -> str:
+    """UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a BOM; lines end in LF."""
     try:
         text = raw.decode(_encoding(raw))
     except UnicodeDecodeError:
         text = raw.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", " ")
 
 
 def _encoding(raw: bytes) -> str:

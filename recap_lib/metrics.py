@@ -135,3 +135,10 @@ def centred_cosines(reference: np.ndarray, other: np.ndarray) -> np.ndarray:
     a, b = reference - mean, other - mean
     lengths = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
     return (a * b).sum(1) / np.maximum(lengths, 1e-300)
+
+
+def percentiles(scores: np.ndarray) -> np.ndarray:
+    """Each score's rank, from 0 to 100. Ties share theirs."""
+    ordered = np.sort(scores)
+    below, through = (np.searchsorted(ordered, scores, side) for side in ("left", "right"))
+    return 50 * (below + through) / len(scores)

@@ -4,8 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recap_lib.cohort.folds import check_classes, make_splits, missing_classes, splits_table
-from recap_lib.cohort.sources import SLIDE_SUFFIXES, Folder, read_reports
-from recap_lib.cohort.table import read_slide_table, to_patients
+from recap_lib.cohort.ids import SLIDE_SUFFIXES
+from recap_lib.cohort.joining import read_cohort
+from recap_lib.cohort.sources import Folder
+from recap_lib.cohort.table import to_patients
 from recap_lib.errors import RecapError, SlideError
 from recap_lib.params import Folds
 
@@ -17,7 +19,7 @@ CLEAN = (
 
 def read(folder, content):
     (folder / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_slide_table(folder / "t.csv")
+    return read_cohort(folder / "t.csv").slides
 
 
 def test_ids_stay_text(tmp_path):
@@ -48,12 +50,12 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, saved):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("slide,case_id\na,1\n", "no column named slide_id.*it has: slide, case_id"),
-        ("", "no column named slide_id or case_id"),
+        ("scan,case_id\na,1\n", "no column named slide_id, and no file is named after"),
+        ("slide_id,person\na,1\n", "no column named case_id; it has: person, slide_id"),
+        ("", "no column named slide_id"),
         ("slide_id,case_id\n", "no rows"),
         ("slide_id,case_id\na,1\nb,\n", "line 3: case_id is empty"),
         ("slide_id,case_id\na,1\na,2\n", "slide 'a' has rows that differ, on lines 2, 3"),
-        ("slide_id,case_id\n../a,1\n", "not a file name"),
         ("slide_id,case_id,age\na,1,old\n", "line 2: age is 'old'"),
         ("slide_id,case_id,age\na,1,22000\n", "years, from 0 to 120"),
         ("slide_id,case_id\na,1,x\n", "line 2: 3 values under 2 columns"),
@@ -88,16 +90,6 @@ def test_slides_are_found_by_name(tmp_path):
         folder.find("d")
     with pytest.raises(SlideError, match="No file named a "):
         folder.find("a")
-
-
-def test_reports_from_a_table_or_a_folder(tmp_path):
-    long = "word " * 100_000 + "end"
-    (tmp_path / "r.csv").write_text(f'case_id,text\n007,"one,\ntwo\0"\nNA,{long}\n8,  \n')
-    (tmp_path / "r").mkdir()
-    for case, text in (("007", "one,\r\ntwo"), ("NA", long), ("8", "\n")):
-        (tmp_path / "r" / f"{case}.txt").write_bytes(text.encode("utf-16"))
-    expected = {"007": "one,\ntwo", "NA": long}
-    assert read_reports(tmp_path / "r.csv") == read_reports(tmp_path / "r") == expected
 
 
 def cohort(sizes, hospitals=1):

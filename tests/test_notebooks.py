@@ -211,6 +211,27 @@ def test_survival_runs_from_a_table_to_its_figures(here):
     assert (here / "figures/study/survival_curves.pdf").exists()
 
 
+def test_predict_applies_the_run_to_new_slides(study):
+    folder = study[0]
+    cohort = {"name": "new", "table": "n/t.csv", "slides": "n/s", "reports": "n/r.csv"}
+    cohort |= {"synthetic": {"patients": 4, "seed": 1}}
+    settings = {"patches": {"size": 64}}  # the run's own must win
+    (folder / "n.yaml").write_text(yaml.safe_dump({"cohort": cohort, "settings": settings}))
+    said = run(folder, *RECAP, "predict", "runs/small", "n.yaml")
+    assert "not for diagnosis" in said and "256 px patches" in said and "trained on," not in said
+    out = folder / "runs/new"
+    table = read_csv(out / "predictions.csv")
+    assert table.groupby("model").size().to_dict() == dict.fromkeys(
+        ["abmil", "mi_zero", "recap", "recap_plus"], 4
+    )
+    assert (table["p_clear"] + table["p_oncocytic"]).round(5).eq(1).all()
+    assert len([*out.glob("heatmaps/*.png")]) == len([*out.glob("heatmaps/*.geojson")]) == 4
+    assert "auc" in {*read_csv(out / "metrics.csv")["metric"]}
+    assert "not a finished run" in run(
+        folder, *RECAP, "predict", "runs/new", "n.yaml", succeeds=False
+    )
+
+
 def test_the_arch_track_runs_from_generated_images_to_figures_and_slides(study):
     folder, small = study[0], {"image_px": 32, "channels": 4}
     (imagenet := folder / "resnet").mkdir()
@@ -288,5 +309,5 @@ def test_notebooks_are_committed_clean(file):
     code = [cell for cell in nbformat.read(file, 4).cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in code)
     tagged = [cell.source for cell in code if "parameters" in cell.metadata.get("tags", [])]
-    demo = "arch_demo" if file.name.startswith("2") else "demo"
+    demo = "arch_demo" if file.name[0] == "2" else "demo_new" if "predict" in file.name else "demo"
     assert tagged == [f'cohort = "params/{demo}.yaml"\nsettings = {{}}']

@@ -7,7 +7,7 @@ from conftest import ROOT
 from recap_lib.batch import NOTEBOOKS, choose_steps
 from recap_lib.cli import main
 from recap_lib.errors import RecapError
-from recap_lib.params import load_params, parse_overrides
+from recap_lib.params import load_either, load_params, parse_overrides
 
 COHORT = {"name": "x", "table": "t.csv", "slides": "s"}
 FILE = "cohort: {name: 007, table: t.csv, slides: s, redact: [no, 1.10]}\n"
@@ -23,7 +23,7 @@ def test_defaults_are_the_papers():
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("params/*.yaml")), ids=lambda file: file.name)
 def test_shipped_params_are_valid(file):
-    assert load_params(file).cohort.name == file.stem
+    assert load_either(file).cohort.name == file.stem
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

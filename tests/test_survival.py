@@ -9,7 +9,7 @@ from making import read_csv
 from scipy import stats
 
 from recap_lib import metrics, steps
-from recap_lib.cohort.table import read_slide_table
+from recap_lib.cohort.joining import read_cohort
 from recap_lib.errors import RecapError
 from recap_lib.mil.losses import survival_loss
 from recap_lib.outcomes import Survival, to_logits, to_probabilities
@@ -142,15 +142,15 @@ def test_real_risk_is_found_in_the_image_and_in_the_text_and_audited(here, tiny_
 def test_follow_up_as_people_write_it(tmp_path):
     rows = ['a;1;"1,234";Dead', "b;2;10,5;0.0", "c;3;NA;1", "d;4;0;", "e;5;0;TRUE"]
     (path := tmp_path / "t.csv").write_text("\n".join(["slide_id;case_id;Time Days;Event", *rows]))
-    table = read_slide_table(path, survival=True)
+    table = read_cohort(path, survival=True).slides
     assert table["status"].tolist() == ["died", "censored", "", "", "died"]
     np.testing.assert_array_equal(table["time_days"], [1234, 10.5, np.nan, np.nan, 0])
     path.write_text("slide_id,case_id,time_days,event\na,1,4.005,1\nb,2,37,0\nc,3,1\xa0200,0\n")
-    assert read_slide_table(path, survival=True)["time_days"].tolist() == [4005, 37, 1200]
+    assert read_cohort(path, survival=True).slides["time_days"].tolist() == [4005, 37, 1200]
     for row, cause in (("a,1,-3,1", "time_days is '-3'"), ("a,1,3,2", "event is '2'")):
         path.write_text(f"slide_id,case_id,time_days,event\n{row}\n")
         with pytest.raises(RecapError, match=f"line 2: {cause}"):
-            read_slide_table(path, survival=True)
+            read_cohort(path, survival=True)
 
 
 def test_follow_up_that_ends_at_or_before_a_horizon():

@@ -20,11 +20,14 @@ class Attended:
 
 @torch.no_grad()
 def beam_search(head: CaptionHead, maps: Tensor, beam: int, max_tokens: int) -> list[int]:
-    """The likeliest caption that the forward decoder finds for one bag's maps [images, C, h, w]."""
+    """The forward decoder's best caption for one bag's maps [images, C, h, w].
+
+    Finished captions are compared by log-likelihood per token: the total favours saying nothing.
+    """
     cells, padding = head.cells(maps, [len(maps)])
     live, scores = torch.full((1, 1), START, device=maps.device), maps.new_zeros(1)
     best, best_score = [START, END], -float("inf")
-    while len(live) and scores.max() > best_score:  # a longer caption only gets less likely
+    while len(live) and scores.max() / (max_tokens - 1) > best_score:
         bag = cells.expand(len(live), -1, -1), padding.expand(len(live), -1)
         steps = head.logits(head.decode(live, *bag)[0][:, -1]).log_softmax(1)
         steps[:, [PAD, START]] = -float("inf")
@@ -33,7 +36,7 @@ def beam_search(head: CaptionHead, maps: Tensor, beam: int, max_tokens: int) -> 
         scores, picks = (scores[:, None] + steps).flatten().topk(min(beam, steps.numel()))
         live = torch.cat([live[picks // steps.shape[1]], picks[:, None] % steps.shape[1]], 1)
         ended = live[:, -1] == END
-        if ended.any() and (score := scores[ended][0].item()) > best_score:
+        if ended.any() and (score := scores[ended][0].item() / (live.shape[1] - 1)) > best_score:
             best, best_score = live[ended][0].tolist(), score
         going = ~ended & scores.isfinite()
         live, scores = live[going], scores[going]

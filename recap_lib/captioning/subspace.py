@@ -17,7 +17,6 @@ from recap_lib.captioning.training import MOST_VALIDATED, accumulate, draw_steps
 from recap_lib.params.captioning import Captioner, Network, Subspace
 from recap_lib.progress import track
 
-FREE_RATE = 1e-3  # Adam's, for weights outside the subspace
 BEAM = 5
 
 
@@ -53,7 +52,7 @@ def train_in_subspace(model: Model, size: int | None, own: Subspace, seed: int) 
 
     free = [weight for name, weight in named.items() if name not in wrapped]
     groups = [{"params": free}, {"params": [theta], "lr": own.step_length / len(theta) ** 0.5}]
-    optimiser = torch.optim.Adam(groups, FREE_RATE)
+    optimiser = torch.optim.Adam(groups, own.learning_rate)
     decay = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, own.steps)
     loader = Loader(model.network.image_px)
     steps = draw_steps(model, loader, own.batch_images, seed, range(own.steps))

@@ -42,7 +42,8 @@ def words(tokenizer: Tokenizer, ids: list[int]) -> list[tuple[str, list[int]]]:
     for place, token in enumerate(ids):
         if token > END:
             piece = tokenizer.decode([token])
-            if piece[0] == " " or not spans or last[-1].isalnum() != piece[0].isalnum():
+            turns = last.strip() and last[-1].isalnum() != piece[0].isalnum()
+            if piece[0] == " " or not spans or turns:
                 spans.append([])
             spans[-1].append(place)
             last = piece

@@ -1,19 +1,32 @@
-"""Delimited text as people save it, read with every cell left as text."""
+"""A table as people save it, read with every cell left as text."""
 
 import csv
 import io
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from recap_lib import limits
+from recap_lib.cohort.containers import Part, Rows, parts_of
 from recap_lib.errors import RecapError, some
-from recap_lib.files import read_text
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 30
+Choices = Sequence[Sequence[str]]  # for each column that must be there, the names that it may have
+
+
+@dataclass(frozen=True)
+class Header:
+    part: Part
+    line: int
+    names: list[str]
+    delimiter: str
 
 
 def column_name(header: str) -> str:
@@ -29,69 +42,112 @@ def read_delimited(
     `names` lists the headers that a column may have, in order of preference.
     """
     names = {ours: [column_name(own) for own in theirs] for ours, theirs in (names or {}).items()}
-    if path.suffix.lower() in {".xlsx", ".xls", ".ods", ".zip", ".gz"}:
-        raise RecapError(f"{path} is not a text table. Save or unpack it as CSV.")
-    lines = read_text(path).replace("\0", " ").split("\n")
-    start, delimiter = _find_header(path, lines, [names.get(own, [own]) for own in required])
-    csv.field_size_limit(2**31 - 1)
-    reader = csv.reader(
-        io.StringIO("\n".join(lines[start:])), delimiter=delimiter, skipinitialspace=True
+    table = read_under(path, find_header(path, [names.get(own, [own]) for own in required]))
+    found = {ours: [own for own in theirs if own in table] for ours, theirs in names.items()}
+    return table.assign(**{ours: table[theirs[0]] for ours, theirs in found.items() if theirs})
+
+
+def find_header(path: Path, required: Choices, member: str = "") -> Header:
+    """In a workbook, the first sheet that fits. In an archive, `member` or the one that fits."""
+
+    def lacking(header: Header) -> list[str]:
+        return [choices[0] for choices in required if not {*choices} & {*header.names}]
+
+    parts = parts_of(path)
+    headers = [
+        header
+        for part in [own for own in parts if member and own.member == member] or parts
+        for header in _first_lines(part)
+    ]
+    fitting = [own for own in headers if not lacking(own)]
+    if len(members := sorted({own.part.member for own in fitting})) > 1:
+        raise RecapError(f"{path} holds several tables: {some(members)}. Unpack the one to use.")
+    if fitting:
+        # A title of one cell, such as "Patient", may happen to name a column.
+        same = [own for own in fitting if own.part is fitting[0].part]
+        return next((own for own in same if _width(own) > 1), same[0])
+    best = max(headers, key=lambda own: (-len(lacking(own)), _width(own)), default=None)
+    wanted = [choices[0] for choices in required]
+    raise RecapError(
+        f"{path} has no column named {' or '.join(lacking(best) if best else wanted)}. "
+        f"Its header must name {' and '.join(wanted)}; "
+        "it has: "
+        f"{some((name[:30] for name in (best.names if best else ()) if name), 12) or 'nothing'}."
     )
-    header = [column_name(cell) for cell in next(reader)]
-    if twice := sorted({name for name in header if name and header.count(name) > 1}):
+
+
+def _width(header: Header) -> int:
+    return sum(map(bool, header.names))
+
+
+def _first_lines(part: Part) -> list[Header]:
+    if part.rows:
+        rows = [(line, cells, "") for line, cells in islice(part.rows(), HEADER_WITHIN_LINES)]
+    else:
+        lines = part.text.split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES]
+        csv.field_size_limit(2**31 - 1)
+        rows = [
+            (line, next(_reader([text[:1_000_000]], delimiter)), delimiter)
+            for line, text in enumerate(lines, 1)
+            for delimiter in DELIMITERS
+        ]
+    headers = [
+        Header(part, line, [column_name(c[:200]) for c in cells], d) for line, cells, d in rows
+    ]
+    # cBioPortal's rows of # repeat the names in other words, above the real header.
+    return sorted(
+        headers, key=lambda own: "".join(own.names[:1]).startswith("#") and own.names[0] != "#"
+    )
+
+
+def read_under(path: Path, header: Header, *, empty: bool = False) -> pd.DataFrame:
+    """Blank rows, and rows that repeat the header, are dropped. It may be `empty` if told so."""
+    names, rows = header.names, {}
+    if twice := sorted({name for name in names if name and names.count(name) > 1}):
         raise RecapError(f"{path} has more than one column named {some(twice)}. Keep one of each.")
-    rows: dict[int, list[str]] = {}
-    line = start + reader.line_num + 1
-    for raw in reader:
+    every = header.part.rows() if header.part.rows else _text_rows(path, header)
+    filled = (own for own in every if own[0] > header.line and any(own[1]))
+    found = list(islice(filled, limits.TABLE_ROWS + 1))
+    what = f"{path} has too many rows"
+    limits.check(len(found), limits.TABLE_ROWS, what, "Keep only the rows of this cohort.")
+    for line, raw in found:
         cells = [_clean(cell) for cell in raw]
-        if any(cells[len(header) :]):
+        if header.delimiter and any(cells[len(names) :]):
             raise RecapError(
-                f"{path}, line {line}: {len(cells)} values under {len(header)} columns. "
-                f"Put quotes around any value that holds {delimiter!r}."
+                f"{path}, line {line}: {len(cells)} values under {len(names)} columns. "
+                f"Put quotes around any value that holds {header.delimiter!r}."
             )
-        if any(cells) and [column_name(cell[:100]) for cell in cells] != header:
-            rows[line] = (cells + [""] * len(header))[: len(header)]
-        last, line = line, start + reader.line_num + 1
-    if not rows:
-        raise RecapError(f"{path} has a header and no rows. Add a row for each entry.")
-    if _quote_left_open(lines[last - 1 :], delimiter):
-        raise RecapError(
-            f"{path}, line {last}: a quote opens and never closes. Close or remove it."
+        cells = (cells + [""] * len(names))[: len(names)]
+        repeats = all(
+            column_name(cell[:200]) == name for cell, name in zip(cells, names, strict=True)
         )
-    table = pd.DataFrame.from_dict(rows, orient="index", columns=header, dtype=object)
-    found = {
-        ours: next((own for own in theirs if own in header), "") for ours, theirs in names.items()
-    }
-    renamed = {ours: table[theirs] for ours, theirs in found.items() if theirs}
-    return table[[name for name in header if name]].assign(**renamed)
+        if any(cells) and not repeats:
+            rows[line] = cells
+    if not (rows or empty):
+        raise RecapError(f"{path} has a header and no rows. Add a row for each entry.")
+    table = pd.DataFrame(list(rows.values()), list(rows), names, dtype=object)
+    return table[[name for name in names if name]]
+
+
+def _reader(lines: Sequence[str] | io.StringIO, delimiter: str) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _text_rows(path: Path, header: Header) -> Rows:
+    """A line `end` is added, since an open quote would silently take the rest into one cell."""
+    body = "".join(header.part.text.split("\n", header.line)[header.line :])
+    reader = _reader(io.StringIO(f"{body}\nend"), header.delimiter)
+    line, held = header.line + 1, (header.line, list[str]())
+    for cells in reader:
+        yield held
+        held, line = (line, cells), header.line + reader.line_num + 1
+    if held[1] != ["end"]:
+        raise RecapError(
+            f"{path}, line {held[0]}: a quote opens and never closes. Close or remove it."
+        )
 
 
 def _clean(cell: str) -> str:
-    return unicodedata.normalize("NFC", re.sub("[\u200b\ufeff]", "", cell)).strip()
-
-
-def _quote_left_open(last_row: list[str], delimiter: str) -> bool:
-    """An open quote would silently take the rest of the file into one cell."""
-    rows = csv.reader([*last_row, "end"], delimiter=delimiter, skipinitialspace=True)
-    return list(rows)[-1] != ["end"]
-
-
-def _find_header(path: Path, lines: list[str], required: list[Sequence[str]]) -> tuple[int, str]:
-    def lacking(names: list[str]) -> list[str]:
-        return [choices[0] for choices in required if not {*choices} & {*names}]
-
-    widest: list[str] = []
-    for number, line in enumerate(lines[:HEADER_WITHIN_LINES]):
-        for delimiter in DELIMITERS:
-            cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
-            names = [column_name(cell) for cell in cells]
-            if not lacking(names):
-                return number, delimiter
-            widest = max(widest, names, key=lambda found: (-len(lacking(found)), len(found)))
-        if len(widest) > 1 and len(lacking(widest)) < len(required):
-            break
-    raise RecapError(
-        f"{path} has no column named {' or '.join(lacking(widest))}. "
-        f"Its header must name {' and '.join(lacking([]))}; "
-        f"it has: {some((name[:30] for name in widest), 12) or 'nothing'}."
-    )
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFC", re.sub("[\u200b\ufeff]", "", cell))
+    return cell.strip()

@@ -6,7 +6,9 @@ import pandas as pd
 
 from recap_lib.cohort.delimited import read_delimited
 from recap_lib.cohort.folds import Split, with_validation
-from recap_lib.cohort.table import MISSING, per_patient
+from recap_lib.cohort.ids import patient_id, slide_ids
+from recap_lib.cohort.table import per_patient
+from recap_lib.cohort.values import MISSING
 from recap_lib.errors import RecapError, some
 
 ROLE_OF = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -48,6 +50,7 @@ def _read_roles(path: Path, slides: pd.DataFrame) -> pd.DataFrame:
         table, key = read_delimited(path, ["case_id"]), "case_id"
     except RecapError:
         table, key = read_delimited(path, ["slide_id"]), "slide_id"
+    table[key] = table[key].map(patient_id) if key == "case_id" else slide_ids(table[key])
     case_of = dict(zip(slides[key], slides["case_id"], strict=True))
     if not table[key].isin(case_of).any():
         raise RecapError(

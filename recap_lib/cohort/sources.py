@@ -1,86 +1,80 @@
-"""Which file belongs to which slide, and which report to which patient."""
+"""Which file belongs to which slide."""
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path, PurePosixPath
 
-from recap_lib.cohort.delimited import read_delimited
+from recap_lib.cohort.ids import bare_name
 from recap_lib.errors import RecapError, SlideError, some
-from recap_lib.files import read_text, walk
+from recap_lib.files import walk
 
-SLIDE_SUFFIXES = (
-    *(".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif"),
-    *(".vms", ".vmu", ".svslide", ".czi", ".avs", ".dcm"),
-)
-FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt")
+
+def _normal(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
 
 
 class Folder:
     """The files under a folder, by name with or without the extension.
 
-    A subfolder of DICOM files also answers to its own name, since a series is one slide.
+    A subfolder of DICOM files also answers to its own name, since a series is one slide. Where
+    several files answer to a name, `rank` may prefer one: the lowest wins.
     """
 
-    def __init__(self, root: Path, suffixes: Sequence[str]) -> None:
+    def __init__(
+        self, root: Path, suffixes: Sequence[str], rank: Callable[[Path], int] = lambda _: 0
+    ) -> None:
         if not root.is_dir():
             raise RecapError(f"{root} is not a folder. Correct its path in the params file.")
-        self.root, self.suffixes = root, suffixes
+        self.root, self.suffixes, self._rank = root, suffixes, rank
         self.files = sorted(walk(root))
         self._named: dict[str, list[Path]] = defaultdict(list)
         series = {file.parent for file in self.files if file.suffix.lower() == ".dcm"} - {root}
-        names = [(name, file) for file in self.files for name in {file.name, file.stem}]
-        names += [(name, file) for file in self.files if (name := _ome_stem(file))]
+        names = [(n, f) for f in self.files for n in {f.name, f.stem, bare_name(f.name)}]
         taken = {name for name, _ in names}
-        names += [(folder.name, folder) for folder in sorted(series) if folder.name not in taken]
-        for name, path in names:
-            self._named[unicodedata.normalize("NFC", name)].append(path)
+        self._series = [folder for folder in sorted(series) if folder.name not in taken]
+        for name, path in (*names, *((folder.name, folder) for folder in self._series)):
+            self._named[_normal(name).casefold()].append(path)
 
-    def find(self, slide_id: str) -> Path:
-        found = self._named.get(slide_id, [])
-        found = [path for path in found if path.suffix.lower() in self.suffixes] or found
-        if not found:
+    def matches(self, name: str) -> list[Path]:
+        """`name` may have folders, another letter case, or another kind of file's extension."""
+        *folders, file = PurePosixPath(name.replace("\\", "/")).parts or ("",)
+        found = self._named.get(file.casefold()) or self._named.get(bare_name(file).casefold(), [])
+        found = [own for own in found if own.suffix.lower() in self.suffixes] or found
+        found = [own for own in found if _normal(own.name).startswith(bare_name(file))] or found
+        for depth, folder in enumerate(reversed(folders), 2):
+            found = [p for p in found if _normal("".join(p.parts[-depth:][:1])) == folder] or found
+        return found
+
+    def find(self, name: str) -> Path:
+        if not (found := self.matches(name)):
             raise SlideError(
-                f"No file named {slide_id} is in {self.root}. Add it, or correct slide_id."
+                f"No file named {name} is in {self.root}. Add it, or correct slide_id."
             )
-        if self.suffixes == FEATURE_SUFFIXES:  # CLAM writes both; only the .h5 has coordinates
-            found = [path for path in found if path.suffix.lower() != ".pt"] or found
-        if len(found) > 1:
+        if len(found := self._preferred(found)) > 1:
             raise SlideError(
                 f"Several files match: {some(path.relative_to(self.root) for path in found)}. "
-                "Give slide_id with its extension, or keep only one of them."
+                "Give slide_id with its extension and folder, or keep only one of them."
             )
         return found[0]
 
-    def unlisted(self, slide_ids: Iterable[str]) -> list[Path]:
+    def _preferred(self, files: list[Path]) -> list[Path]:
+        ranks = [self._rank(own) if len(files) > 1 else 0 for own in files]
+        return [own for own, rank in zip(files, ranks, strict=True) if rank == min(ranks)]
+
+    def slides(self) -> list[Path]:
+        """Each slide's file or series, relative to the folder."""
+        sharing: dict[str, list[Path]] = defaultdict(list)
+        for file in self.files:
+            if file.suffix.lower() in self.suffixes and file.parent not in self._series:
+                sharing[bare_name(file.name).removesuffix("_patches")].append(
+                    file
+                )  # TRIDENT's grids
+        found = [own for files in sharing.values() for own in self._preferred(files)]
+        return sorted(own.relative_to(self.root) for own in found + self._series)
+
+    def unlisted(self, names: Iterable[str]) -> list[Path]:
         """Files that no slide of the table claims."""
-        claimed = {path for slide in slide_ids for path in self._named.get(slide, [])}
+        claimed = {path for name in names for path in self.matches(name)}
         claimed |= {path.with_suffix("") for path in claimed if path.suffix.lower() == ".mrxs"}
         return [file for file in self.files if not {file, file.parent} & claimed]
-
-
-def _ome_stem(file: Path) -> str | None:
-    return file.stem[:-4] if file.stem.lower().endswith(".ome") else None
-
-
-def read_reports(path: Path) -> dict[str, str]:
-    """Text by `case_id`, from a `case_id,text` table or a folder of `<case_id>.txt`.
-
-    A patient's reports are joined. Blank ones are dropped.
-    """
-    if path.is_dir():
-        files = sorted(walk(path))
-        if pdfs := [file.name for file in files if file.suffix.lower() == ".pdf"]:
-            raise RecapError(
-                f"{path} holds PDF reports ({some(pdfs)}), which cannot be read yet. "
-                "Convert them to <case_id>.txt, and keep the PDFs in another folder."
-            )
-        pairs = [(file.stem, read_text(file)) for file in files if file.suffix.lower() == ".txt"]
-    else:
-        table = read_delimited(path, ["case_id", "text"])
-        pairs = list(zip(table["case_id"], table["text"], strict=True))
-    texts: dict[str, set[str]] = defaultdict(set)
-    for case, text in pairs:
-        if text := text.replace("\0", " ").strip():
-            texts[unicodedata.normalize("NFC", case)].add(text)
-    return {case: "\n\nEND OF REPORT\n\n".join(sorted(own)) for case, own in texts.items()}

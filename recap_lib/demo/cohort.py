@@ -78,9 +78,10 @@ def _patient(number: int, seed: int) -> tuple[dict[str, Any], list[Lesion], str]
         Lesion(*own, radius_um=random.uniform(150, 175))
         for own in zip(architectures, cell_types, xs, ys, strict=True)
     ]
+    case = f"demo{seed or ''}-{number:03d}"  # another seed's patients are other people
     row = {
-        "slide_id": f"demo-{number:03d}.1",
-        "case_id": f"demo-{number:03d}",
+        "slide_id": f"{case}.1",
+        "case_id": case,
         "label": label,
         "age": int(random.integers(35, 85)),
         "sex": random.choice(["female", "male"]),

@@ -18,7 +18,7 @@ def load_timm(folder: Path, config: dict[str, Any]) -> tuple[Preprocessing, nn.M
     """The whole patch is resized, without the crop that timm would take: its border is tissue."""
     weights, own = read_weights(folder), config.get("pretrained_cfg") or config
     resnet18 = config["architecture"] == "resnet18"
-    timm = None if resnet18 else import_extra("timm", folder, "pip install -e '.[timm]'")
+    timm = None if resnet18 else import_extra("timm", folder, "pip install timm")
     try:
         model = _create(timm, config, weights) if timm else _resnet18(weights)
         wanted = model.state_dict().keys()

@@ -142,6 +142,7 @@ class Subspace(Strict):
     wraps: Literal["encoder", "all"] = "encoder"
     steps: int = Field(default=10_000, ge=1)
     batch_images: int = Field(default=32, ge=4)
+    learning_rate: float = Field(default=1e-3, gt=0)
     step_length: float = Field(default=2.5, gt=0)
 
 

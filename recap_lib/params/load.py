@@ -50,17 +50,20 @@ def load_either(cohort: Given, settings: Mapping[str, Any] | None = None) -> Par
     else:
         source, data = "The parameters", {"cohort": cohort}
     data = _merge(data, {"settings": settings}) if settings else data
-    own = data.get("cohort")
-    captioning = isinstance(own, Mapping) and (
-        str(own.get("task")).strip() == "captioning" or own.keys() & {"captions", "classes"}
+    given = data.get("cohort")
+    captioning = isinstance(given, Mapping) and (
+        str(given.get("task")).strip() == "captioning" or given.keys() & {"captions", "classes"}
     )
     try:
         if captioning:
             return CaptionParams.model_validate(data)
         params = Params.model_validate(data)
         base, whole = params.model_dump(exclude={"settings": {"ablations"}}), source
-        for name, changes in params.settings.ablations.extra.items():
-            source = f"{whole}: the ablation '{name}'"
+        own = params.settings
+        variants = {f"the ablation '{name}'": each for name, each in own.ablations.extra.items()}
+        variants |= {f"tissue_by_slide.{k}": {"tissue": v} for k, v in own.tissue_by_slide.items()}
+        for name, changes in variants.items():
+            source = f"{whole}: {name}"
             Params.model_validate(_merge(base, {"settings": changes}))
         return params
     except ValidationError as error:
@@ -146,6 +149,7 @@ def _explain(problem: Mapping[str, Any], model: type[BaseModel]) -> str:
             return f"{key} is missing. Add it."
         case "literal_error":
             choices = re.findall(r"'([^']+)'", problem["ctx"]["expected"])
+            key = key.removesuffix(f".{value}.[key]")
             return f"{key} cannot be {value!r}. {suggest(str(value), choices)}"
         case "string_type" if isinstance(value, int | float):
             return f"{key} must be text, but YAML read it as {value!r}. Put it in quotes."

@@ -21,6 +21,11 @@ ModelName = Literal[
     "vision_language", "recap", "recap_plus", "recap_fused",
 ]  # fmt: skip
 
+Column = Literal[
+    "slide_id", "case_id", "label", "time_days", "time_months", "time_years", "event", "censored",
+    "age", "sex", "specimen", "hospital", "mpp",
+]  # fmt: skip
+
 
 class Synthetic(Strict):
     """Asks for the cohort's files to be generated."""
@@ -32,18 +37,29 @@ class Synthetic(Strict):
 class Cohort(Named):
     task: Literal["subtype", "survival"] = "subtype"
     table: Words
+    clinical: Words | None = None
+    columns: dict[Column, Words] = {}
     select: dict[Words, Values] = {}
     slides: Words | None = None
     features: Words | None = None
     features_are: Words | None = None
+    masks: Words | None = None
     reports: Words | None = None
     redact: WordList = ()
     synthetic: Synthetic | None = None
+    tcga: Literal["rcc", "nsclc", "brca"] | None = None
+
+    @property
+    def embeds(self) -> bool:
+        """With `features` beside them, slides are only the backdrop of heatmaps."""
+        return self.features is None
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if (self.slides is None) == (self.features is None):
+        if self.slides is None and self.features is None:
             raise ValueError("give either `slides` or `features`: the folder that holds them")
+        if self.masks and self.features:
+            raise ValueError("`masks` cannot change `features` made elsewhere. Remove one of them")
         if self.synthetic and not (self.slides and self.reports):
             raise ValueError("`synthetic` needs `slides` and `reports`: where to write them")
         return self
@@ -56,6 +72,7 @@ class Tissue(Strict):
     closing_px: int = Field(default=5, ge=1, le=99)
     min_area_mm2: float = Field(default=0.01, ge=0)
     min_hole_mm2: float = Field(default=0.01, ge=0)
+    remove_pen: bool = True
 
     @field_validator("median_px", "closing_px")
     @classmethod
@@ -182,8 +199,13 @@ class Heatmaps(Strict):
     word: Words | None = None
 
 
+class Predict(Strict):
+    run: Words | None = None
+
+
 class Settings(Shared):
     tissue: Tissue = Tissue()
+    tissue_by_slide: dict[Words, dict[str, Any]] = {}
     patches: Patches = Patches()
     encoder: Encoder = Encoder()
     prompt: Prompt = Prompt()
@@ -195,6 +217,10 @@ class Settings(Shared):
     ablations: Ablations = Ablations()
     efficiency: Efficiency = Efficiency()
     heatmaps: Heatmaps = Heatmaps()
+    predict: Predict = Predict()
+
+    def tissue_for(self, slide_id: str) -> Tissue:
+        return Tissue(**self.tissue.model_dump() | self.tissue_by_slide.get(slide_id, {}))
 
 
 class Params(Strict):

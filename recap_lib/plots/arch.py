@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from recap_lib.plots.style import BLUE, GREEN, GREY, ORANGE, PALETTE, RED, panels, shorten
 
@@ -66,6 +66,7 @@ def caption_statistics(table: pd.DataFrame) -> Figure:
     lengths.set(title="(a) Caption length", xlabel="words", ylabel="share of bags")
     lengths.legend(fontsize=7)
     sizes.set(title="(c) Bag size", xlabel="images", ylabel="bags", yscale="log")
+    sizes.yaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter())
     sizes.set_ylim(0.7, 4 * len(table))
     sizes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     first, own = next(iter(sets.items()))
@@ -189,6 +190,9 @@ def dimension(curves: pd.DataFrame, summary: pd.DataFrame) -> Figure:
             xscale="log",
             xlabel="size of the subspace",
             ylabel=rows["metric"].iloc[0],
+        )
+        lines.xaxis.set(
+            major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter()
         )
         lines.legend(fontsize=7)
         bars.set(xlabel="inverse area under the curve", ylim=(max(number, 2) + 0.6, -0.6))

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from recap_lib.metrics import percentiles
 from recap_lib.plots.style import BLUE, aspect, panels, scale_bar, show_slide, squares
 from recap_lib.slides.overview import Overview
 
@@ -26,7 +27,7 @@ def _backdrop(axes: Axes, overview: Overview | None, coords: np.ndarray, side: i
 
 def _ranks(axes: Axes, coords: np.ndarray, side: int, scores: np.ndarray) -> ScalarMappable:
     """Percentiles, since a few patches may take all the attention and leave the rest cold."""
-    ranks = 100 * (pd.Series(scores).rank().to_numpy() - 0.5) / len(scores)
+    ranks = percentiles(scores)
     options = {"cmap": "viridis", "clim": (0, 100), "linewidths": 0, "antialiased": False}
     return squares(axes, coords, side, array=ranks, alpha=0.72, **options)
 

@@ -10,6 +10,7 @@ from matplotlib.image import imread
 from recap_lib.plots.style import (
     BLUE,
     GREEN,
+    ORANGE,
     aspect,
     panels,
     scale_bar,
@@ -28,10 +29,11 @@ def segmentation(overview: Overview, found: Segmentation) -> Figure:
     show_slide(second, overview, found.saturation, cmap="viridis", vmin=0)
     show_slide(third, overview, found.closed, cmap="gray_r", vmin=0, vmax=1)
     show_slide(fourth, overview)
-    if found.mask.any():
-        ys, xs = ((np.arange(-1, n + 1) + 0.5) * overview.downsample for n in found.mask.shape)
-        fourth.set_autoscale_on(False)
-        fourth.contour(xs, ys, np.pad(found.mask, 1), [0.5], colors=GREEN, linewidths=1.2)
+    ys, xs = ((np.arange(-1, n + 1) + 0.5) * overview.downsample for n in found.mask.shape)
+    fourth.set_autoscale_on(False)
+    for area, colour in ((found.mask, GREEN), (found.pen, ORANGE)):
+        if area.any():
+            fourth.contour(xs, ys, np.pad(area, 1), [0.5], colors=colour, linewidths=1.2)
     titles = ("Overview", "Blurred saturation", "Threshold and closing", "Contours kept")
     for axes, title in zip(figure.axes, titles, strict=True):
         axes.set_title(title)

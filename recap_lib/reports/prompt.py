@@ -1,6 +1,7 @@
 """The pseudo-prompt of Table 9: age, sex, specimen site and the redacted description."""
 
 import math
+import re
 from dataclasses import dataclass
 
 from recap_lib.reports.redact import Redactor
@@ -28,6 +29,6 @@ def build_prompt(
     )
     site = redact(specimen).rstrip(".")
     demographics = " ".join(f"{part}." for part in (person, site and f"Specimen: {site}") if part)
-    return PatientPrompt(
-        selected, description, demographics, f"{demographics} {description}".strip()
-    )
+    prompt = f"{demographics} {description}".strip()
+    # prompts.csv holds a prompt exactly, so none may start as a spreadsheet's formula does.
+    return PatientPrompt(selected, description, demographics, re.sub(r"^[\s=+@-]+", "", prompt))

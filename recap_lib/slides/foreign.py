@@ -1,20 +1,54 @@
-"""Patch features that another tool made."""
+"""Patch features that another tool made: CLAM, TRIDENT, STAMP, or a bare array."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
+from recap_lib import limits
 from recap_lib.errors import SlideError
 
 LAYOUT = "Save a [patches, width] array: an .h5 dataset named `features`, or a bare tensor in .pt."
+NAMES = ("features", "feats")  # the second is STAMP's
 
 
-def read_features(path: Path) -> tuple[np.ndarray, np.ndarray | None, dict[str, Any]]:
-    """`features` [N, D]; `coords` [N, 2] if the file has them; and the attributes of `coords`."""
+@dataclass(frozen=True)
+class Foreign:
+    features: np.ndarray  # [N, D]
+    coords: np.ndarray | None = None  # [N, 2]
+    about: dict[str, Any] = field(default_factory=dict)  # the attributes of `coords`
+    encoder: str = ""  # as the file names it
+
+
+def rank(path: Path) -> int:
+    """CLAM writes three files of one name. Features with coordinates come first, then a tensor,
+    and last a file of coordinates alone.
+    """
+    if path.suffix.lower() == ".pt":
+        return 1
     try:
-        features, coords, about = _read_pt(path) if path.suffix.lower() == ".pt" else _read_h5(path)
+        with h5py.File(path, "r", locking=False) as file:
+            return 0 if any(name in file for name in NAMES) else 2
+    except OSError:
+        return 0  # so that the damage is reported
+
+
+def grid_beside(path: Path) -> list[Path]:
+    """CLAM keeps the patch size in patches/, beside the folder of its features."""
+    own = path.parent.parent / "patches" / f"{path.stem}.h5"
+    return [own] if path.parent.name in {"h5_files", "pt_files"} and own.is_file() else []
+
+
+def read_features(path: Path) -> Foreign:
+    """Coordinates are in level-0 pixels, unless `about` has the `unit` um."""
+    try:
+        own = _read_pt(path) if path.suffix.lower() == ".pt" else _read_h5(path)
+        coords, about = own.coords, own.about
+        for grid in grid_beside(path):
+            coords, about = _with_clam_grid(grid, len(own.features), coords, about)
     except SlideError:
         raise
     except Exception as error:  # torch and h5py raise many kinds for a damaged file
@@ -22,6 +56,7 @@ def read_features(path: Path) -> tuple[np.ndarray, np.ndarray | None, dict[str, 
             f"{path.name} cannot be read as features ({type(error).__name__}): it is damaged, or "
             f"holds more than arrays. {LAYOUT}"
         ) from error
+    features = own.features
     if features.ndim != 2 or features.size == 0 or features.dtype.kind not in "fiu":
         raise SlideError(f"{path.name} holds {features.dtype} of shape {features.shape}. {LAYOUT}")
     if features.dtype != np.float16:
@@ -34,23 +69,55 @@ def read_features(path: Path) -> tuple[np.ndarray, np.ndarray | None, dict[str, 
             f"{path.name} has {len(features)} feature rows but coords of shape {coords.shape}. "
             "Extract it again."
         )
-    return features, coords, about
+    if coords is not None and not (coords.dtype.kind in "fiu" and np.isfinite(coords).all()):
+        raise SlideError(f"{path.name} has coords that are not numbers. Extract it again.")
+    return Foreign(features, coords, about, own.encoder)
 
 
-def _read_h5(path: Path) -> tuple[np.ndarray, np.ndarray | None, dict[str, Any]]:
+def _check_size(path: Path, shape: Sequence[int]) -> None:
+    remedy = "Extract it with larger patches, or without overlap."
+    for amount, most, what in (
+        (max(shape[:1], default=0), limits.PATCHES, "patches"),
+        (int(np.prod(shape, dtype=object)), limits.FEATURE_VALUES, "values"),
+    ):
+        limits.check(amount, most, f"{path.name} has too many {what}", remedy, SlideError)
+
+
+def _read_h5(path: Path) -> Foreign:
     with h5py.File(path, "r", locking=False) as file:
-        if "features" not in file:
+        if not (name := next((own for own in NAMES if own in file), "")):
             raise SlideError(f"{path.name} has no `features`, only {', '.join(file)}. {LAYOUT}")
-        if "coords" not in file:
-            return file["features"][()], None, {}
-        return file["features"][()], file["coords"][()], dict(file["coords"].attrs)
+        for own in {name, "coords"} & {*file}:
+            _check_size(path, file[own].shape)
+        encoder = str(file[name].attrs.get("encoder", file.attrs.get("extractor", "")))
+        # A STAMP file that states no unit counts in one of several, so its patches have no place.
+        if "coords" not in file or (name == "feats" and file.attrs.get("unit") != "um"):
+            return Foreign(file[name][()], encoder=encoder)
+        about = dict(file["coords"].attrs)
+        if file.attrs.get("unit") == "um":
+            side = file.attrs.get("tile_size_um", file.attrs.get("tile_size", 0))
+            about = {"unit": "um", "patch_size_um": float(side)}
+        return Foreign(file[name][()], file["coords"][()], about, encoder)
 
 
-def _read_pt(path: Path) -> tuple[np.ndarray, None, dict[str, Any]]:
+def _with_clam_grid(
+    grid: Path, patches: int, coords: np.ndarray | None, about: dict[str, Any]
+) -> tuple[np.ndarray | None, dict[str, Any]]:
+    """A grid of another length is from another run, and says nothing about these features."""
+    with h5py.File(grid, "r", locking=False) as file:
+        if len(own := file["coords"]) != patches:
+            return coords, about
+        side = own.attrs["patch_size"] * np.ravel(own.attrs.get("downsample", 1))[0]
+        return own[()] if coords is None else coords, about | {"patch_size_level0": round(side)}
+
+
+def _read_pt(path: Path) -> Foreign:
     import torch
 
+    _check_size(path, (1, path.stat().st_size // 4))
     tensor = torch.load(path, map_location="cpu", weights_only=True)
     if not isinstance(tensor, torch.Tensor):
         raise SlideError(f"{path.name} holds a {type(tensor).__name__}. {LAYOUT}")
+    _check_size(path, tensor.shape)
     tensor = tensor.detach()
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(), None, {}
+    return Foreign((tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy())

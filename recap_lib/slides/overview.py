@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from recap_lib.errors import SlideError
-from recap_lib.slides.reader import MAX_READ_PX, Slide, UnreadableRegion, resize
+from recap_lib.limits import READ_SIDE_PX
+from recap_lib.slides.reader import Slide, UnreadableRegion, resize
 
 MAX_PIXELS = 20_000_000  # all the glass of a standard slide, 25 by 50 mm, at 8 mpp
 MAX_FAILED_READS = 2000
@@ -37,7 +38,7 @@ def read_overview(slide: Slide, mpp: float) -> Overview:
         level, left, top, right, bottom = blocks.pop()
         scale = downsample / slide.downsamples[level]
         size = max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale))
-        if max(size) <= MAX_READ_PX:
+        if max(size) <= READ_SIDE_PX:
             try:
                 block = slide.read(round(left * downsample), round(top * downsample), level, *size)
                 rgb[top:bottom, left:right] = resize(block, right - left, bottom - top)

@@ -8,10 +8,12 @@ import cv2
 import numpy as np
 
 from recap_lib.errors import SlideError
+from recap_lib.limits import PATCHES, READ_SIDE_PX, check
 from recap_lib.params import Patches
-from recap_lib.slides.reader import MAX_READ_PX, Slide, UnreadableRegion, resize
+from recap_lib.slides.reader import Slide, UnreadableRegion, resize
 
 SNAP = 0.015
+TOUCHED = 0.02  # of a cell
 
 
 def patch_side(slide: Slide, settings: Patches) -> int:
@@ -32,18 +34,28 @@ def patch_side(slide: Slide, settings: Patches) -> int:
 
 
 def grid(
-    mask: np.ndarray, downsample: float, extent: tuple[int, int], side: int, min_tissue: float
+    mask: np.ndarray,
+    downsample: float,
+    extent: tuple[int, int],
+    side: int,
+    min_tissue: float,
+    avoid: np.ndarray | None = None,
 ) -> np.ndarray:
     """Top-left corners [N, 2] in level-0 pixels, row by row, of the cells that hold tissue.
 
     A fragment too small to fill `min_tissue` of any cell keeps the cell that holds most of it.
+    A cell that touches `avoid` is dropped, whatever tissue it holds.
     """
     columns, rows = extent[0] // side, extent[1] // side
+    _check_count(max(int(mask.sum() * (downsample / side) ** 2), columns * rows // 50))
     xs = np.minimum(np.arange(columns + 1) * side / downsample, mask.shape[1])
     ys = np.minimum(np.arange(rows + 1) * side / downsample, mask.shape[0])
-    below = _sample(_sample(cv2.integral(mask.astype(np.uint8)), ys).T, xs).T
-    covered = np.diff(np.diff(below, axis=0), axis=1) / (side / downsample) ** 2
-    keep = covered >= min_tissue - 1e-6
+
+    def covered(own: np.ndarray) -> np.ndarray:
+        below = _sample(_sample(cv2.integral(own.astype(np.uint8)), ys).T, xs).T
+        return np.diff(np.diff(below, axis=0), axis=1) / (side / downsample) ** 2
+
+    keep = covered(mask) >= min_tissue - 1e-6
 
     count, fragments, boxes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     # A fragment under a kept cell's centre needs no search, which spares the largest ones.
@@ -57,7 +69,15 @@ def grid(
         cells = row[inside] * columns + column[inside]
         if len(cells) and not keep.flat[cells].any():
             keep.flat[np.bincount(cells).argmax()] = True
+    if avoid is not None and avoid.any():
+        keep &= covered(avoid) < TOUCHED
+    _check_count(int(keep.sum()))
     return np.argwhere(keep)[:, ::-1].astype(np.int64) * side
+
+
+def _check_count(patches: int) -> None:
+    remedy = "Raise patches.size or patches.mpp, or correct the slide's mpp."
+    check(patches, PATCHES, "The slide would have too many patches", remedy, SlideError)
 
 
 def _sample(integral: np.ndarray, at: np.ndarray) -> np.ndarray:
@@ -71,10 +91,10 @@ def read_patch(slide: Slide, x: int, y: int, side: int, size: int) -> np.ndarray
     """RGB [size, size, 3] of the square of `side` level-0 pixels at `x, y`."""
     level = slide.level_for(side / size)
     own = max(1, round(side / slide.downsamples[level]))
-    if own <= MAX_READ_PX:
+    if own <= READ_SIDE_PX:
         return resize(slide.read(x, y, level, own, own), size, size)
     patch = np.empty((size, size, 3), np.uint8)  # too large for one read: take it in blocks
-    step, scale = max(1, MAX_READ_PX * size // own), side / size
+    step, scale = max(1, READ_SIDE_PX * size // own), side / size
     for top, left in product(range(0, size, step), repeat=2):
         height, width = patch[top : top + step, left : left + step].shape[:2]
         corner = x + round(left * scale), y + round(top * scale)

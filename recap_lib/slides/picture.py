@@ -6,10 +6,12 @@ import numpy as np
 from recap_lib.slides.overview import Overview
 
 LONG_SIDE_PX = 1200
-OUTLINE, GRID = (0, 158, 115), (0, 60, 130)
+OUTLINE, GRID, PEN = (0, 158, 115), (0, 60, 130), (230, 159, 0)
 
 
-def mask_picture(overview: Overview, mask: np.ndarray, coords: np.ndarray, side: int) -> bytes:
+def mask_picture(
+    overview: Overview, mask: np.ndarray, pen: np.ndarray, coords: np.ndarray, side: int
+) -> bytes:
     """A JPEG. Drawn with OpenCV, because it is made for each of a cohort's slides."""
     zoom = min(LONG_SIDE_PX / max(mask.shape), 4)
     size = [max(1, round(length * zoom)) for length in mask.shape[::-1]]
@@ -23,9 +25,12 @@ def mask_picture(overview: Overview, mask: np.ndarray, coords: np.ndarray, side:
         cv2.rectangle(gridded, start, end, GRID, 1)
     opacity = min(0.7, side * scale / 30)  # a dense grid would hide the tissue
     image = cv2.addWeighted(gridded, opacity, image, 1 - opacity, 0)
-    outline = cv2.resize(mask.astype(np.uint8) * 255, size, interpolation=method) > 127
-    contours, _ = cv2.findContours(outline.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-    cv2.drawContours(image, contours, -1, OUTLINE, 2)
+    for area, colour in ((mask, OUTLINE), (pen, PEN)):
+        outline = cv2.resize(area.astype(np.uint8) * 255, size, interpolation=method) > 127
+        contours, _ = cv2.findContours(
+            outline.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE
+        )
+        cv2.drawContours(image, contours, -1, colour, 2)
 
     image = cv2.copyMakeBorder(image, 0, 30, 0, 0, cv2.BORDER_CONSTANT, value=(255, 255, 255))
     bar_um = 10 ** np.floor(np.log10(size[0] * overview.mpp / zoom / 2))

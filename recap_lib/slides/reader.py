@@ -15,7 +15,6 @@ from recap_lib.errors import SlideError
 from recap_lib.slides.tiles import JpegLevel, jpeg_level
 
 PLAUSIBLE_MPP = (0.05, 10.0)
-MAX_READ_PX = 2048  # the side of the largest block that one read may request
 LEVEL_TOLERANCE = 1.02  # a level that steps by 4 often reports 4.0001
 PLAIN_TIFF_VENDORS = ("aperio", "generic-tiff")  # the others overlap or move their tiles
 MOST_ROUNDED, MOST_SHIFTED = 0.5, 4.0  # mean differences, of 255, that count as the same picture
@@ -41,6 +40,8 @@ class Slide:
         self._sizes = handle.level_dimensions
         self.width, self.height = handle.dimensions
         self.downsamples: tuple[float, ...] = handle.level_downsamples
+        bounds = (int(handle.properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+        self.origin = next(bounds), next(bounds)  # of the scanned area; QuPath counts from it
         vendor = handle.properties.get(openslide.PROPERTY_NAME_VENDOR)
         self._direct = direct and vendor in PLAIN_TIFF_VENDORS
         self._levels: dict[int, JpegLevel | None] = {}

@@ -1,12 +1,14 @@
 """The paper's tissue segmentation (section 2.1), on an overview of known resolution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from recap_lib.params import Tissue
+from recap_lib.slides.outlines import Drawn, rasterise
 from recap_lib.slides.overview import Overview
+from recap_lib.slides.pen import Ink, find_ink
 
 BLACK = 40  # below this brightness, saturation is noise
 DARK_FIELD = 110  # a brightfield scan has a twentieth of its pixels brighter than this
@@ -22,16 +24,22 @@ class Segmentation:
     fragments: int
     holes: int
     area_mm2: float
+    pen: np.ndarray  # ink, or areas drawn to be left out: no patch may touch it
+    stains: list[str]  # ink's colours that were kept, for covering most of the tissue
 
 
 def segment(overview: Overview, settings: Tissue) -> Segmentation:
-    """Saturation, median blur, threshold, closing, then contours filtered by area."""
+    """Saturation, median blur, threshold, closing, ink removal, then contours filtered by area."""
     _, saturation, value = cv2.split(cv2.cvtColor(overview.rgb, cv2.COLOR_RGB2HSV))
     saturation[value < BLACK] = 0
     saturation = cv2.medianBlur(saturation, settings.median_px)
     kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (settings.closing_px,) * 2)
     stained = (saturation > settings.saturation).astype(np.uint8)
     closed = cv2.morphologyEx(stained, cv2.MORPH_CLOSE, kernel)
+    ink = Ink(np.zeros(closed.shape, bool), [])
+    if settings.remove_pen:
+        ink = find_ink(overview.rgb, overview.mpp, stained > 0)
+        closed[ink.mask] = 0
 
     pixel_mm2 = (overview.mpp / 1000) ** 2
     contours, hierarchy = cv2.findContours(closed, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
@@ -48,8 +56,27 @@ def segment(overview: Overview, settings: Tissue) -> Segmentation:
     for fragment in kept:  # filled even-odd, so a hole stays open and an island in it is added
         own = [contours[i] for i in (fragment, *holes[parents[holes] == fragment])]
         cv2.drawContours(mask, own, -1, 1, cv2.FILLED)
-    area = float(mask.sum() * pixel_mm2)
-    return Segmentation(saturation, closed > 0, mask > 0, len(kept), len(holes), area)
+    mask[ink.mask] = 0
+    counts = len(kept), len(holes), float(mask.sum() * pixel_mm2)
+    return Segmentation(saturation, closed > 0, mask > 0, *counts, ink.mask, ink.stains)
+
+
+def with_drawn(found: Segmentation, overview: Overview, drawn: Drawn) -> Segmentation:
+    """Areas to keep replace the segmentation, ink removal included. Others are cut out of it."""
+    shape, nothing = found.mask.shape, np.zeros_like(found.mask)
+    out = rasterise(drawn.leave_out, shape, overview.downsample)
+    mask = (rasterise(drawn.keep, shape, overview.downsample) if drawn.keep else found.mask) & ~out
+    hierarchy = cv2.findContours(mask.astype(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)[1]
+    is_hole = hierarchy[0, :, 3] >= 0 if mask.any() else np.empty(0, bool)
+    return replace(
+        found,
+        mask=mask,
+        fragments=int((~is_hole).sum()),
+        holes=int(is_hole.sum()),
+        area_mm2=float(mask.sum() * (overview.mpp / 1000) ** 2),
+        pen=out | (nothing if drawn.keep else found.pen),
+        stains=[] if drawn.keep else found.stains,
+    )
 
 
 def is_dark_field(overview: Overview) -> bool:

@@ -8,10 +8,12 @@ from recap_lib.steps.audit.steering import steering_example, weight_on_lesions
 from recap_lib.steps.audit.verdict import readable, verdict
 from recap_lib.steps.cohort import (
     class_names,
+    column_readings,
     fold_warnings,
     folds,
     is_synthetic,
     patients,
+    report_warnings,
     reports,
     slide_table,
     whats_missing,
@@ -19,10 +21,26 @@ from recap_lib.steps.cohort import (
 from recap_lib.steps.efficiency import efficiency_table, measure_efficiency
 from recap_lib.steps.embed import embed_slides, read_slide_features, slide_means
 from recap_lib.steps.examples import uses_tokens
-from recap_lib.steps.heatmaps import NO_COORDS, heatmap, heatmap_cases, heatmap_model
+from recap_lib.steps.heatmaps import (
+    NO_COORDS,
+    export_heatmap,
+    heatmap,
+    heatmap_cases,
+    heatmap_model,
+)
+from recap_lib.steps.interactive import tune_tissue, view_heatmap
 from recap_lib.steps.paper.collection import collections
 from recap_lib.steps.per_slide import example_slide, problems
 from recap_lib.steps.precision import check_precision
+from recap_lib.steps.predict import (
+    NOT_FOR_DIAGNOSIS,
+    ensemble,
+    ensemble_heatmaps,
+    ensemble_scores,
+    open_prediction,
+    prediction_warnings,
+    what_is_applied,
+)
 from recap_lib.steps.projection import project, separation_table, views
 from recap_lib.steps.prompting import (
     example_patients,
@@ -53,6 +71,7 @@ from recap_lib.steps.train import (
 )
 
 __all__ = [
+    "NOT_FOR_DIAGNOSIS",
     "NO_COORDS",
     "CaptionStudy",
     "Section",
@@ -62,11 +81,16 @@ __all__ = [
     "check_precision",
     "class_names",
     "collections",
+    "column_readings",
     "efficiency_table",
     "embed_prompts",
     "embed_slides",
+    "ensemble",
+    "ensemble_heatmaps",
+    "ensemble_scores",
     "example_patients",
     "example_slide",
+    "export_heatmap",
     "first_slide_with_tissue",
     "fold_warnings",
     "folds",
@@ -80,8 +104,10 @@ __all__ = [
     "mask_pictures",
     "measure_efficiency",
     "open_caption_study",
+    "open_prediction",
     "open_study",
     "patients",
+    "prediction_warnings",
     "predictions",
     "problems",
     "project",
@@ -92,6 +118,7 @@ __all__ = [
     "readable",
     "redactor",
     "report_sections",
+    "report_warnings",
     "reports",
     "risk_curves",
     "run_ablations",
@@ -109,10 +136,13 @@ __all__ = [
     "thumbnail",
     "tile_slide",
     "training_warnings",
+    "tune_tissue",
     "uses_tokens",
     "verdict",
+    "view_heatmap",
     "views",
     "weight_on_lesions",
+    "what_is_applied",
     "whats_missing",
     "who_was_scored",
     "with_intervals",

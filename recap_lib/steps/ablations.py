@@ -47,7 +47,7 @@ def _of_the_paper(study: Study) -> Iterator[Ablation]:
 
     yield Ablation("3", "Text-only", "text_only")
     yield Ablation("3", "Image-only top-k", "image_top_k")
-    no_pixels = "" if study.cohort.slides else "the cohort gives features, and no slides to encode"
+    no_pixels = "" if study.cohort.embeds else "the cohort gives features, and no slides to encode"
     for name in study.settings.ablations.encoders:
         row = f"Image-only top-k ({name})"
         yield Ablation("3", row, "image_top_k", {"encoder": {"image": name}}, no_pixels)

@@ -1,32 +1,71 @@
 """Step 01: the table, its files and reports, and the folds."""
 
+from functools import partial
+from pathlib import Path
+
 import pandas as pd
 
 from recap_lib import demo
 from recap_lib.cohort.folds import Split, check_classes, make_splits, missing_classes, splits_table
+from recap_lib.cohort.ids import FEATURE_SUFFIXES, SLIDE_SUFFIXES
+from recap_lib.cohort.joining import CohortTable, read_cohort
+from recap_lib.cohort.pdfs import Document, has_ocr, read_pdf
 from recap_lib.cohort.published import read_splits
-from recap_lib.cohort.sources import FEATURE_SUFFIXES, SLIDE_SUFFIXES, Folder, read_reports
-from recap_lib.cohort.table import per_patient, read_slide_table, select_rows, to_patients
+from recap_lib.cohort.report_files import Reports, read_reports
+from recap_lib.cohort.sources import Folder
+from recap_lib.cohort.table import per_patient, select_rows, to_patients
 from recap_lib.errors import RecapError, SlideError, some
 from recap_lib.files import resolve
 from recap_lib.outcomes import STATUSES
+from recap_lib.params.inputs import check_inputs
+from recap_lib.slides.foreign import rank
 from recap_lib.steps.study import Study, Workspace, once
+from recap_lib.store import Store, load_json, make_key, save_json
+
+PDF_VERSION = 1
 
 
 @once
-def whole_table(study: Study) -> pd.DataFrame:
-    """The checked table, before `cohort.select`. A synthetic cohort is generated first."""
+def _present(study: Study) -> None:
+    """A synthetic cohort is generated first."""
     own = study.cohort
     if own.synthetic and own.slides and own.reports:
         demo.generate(own.synthetic, resolve(own.table), resolve(own.slides), resolve(own.reports))
-    return read_slide_table(resolve(own.table), survival=study.survival)
+    check_inputs(study.params)
+
+
+@once
+def _cohort_table(study: Study) -> CohortTable:
+    own = study.cohort
+    _present(study)
+    return read_cohort(
+        resolve(own.table),
+        resolve(own.clinical) if own.clinical else None,
+        {str(ours): theirs for ours, theirs in own.columns.items()},
+        lambda: source_folder(study).slides(),
+        survival=study.survival,
+        needs_outcome=not study.trained,
+    )
+
+
+def whole_table(study: Study) -> pd.DataFrame:
+    """The checked table, before `cohort.select`."""
+    return _cohort_table(study).slides
+
+
+def column_readings(study: Study) -> pd.DataFrame:
+    """For each column that the study uses: where it came from, and what it holds."""
+    return _cohort_table(study).readings
 
 
 @once
 def slide_table(study: Study) -> pd.DataFrame:
     """The cohort's slides. For survival, `label` is died or censored: what folds are spread by."""
     table = select_rows(whole_table(study), study.cohort.select)
-    return table.assign(label=table.pop("status")) if study.survival else table
+    if study.survival:
+        return table.assign(label=table.pop("status"))
+    spelt = {name.casefold(): name for name in study.trained["classes"]} if study.trained else {}
+    return table.assign(label=table["label"].map(lambda own: spelt.get(own.casefold(), own)))
 
 
 def is_synthetic(study: Workspace) -> bool:
@@ -35,28 +74,63 @@ def is_synthetic(study: Workspace) -> bool:
 
 
 @once
+def slide_folder(study: Study) -> Folder:
+    _present(study)
+    return Folder(resolve(study.cohort.slides or ""), SLIDE_SUFFIXES)
+
+
+@once
 def source_folder(study: Study) -> Folder:
     """The cohort's slides, or its features made elsewhere."""
-    slide_table(study)
-    if study.cohort.slides:
-        return Folder(resolve(study.cohort.slides), SLIDE_SUFFIXES)
-    return Folder(resolve(study.cohort.features or ""), FEATURE_SUFFIXES)
+    if study.cohort.embeds:
+        return slide_folder(study)
+    _present(study)
+    return Folder(resolve(study.cohort.features or ""), FEATURE_SUFFIXES, rank)
+
+
+def _stored_pdf(store: Store, file: Path) -> Document:
+    """OCR takes seconds a page, and every notebook reads the reports."""
+    path = store.path("pdfs", make_key("pdf", PDF_VERSION, store.digest(file), has_ocr()), ".json")
+    if not path.exists():
+        save_json(path, vars(read_pdf(file)))
+    return Document(**load_json(path))
+
+
+@once
+def _report_files(study: Study) -> Reports:
+    if study.cohort.reports is None:
+        return Reports()
+    table = whole_table(study)
+    names = {
+        row[name]: row["case_id"]
+        for name in ("slide_id", "case_id")
+        for row in table[["slide_id", "case_id"]].to_dict("records")
+    }
+    found = read_reports(resolve(study.cohort.reports), names, partial(_stored_pdf, study.store))
+    if found.strangers and not (found.texts or found.notes or study.trained):
+        raise RecapError(
+            f"No report in {study.cohort.reports} belongs to a patient of the table. The reports "
+            f"have ids such as {some(found.strangers, 2)}, the table {some(table['case_id'], 2)}. "
+            "Make them the same, or remove `reports` from the params file."
+        )
+    return found
 
 
 @once
 def reports(study: Study) -> dict[str, str]:
     """Report text by `case_id`, for the table's patients who have one."""
     cases = set(slide_table(study)["case_id"])
-    if study.cohort.reports is None:
-        return {}
-    found = read_reports(resolve(study.cohort.reports))
-    if found and cases.isdisjoint(found):
-        raise RecapError(
-            f"No report in {study.cohort.reports} belongs to a patient of the table. The reports "
-            f"have ids such as {some(found, 2)}, the table {some(sorted(cases), 2)}. "
-            "Make them the same, or remove `reports` from the params file."
-        )
-    return {case: text for case, text in found.items() if case in cases}
+    return {case: text for case, text in _report_files(study).texts.items() if case in cases}
+
+
+def report_warnings(study: Study) -> list[str]:
+    """The report files that could not be read, or only by OCR."""
+    files: dict[str, list[str]] = {}
+    for name, note in _report_files(study).notes:
+        files.setdefault(note, []).append(name)
+    return [
+        f"{some(names, 20)}: {'each ' * (len(names) > 1)}{note}" for note, names in files.items()
+    ]
 
 
 @once
@@ -69,6 +143,8 @@ def patients(study: Study) -> pd.DataFrame:
 
 
 def class_names(study: Study) -> list[str]:
+    if study.trained:
+        return list(study.trained["classes"])
     return [*STATUSES] if study.survival else sorted({*slide_table(study)["label"]} - {""})
 
 
@@ -76,12 +152,12 @@ def whats_missing(study: Study) -> pd.DataFrame:
     """What the cohort lacks, how often, and what follows from it."""
     slides, people, folder = slide_table(study), patients(study), source_folder(study)
     no_file = []
-    for slide in slides["slide_id"]:
+    for slide, file in zip(slides["slide_id"], slides["slide_file"], strict=True):
         try:
-            folder.find(slide)
+            folder.find(file)
         except SlideError:
             no_file.append(slide)
-    unlisted = [file.name for file in folder.unlisted(whole_table(study)["slide_id"])]
+    unlisted = [file.name for file in folder.unlisted(whole_table(study)["slide_file"])]
     outcome = "a time or an event" if study.survival else "a label"
     rows = [
         ("slides without a file of their own", no_file, "they fail; the rest go on"),
@@ -92,6 +168,7 @@ def whats_missing(study: Study) -> pd.DataFrame:
             "left out of training",
         ),
         ("patients without a report", people.index[~people["report"]], "prompt from demographics"),
+        ("reports of no patient in the table", _report_files(study).strangers, "not used"),
         ("patients without an age", people.index[people["age"].isna()], "left out of the prompt"),
         ("patients without a sex", people.index[people["sex"] == ""], "left out of the prompt"),
     ]

@@ -12,7 +12,7 @@ import pandas as pd
 from recap_lib.errors import SlideError
 from recap_lib.parallel import run_all
 from recap_lib.progress import track
-from recap_lib.slides.foreign import read_features
+from recap_lib.slides.foreign import grid_beside, read_features
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
 from recap_lib.steps.image_encoder import (
@@ -44,12 +44,12 @@ Plan = dict[str, tuple[str, Callable[[], str]]]  # slide_id: its key, and the jo
 @once
 def embed_slides(study: Study) -> pd.DataFrame:
     """Embed what is not yet stored, and return slides.csv with each slide's `width` and `key`."""
-    rows, plan = _plan_embedding(study) if study.cohort.slides else _plan_import(study)
+    rows, plan = _plan_embedding(study) if study.cohort.embeds else _plan_import(study)
     store = study.store
     jobs = {
         slide: job for slide, (key, job) in plan.items() if not features_path(store, key).exists()
     }
-    if jobs and study.cohort.slides:
+    if jobs and study.cohort.embeds:
         _prepare_encoder(study)
         on_gpu = study.settings.encoder.precision != "int8"
         outcomes = run_jobs(study, jobs, "Embedding slides", on_gpu=on_gpu)
@@ -60,9 +60,10 @@ def embed_slides(study: Study) -> pd.DataFrame:
             rows[slide]["reason"] = str(outcome)
         else:
             rows[slide] |= _describe(store, key, str(rows[slide].get("note", "")))
-    _refuse_odd_widths(rows)
+    _refuse_odd_ones(rows)
     table = status_table(
-        [{"slide_id": slide, **row} for slide, row in rows.items()], ["width", "placed", "key"]
+        [{"slide_id": slide, **row} for slide, row in rows.items()],
+        ["width", "encoder", "placed", "key"],
     )
     table.loc[table["status"] == "failed", "patches"] = 0
     study.write_table("slides.csv", table[STATUS_COLUMNS])
@@ -82,11 +83,13 @@ def _plan_embedding(study: Study) -> tuple[dict[str, dict[str, Any]], Plan]:
     encoder = image_encoder(study)  # fails before long work
     log = segment_slides(study).set_index("slide_id")
     plan: Plan = {}
+    patches = study.settings.patches
+    made_by = f"ReCAP encoder {encoder.key[:12]} on {patches.size} px at {patches.mpp:g} mpp"
     for slide, source in sources(study).items():
         if isinstance(source, Source) and log.at[slide, "status"] == "ok":
             grid = log.at[slide, "key"]
             key = make_key("features", VERSION, grid, encoder.key)
-            plan[slide] = key, partial(_embed, key, source, grid, encoder)
+            plan[slide] = key, partial(_embed, key, source, grid, encoder, made_by)
     return log[["reason", "note", "mpp"]].to_dict("index"), plan
 
 
@@ -95,7 +98,8 @@ def _plan_import(study: Study) -> tuple[dict[str, dict[str, Any]], Plan]:
     plan: Plan = {}
     for slide, source in sources(study).items():
         if isinstance(source, Source):
-            key = make_key("imported features", VERSION, source.key)
+            grids = [study.store.digest(own) for own in grid_beside(source.path)]
+            key = make_key("imported features", VERSION, source.key, *grids)
             plan[slide] = key, partial(_import, study.store, key, source.path)
         rows[slide] = {"mpp": source.mpp} if isinstance(source, Source) else {"reason": str(source)}
     return rows, plan
@@ -111,7 +115,7 @@ def _prepare_encoder(study: Study) -> None:
     check_precision(study)
 
 
-def _embed(key: str, source: Source, grid: str, encoder: StoredEncoder) -> str:
+def _embed(key: str, source: Source, grid: str, encoder: StoredEncoder, made_by: str) -> str:
     coords, about = read_grid(encoder.store, grid)
     encode, side = open_encoder(encoder), int(about["patch_size_level0"])
     kept: list[np.ndarray] = []
@@ -141,28 +145,30 @@ def _embed(key: str, source: Source, grid: str, encoder: StoredEncoder) -> str:
                 f"{lost} of {len(coords)} patches lie on corrupt tiles. Copy the file again."
             )
         file.create_dataset("coords", data=np.concatenate(kept)).attrs.update(about)
+        stored.attrs["encoder"] = made_by
         file.attrs.update(unreadable_patches=lost, mpp=slide.mpp)
     return key
 
 
 def _import(store: Store, key: str, path: Path) -> str:
-    features, coords, about = read_features(path)
+    own = read_features(path)
     with create_h5(features_path(store, key)) as file:
-        file["features"] = features
-        if coords is not None:
-            file.create_dataset("coords", data=coords).attrs.update(about)
+        file.create_dataset("features", data=own.features).attrs["encoder"] = own.encoder
+        if own.coords is not None:
+            file.create_dataset("coords", data=own.coords).attrs.update(own.about)
     return key
 
 
 def _describe(store: Store, key: str, note: str) -> dict[str, Any]:
     with open_h5(features_path(store, key)) as file:
         (patches, width), lost = file["features"].shape, file.attrs.get("unreadable_patches", 0)
-        placed = "coords" in file
+        placed, encoder = "coords" in file, file["features"].attrs.get("encoder", "")
     if lost:
         note = f"{note} Patches lost to corrupt tiles: {lost}. Copy the file again to regain them."
     return {
         "patches": patches,
         "width": width,
+        "encoder": encoder,
         "placed": placed,
         "unreadable_patches": lost,
         "note": note.strip(),
@@ -170,15 +176,18 @@ def _describe(store: Store, key: str, note: str) -> dict[str, Any]:
     }
 
 
-def _refuse_odd_widths(rows: dict[str, dict[str, Any]]) -> None:
-    widths = pd.Series({slide: row["width"] for slide, row in rows.items() if "width" in row})
-    if widths.nunique() > 1:
-        usual = widths.mode().iloc[0]
-        for slide, width in widths[widths != usual].items():
-            rows[str(slide)]["reason"] = (
-                f"Its features are {width} wide, and the cohort's {usual}. "
-                "Extract them with the same encoder as the others."
-            )
+def _refuse_odd_ones(rows: dict[str, dict[str, Any]]) -> None:
+    for column, wording in (("width", "{} wide"), ("encoder", "from '{}'")):
+        values = pd.Series(
+            {s: r[column] for s, r in rows.items() if r.get(column) and not r.get("reason")}
+        )
+        if values.nunique() > 1:
+            usual = values.mode().iloc[0]
+            for slide, own in values[values != usual].items():
+                rows[str(slide)]["reason"] = (
+                    f"Its features are {wording.format(own)}, and the cohort's {usual}. "
+                    "Extract them with the same encoder as the others."
+                )
 
 
 def _stored_features(study: Study, slide_id: str) -> Path:
@@ -188,12 +197,18 @@ def _stored_features(study: Study, slide_id: str) -> Path:
     return features_path(study.store, keys[slide_id])
 
 
-def read_slide_coords(study: Study, slide_id: str) -> tuple[np.ndarray, int]:
-    """`coords` [N, 2] and a patch's side. If the file states none, it is the grid's step."""
+def read_slide_coords(study: Study, slide_id: str, mpp: float = 1) -> tuple[np.ndarray, int, bool]:
+    """`coords` [N, 2], a patch's side, and whether the file gave micrometres, which `mpp` turns
+    into level-0 pixels. If the file states no side, it is the grid's step.
+    """
     with open_h5(_stored_features(study, slide_id)) as file:
-        coords, side = file["coords"][()], file["coords"].attrs.get("patch_size_level0", 0)
+        coords, about = file["coords"][()], dict(file["coords"].attrs)
+    side = about.get("patch_size_level0", 0)
+    if in_um := about.get("unit") == "um":
+        coords, side = coords / mpp, about["patch_size_um"] / mpp
+    coords = coords.round().astype(np.int64)
     steps = np.abs(np.diff(coords[np.lexsort(coords.T)], axis=0)).max(1, initial=0)
-    return coords, int(side) or int(pd.Series([*steps[steps > 0]] or [256]).mode().iloc[0]) or 1
+    return coords, round(side) or int(pd.Series([*steps[steps > 0]] or [256]).mode().iloc[0]), in_um
 
 
 def read_slide_features(study: Study, slide_id: str) -> tuple[np.ndarray, np.ndarray | None, int]:

@@ -87,7 +87,7 @@ def _with_slides(study: Study) -> dict[str, Example]:
         for case, size in slides.groupby("case_id")["patches"].sum().to_dict().items()
     }
     present = {example.label for example in found.values()} - {UNLABELLED}
-    if 1 not in present if study.survival else len(present) < 2:
+    if not study.trained and (1 not in present if study.survival else len(present) < 2):
         needs = "a patient who died" if study.survival else "two classes or more"
         raise RecapError(
             f"Training needs {needs}, with a usable slide. Mend the failed slides in slides.csv."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -82,7 +82,7 @@ def fit_and_store(store: Store, job: Job) -> str:
             image, text = (load_fit(store, part.key)[0][role] for part in job.parts)
             tensors[role] = _fusion((tensors, about)).predict(image, text)
         else:
-            tensors[role] = _predictor(store, reader, (tensors, about))(getattr(job, role))
+            tensors[role] = _predictor(reader, (tensors, about))(getattr(job, role))
     save_tensors(fit_path(store, job.key), tensors, about)
     return job.key
 
@@ -172,17 +172,22 @@ def load_network(stored: Stored) -> "Network":
 
 def load_predictor(store: Store, key: str) -> Predictor:
     """A stored fit as a function from examples to probabilities."""
-    return _predictor(store, bag_reader(store), load_fit(store, key))
+    return predictor(store, key, partial(load_fit, store))
 
 
-def _predictor(store: Store, reader: BagReader, stored: Stored) -> Predictor:
+def predictor(store: Store, key: str, load: Callable[[str], Stored]) -> Predictor:
+    """The same for a fit that `load` finds elsewhere."""
+    if (stored := load(key))[1]["model"] == "recap_fused":
+        image, text = (predictor(store, part, load) for part in stored[1]["parts"])
+        return lambda examples: _fusion(stored).predict(image(examples), text(examples))
+    return _predictor(bag_reader(store), stored)
+
+
+def _predictor(reader: BagReader, stored: Stored) -> Predictor:
     tensors, about = stored
     if about["model"] == "text_only":
         classifier = load_text_model(stored)
         return lambda examples: classifier.predict([own.prompt for own in examples])
-    if about["model"] == "recap_fused":
-        image, text = (load_predictor(store, key) for key in about["parts"])
-        return lambda examples: _fusion(stored).predict(image(examples), text(examples))
     if about["model"] == "mi_zero":
         from recap_lib.mil.zero_shot import slide_logits
 

@@ -17,7 +17,8 @@ SYNTHETIC = (
     "This cohort is synthetic. It shows how the method works, and says nothing about patients."
 )
 # Settings whose keys are the user's own.
-MAPPINGS = ("select", "grid", "names", "extra", "captions", "classes", "masks", "steps_for")
+MAPPINGS = {"select", "grid", "names", "extra", "columns", "tissue_by_slide"}
+MAPPINGS |= {"captions", "classes", "masks", "steps_for"}
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; max-width: 1040px; margin: 2em auto;
        padding: 0 1em }

@@ -36,9 +36,9 @@ def sources(study: Study) -> dict[str, Source | SlideError]:
     table, folder = slide_table(study), source_folder(study)
     found: dict[str, Source | SlideError] = {}
     unread = {}
-    for slide, mpp in zip(table["slide_id"], table["mpp"], strict=True):
+    for slide, file, mpp in table[["slide_id", "slide_file", "mpp"]].itertuples(index=False):
         try:
-            path = folder.find(slide)
+            path = folder.find(file)
         except SlideError as error:
             found[slide] = error
             continue

@@ -41,7 +41,7 @@ class Agreement:
 @once
 def check_precision(study: Study) -> Agreement | None:
     """None where there is nothing to check. It is an error if the mean is below 0.95."""
-    if study.settings.encoder.precision == "fp32" or not study.cohort.slides:
+    if study.settings.encoder.precision == "fp32" or not study.cohort.embeds:
         return None
     encoder, good = image_encoder(study), usable(segment_slides(study))
     chosen = good.iloc[spread(len(good), SLIDES)]

@@ -13,22 +13,27 @@ from recap_lib.steps.cohort import patients, reports, whole_table
 from recap_lib.steps.study import Study, once
 from recap_lib.store import load_json, make_key, save_json
 
-VERSION = 1
+VERSION = 2
 
 
-def _terms(study: Study) -> list[str]:
-    """The same for every patient, whatever their label, and for every selection of one table."""
-    return sorted({*study.cohort.redact, *whole_table(study)["label"]} - {""})
+def redaction_terms(study: Study) -> list[str]:
+    """The same for every patient, whatever their label, and for every selection of one table.
+
+    New patients get the run's terms: their own labels must not change a prediction.
+    """
+    names = study.trained["redact"] if study.trained else whole_table(study)["label"]
+    return sorted({*study.cohort.redact, *names} - {""})
 
 
-def _hospitals(study: Study) -> list[str]:
-    return sorted({*whole_table(study).get("hospital", ())})
+def hospital_names(study: Study) -> list[str]:
+    earlier = study.trained["hospitals"] if study.trained else ()
+    return sorted({*whole_table(study).get("hospital", ()), *earlier})
 
 
 @once
 def redactor(study: Study) -> Redactor:
     """The function that redacts this cohort's text."""
-    return Redactor(_terms(study), _hospitals(study))
+    return Redactor(redaction_terms(study), hospital_names(study))
 
 
 @once
@@ -44,7 +49,9 @@ def prompts(study: Study) -> pd.DataFrame:
         for case, row in people.iterrows()
     ]
     lists = study.store.digest(*vocabulary.FILES)
-    key = make_key("prompts", VERSION, settings, lists, _terms(study), _hospitals(study), inputs)
+    key = make_key(
+        "prompts", VERSION, settings, lists, redaction_terms(study), hospital_names(study), inputs
+    )
     if not (path := study.store.path("prompts", key, ".json")).exists():
         built = [
             asdict(build_prompt(*own, settings.source, redactor(study)))

@@ -11,6 +11,7 @@ import recap_lib
 from recap_lib.files import resolve
 from recap_lib.steps.arch.data import checked
 from recap_lib.steps.cohort import is_synthetic, reports, source_folder
+from recap_lib.steps.masks import mask_files
 from recap_lib.steps.study import CaptionStudy, Study, Workspace
 from recap_lib.store import load_json, make_key, save_json
 
@@ -42,13 +43,15 @@ def record_step(study: Workspace, step: str, title: str, items: list[dict[str, s
 
 
 def inputs_key(study: Workspace) -> str:
-    """Changes when the table or the reports do, or the slide files' names or sizes."""
+    """Changes when the tables, masks or reports do, or the slide files' names or sizes."""
     if isinstance(study, CaptionStudy):
         return make_key("inputs", 1, [own.key for own in checked(study).values()])
     assert isinstance(study, Study)
     folder = source_folder(study)
     files = [(own.name, own.stat().st_size) for own in folder.files if own.exists()]
-    texts = [study.store.digest(resolve(study.cohort.table)), reports(study)]
+    tables = [resolve(own) for own in (study.cohort.table, study.cohort.clinical) if own]
+    tables += mask_files(study).values()
+    texts = [study.store.digest(*tables), reports(study)]
     return make_key("inputs", 1, texts, files)
 
 

@@ -19,7 +19,7 @@ from recap_lib.steps.study import Workspace
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-ROWS_SHOWN = 100
+ROWS_SHOWN, HEATMAPS_SHOWN = 100, 6
 
 
 class Section:
@@ -40,6 +40,19 @@ class Section:
         save_figure(figure, self._study.folder, stem, synthetic=is_synthetic(self._study))
         show_image(self._study.folder / f"{stem}.png", width, caption)
         self._items[stem] = {"image": f"{stem}.png", "caption": caption, "width": str(width)}
+
+    def heatmap(self, figure: "Figure", slide_id: str, caption: str) -> None:
+        """Saved as heatmaps/<slide_id>.png. The first few are also shown."""
+        figure.suptitle(caption, fontsize=8, x=0.01, ha="left", wrap=True)
+        with atomic(self._study.folder / "heatmaps" / f"{slide_id}.png") as temporary:
+            figure.savefig(temporary, format="png")
+        name, width = f"heatmaps/{slide_id}.png", round(figure.get_figwidth() * 100)
+        if (
+            name in self._items
+            or sum(own.startswith("heatmaps/") for own in self._items) < HEATMAPS_SHOWN
+        ):
+            show_image(self._study.folder / name, width, caption)
+            self._items[name] = {"image": name, "caption": "", "width": str(width)}
 
     def report_figure(self, figure: "Figure", name: str, caption: str) -> None:
         """For one that holds report text: it stays in the notebook, unless that is synthetic."""

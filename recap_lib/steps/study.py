@@ -72,6 +72,7 @@ class Workspace:
 @dataclass(frozen=True)
 class Study(Workspace):
     params: Params
+    trained: Mapping[str, Any] | None = field(default=None, repr=False)  # the run that predicts it
 
     @property
     def cohort(self) -> Cohort:

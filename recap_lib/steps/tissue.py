@@ -9,13 +9,16 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.errors import RecapError, SlideError
-from recap_lib.files import atomic
+from recap_lib.files import atomic, write_text
 from recap_lib.params import Patches, Tissue
+from recap_lib.slides.outlines import read_drawn, tissue_geojson
 from recap_lib.slides.overview import Overview, read_overview
 from recap_lib.slides.patches import grid, patch_side, read_patches
 from recap_lib.slides.picture import mask_picture
 from recap_lib.slides.reader import Slide
-from recap_lib.slides.tissue import Segmentation, is_dark_field, segment
+from recap_lib.slides.tissue import Segmentation, is_dark_field, segment, with_drawn
+from recap_lib.steps.cohort import slide_folder, slide_table
+from recap_lib.steps.masks import mask_files
 from recap_lib.steps.per_slide import (
     STATUS_COLUMNS,
     Source,
@@ -28,12 +31,14 @@ from recap_lib.steps.per_slide import (
 from recap_lib.steps.study import Study, once
 from recap_lib.store import Store, create_h5, make_key, open_h5
 
-VERSION = 2
+VERSION = 3
 LOG_COLUMNS = [
     "width_px",
     "height_px",
     "levels",
     "tissue_mm2",
+    "pen_mm2",
+    "own_mask",
     "fragments",
     "holes",
     "patch_size_level0",
@@ -54,18 +59,20 @@ class Tiling:
 @once
 def segment_slides(study: Study) -> pd.DataFrame:
     """Segment what is not yet stored, and return the log: a row per slide of the table."""
-    if study.cohort.slides is None:
+    if not study.cohort.embeds:
         raise RecapError(
-            "This cohort gives `features`, so it has no pixels to segment. Go on to 03_reports."
+            "This cohort gives `features`, so there is nothing to segment. Go on to 03_reports."
         )
-    store, tissue, patches = study.store, study.settings.tissue, study.settings.patches
+    store, patches = study.store, study.settings.patches
     failed = {slide: own for slide, own in sources(study).items() if isinstance(own, SlideError)}
     keys, jobs = {}, {}
     for slide, own in sources(study).items():
         if isinstance(own, Source):
-            keys[slide] = key = make_key("tissue", VERSION, own.key, own.mpp, tissue, patches)
+            tissue, mask = study.settings.tissue_for(slide), mask_files(study).get(slide)
+            inputs = own.key, own.mpp, tissue, patches, mask and store.digest(mask)
+            keys[slide] = key = make_key("tissue", VERSION, *inputs)
             if not (grid_path(store, key).exists() and _picture_path(store, key).exists()):
-                jobs[slide] = partial(_segment_and_store, store, key, own, tissue, patches)
+                jobs[slide] = partial(_segment_and_store, store, key, own, tissue, patches, mask)
     outcomes = run_jobs(study, jobs, "Segmenting slides")
     failed |= {slide: own for slide, own in outcomes.items() if isinstance(own, SlideError)}
     keys = {slide: key for slide, key in keys.items() if slide not in failed}
@@ -79,6 +86,7 @@ def segment_slides(study: Study) -> pd.DataFrame:
     log = status_table(rows, LOG_COLUMNS).drop(columns="unreadable_patches")
     study.link("masks", {f"{slide}.jpg": _picture_path(store, key) for slide, key in keys.items()})
     study.link("patches", {f"{slide}.h5": grid_path(store, key) for slide, key in keys.items()})
+    study.link("outlines", {f"{s}.geojson": _outline_path(store, key) for s, key in keys.items()})
     _write_log(study, log)
     return log
 
@@ -108,38 +116,54 @@ def _picture_path(store: Store, key: str) -> Path:
     return store.path("tissue", key, ".jpg")
 
 
+def _outline_path(store: Store, key: str) -> Path:
+    return store.path("tissue", key, ".geojson")
+
+
 def _log(store: Store, key: str) -> dict[str, object]:
     with open_h5(grid_path(store, key)) as file:
         return {**file.attrs, **file["coords"].attrs, "patches": len(file["coords"]), "key": key}
 
 
-def _tile(slide: Slide, tissue: Tissue, patches: Patches) -> Tiling:
+def _tile(slide: Slide, tissue: Tissue, patches: Patches, mask: Path | None) -> Tiling:
     side = patch_side(slide, patches)
     overview = read_overview(slide, tissue.mpp)
     found = segment(overview, tissue)
+    if mask:
+        found = with_drawn(found, overview, read_drawn(mask, slide.origin))
     extent = slide.width, slide.height
-    coords = grid(found.mask, overview.downsample, extent, side, patches.min_tissue)
+    coords = grid(found.mask, overview.downsample, extent, side, patches.min_tissue, found.pen)
     return Tiling(overview, found, coords, side)
 
 
 def _segment_and_store(
-    store: Store, key: str, source: Source, tissue: Tissue, patches: Patches
+    store: Store, key: str, source: Source, tissue: Tissue, patches: Patches, mask: Path | None
 ) -> str:
     with Slide(source.path, source.mpp) as slide:
-        tiling = _tile(slide, tissue, patches)
+        tiling = _tile(slide, tissue, patches, mask)
     found, coords, reason, note = tiling.segmentation, tiling.coords, "", ""
     if is_dark_field(tiling.overview):
         coords = coords[:0]
         reason = "The slide is dark: it is blank, or a fluorescence scan. Use a brightfield scan."
+    elif mask and not len(coords):
+        reason = "Its mask leaves no patch. Check that it is this slide's, and in level-0 pixels."
     elif not len(coords):
         reason = (
             "No tissue was found. If its picture in masks/ shows some, lower tissue.saturation "
             "or tissue.min_area_mm2; otherwise the slide is blank and needs scanning again."
         )
-    if len(coords) and found.mask.mean() > 0.98:
+    if len(coords) and found.mask.mean() > 0.98 and not mask:
         note = (
             "All of it was taken for tissue. If its picture in masks/ shows tinted glass, raise "
             "tissue.saturation; if the colours are wrong, export the slide again. "
+        )
+    pen_mm2 = float(found.pen.sum() * (tiling.overview.mpp / 1000) ** 2)
+    if found.stains:
+        note += f"Most of it is {' or '.join(found.stains)}, which was taken for a stain, not ink. "
+    if pen_mm2 > found.area_mm2 / 2 and not mask:
+        note += (
+            f"{pen_mm2:.2g} mm² was removed as ink. If its picture in masks/ shows tissue outlined "
+            "in orange, turn remove_pen off for it in tissue_by_slide. "
         )
     if len(coords) and tiling.side < patches.size:
         note += (
@@ -148,7 +172,11 @@ def _segment_and_store(
             "Raise patches.mpp to compare it fairly with finer scans."
         )
     with atomic(_picture_path(store, key)) as temporary:
-        temporary.write_bytes(mask_picture(tiling.overview, found.mask, coords, tiling.side))
+        temporary.write_bytes(
+            mask_picture(tiling.overview, found.mask, found.pen, coords, tiling.side)
+        )
+    outlines = tissue_geojson(found.mask, tiling.overview.downsample, slide.origin)
+    write_text(_outline_path(store, key), outlines)
     with create_h5(grid_path(store, key)) as file:
         file.create_dataset("coords", data=coords).attrs.update(
             patch_size=patches.size,
@@ -163,6 +191,8 @@ def _segment_and_store(
             height_px=slide.height,
             levels=len(slide.downsamples),
             tissue_mm2=found.area_mm2,
+            pen_mm2=pen_mm2,
+            own_mask=bool(mask),
             fragments=found.fragments,
             holes=found.holes,
             reason=reason,
@@ -175,18 +205,26 @@ def open_slide(study: Study, slide_id: str) -> Slide:
     source = sources(study).get(slide_id, SlideError("It is not in the table. Check its slide_id."))
     if isinstance(source, SlideError):
         raise SlideError(f"{slide_id}: {source}")
-    return Slide(source.path, source.mpp)
+    if study.cohort.embeds:
+        return Slide(source.path, source.mpp)
+    file = slide_table(study).set_index("slide_id").at[slide_id, "slide_file"]
+    return Slide(slide_folder(study).find(file), source.mpp)
 
 
 def tile_slide(study: Study, slide_id: str) -> Tiling:
     """One slide with every intermediate image, to look at. Nothing is stored."""
     with open_slide(study, slide_id) as slide:
-        return _tile(slide, study.settings.tissue, study.settings.patches)
+        return _tile(
+            slide,
+            study.settings.tissue_for(slide_id),
+            study.settings.patches,
+            mask_files(study).get(slide_id),
+        )
 
 
 def first_slide_with_tissue(study: Study) -> str:
     """A slide to show the method on, found without segmenting the cohort."""
-    for slide_id in sources(study) if study.cohort.slides else ():
+    for slide_id in sources(study) if study.cohort.embeds else ():
         try:
             tiling = tile_slide(study, slide_id)
         except SlideError:

@@ -13,6 +13,7 @@ from recap_lib.steps.fits import Job, fit_path, load_fit
 from recap_lib.steps.planning import plan, run_fits, usable_splits, why_not
 from recap_lib.steps.scoring import prediction_rows, score
 from recap_lib.steps.study import Study, once
+from recap_lib.steps.trained import record_trained
 
 
 @once
@@ -45,11 +46,14 @@ def fits(study: Study) -> dict[str, list[Job]]:
     jobs: dict[str, list[Job]] = {model: plan(study, model) for model in models(study)}
     run_fits(study, (job for own in jobs.values() for job in own))
     files = {
-        f"{model}_fold{split.fold}.safetensors": fit_path(study.store, job.key)
-        for model, own in jobs.items()
+        each.key: f"{each.model}_fold{split.fold}.safetensors"
+        for own in jobs.values()
         for split, job in zip(usable_splits(study), own, strict=True)
+        for each in (job, *job.parts)
     }
-    study.link("models", files)
+    study.link("models", {name: fit_path(study.store, key) for key, name in files.items()})
+    if study.publishes:
+        record_trained(study, jobs, files)
     return jobs
 
 

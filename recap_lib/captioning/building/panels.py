@@ -59,8 +59,8 @@ def _cut(rgb: np.ndarray, ink: np.ndarray, box: Box, min_side_px: int) -> Iterat
         lines = area if across else area.transpose(1, 0, 2)
         jump = np.abs(lines[2:] - lines[:-2]).max(2)
         straight = (jump > 20).mean(1)
-        around = ndimage.median_filter(straight, 15, mode="nearest")
-        seams = np.flatnonzero((straight > 0.85) & (straight - around > 0.2)) + 1
+        around = ndimage.maximum_filter(straight, footprint=np.abs(np.arange(-10, 11)) > 4)
+        seams = np.flatnonzero((straight > 0.85) & (straight - around > 0.15)) + 1
         if len(
             seams := seams[(seams >= min_side_px / 2) & (seams <= len(lines) - min_side_px / 2)]
         ):

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from recap_lib import limits
 from recap_lib.captioning.data.captions import parse_json, read_bags
 from recap_lib.captioning.data.listing import table_in
 from recap_lib.captioning.data.pictures import SUFFIXES, Picture
@@ -18,7 +19,6 @@ from recap_lib.params.captioning import Source
 
 ARCHIVES = (".tar.gz", ".tgz")
 XLINK = "{http://www.w3.org/1999/xlink}href"
-MOST_UNPACKED_BYTES = 2**30  # of one article's XML and images
 BEST_FIRST = sorted(SUFFIXES, key=lambda suffix: suffix == ".gif")  # PMC's GIFs are thumbnails
 
 
@@ -98,12 +98,12 @@ def _package(file: Path, journals: Sequence[str]) -> Iterator[Figure]:
         beside = {own.name: own.read_bytes for own in file.parent.iterdir()}
         yield from _article(file.stem, file.read_bytes(), beside, journals)
         return
-    held, room = {}, MOST_UNPACKED_BYTES
+    held, size = {}, 0
     with tarfile.open(file) as archive:  # read into memory: nothing is unpacked onto the disk
         for member in archive:
             if member.name.lower().endswith((".nxml", *SUFFIXES)) and member.isfile():
-                if (room := room - member.size) < 0:
-                    raise ValueError(f"it unpacks to over {MOST_UNPACKED_BYTES >> 30} GB")
+                size += member.size
+                limits.check(size, limits.FILE_BYTES, "It unpacks to too many bytes", "Unpack it.")
                 held[PurePosixPath(member.name).name] = (
                     archive.extractfile(member) or io.BytesIO()
                 ).read()

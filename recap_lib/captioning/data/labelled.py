@@ -11,7 +11,7 @@ from recap_lib.captioning.data.dataset import Example
 from recap_lib.captioning.data.listing import read_listing, table_in
 from recap_lib.captioning.data.pictures import SUFFIXES, Picture
 from recap_lib.cohort.published import ROLE_OF
-from recap_lib.cohort.table import MISSING, tidy_labels
+from recap_lib.cohort.values import MISSING, tidy_labels
 from recap_lib.errors import RecapError, some
 from recap_lib.files import walk
 from recap_lib.params.captioning import Source

@@ -23,7 +23,7 @@ def _slide_study(study: CaptionStudy, encoder: str) -> Study:
         "train": {"models": own.bridge.models},
     }
     params = load_params(own.bridge.params or "", settings)
-    if not params.cohort.slides:
+    if not params.cohort.embeds:
         raise RecapError(
             f"bridge.params: {own.bridge.params} gives features, and an encoder needs slides. "
             "Name a params file with cohort.slides."

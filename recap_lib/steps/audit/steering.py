@@ -30,7 +30,7 @@ class SteeringExample:
 
 def can_show_steering(study: Study) -> bool:
     models = study.settings.train.models
-    return bool(study.cohort.slides) and not {"recap_plus", "recap_fused"}.isdisjoint(models)
+    return study.cohort.embeds and not {"recap_plus", "recap_fused"}.isdisjoint(models)
 
 
 def _jobs(study: Study) -> list[Job]:

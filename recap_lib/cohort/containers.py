@@ -1,0 +1,127 @@
+"""The tables inside a file: plain text, a workbook's sheets, or an archive's members."""
+
+import datetime
+import gzip
+import io
+import re
+import tarfile
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from recap_lib import limits
+from recap_lib.errors import RecapError
+from recap_lib.files import decode, read_bytes
+
+Rows = Iterator[tuple[int, list[str]]]  # each with its line in the file
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".zip", ".gz")
+ZIP, GZIP, OLD_EXCEL = b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0"
+MOST_NESTED = 3
+
+
+@dataclass(frozen=True)
+class Part:
+    """Either text, or the rows of a sheet."""
+
+    member: str  # its file's name inside an archive, or ""
+    sheet: str = ""
+    text: str = ""
+    rows: Callable[[], Rows] | None = None
+
+
+def parts_of(path: Path) -> list[Part]:
+    """Told apart by content, since a download's extension is often wrong."""
+    try:
+        return list(_parts(path, "", read_bytes(path), MOST_NESTED))
+    except RecapError:
+        raise
+    except Exception as error:  # each library raises its own kinds
+        raise damaged(path, error) from error
+
+
+def damaged(path: Path, error: Exception) -> RecapError:
+    return RecapError(f"{path} is damaged ({error}). Download or save it again.")
+
+
+def _parts(path: Path, member: str, raw: bytes, depth: int) -> Iterator[Part]:
+    if raw.startswith(OLD_EXCEL) or raw[30:38] == b"mimetype":
+        raise RecapError(
+            f"{path} is an .xls or .ods workbook, or has a password. Save it as .xlsx or CSV."
+        )
+    if not (depth and raw.startswith((ZIP, GZIP))):
+        yield Part(member, text=decode(raw))
+        return
+    for name, inner in _unzip(path, raw) if raw.startswith(ZIP) else _gunzip(path, member, raw):
+        if isinstance(inner, bytes):
+            yield from _parts(path, name, inner, depth - 1)
+        else:
+            yield Part(member, name, rows=inner)
+
+
+def _is_table(name: str) -> bool:
+    own = PurePosixPath(name)
+    hidden = "__MACOSX" in own.parts or own.name.startswith(".")
+    return own.suffix.lower() in TABLE_SUFFIXES and not hidden
+
+
+def _check_size(path: Path, size: int) -> None:
+    what = f"{path} unpacks to too many bytes"
+    limits.check(
+        size, limits.FILE_BYTES, what, "Save the table alone, with the rows that you need."
+    )
+
+
+def _unzip(path: Path, raw: bytes) -> Iterator[tuple[str, bytes | Callable[[], Rows]]]:
+    archive = zipfile.ZipFile(io.BytesIO(raw))
+    _check_size(path, sum(own.file_size for own in archive.infolist()))
+    if "xl/workbook.xml" not in archive.namelist():
+        for name in filter(_is_table, archive.namelist()):
+            with archive.open(name) as stream:
+                yield PurePosixPath(name).name, _bounded(path, stream)
+        return
+    import openpyxl
+
+    warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
+    for sheet in openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True).worksheets:
+        if sheet.sheet_state == "visible":
+            yield sheet.title, partial(_sheet_rows, path, sheet)
+
+
+def _gunzip(path: Path, member: str, raw: bytes) -> Iterator[tuple[str, bytes]]:
+    inner = _bounded(path, gzip.GzipFile(fileobj=io.BytesIO(raw)))
+    if inner[257:262] != b"ustar":
+        yield member, inner
+        return
+    with tarfile.open(fileobj=io.BytesIO(inner)) as archive:
+        for own in archive:
+            if own.isfile() and _is_table(own.name) and (stream := archive.extractfile(own)):
+                yield PurePosixPath(own.name).name, _bounded(path, stream)
+
+
+def _bounded(path: Path, stream: IO[bytes] | gzip.GzipFile) -> bytes:
+    _check_size(path, len(data := stream.read(limits.FILE_BYTES + 1)))
+    return data
+
+
+def _sheet_rows(path: Path, sheet: Any) -> Rows:
+    sheet.reset_dimensions()  # some programs state a wrong size
+    try:
+        for number, row in enumerate(sheet.iter_rows(), 1):
+            yield number, [_as_shown(cell) for cell in row]
+    except Exception as error:
+        raise damaged(path, error) from error
+
+
+def _as_shown(cell: Any) -> str:
+    """An id of 7 that the sheet shows as 007 is 007."""
+    value = cell.value
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    if type(value) in (int, float) and value == int(value):
+        padded = re.fullmatch(r"0+", cell.number_format or "")
+        return str(int(value)).zfill(len(padded[0]) if padded else 0)
+    return "" if value is None else str(value)

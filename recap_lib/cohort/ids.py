@@ -1,0 +1,58 @@
+"""The names of patients and slides, in one spelling."""
+
+import re
+import unicodedata
+from collections.abc import Container, Iterable
+from pathlib import PurePath, PurePosixPath
+
+SLIDE_SUFFIXES = (
+    *(".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif"),
+    *(".vms", ".vmu", ".svslide", ".czi", ".avs", ".dcm"),
+)
+FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt")
+_SUFFIX = re.compile(
+    rf"(?<=.)(\.ome)?({'|'.join(map(re.escape, SLIDE_SUFFIXES + FEATURE_SUFFIXES))})$",
+    re.IGNORECASE,
+)
+_BARCODE = re.compile(r"TCGA[-._]([A-Z0-9]{2})[-._]([A-Z0-9]{4})(?![A-Z0-9])", re.IGNORECASE)
+
+
+def barcode(name: str) -> str:
+    """The TCGA patient of a sample's, slide's or file's name, as R's dots too; else ""."""
+    return f"TCGA-{found[1]}-{found[2]}".upper() if (found := _BARCODE.match(name)) else ""
+
+
+def patient_id(name: str) -> str:
+    return barcode(name) or unicodedata.normalize("NFC", name)
+
+
+def bare_name(file: str) -> str:
+    """Without folders, and without a slide's or feature file's extension. Other dots stay."""
+    return _SUFFIX.sub("", PurePosixPath(file.replace("\\", "/")).name)
+
+
+def slide_ids(files: Iterable[str]) -> list[str]:
+    """Bare names, except where two files would share one: `a/HE.svs` is then `a_HE.svs`.
+
+    A name that is listed both with and without its extension is one slide.
+    """
+    files, sharing = list(files), dict[str, set[str]]()
+    for file in files:
+        sharing.setdefault(bare_name(file), set()).update({file} - {bare_name(file)})
+    return [
+        bare_name(file)
+        if len(sharing[bare_name(file)]) < 2
+        else re.sub(r"[/\\:]+", "_", file).lstrip("._")
+        for file in files
+    ]
+
+
+def owner(file: PurePath, cases: Container[str]) -> str:
+    """The patient that a file belongs to, or "".
+
+    That is the one that it is named after; else the nearest folder's; else the longest id that
+    starts its name and is followed by a space or punctuation.
+    """
+    stem, *folders = (patient_id(own) for own in (file.stem, *file.parts[-2::-1]))
+    starts = [stem[: gap.start()] for gap in re.finditer(r"[\W_]", stem)]
+    return next((own for own in (stem, *folders, *starts[::-1]) if own in cases), "")

@@ -1,0 +1,189 @@
+"""From one or two tables, and perhaps the files' names, to a row per slide."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+import numpy as np
+import pandas as pd
+
+from recap_lib.cohort.columns import Named, read_named
+from recap_lib.cohort.delimited import column_name
+from recap_lib.cohort.ids import barcode, bare_name, owner, slide_ids
+from recap_lib.cohort.values import tidy
+from recap_lib.errors import RecapError, some, suggest
+
+OF_PATIENT = ("label", "sex", "age", "time_days", "status")  # repeated rows must agree on these
+BLANKS = {"label": "", "sex": "", "specimen": "", "age": np.nan, "mpp": np.nan}
+OUTCOME = {"time_days": np.nan, "status": ""}
+
+
+@dataclass(frozen=True)
+class CohortTable:
+    slides: pd.DataFrame
+    readings: pd.DataFrame  # how each column was read, for a person to check
+
+
+def read_cohort(
+    path: Path,
+    clinical: Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    files: Callable[[], Sequence[PurePath]] = tuple,
+    *,
+    survival: bool = False,
+    needs_outcome: bool = True,
+) -> CohortTable:
+    """A row per slide, sorted by patient and slide. `slide_file` is the name as it was given.
+
+    `clinical` has a row per patient, and its columns replace the table's. If the table itself has
+    no slides, each of `files()` goes to the patient that it is named after.
+    """
+    named = [read_named(own, columns or {}) for own in (path, clinical) if own]
+    _check_chosen(named, columns or {})
+    table, *others = (tidy(own, survival=survival) for own in named)
+    notes = {}
+    if "slide_id" not in table:
+        table = _with_files(path, table, files())
+        notes["slide_id"] = "the files that are named after a patient"
+    elif "case_id" not in table:
+        table["case_id"], notes["case_id"] = _barcodes(path, table), "the slides' TCGA barcodes"
+    for source, patients in zip(named[1:], others, strict=True):
+        table = _join(table, patients, source.path)
+    if survival and needs_outcome and (absent := OUTCOME.keys() - {*table}):
+        raise RecapError(
+            f"{some(own.path for own in named)} has no column named "
+            f"{' or '.join(sorted(absent, reverse=True)).replace('status', 'event')}, which "
+            "survival needs. "
+            "Add it, or say which column it is in cohort.columns."
+        )
+    table = table.assign(
+        **{k: v for k, v in (BLANKS | (OUTCOME if survival else {})).items() if k not in table}
+    )
+    if survival:
+        known = table["time_days"].notna() & (table["status"] != "")
+        table["time_days"], table["status"] = (
+            table["time_days"].where(known),
+            table["status"].where(known, ""),
+        )
+    slides = _one_row_each(path, table)
+    return CohortTable(slides, _readings(named, notes, slides, survival))
+
+
+def _check_chosen(named: Sequence[Named], columns: Mapping[str, str]) -> None:
+    for ours, theirs in columns.items():
+        if not any(own.origins.get(ours) == column_name(theirs) for own in named):
+            known = [name for own in named for name in own.table][:2000]
+            raise RecapError(
+                f"cohort.columns: {some(own.path for own in named)} has no column '{theirs}' to "
+                f"read {ours} from. {suggest(column_name(theirs), known)[:300]}"
+            )
+
+
+def _barcodes(path: Path, table: pd.DataFrame) -> pd.Series:
+    if (cases := table["slide_id"].map(bare_name).map(barcode)).eq("").any():
+        raise RecapError(
+            f"{path} has no column named case_id; it has: {some(table, 12)}. Say which is the "
+            "patient in cohort.columns. If each slide is of another patient, give "
+            "{case_id: slide_id} there."
+        )
+    return cases
+
+
+def _with_files(path: Path, patients: pd.DataFrame, files: Sequence[PurePath]) -> pd.DataFrame:
+    cases = {*patients["case_id"]}
+    owned = [(own.as_posix(), case) for own in files if (case := owner(own, cases))]
+    if not owned:
+        raise RecapError(
+            f"{path} has no column named slide_id, and no file is named after one of its patients "
+            f"({some(sorted(cases), 2)}). Say which column names the files in cohort.columns, or "
+            "give a table of slides in cohort.table and this one in cohort.clinical."
+        )
+    return _join(pd.DataFrame(owned, columns=["slide_id", "case_id"]), patients, path)
+
+
+def _join(slides: pd.DataFrame, patients: pd.DataFrame, path: Path) -> pd.DataFrame:
+    if "case_id" not in patients:
+        raise RecapError(f"{path} has no column named case_id. Say which it is in cohort.columns.")
+    if not len(own := patients[patients["case_id"].isin(slides["case_id"])]):
+        raise RecapError(
+            f"No patient of {path} has a slide. It has ids such as {some(patients['case_id'], 2)}, "
+            f"and the slides {some(slides['case_id'], 2)}. Make them the same."
+        )
+    own = own.drop(columns="slide_id", errors="ignore").replace("", np.nan)
+    grouped = own.groupby("case_id")
+    for column in {*OF_PATIENT} & {*own}:
+        if len(mixed := (counts := grouped[column].nunique())[counts > 1]):
+            rows = (
+                own[own["case_id"] == mixed.index[0]].dropna(subset=column).drop_duplicates(column)
+            )
+            raise RecapError(
+                f"{path}, lines {some(rows.index)}: patient '{mixed.index[0]}' has more than one "
+                f"{column}: {some(rows[column])}. Keep one."
+            )
+    found = grouped.first().reindex(slides["case_id"]).set_axis(slides.index)
+    texts = [name for name in found if not pd.api.types.is_float_dtype(patients[name])]
+    found[texts] = found[texts].astype(object).fillna("")
+    return pd.concat([slides.drop(columns=[*found], errors="ignore"), found], axis=1)
+
+
+def _one_row_each(path: Path, table: pd.DataFrame) -> pd.DataFrame:
+    files = table.pop("slide_id")
+    table = pd.concat([pd.Series(slide_ids(files), files.index, object, "slide_id"), table], axis=1)
+    ours = [
+        name for name in ("slide_id", "case_id", "hospital", *BLANKS, *OUTCOME) if name in table
+    ]
+    table = table.assign(slide_file=files).drop_duplicates(ours)
+    if len(repeated := table[table.duplicated("slide_id", keep=False)]):
+        slide = repeated["slide_id"].iloc[0]
+        raise RecapError(
+            f"{path}: slide '{slide}' has rows that differ, on lines "
+            f"{some(repeated.index[repeated['slide_id'] == slide])}. Keep one row per slide; give "
+            "files of one name with their folders."
+        )
+    return table.sort_values(["case_id", "slide_id"]).reset_index(drop=True)
+
+
+def _readings(
+    named: Sequence[Named], notes: Mapping[str, str], slides: pd.DataFrame, survival: bool
+) -> pd.DataFrame:
+    rules = {
+        "censored": ", where 1 means alive",
+        "time_months": ", in months",
+        "time_years": ", in years",
+    }
+    becomes = dict.fromkeys(("time_months", "time_years"), "time_days") | dict.fromkeys(
+        ("event", "censored"), "status"
+    )
+    origins = {name: (note, "") for name, note in notes.items()}
+    for own in named:
+        file = own.path.name + f" ({own.source})" * bool(own.source)
+        for ours, theirs in own.origins.items():
+            if own is named[0] or ours not in {"slide_id", "case_id"}:
+                origins[becomes.get(ours, ours)] = theirs + rules.get(ours, ""), file
+    shown = [
+        "slide_id",
+        "case_id",
+        "label",
+        *(OUTCOME if survival else ()),
+        "age",
+        "sex",
+        "specimen",
+        "hospital",
+        "mpp",
+    ]
+    rows = []
+    for name in shown:
+        values = slides.get(name, pd.Series("", slides.index)).replace("", np.nan).dropna()
+        said = origins.get(name, ("no such column", ""))
+        rows.append(
+            (name.replace("status", "event"), *said, _summary(values), len(slides) - len(values))
+        )
+    return pd.DataFrame(rows, columns=["column", "read from", "file", "values", "slides without"])
+
+
+def _summary(values: pd.Series) -> str:
+    if pd.api.types.is_float_dtype(values):
+        return f"{values.min():g} to {values.max():g}" if len(values) else ""
+    if len(counts := values.value_counts()) > 8:
+        return f"{len(counts):,} different, such as {values.iloc[0]}"
+    return ", ".join(f"{value} ({count})" for value, count in counts.items())

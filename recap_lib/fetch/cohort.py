@@ -1,0 +1,165 @@
+"""What a params file needs and lacks, and fetching just that."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import pandas as pd
+
+from recap_lib.cohort.ids import FEATURE_SUFFIXES, SLIDE_SUFFIXES
+from recap_lib.cohort.joining import read_cohort
+from recap_lib.cohort.sources import Folder
+from recap_lib.cohort.table import select_rows
+from recap_lib.errors import RecapError, some
+from recap_lib.fetch import gdc, tcga
+from recap_lib.fetch.batch import agreed, announce, download_all
+from recap_lib.fetch.transfer import Remote, download
+from recap_lib.files import resolve, write_text
+from recap_lib.params import Params
+
+T = TypeVar("T")
+FEATURE_BYTES = 30_000  # a slide's HIPT features, on average
+
+
+@dataclass(frozen=True)
+class Options:
+    limit: int | None = None  # patients
+    manifest: Sequence[str] = ()
+    dry_run: bool = False
+    yes: bool = False
+
+
+def fetch(params: Params, options: Options) -> bool:
+    """Nothing that is there already is replaced. True if the cohort is now complete."""
+    own = params.cohort
+    if not own.tcga:
+        raise RecapError(
+            f"The cohort '{own.name}' has nothing to fetch. For TCGA, set cohort.tcga to rcc, "
+            "nsclc "
+            "or brca, as the shipped params/tcga_*.yaml do."
+        )
+    organ, cache = tcga.ORGANS[own.tcga], resolve(own.table).parent / "downloads"
+    topics = ["labels", "hipt", *["reports"] * bool(own.reports), *["slides"] * own.embeds]
+    print(*(tcga.TERMS[topic] for topic in topics), sep="\n", flush=True)
+    slides = _table(params, organ, cache, options.limit)
+    cases = {*slides["case_id"]}
+    chosen = _first(select_rows(slides, own.select), options.limit)
+    folder = resolve(own.features or own.slides or "")
+    suffixes = SLIDE_SUFFIXES if own.embeds else FEATURE_SUFFIXES
+    present = Folder(folder, suffixes) if folder.is_dir() else None
+    wanted = [
+        slide
+        for slide in chosen["slide_id"]
+        if not (present and any(f.suffix.lower() in suffixes for f in present.matches(slide)))
+    ]
+    if own.embeds:
+        files = _slides(wanted, organ, folder, options.manifest)
+        size = sum((file.size or 0) - file.held for file in files)
+    else:
+        files, size = (
+            [tcga.features(slide, folder) for slide in wanted],
+            FEATURE_BYTES * len(wanted),
+        )
+    print(f"{len(chosen) - len(wanted):,} of the cohort's {len(chosen):,} files are here.")
+    if files:
+        announce(
+            "slides" if own.embeds else "feature files", len(files), size, folder, exact=own.embeds
+        )
+    if options.dry_run or not (options.yes or agreed(size)):
+        return False
+    if own.reports and not resolve(own.reports).exists():
+        _write(
+            resolve(own.reports),
+            _made([tcga.reports(cache)], lambda corpus: tcga.report_table(corpus, cases)),
+        )
+    if (folds := params.settings.folds.file) and not resolve(folds).exists():
+        _write(
+            resolve(folds),
+            _made(tcga.splits(organ, cache), lambda *each: tcga.split_table([*each])),
+        )
+    if failures := (download_all(files) if files else []):
+        lacking = sum(not file.path.exists() for file in files)
+        raise RecapError(
+            f"{lacking} of {len(files)} files did not arrive. {failures[0]}\nThe rest are kept, "
+            "and "
+            "a run treats a missing file as one failed slide."
+        )
+    return True
+
+
+def _made(sources: Sequence[Remote], make: Callable[..., T]) -> T:
+    """From small downloads. One that cannot be read is dropped, so that it is fetched anew."""
+    for own in sources:
+        if not own.path.exists():
+            print(f"Downloading {own.path.name}", flush=True)
+            download(own)
+    try:
+        return make(*(own.path for own in sources))
+    except RecapError:
+        for own in sources:
+            own.path.unlink()
+        raise
+
+
+def _write(path: Path, table: pd.DataFrame) -> None:
+    write_text(path, table.to_csv(index=False, lineterminator="\n"))
+
+
+def _table(params: Params, organ: tcga.Organ, cache: Path, limit: int | None) -> pd.DataFrame:
+    """The whole cohort's slides. Their table is written unless the user has one.
+
+    A trial's table holds only its patients. A mark beside it lets a later fetch add the others,
+    unless someone has edited it since.
+    """
+    own, path = params.cohort, resolve(params.cohort.table)
+    mark = cache / f"{path.name}.trial"
+
+    def digest() -> str:
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+
+    if path.exists() and not (mark.exists() and mark.read_text() == digest()):
+        return read_cohort(path, None, {str(k): v for k, v in own.columns.items()}).slides
+    sources = [tcga.slide_list(organ, cache), tcga.outcomes(cache)]
+    whole = _made(sources, lambda listed, cdr: tcga.slide_table(organ, listed, cdr))
+    kept = (
+        {*_first(select_rows(whole, own.select), limit)["case_id"]}
+        if limit
+        else {*whole["case_id"]}
+    )
+    kept |= {*read_cohort(path).slides["case_id"]} if path.exists() else set()
+    _write(path, whole[whole["case_id"].isin(kept)])
+    write_text(mark, digest() if limit else "")
+    return whole
+
+
+def _first(slides: pd.DataFrame, limit: int | None) -> pd.DataFrame:
+    """The slides of the first `limit` patients, taking each class in turn."""
+    people = slides.drop_duplicates("case_id").sort_values("case_id")
+    ranked = people.assign(turn=people.groupby("label").cumcount()).sort_values(
+        "turn", kind="stable"
+    )
+    return slides[slides["case_id"].isin(ranked["case_id"][:limit])]
+
+
+def _slides(
+    wanted: list[str], organ: tcga.Organ, folder: Path, manifests: Sequence[str]
+) -> list[Remote]:
+    if not wanted:
+        return []
+    listed = {k: v for path in manifests for k, v in gdc.read_manifest(resolve(path)).items()}
+    listed = {k.casefold(): v for k, v in (listed or gdc.query_slides(organ.projects)).items()}
+    where = "the manifest" if manifests else "the GDC"
+    found = {slide: listed[slide.casefold()] for slide in wanted if slide.casefold() in listed}
+    if absent := [slide for slide in wanted if slide not in found]:
+        print(f"Warning: {len(absent)} slides of the table are not in {where}: {some(absent, 2)}.")
+    if not found and not folder.is_dir():
+        raise RecapError(
+            f"None of the cohort's slides is in {where}. Check that it is for "
+            f"{some(organ.projects)}."
+        )
+    return [
+        Remote(gdc.data_url(own.id), folder / f"{slide}.svs", own.size, own.md5)
+        for slide, own in found.items()
+    ]

@@ -1,0 +1,19 @@
+"""How large an input may be. Each limit is far above real use; docs/data.md lists them."""
+
+from recap_lib.errors import RecapError
+
+FILE_BYTES = 2**30  # a table, report or mask, once unpacked; also an article's package
+TABLE_ROWS = 500_000
+REPORT_CHARACTERS = 500_000  # of one patient
+PDF_PAGES = 200
+READ_SIDE_PX = 2048  # of one read from a slide; larger regions are taken in blocks
+PATCHES = 1_000_000  # of one slide
+FEATURE_VALUES = 2**31  # in one slide's file
+
+
+def check(
+    amount: int, most: int, what: str, remedy: str, error: type[RecapError] = RecapError
+) -> None:
+    """`what` is a sentence's start, such as "a.csv has too many rows"."""
+    if amount > most:
+        raise error(f"{what}: the limit is {most:,}. {remedy}")

@@ -1,0 +1,124 @@
+"""GeoJSON, as QuPath and TRIDENT use it: reading masks, and writing outlines and scored tiles.
+
+QuPath counts from the corner of a slide's `bounds`, and everything else here from its level 0.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from recap_lib.errors import RecapError, SlideError
+from recap_lib.files import read_text
+
+Polygon = list[np.ndarray]  # rings [N, 2]: the outline, then its holes
+Origin = tuple[int, int]
+LEFT_OUT = re.compile(r"ignore|exclude|art[ie]fact|\bpen\b|\bink\b", re.IGNORECASE)
+TISSUE = {"name": "Tissue", "color": [0, 158, 115]}
+KEPT, DROPPED = {"name": "kept", "color": [0, 114, 178]}, {"name": "dropped", "color": [120] * 3}
+
+
+@dataclass(frozen=True)
+class Drawn:
+    keep: list[Polygon]
+    leave_out: list[Polygon]
+
+
+def read_drawn(path: Path, origin: Origin) -> Drawn:
+    """The polygons of a file. A class such as Ignore* or Artifact marks one to leave out."""
+    drawn = Drawn([], [])
+    try:
+        for properties, polygon in _polygons(json.loads(read_text(path)), {}):
+            kind = properties.get("classification") or ""
+            name = str(kind.get("name", "") if isinstance(kind, dict) else kind)
+            shift = origin if properties.keys() & {"objectType", "object_type", "isLocked"} else 0
+            rings = [np.array(ring, float)[:, :2] + shift for ring in polygon]
+            if not all(np.isfinite(ring).all() for ring in rings):
+                raise ValueError("a coordinate is not a number")
+            (drawn.leave_out if LEFT_OUT.search(name) else drawn.keep).append(rings)
+    except (
+        RecapError,
+        ValueError,
+        TypeError,
+        KeyError,
+        IndexError,
+        AttributeError,
+        RecursionError,
+    ) as error:
+        raise SlideError(
+            f"Its mask {path.name} is not valid GeoJSON ({error}). Export it again, or remove it."
+        ) from error
+    if not (drawn.keep or drawn.leave_out):
+        raise SlideError(
+            f"Its mask {path.name} holds no polygon. Draw an area, or remove the file."
+        )
+    return drawn
+
+
+def _polygons(own: Any, properties: Mapping[str, Any]) -> Iterator[tuple[Mapping[str, Any], Any]]:
+    if isinstance(own, list):
+        for each in own:
+            yield from _polygons(each, properties)
+    elif own["type"] == "Feature":
+        yield from _polygons(own["geometry"] or [], own.get("properties") or {})
+    elif own["type"].endswith("Collection"):
+        yield from _polygons(own.get("features") or own.get("geometries") or [], properties)
+    elif own["type"].endswith("Polygon"):
+        each = own["coordinates"] if own["type"] == "MultiPolygon" else [own["coordinates"]]
+        yield from ((properties, polygon) for polygon in each if polygon)
+
+
+def rasterise(polygons: list[Polygon], shape: tuple[int, ...], downsample: float) -> np.ndarray:
+    mask = np.zeros(shape, np.uint8)
+    for rings in polygons:
+        sixteenths = [((ring / downsample - 0.5) * 16).clip(-1e8, 1e8) for ring in rings]
+        cv2.fillPoly(mask, [own.round().astype(np.int32) for own in sixteenths], 1, shift=4)
+    return mask > 0
+
+
+def tissue_geojson(mask: np.ndarray, downsample: float, origin: Origin) -> str:
+    """An annotation for each fragment, with its holes.
+
+    It is traced on a mask of twice the size, where no part is so thin that a ring touches itself.
+    """
+    doubled = mask.astype(np.uint8).repeat(2, 0).repeat(2, 1)
+    contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    polygons: dict[int, Polygon] = {}
+    for number, contour in enumerate(contours):
+        parent = hierarchy[0, number, 3]
+        ring = (contour[:, 0] + 0.5) * downsample / 2 - origin
+        polygons.setdefault(number if parent < 0 else parent, []).append(ring)
+    about = {"objectType": "annotation", "classification": TISSUE}
+    return _collection([_feature(rings, about) for rings in polygons.values()])
+
+
+def tiles_geojson(
+    coords: np.ndarray, side: float, origin: Origin, kept: np.ndarray, **measured: np.ndarray
+) -> str:
+    """A tile for each patch, with each of `measured`."""
+    corners = coords[:, None] - origin + side * np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
+    features = []
+    for number, square in enumerate(corners):
+        values = {name: float(f"{own[number]:.6g}") for name, own in measured.items()}
+        about = {
+            "objectType": "tile",
+            "classification": KEPT if kept[number] else DROPPED,
+            "measurements": {name: v if np.isfinite(v) else "NaN" for name, v in values.items()},
+        }
+        features.append(_feature([square], about))
+    return _collection(features)
+
+
+def _feature(rings: Polygon, properties: Mapping[str, Any]) -> dict[str, Any]:
+    closed = [np.vstack([ring, ring[:1]]).round(1).tolist() for ring in rings]
+    geometry = {"type": "Polygon", "coordinates": closed}
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def _collection(features: list[dict[str, Any]]) -> str:
+    return json.dumps({"type": "FeatureCollection", "features": features}, separators=(",", ":"))

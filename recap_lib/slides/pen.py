@@ -1,0 +1,74 @@
+"""Marker ink on an overview. Pathologists circle the tumour, so ink would give the label away."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+MOST_OF_TISSUE = 0.5  # a colour that covers more is the stain
+MIN_STROKE_MM2 = 0.02
+REACH_MM = 0.8  # how far faint ink may lie from clear ink
+RIM_MM = 0.04
+
+
+@dataclass(frozen=True)
+class Ink:
+    mask: np.ndarray
+    stains: list[str]  # colours that looked like ink, and were kept for being everywhere
+
+
+def find_ink(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> Ink:
+    """Each colour has three rules. A slide carries that ink if a patch meets the strict one, which
+    H&E does not. Patches that meet the middle one are then ink too, and so is whatever near them
+    meets the loose one: a stroke thins out, and takes on the colour of the tissue under it.
+    """
+    r, g, b = cv2.split(cv2.medianBlur(rgb, 5).astype(np.float32))
+    top, low = np.maximum(np.maximum(r, g), b), np.minimum(np.minimum(r, g), b)
+    # Eosin lets more blue through than red ink does, by an amount that varies between laboratories.
+    blueness = (b - g) / np.maximum(r - g, 1)
+    pink = stained & (r - g > 20)
+    usual = float(np.median(blueness[pink])) if pink.any() else 1.0
+    red = (r - g > 30) & (blueness > -0.1) & (blueness < min(0.48, usual - 0.12))
+    grey = top - low < 45  # dense DAB is as dark, but brown
+    green = g > b - 30
+    rules = {
+        "green": (
+            green & (g > r + 25),
+            green & (g > r + 15),
+            green & (g > r + np.where(top < 130, -8, 9)),
+        ),
+        "blue": ((b > r + 70) & (g > r + 10), (b > r + 50) & (g > r + 10), (b > r + 35) & (g > r)),
+        "red": (
+            (r > 150) & (g < 0.2 * r) & (abs(blueness) < 0.25),
+            red & (r - g > 70) & (blueness < usual - 0.2),
+            red,
+        ),
+        "black": (
+            grey & (top < 60) & (r - b < 20),
+            grey & (top < 80) & (r - b < 30),
+            grey & (top < 125),
+        ),
+    }
+    found, stains = np.zeros(stained.shape, bool), []
+    smallest = MIN_STROKE_MM2 * (1000 / mpp) ** 2
+    for colour, (strict, middle, loose) in rules.items():
+        if not _large(strict, smallest).any():
+            continue
+        strokes = _large(strict | middle, smallest)
+        own = (strokes | loose) & _within(strokes, REACH_MM * 1000 / mpp)
+        if colour != "black" and (own & stained).sum() > MOST_OF_TISSUE * stained.sum():
+            stains.append(colour)
+        else:
+            found |= own
+    return Ink(_within(found, RIM_MM * 1000 / mpp) if found.any() else found, stains)
+
+
+def _large(mask: np.ndarray, pixels: float) -> np.ndarray:
+    if not mask.any():
+        return mask
+    _, parts, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    return mask & (stats[:, cv2.CC_STAT_AREA] >= pixels)[parts]
+
+
+def _within(mask: np.ndarray, pixels: float) -> np.ndarray:
+    return cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, 3) <= pixels

@@ -1,0 +1,117 @@
+"""What a finished run must remember in order to predict new patients: trained.json."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recap_lib.errors import RecapError, some
+from recap_lib.files import resolve
+from recap_lib.steps.cohort import class_names, is_synthetic
+from recap_lib.steps.embed import embed_slides, slide_means
+from recap_lib.steps.examples import READS_TOKENS, examples
+from recap_lib.steps.fits import Job
+from recap_lib.steps.image_encoder import encoder_key
+from recap_lib.steps.per_slide import sources, usable
+from recap_lib.steps.prompting import hospital_names, redaction_terms
+from recap_lib.steps.study import Study
+from recap_lib.store import load_json, save_json
+
+FILE = "trained.json"
+TYPICAL, ALIEN = 0.7, 0.3  # correlations with the training slides' mean feature vector
+
+
+def record_trained(
+    study: Study, fits: Mapping[str, Sequence[Job]], files: Mapping[str, str]
+) -> None:
+    """`files` names each fit's file in models/, by its key."""
+    good, names = usable(embed_slides(study)), study.settings.encoder
+    used = {"image": names.image} if study.cohort.embeds else {}
+    used |= {"text": names.text} if {*READS_TOKENS} & {*fits} else {}
+    means = slide_means(study, 100).to_numpy()
+    likeness = np.nan_to_num([_correlation(own, means.mean(0)) for own in means])
+    record = {
+        "params": study.params.model_dump(mode="json"),
+        "synthetic": is_synthetic(study),
+        "classes": class_names(study),
+        "models": {model: [job.key for job in jobs] for model, jobs in fits.items()},
+        "files": files,
+        "redact": redaction_terms(study),
+        "hospitals": hospital_names(study),
+        "encoders": {
+            kind: {"key": encoder_key(study, name)[1], "folder": str(resolve(name))}
+            for kind, name in used.items()
+        },
+        "made_by": good["encoder"].iloc[0],
+        "width": int(good["width"].iloc[0]),
+        # Of use only where the slides resemble their mean, as standardised features do not.
+        "profile": means.mean(0).tolist()
+        if means.shape[1] >= 32 and np.quantile(likeness, 0.05) > TYPICAL
+        else [],
+        "patients": sorted(examples(study, "mean")),
+        "slides": sorted(getattr(sources(study)[slide], "key", "") for slide in good["slide_id"]),
+    }
+    save_json(study.folder / FILE, record)
+
+
+def read_trained(folder: Path) -> dict[str, Any]:
+    if not (folder / FILE).exists():
+        raise RecapError(
+            f"{folder} is not a finished run: it has no {FILE}. Give the folder of one, such as "
+            "runs/demo, or finish it with `recap run FILE train`."
+        )
+    record = load_json(folder / FILE)
+    if lost := [
+        name for name in record["files"].values() if not (folder / "models" / name).exists()
+    ]:
+        raise RecapError(
+            f"{folder} lacks models/{some(lost, 2)}. Copy a run with `cp -rL`, since those are "
+            "links, or train it again."
+        )
+    return record | {"folder": folder}
+
+
+def check_features(study: Study) -> None:
+    """Refuse ready-made features that are not of the kind that the run was trained on."""
+    trained, good = study.trained or {}, usable(embed_slides(study))
+    theirs, ours = trained["params"]["cohort"].get("features_are"), study.cohort.features_are
+    own_encoder = "image" in trained["encoders"]
+    wrong, cause = good["slide_id"][:0], ""
+    if study.cohort.embeds:
+        return
+    if len(odd := good[good["width"] != trained["width"]]):
+        wrong, cause = (
+            odd["slide_id"],
+            f"are {odd['width'].iloc[0]} wide, and the run's {trained['width']}",
+        )
+    elif len(
+        odd := good[
+            (good["encoder"] != trained["made_by"])
+            & (own_encoder | (good["encoder"] != "") & bool(trained["made_by"]))
+        ]
+    ):
+        wrong = odd["slide_id"]
+        cause = (
+            f"are from '{odd['encoder'].iloc[0] or 'an unnamed encoder'}', and the run's from "
+            f"'{trained['made_by']}'"
+        )
+    elif ours and theirs and ours != theirs:
+        wrong, cause = good["slide_id"], f"are '{ours}', and the run's '{theirs}'"
+    elif trained["profile"]:
+        means = slide_means(study, len(good))
+        likeness = np.array([_correlation(own, trained["profile"]) for own in means.to_numpy()])
+        wrong = means.index[~(likeness >= ALIEN)]
+        cause = "do not resemble the run's at all, so another encoder made them"
+    if len(wrong):
+        remedy = (
+            "Give the slides, without `features`"
+            if own_encoder
+            else "Extract them as the run's were"
+        )
+        raise RecapError(f"The features of {some(wrong, 3)} {cause}. {remedy}.")
+
+
+def _correlation(a: np.ndarray, b: Sequence[float] | np.ndarray) -> float:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return float(np.corrcoef(a, b)[0, 1]) if len(a) > 1 else 0.0

@@ -1,0 +1,274 @@
+"""`recap fetch` against a local server that answers as the GDC and GitHub document, and worse."""
+
+import hashlib
+import io
+import json
+import shutil
+import threading
+import zipfile
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import openpyxl
+import pandas as pd
+import pytest
+import torch
+from conftest import ROOT
+from making import read_csv
+
+from recap_lib import steps
+from recap_lib.cli import main
+from recap_lib.cohort.joining import read_cohort
+from recap_lib.errors import RecapError
+from recap_lib.fetch import batch, gdc, tcga, transfer
+from recap_lib.fetch.transfer import Remote, download
+
+CODES = ["CCRCC", "PRCC", "CHRCC"] * 4
+CASES = [f"TCGA-{'NA' if i else '05'}-{i:04d}" for i in range(len(CODES))]
+SLIDES = [f"{case}-01Z-00-DX1.ab{i}" for i, case in enumerate(CASES)]
+BODY = bytes(range(256)) * 1000
+
+
+def md5(data):
+    return hashlib.md5(data).hexdigest()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def answer(self, status, body, headers=(), cut=None):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **dict(headers)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body[:cut])
+
+    def do_POST(self):
+        query = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.queries.append(query)
+        hits = self.server.hits[query["from"] :][: min(5, query["size"])]  # fewer than were asked
+        page = {"count": len(hits), "total": len(self.server.hits), "from": query["from"]}
+        self.answer(
+            200, json.dumps({"data": {"hits": hits, "pagination": page}, "warnings": {}}).encode()
+        )
+
+    def do_GET(self):
+        own, name = self.server, self.path.rpartition("/")[2]
+        own.asked.append((name, self.headers["Range"]))
+        fault = own.faults[name].pop(0) if own.faults.get(name) else None
+        if name not in own.files or isinstance(fault, int):
+            return self.answer(fault or 404, b"")
+        body, cut = own.files[name], 70_000 if fault == "drop" else None
+        body = body[::-1] if fault == "garble" else body
+        if self.headers["Range"] and own.ranges:
+            start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
+            span = {"Content-Range": f"bytes {start}-{len(body) - 1}/{len(body)}"}
+            return self.answer(206, body[start:], span, cut)
+        return self.answer(200, body, {"Content-Type": "text/html"} if fault == "page" else {}, cut)
+
+
+def zipped(name, text):
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        archive.writestr(name, text)
+    return data.getvalue()
+
+
+def cdr():
+    book = openpyxl.Workbook()
+    book.active.append(
+        [
+            None,
+            "bcr_patient_barcode",
+            "age_at_initial_pathologic_diagnosis",
+            "gender",
+            "OS",
+            "OS.time",
+        ]
+    )
+    for i, case in enumerate(CASES):
+        book.active.append([i, case, 50 + i, "FEMALE", i % 2, 10 * i or "#N/A"])
+    sites = book.create_sheet("TSS_Info")
+    for row in (["Weblink"], [], ["TSS Code", "Source Site"], [5, "North"], ["NA", "South"]):
+        sites.append(row)
+    book.save(data := io.BytesIO())
+    return data.getvalue()
+
+
+@pytest.fixture
+def server(here, monkeypatch):
+    own = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    own.asked, own.queries, own.faults, own.ranges, own.hits = [], [], {}, True, []
+    listed = "".join(
+        f"{c},{s}.svs,{code}\n" for c, s, code in zip(CASES, SLIDES, CODES, strict=True)
+    )
+    texts = "".join(f"{case}.UUID,-Nests of cells.\n" for case in [*CASES, "TCGA-ZZ-9999"])
+    own.files = {
+        "file": BODY,
+        tcga.CDR: cdr(),
+        "tcga_kidney_subset.csv.zip": zipped(
+            "../t.csv.zip", f"case_id,slide_id,oncotree_code\n{listed}x,y,RCC\n"
+        ),
+        "TCGA_Reports.csv.zip": zipped("TCGA_Reports.csv", f"patient_filename,text\n{texts}"),
+    }
+    for i in range(10):
+        rows = "".join(
+            f"{n},{slide},{SLIDES[i - 1] * (n == 0)},{SLIDES[i] * (n == 0)}\n"
+            for n, slide in enumerate(s for s in SLIDES if s not in (SLIDES[i - 1], SLIDES[i]))
+        )
+        own.files[f"splits_{i}.csv"] = f",train,val,test\n{rows}".encode()
+    for i, slide in enumerate([*SLIDES, "TCGA-XX-0000-01Z-00-DX1.other"]):
+        torch.save(torch.full((2, 4), float(i)), data := io.BytesIO())
+        own.files |= {f"id{i}": BODY + bytes([i]), f"{slide}.pt": data.getvalue()}
+        own.hits.append(
+            {
+                "id": f"id{i}",
+                "file_name": f"{slide}.svs",
+                "file_size": len(BODY) + 1,
+                "md5sum": md5(own.files[f"id{i}"]),
+            }
+        )
+    own.url = f"http://127.0.0.1:{own.server_port}"
+    for name in ("RECAP_GDC_URL", "RECAP_GITHUB_URL"):
+        monkeypatch.setenv(name, own.url)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setattr(transfer, "PAUSES", (0, 0, 0))
+    shutil.copytree(ROOT / "params", here / "params")
+    threading.Thread(target=own.serve_forever, args=[0.01], daemon=True).start()
+    yield own
+    own.shutdown()
+    own.server_close()
+
+
+@pytest.fixture
+def remote(server, here):
+    return Remote(f"{server.url}/file", here / "a.svs", len(BODY), md5(BODY))
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_download_outlasts_drops_errors_and_a_login_page(server, remote, ranges):
+    server.ranges, server.faults["file"] = ranges, ["page", "drop", 503, "drop", 429]
+    download(remote)
+    assert remote.path.read_bytes() == BODY and not remote.part.exists()
+    assert server.asked[-1] == ("file", f"bytes={65536 * (1 + ranges)}-")
+
+
+def test_a_download_that_gives_up_is_resumed_later(server, remote):
+    server.faults["file"] = ["drop", *[500] * 4]
+    with pytest.raises(RecapError, match="HTTP 500.*goes on from here"):
+        download(remote)
+    assert remote.held == 65536 and not remote.path.exists()
+    download(remote)
+    assert remote.path.read_bytes() == BODY and server.asked[-1][1] == "bytes=65536-"
+
+
+def test_a_wrong_checksum_is_tried_once_more_and_never_kept(server, remote):
+    server.faults["file"] = ["garble"] * 3
+    with pytest.raises(RecapError, match="wrong md5"):
+        download(remote)
+    assert not remote.path.exists() and not remote.part.exists()
+    download(remote)
+    assert remote.path.read_bytes() == BODY
+
+
+def test_a_trial_and_then_the_whole_cohort(server, here, capsys):
+    assert main(["run", "params/tcga_rcc.yaml"]) == 1
+    assert "`recap fetch params/tcga_rcc.yaml`" in capsys.readouterr().err
+    server.faults["id1"] = ["drop"]
+    assert main(["fetch", "params/tcga_rcc.yaml", "--limit", "3"]) == 0
+    assert "To download: 3 slides, 768.0 kB. Free in" in capsys.readouterr().out
+    assert [own["from"] for own in server.queries] == [0, 5, 10] and "sort" in server.queries[0]
+    assert {"field": "experimental_strategy", "value": ["Diagnostic Slide"]} in [
+        own["content"] for own in server.queries[0]["filters"]["content"]
+    ]
+    table = read_csv(here / "data/tcga/rcc_slides.csv")
+    assert table["label"].tolist() == ["CCRCC", "PRCC", "CRCC"]
+    assert list(table.iloc[1])[1:] == [CASES[1], "PRCC", 51, "female", "South", "10", 1]
+
+    assert main(["fetch", "params/tcga_rcc.yaml"]) == 0
+    assert sorted(own.name for own in (here / "data/tcga/rcc").iterdir()) == [
+        f"{own}.svs" for own in SLIDES
+    ]
+    assert all(
+        (here / f"data/tcga/rcc/{own}.svs").read_bytes() == BODY + bytes([i])
+        for i, own in enumerate(SLIDES)
+    )
+    assert (
+        Counter(name for name, _ in server.asked).most_common(2)[1][1] == 1
+    )  # only the dropped one twice
+    assert steps.reports(steps.open_study("params/tcga_rcc.yaml")) == dict.fromkeys(
+        CASES, "Nests of cells."
+    )
+    asked = len(server.asked), len(server.queries)
+    assert (
+        main(["fetch", "params/tcga_rcc.yaml"]) == 0
+        and (len(server.asked), len(server.queries)) == asked
+    )
+
+
+def test_hipts_features_and_splits_come_with_their_licence(server, here, capsys):
+    del server.files[f"{SLIDES[3]}.pt"]
+    assert main(["fetch", "params/tcga_rcc_hipt_splits.yaml"]) == 1
+    said = capsys.readouterr()
+    assert "non-commercial academic" in said.out and "1 of 12 files did not arrive" in said.err
+    study = steps.open_study("params/tcga_rcc_hipt_splits.yaml")
+    assert steps.embed_slides(study)["status"].value_counts().to_dict() == {"ok": 11, "failed": 1}
+    assert steps.folds(study).query("role == 'test'")["case_id"].tolist() == CASES[:10]
+    assert not server.queries
+
+
+def test_a_manifest_replaces_the_api_and_an_edited_table_is_kept(server, here, capsys):
+    rows = [
+        f"{h['id']}\t{h['file_name']}\t{h['md5sum']}\t{h['file_size']}\treleased"
+        for h in server.hits[1:]
+    ]
+    (here / "m.txt").write_text("\n".join(["id\tfilename\tmd5\tsize\tstate", *rows]))
+    assert (
+        main(["fetch", "params/tcga_rcc.yaml", "--limit", "2", "--dry-run", "--manifest", "m.txt"])
+        == 0
+    )
+    assert not (here / "data/tcga/rcc").exists()
+    (table := here / "data/tcga/rcc_slides.csv").write_text(
+        edited := table.read_text().replace("PRCC", "mine")
+    )
+    assert main(["fetch", "params/tcga_rcc.yaml", "--manifest", "m.txt"]) == 0
+    assert table.read_text() == edited and not server.queries
+    assert [own.stem for own in (here / "data/tcga/rcc").iterdir()] == [SLIDES[1]]
+    assert "1 slides of the table are not in the manifest" in capsys.readouterr().out
+
+
+def test_what_cannot_fit_is_refused_first(server, here, capsys, monkeypatch):
+    monkeypatch.setattr(batch.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
+    assert main(["fetch", "params/tcga_rcc.yaml"]) == 1
+    assert "does not fit" in capsys.readouterr().err and not (here / "data/tcga/rcc").exists()
+
+
+def test_the_api_guides_own_reply_is_understood_up_to_its_missing_fields(server, real_data):
+    reply = json.loads((real_data / "gdc/api/files_size2.json").read_text())
+    server.hits = reply["data"]["hits"]
+    assert sorted(own.size for own in gdc.query_slides(["x"]).values()) == sorted(
+        own["file_size"] for own in server.hits
+    )
+    server.hits = json.loads((real_data / "gdc/api/files_from101_size5.json").read_text())["data"][
+        "hits"
+    ]
+    with pytest.raises(RecapError, match="unknown form.*--manifest"):
+        gdc.query_slides(["x"])
+
+
+def test_the_real_sources_rebuild_the_real_lung_table(real_data, tmp_path):
+    sources = (
+        real_data / "clinical" / own
+        for own in ("clam_style_tcga_lung.csv.zip", "TCGA-CDR-SupplementalTableS1.xlsx")
+    )
+    tcga.slide_table(tcga.ORGANS["nsclc"], *sources).to_csv(tmp_path / "t.csv", index=False)
+    ours, clean = (
+        read_cohort(own, survival=True).slides
+        for own in (tmp_path / "t.csv", real_data / "tcga/nsclc_slides.csv")
+    )
+    pd.testing.assert_frame_equal(ours, clean)
+    listed = {
+        k for own in real_data.glob("gdc/gdc_manifest.*LU*.txt") for k in gdc.read_manifest(own)
+    }
+    assert {*ours["slide_id"]} <= listed

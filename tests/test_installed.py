@@ -1,0 +1,67 @@
+"""The package as those without a checkout get it."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import yaml
+from conftest import ROOT
+
+from recap_lib.cli import main
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_starts_a_study_and_runs_its_notebooks(here, source):
+    """Only the package itself is installed afresh; its dependencies are this environment's."""
+
+    def run(*command, **options):
+        done = subprocess.run(command, capture_output=True, text=True, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    pip = [sys.executable, "-m", "pip"]
+    if source == "wheel":
+        run(*pip, "wheel", "--no-deps", "-w", "dist", ROOT)
+    elif not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    run(
+        *pip,
+        "install",
+        "--no-deps",
+        "--target",
+        "site",
+        next(here.glob("dist/*"), f"git+{ROOT.as_uri()}"),
+    )
+    env = os.environ | {"PYTHONPATH": str(here / "site")}
+    assert run(
+        sys.executable, "-c", "import recap_lib.scaffold as s; print(s.shipped())", env=env
+    ).startswith(str(here))
+    run(here / "site/bin/recap", "init", "my study", env=env)
+    params = here / "my study/params/demo.yaml"
+    params.write_text(params.read_text().replace("patients: 120", "patients: 20"))
+    said = run(
+        here / "site/bin/recap", "run", "params/demo.yaml", "cohort", env=env, cwd="my study"
+    )
+    assert (
+        "20 slides from 20 patients" in said and (here / "my study/runs/demo/report.html").exists()
+    )
+
+
+def test_init_keeps_what_the_user_has_changed(here, capsys):
+    assert main(["init", "s"]) == 0
+    assert {own.name for own in (here / "s/notebooks").iterdir()} == {
+        own.name for own in ROOT.glob("notebooks/*.ipynb")
+    }
+    (here / "s/params/demo.yaml").write_text("mine")
+    (here / "s/params/arch.yaml").unlink()
+    assert main(["init", "s"]) == 0 and (here / "s/params/demo.yaml").read_text() == "mine"
+    assert (
+        "Copied 1 files into s.\nThese differ from this version's, and were left alone: "
+        "s/params/demo.yaml" in capsys.readouterr().out
+    )
+
+
+def test_the_citation_credits_both_papers():
+    cited = yaml.safe_load((ROOT / "CITATION.cff").read_text())["references"]
+    assert [own["authors"][0]["family-names"] for own in cited] == ["Rahman", "Gamper"]
