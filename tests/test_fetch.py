@@ -156,7 +156,7 @@ def test_a_download_outlasts_drops_errors_and_a_login_page(server, remote, range
 
 def test_a_download_that_gives_up_is_resumed_later(server, remote):
     server.faults["file"] = ["drop", *[500] * 4]
-    with pytest.raises(RecapError, match="HTTP 500.*goes on from here"):
+    with pytest.raises(RecapError, match=r"HTTP 500.*goes on from here"):
         download(remote)
     assert remote.held == 65536 and not remote.path.exists()
     download(remote)
@@ -244,17 +244,16 @@ def test_what_cannot_fit_is_refused_first(server, here, capsys, monkeypatch):
     assert "does not fit" in capsys.readouterr().err and not (here / "data/tcga/rcc").exists()
 
 
-def test_the_api_guides_own_reply_is_understood_up_to_its_missing_fields(server, real_data):
-    reply = json.loads((real_data / "gdc/api/files_size2.json").read_text())
-    server.hits = reply["data"]["hits"]
-    assert sorted(own.size for own in gdc.query_slides(["x"]).values()) == sorted(
-        own["file_size"] for own in server.hits
-    )
-    server.hits = json.loads((real_data / "gdc/api/files_from101_size5.json").read_text())["data"][
+def test_the_api_guides_own_replies(server, real_data):
+    """They were not asked for an md5, so each lacks it."""
+    server.hits = json.loads((real_data / "gdc/api/files_fields_cases.json").read_text())["data"][
         "hits"
     ]
-    with pytest.raises(RecapError, match="unknown form.*--manifest"):
+    with pytest.raises(RecapError, match=r"unknown form.*--manifest"):
         gdc.query_slides(["x"])
+    server.hits = [own | {"md5sum": "0" * 32} for own in server.hits]
+    slide = gdc.query_slides(["x"])["TCGA-AN-A0FL-01Z-00-DX1.20A041C6-A306-4599-A7D1-65032A252AA9"]
+    assert (slide.id, slide.size) == ("d570eccc-3c1c-4c4f-ae04-96be71fbe016", 1055798681)
 
 
 def test_the_real_sources_rebuild_the_real_lung_table(real_data, tmp_path):

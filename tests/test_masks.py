@@ -114,7 +114,7 @@ def test_an_exported_outline_gives_the_same_patches_as_a_mask(here):
 def test_one_slide_takes_its_own_settings(here):
     study = cohort(here, settings={"tissue_by_slide": {"a": {"saturation": 250}}})
     assert steps.segment_slides(study)["patches"].tolist() == [0, 128]
-    with pytest.raises(RecapError, match="no slide 'a.svs'. Did you mean 'a'"):
+    with pytest.raises(RecapError, match=r"no slide 'a.svs'. Did you mean 'a'"):
         steps.segment_slides(cohort(here, settings={"tissue_by_slide": {"a.svs": {}}}))
     with pytest.raises(
         RecapError, match=r"(?s)tissue_by_slide.a cannot.*Did you mean 'saturation'"

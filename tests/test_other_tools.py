@@ -71,7 +71,8 @@ def test_stamps_micrometres_become_the_slides_pixels(here):
     for study in (study_of(here, "PATIENT,FILENAME,mpp\n1,a.h5,0.5\n"), None):
         own = mapped(study or study_of(here, rows, slides="s"), "a")
         assert (own.coords.tolist(), own.side) == ([[0, 0], [512, 256]], 512)
-    assert steps.export_heatmap(study := study_of(here, rows), own) == []
+    study = study_of(here, rows)
+    assert steps.export_heatmap(study, own) == []
     tiles = json.loads((study.folder / "heatmaps/a.geojson").read_text())["features"]
     assert tiles[1]["geometry"]["coordinates"][0][2] == [1024, 768]
     assert "micrometres" in steps.export_heatmap(study, mapped(study, "a"))[0]

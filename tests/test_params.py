@@ -114,5 +114,7 @@ def test_only_the_steps_that_apply_run():
         "heatmaps",
     ]
     features = load_params({"name": "x", "table": "t", "features": "f", "reports": "r"})
-    assert choose_steps(features, []) == [step for step in NOTEBOOKS if step != "tissue"]
+    assert choose_steps(features, []) == [
+        step for step in NOTEBOOKS if step not in {"tissue", "predict"}
+    ]
     assert choose_steps(features, ["05_train", "embed"]) == ["embed", "train"]

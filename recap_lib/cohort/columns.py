@@ -94,6 +94,7 @@ class Named:
     source: str  # the public table that it was taken for, and its sheet or member; may be ""
     origins: dict[str, str]  # for each of our columns, which of theirs it is
     days_in: float  # a unit of its time column
+    header: list[str]
 
 
 def read_named(path: Path, chosen: Mapping[str, str]) -> Named:
@@ -123,7 +124,7 @@ def read_named(path: Path, chosen: Mapping[str, str]) -> Named:
         table = table[primary.str.lower() != "false"]
     unit = next((own for own in ALTERNATIVES[0] if own in origins), "time_days")
     where = ", ".join(filter(None, [source.name, header.part.member, header.part.sheet]))
-    return Named(path, table, where, origins, {**DAYS_IN, **source.days_in}[unit])
+    return Named(path, table, where, origins, {**DAYS_IN, **source.days_in}[unit], header.names)
 
 
 def _refuse_mismatches(chosen: Mapping[str, str]) -> None:

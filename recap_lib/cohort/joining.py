@@ -72,7 +72,7 @@ def read_cohort(
 def _check_chosen(named: Sequence[Named], columns: Mapping[str, str]) -> None:
     for ours, theirs in columns.items():
         if not any(own.origins.get(ours) == column_name(theirs) for own in named):
-            known = [name for own in named for name in own.table][:2000]
+            known = [name for own in named for name in own.header if name]
             raise RecapError(
                 f"cohort.columns: {some(own.path for own in named)} has no column '{theirs}' to "
                 f"read {ours} from. {suggest(column_name(theirs), known)[:300]}"
@@ -120,9 +120,9 @@ def _join(slides: pd.DataFrame, patients: pd.DataFrame, path: Path) -> pd.DataFr
                 f"{path}, lines {some(rows.index)}: patient '{mixed.index[0]}' has more than one "
                 f"{column}: {some(rows[column])}. Keep one."
             )
-    found = grouped.first().reindex(slides["case_id"]).set_axis(slides.index)
-    texts = [name for name in found if not pd.api.types.is_float_dtype(patients[name])]
-    found[texts] = found[texts].astype(object).fillna("")
+    found = grouped.first().reindex(slides["case_id"]).set_axis(slides.index).astype(object)
+    numbers = dict.fromkeys(patients.select_dtypes(float), float)
+    found = found.fillna(dict.fromkeys({*found} - {*numbers}, "")).astype(numbers).copy()
     return pd.concat([slides.drop(columns=[*found], errors="ignore"), found], axis=1)
 
 

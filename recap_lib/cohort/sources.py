@@ -36,10 +36,14 @@ class Folder:
         for name, path in (*names, *((folder.name, folder) for folder in self._series)):
             self._named[_normal(name).casefold()].append(path)
 
+    def _namesakes(self, name: str) -> list[Path]:
+        file = PurePosixPath(name.replace("\\", "/")).name.casefold()
+        return self._named.get(file) or self._named.get(bare_name(file), [])
+
     def matches(self, name: str) -> list[Path]:
         """`name` may have folders, another letter case, or another kind of file's extension."""
         *folders, file = PurePosixPath(name.replace("\\", "/")).parts or ("",)
-        found = self._named.get(file.casefold()) or self._named.get(bare_name(file).casefold(), [])
+        found = self._namesakes(name)
         found = [own for own in found if own.suffix.lower() in self.suffixes] or found
         found = [own for own in found if _normal(own.name).startswith(bare_name(file))] or found
         for depth, folder in enumerate(reversed(folders), 2):
@@ -75,6 +79,6 @@ class Folder:
 
     def unlisted(self, names: Iterable[str]) -> list[Path]:
         """Files that no slide of the table claims."""
-        claimed = {path for name in names for path in self.matches(name)}
+        claimed = {path for name in names for path in self._namesakes(name)}
         claimed |= {path.with_suffix("") for path in claimed if path.suffix.lower() == ".mrxs"}
         return [file for file in self.files if not {file, file.parent} & claimed]

@@ -18,6 +18,13 @@ from recap_lib.fetch.transfer import Remote
 HIPT = "mahmoodlab/HIPT/c22f0ecf40fe6bba965e7c79d48808d1cf6a66c8"
 HIPT_SPLITS = "mahmoodlab/HIPT/66faa86e1cddfbaf4599f0b9fb7af71d03b9312b"
 CDR = "1b5f413e-a8d1-4d10-92eb-7c4ae739ed81"
+ONE_HOSPITAL = {  # each has several names among TCGA's source sites
+    r".*Mayo.*": "Mayo",
+    r"^University of North Carolina$": "UNC",
+    r"^Ontario Institute for Cancer Research.*": "OICR",
+    r"^Fox Chase.*": "Fox Chase",
+    r"^St\.? Joseph's Medical Center.*": "St Joseph",
+}
 TERMS = {
     "labels": (
         "Subtype labels: HIPT (Chen et al., CVPR 2022). Outcomes: TCGA-CDR (Liu et al., Cell 2018)."
@@ -89,7 +96,13 @@ def slide_table(organ: Organ, listed: Path, cdr: Path) -> pd.DataFrame:
     slides = slides[slides["oncotree_code"].isin(organ.labels)]
     people = read_named(cdr, {}).table.drop_duplicates("case_id").set_index("case_id")
     sites = read_delimited(cdr, ["tss_code", "source_site"])
-    hospitals = dict(zip(sites["tss_code"].str.zfill(2), sites["source_site"], strict=True))
+    hospitals = dict(
+        zip(
+            sites["tss_code"].str.zfill(2),
+            sites["source_site"].replace(ONE_HOSPITAL, regex=True),
+            strict=True,
+        )
+    )
     known = people[["age", "sex", "time_days", "event"]].reindex(slides["case_id"]).fillna("")
     known = known.map(lambda own: "" if own.lower() in MISSING else own.lower()).set_axis(
         slides.index

@@ -27,8 +27,9 @@ def find_ink(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> Ink:
     # Eosin lets more blue through than red ink does, by an amount that varies between laboratories.
     blueness = (b - g) / np.maximum(r - g, 1)
     pink = stained & (r - g > 20)
-    usual = float(np.median(blueness[pink])) if pink.any() else 1.0
-    red = (r - g > 30) & (blueness > -0.1) & (blueness < min(0.48, usual - 0.12))
+    usual, bluer = np.quantile(blueness[pink], [0.5, 0.75]) if pink.any() else (1, 1)
+    margin = max(0.12, 2.5 * (bluer - usual))
+    red = (r - g > 30) & (blueness > -0.1) & (blueness < min(0.48, usual - margin))
     grey = top - low < 45  # dense DAB is as dark, but brown
     green = g > b - 30
     rules = {
@@ -40,7 +41,7 @@ def find_ink(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> Ink:
         "blue": ((b > r + 70) & (g > r + 10), (b > r + 50) & (g > r + 10), (b > r + 35) & (g > r)),
         "red": (
             (r > 150) & (g < 0.2 * r) & (abs(blueness) < 0.25),
-            red & (r - g > 70) & (blueness < usual - 0.2),
+            red & (r - g > 70) & (blueness < usual - 1.6 * margin),
             red,
         ),
         "black": (

@@ -90,7 +90,7 @@ def _advice(slide_id: str, changed: dict[str, Any]) -> str:
 
 
 def view_heatmap(study: Study, own: Heatmap) -> Any:
-    """The slide to pan and zoom, under its scores. Tiles travel through the kernel: no port opens."""
+    """The slide to pan and zoom, under its scores. Tiles go through the kernel: no port opens."""
     if not someone_is_watching() or own.overview is None:
         return None
     import ipywidgets as widgets
