@@ -86,7 +86,7 @@ def run_steps(params: Params | CaptionParams, steps: Sequence[str], file: str = 
         check_inputs(params, file)
     folder = resolve(params.settings.output) / params.cohort.name
     for step in steps:
-        if step == "predict":
+        if step == "predict" and isinstance(params, Params):
             folder = prediction_folder(params)
         _execute((NOTEBOOKS | CAPTION_NOTEBOOKS)[step], params, folder / "notebooks")
     return folder

@@ -132,14 +132,18 @@ def test_the_runs_own_cohort_is_flagged_and_its_results_are_kept(trained):
     study = predicting(trained.folder, trained.cohort.model_dump(), output=trained.settings.output)
     assert "24 patients have a slide that the run trained on" in steps.prediction_warnings(study)[0]
     assert (
-        study.folder.name == "old_predicted"
+        study.folder.name == "old_by_old"
         and (trained.folder / "predictions.csv").read_bytes() == before
     )
 
 
 @pytest.mark.parametrize(
     ("profile", "message"),
-    [(PROFILE[:16], "are 16 wide, and the run's 32"), (PROFILE[::-1], "another encoder made them")],
+    [
+        (PROFILE[:16], "are 16 wide, and the run's 32"),
+        (PROFILE[::-1], "another encoder made them"),
+        (PROFILE * 9, "on another scale"),
+    ],
 )
 def test_features_from_another_encoder_are_refused(trained, here, profile, message):
     with pytest.raises(RecapError, match=f"The features of new00, new01 .*{message}"):

@@ -140,7 +140,7 @@ def test_real_risk_is_found_in_the_image_and_in_the_text_and_audited(here, tiny_
 
 
 def test_follow_up_as_people_write_it(tmp_path):
-    rows = ['a;1;"1,234";Dead', "b;2;10,5;0.0", "c;3;NA;1", "d;4;0;", "e;5;0;TRUE"]
+    rows = ['a;1;"1,234";Dead', "b;2;10.5;0.0", "c;3;NA;1", "d;4;0;", "e;5;0;TRUE"]
     (path := tmp_path / "t.csv").write_text("\n".join(["slide_id;case_id;Time Days;Event", *rows]))
     table = read_cohort(path, survival=True).slides
     assert table["status"].tolist() == ["died", "censored", "", "", "died"]

@@ -66,6 +66,8 @@ SAVED = {
     "zipped xlsx": zipped(t_xlsx=workbook()),
     "gz": gzip.compress(CLEAN.encode()),
     "tar": tarred(t=CLEAN.replace(",", "\t")),
+    "group header": "Patient,,Slide,,,\n" + CLEAN,
+    "unused twins": CLEAN.replace("\n", ",Note,Note\n"),
     "extensions": CLEAN.replace("a.1,", "a.1.SVS,").replace("b,", "D:\\scans\\b.ome.tif,"),
     "months": CLEAN.replace("time_days", "OS Months")
     .replace("30,1", "0.99,1:DECEASED")
@@ -108,8 +110,20 @@ def test_a_mapping_and_a_second_table(tmp_path):
         (CLEAN, {"event": "censorship"}, "Give it as censored"),
         (CLEAN, {"time_days": "os_months"}, "Give it as time_months"),
         ("slide_id,case_id,event\na,1,1\n", {}, "no column named time_days, which survival"),
+        (CLEAN, {"event": "Alive"}, "Give it as censored"),
+        (CLEAN, {"time_months": "OS (days)"}, "Give it as time_days"),
+        (CLEAN, {"time_months": "PFS_MONTHS"}, "name both its time and its event"),
+        (
+            CLEAN.replace(",30,", ",1.200,").replace("365", "1500"),
+            {},
+            "line 2: time_days is '1.200'",
+        ),
+        (CLEAN.replace("007", "p1").replace("12", "P1"), {}, "lines 2, 3: the patients p1, P1"),
+        (CLEAN.replace("007", "#N/A"), {}, "line 2: case_id is empty"),
+        (CLEAN.replace("IDC", '"big').replace("ILC", '5"'), {}, "line 2: a stray quote"),
+        ("slide,Case ID,Patient ID\na,S1,P1\nb,S2,P1\n", {}, "group the rows differently"),
     ],
-    ids=range(7),
+    ids=range(15),
 )
 def test_an_ambiguous_table_is_refused(tmp_path, content, columns, message):
     with pytest.raises(RecapError, match=message):
@@ -121,7 +135,29 @@ def test_repeated_rows_of_a_patient_must_agree(tmp_path):
     with pytest.raises(
         RecapError, match=r"c\.csv, lines 2, 4: patient '007' has more than one label"
     ):
-        read(tmp_path, CLEAN, clinical=tmp_path / "c.csv")
+        read(tmp_path, CLEAN.replace("label", "other"), clinical=tmp_path / "c.csv")
+    assert read(tmp_path, CLEAN, clinical=tmp_path / "c.csv")["label"].tolist() == ["IDC", "ILC"]
+
+
+def test_a_minus_among_pluses_is_a_class(tmp_path):
+    assert read(tmp_path, CLEAN.replace("IDC", "-").replace("ILC", "++"))["label"].tolist() == [
+        "-",
+        "++",
+    ]
+    assert read(tmp_path, CLEAN.replace("IDC", "-").replace("ILC", "#REF!"))["label"].tolist() == [
+        "",
+        "",
+    ]
+
+
+def test_a_file_never_goes_to_another_patient(here):
+    with pytest.raises(RecapError, match="named after patient '2', and lies in the folder of '1'"):
+        owner(PurePath("1/2.svs"), {"1": "1", "2": "2"})
+    (here / "s/2021").mkdir(parents=True)
+    (here / "s/2021/A.svs").touch()
+    (here / "t.csv").write_text("slide_id,case_id\n2021/A.svs,1\n2022/A.svs,2\n")
+    missing = steps.whats_missing(steps.open_study({"name": "n", "table": "t.csv", "slides": "s"}))
+    assert missing["for example"][0] == "2022_A.svs"
 
 
 def test_limits_on_rows_and_unpacked_size(tmp_path, monkeypatch):
@@ -156,11 +192,16 @@ def test_a_later_follow_up_record_wins_for_the_living(tmp_path):
         ("1_2 (copy).txt", "1_2"),
         ("12/1_a.txt", "12"),
         ("123.txt", ""),
+        ("s.txt", "1"),
+        ("12/s.txt", "12"),
         ("tcga.aa.0001.x.pdf", "TCGA-AA-0001"),
     ],
 )
 def test_whose_a_file_is(file, patient):
-    assert owner(PurePath(file), {"1", "12", "1_2", "TCGA-AA-0001"}) == patient
+    assert (
+        owner(PurePath(file), {own: own for own in ("1", "12", "1_2", "TCGA-AA-0001")} | {"s": "1"})
+        == patient
+    )
 
 
 def test_slides_of_one_name_in_patients_folders(here):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from recap_lib.cohort.containers import parts_of
-from recap_lib.cohort.delimited import column_name, find_header, read_under
+from recap_lib.cohort.delimited import Header, column_name, find_header, read_under
 from recap_lib.errors import RecapError
 
 USUAL: dict[str, tuple[str, ...]] = {
@@ -28,6 +28,14 @@ USUAL: dict[str, tuple[str, ...]] = {
 }
 ALTERNATIVES = (("time_days", "time_months", "time_years"), ("event", "censored"))
 DAYS_IN = {"time_days": 1.0, "time_months": 365.25 / 12, "time_years": 365.25}
+SOUNDS_LIKE = {
+    "time_days": "day",
+    "time_months": "month",
+    "time_years": "year",
+    "event": "event|dead|death|died|deceased",
+    "censored": "censor|alive|living",
+}
+OTHER_ENDPOINTS = r"(?<![a-z])(pf[si]|df[si]|dss|rfs)(?![a-z])|progress|recurr|relapse"
 GDC_FOLLOW_UP = "follow_up.tsv"
 
 
@@ -103,8 +111,10 @@ def read_named(path: Path, chosen: Mapping[str, str]) -> Named:
     _refuse_mismatches(chosen)
     ids = [*USUAL["slide_id"], *USUAL["case_id"], *(own.marks[0] for own in SOURCES)]
     ids += [chosen[own] for own in ("slide_id", "case_id") if own in chosen]
-    header = find_header(path, [ids], "clinical.tsv")
+    known = [*chosen.values(), *(name for names in USUAL.values() for name in names)]
+    header = find_header(path, [ids], "clinical.tsv", known)
     table = read_under(path, header)
+    _refuse_swallowed_rows(path, table, header)
     source = next((own for own in SOURCES if {*own.marks} <= {*table}), Source("", (), {}))
     origins = {ours: theirs for ours, theirs in chosen.items() if theirs in table}
     for ours, names in {**USUAL, **source.columns}.items():
@@ -113,6 +123,8 @@ def read_named(path: Path, chosen: Mapping[str, str]) -> Named:
             found := [own for own in names if own in table]
         ):
             origins[ours] = found[0]
+    if "case_id" in origins.keys() - chosen:
+        _refuse_split_patients(path, table, origins["case_id"])
     named = {ours: table[theirs] for ours, theirs in origins.items()}
     if "sex" not in {*origins, *chosen} and "is_female" in table:
         origins["sex"] = "is_female"
@@ -127,17 +139,43 @@ def read_named(path: Path, chosen: Mapping[str, str]) -> Named:
     return Named(path, table, where, origins, {**DAYS_IN, **source.days_in}[unit], header.names)
 
 
+def _refuse_swallowed_rows(path: Path, table: pd.DataFrame, header: Header) -> None:
+    """Between two stray quotes, whole rows become one cell."""
+    spans = table.index[:-1][table.index.diff()[1:] > 1].union(table.index[-1:])
+    for line, row in table.loc[spans if header.delimiter else []].iterrows():
+        for cell in row:
+            if 0 < cell.count("\n") * (len(header.names) - 1) == cell.count(header.delimiter):
+                raise RecapError(
+                    f"{path}, line {line}: a stray quote takes in the rows after it. Remove it."
+                )
+
+
 def _refuse_mismatches(chosen: Mapping[str, str]) -> None:
     """These mistakes would train without complaint."""
-    for ours, word, right in (
-        ("event", "censor", "censored"),
-        ("time_days", "month", "time_months"),
-        ("time_days", "year", "time_years"),
-    ):
-        if re.search(word, chosen.get(ours, "")):
+    for names in ALTERNATIVES:
+        for ours in {*names} & {*chosen}:
+            like = [own for own in names if re.search(SOUNDS_LIKE[own], chosen[ours])]
+            if like and ours not in like:
+                raise RecapError(
+                    f"cohort.columns: {ours} is '{chosen[ours]}', which sounds like {like[0]}. "
+                    "Give "
+                    f"it as {like[0]}, or rename the column if it really holds {ours}."
+                )
+    time, event = ([chosen[own] for own in names if own in chosen] for names in ALTERNATIVES)
+    if not (time and event) and re.search(OTHER_ENDPOINTS, given := "".join(time + event)):
+        raise RecapError(
+            f"cohort.columns: '{given}' is not overall survival, so name both its time and its "
+            "event."
+        )
+
+
+def _refuse_split_patients(path: Path, table: pd.DataFrame, case: str) -> None:
+    """In a laboratory's export a case is one specimen, and a patient may have several."""
+    for other in {"patient_id", "patientid", "patient"} & {*table} - {case}:
+        if (table[table[other] != ""].groupby(other)[case].nunique() > 1).any():
             raise RecapError(
-                f"cohort.columns: {ours} is '{chosen[ours]}', which sounds like {right}. Give it "
-                f"as {right}, or rename the column if it really holds {ours}."
+                f"{path} has both {case} and {other}, and they group the rows differently. Say "
+                f"which is the person in cohort.columns, such as {{case_id: {other}}}."
             )
 
 

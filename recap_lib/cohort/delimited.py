@@ -42,13 +42,20 @@ def read_delimited(
     `names` lists the headers that a column may have, in order of preference.
     """
     names = {ours: [column_name(own) for own in theirs] for ours, theirs in (names or {}).items()}
-    table = read_under(path, find_header(path, [names.get(own, [own]) for own in required]))
+    table = read_under(
+        path, find_header(path, [names.get(own, [own]) for own in required], known=[*names])
+    )
     found = {ours: [own for own in theirs if own in table] for ours, theirs in names.items()}
     return table.assign(**{ours: table[theirs[0]] for ours, theirs in found.items() if theirs})
 
 
-def find_header(path: Path, required: Choices, member: str = "") -> Header:
-    """In a workbook, the first sheet that fits. In an archive, `member` or the one that fits."""
+def find_header(
+    path: Path, required: Choices, member: str = "", known: Sequence[str] = ()
+) -> Header:
+    """In a workbook, the first sheet that fits. In an archive, `member` or the one that fits.
+
+    A title may happen to name a column, so the header is the line with most `known` names.
+    """
 
     def lacking(header: Header) -> list[str]:
         return [choices[0] for choices in required if not {*choices} & {*header.names}]
@@ -63,9 +70,14 @@ def find_header(path: Path, required: Choices, member: str = "") -> Header:
     if len(members := sorted({own.part.member for own in fitting})) > 1:
         raise RecapError(f"{path} holds several tables: {some(members)}. Unpack the one to use.")
     if fitting:
-        # A title of one cell, such as "Patient", may happen to name a column.
+        used = {*known, *(name for choices in required for name in choices)}
         same = [own for own in fitting if own.part is fitting[0].part]
-        return next((own for own in same if _width(own) > 1), same[0])
+        found = max(same, key=lambda own: (len(used & {*own.names}), _width(own)))
+        if twice := sorted(name for name in used if found.names.count(name) > 1):
+            raise RecapError(
+                f"{path} has more than one column named {some(twice)}. Keep one of each."
+            )
+        return found
     best = max(headers, key=lambda own: (-len(lacking(own)), _width(own)), default=None)
     wanted = [choices[0] for choices in required]
     raise RecapError(
@@ -91,20 +103,12 @@ def _first_lines(part: Part) -> list[Header]:
             for line, text in enumerate(lines, 1)
             for delimiter in DELIMITERS
         ]
-    headers = [
-        Header(part, line, [column_name(c[:200]) for c in cells], d) for line, cells, d in rows
-    ]
-    # cBioPortal's rows of # repeat the names in other words, above the real header.
-    return sorted(
-        headers, key=lambda own: "".join(own.names[:1]).startswith("#") and own.names[0] != "#"
-    )
+    return [Header(part, line, [column_name(c[:200]) for c in cells], d) for line, cells, d in rows]
 
 
 def read_under(path: Path, header: Header, *, empty: bool = False) -> pd.DataFrame:
     """Blank rows, and rows that repeat the header, are dropped. It may be `empty` if told so."""
     names, rows = header.names, {}
-    if twice := sorted({name for name in names if name and names.count(name) > 1}):
-        raise RecapError(f"{path} has more than one column named {some(twice)}. Keep one of each.")
     every = header.part.rows() if header.part.rows else _text_rows(path, header)
     filled = (own for own in every if own[0] > header.line and any(own[1]))
     found = list(islice(filled, limits.TABLE_ROWS + 1))
@@ -126,7 +130,7 @@ def read_under(path: Path, header: Header, *, empty: bool = False) -> pd.DataFra
     if not (rows or empty):
         raise RecapError(f"{path} has a header and no rows. Add a row for each entry.")
     table = pd.DataFrame(list(rows.values()), list(rows), names, dtype=object)
-    return table[[name for name in names if name]]
+    return table.loc[:, (table.columns != "") & ~table.columns.duplicated()]
 
 
 def _reader(lines: Sequence[str] | io.StringIO, delimiter: str) -> Any:

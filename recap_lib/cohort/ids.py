@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Container, Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath, PurePosixPath
+
+from recap_lib.errors import RecapError
 
 SLIDE_SUFFIXES = (
     *(".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif"),
@@ -47,12 +49,18 @@ def slide_ids(files: Iterable[str]) -> list[str]:
     ]
 
 
-def owner(file: PurePath, cases: Container[str]) -> str:
-    """The patient that a file belongs to, or "".
+def owner(file: PurePath, patients: Mapping[str, str]) -> str:
+    """Whose a file is, or "". `patients` gives the patient of each id, a slide's or their own.
 
-    That is the one that it is named after; else the nearest folder's; else the longest id that
-    starts its name and is followed by a space or punctuation.
+    That is the nearest folder's; else the one that it is named after; else that of the longest id
+    that starts its name and is followed by a space or punctuation.
     """
     stem, *folders = (patient_id(own) for own in (file.stem, *file.parts[-2::-1]))
+    folder = next((own for own in folders if patients.get(own) == own), "")
+    if folder and stem != folder and patients.get(stem) == stem:
+        raise RecapError(
+            f"{file} is named after patient '{stem}', and lies in the folder of '{folder}'. "
+            "Rename it or its folder; or for slides, list them in a table."
+        )
     starts = [stem[: gap.start()] for gap in re.finditer(r"[\W_]", stem)]
-    return next((own for own in (stem, *folders, *starts[::-1]) if own in cases), "")
+    return folder or next((patients[own] for own in (stem, *starts[::-1]) if own in patients), "")

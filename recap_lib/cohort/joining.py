@@ -35,7 +35,7 @@ def read_cohort(
 ) -> CohortTable:
     """A row per slide, sorted by patient and slide. `slide_file` is the name as it was given.
 
-    `clinical` has a row per patient, and its columns replace the table's. If the table itself has
+    `clinical` has a row per patient, and adds the columns that the table lacks. If the table has
     no slides, each of `files()` goes to the patient that it is named after.
     """
     named = [read_named(own, columns or {}) for own in (path, clinical) if own]
@@ -90,7 +90,7 @@ def _barcodes(path: Path, table: pd.DataFrame) -> pd.Series:
 
 
 def _with_files(path: Path, patients: pd.DataFrame, files: Sequence[PurePath]) -> pd.DataFrame:
-    cases = {*patients["case_id"]}
+    cases = {own: own for own in patients["case_id"]}
     owned = [(own.as_posix(), case) for own in files if (case := owner(own, cases))]
     if not owned:
         raise RecapError(
@@ -109,7 +109,7 @@ def _join(slides: pd.DataFrame, patients: pd.DataFrame, path: Path) -> pd.DataFr
             f"No patient of {path} has a slide. It has ids such as {some(patients['case_id'], 2)}, "
             f"and the slides {some(slides['case_id'], 2)}. Make them the same."
         )
-    own = own.drop(columns="slide_id", errors="ignore").replace("", np.nan)
+    own = own.drop(columns=[*{*slides} - {"case_id"}], errors="ignore").replace("", np.nan)
     grouped = own.groupby("case_id")
     for column in {*OF_PATIENT} & {*own}:
         if len(mixed := (counts := grouped[column].nunique())[counts > 1]):
@@ -121,9 +121,9 @@ def _join(slides: pd.DataFrame, patients: pd.DataFrame, path: Path) -> pd.DataFr
                 f"{column}: {some(rows[column])}. Keep one."
             )
     found = grouped.first().reindex(slides["case_id"]).set_axis(slides.index).astype(object)
-    numbers = dict.fromkeys(patients.select_dtypes(float), float)
+    numbers = dict.fromkeys({*patients.select_dtypes(float)} & {*found}, float)
     found = found.fillna(dict.fromkeys({*found} - {*numbers}, "")).astype(numbers).copy()
-    return pd.concat([slides.drop(columns=[*found], errors="ignore"), found], axis=1)
+    return pd.concat([slides, found], axis=1)
 
 
 def _one_row_each(path: Path, table: pd.DataFrame) -> pd.DataFrame:
@@ -158,8 +158,7 @@ def _readings(
     for own in named:
         file = own.path.name + f" ({own.source})" * bool(own.source)
         for ours, theirs in own.origins.items():
-            if own is named[0] or ours not in {"slide_id", "case_id"}:
-                origins[becomes.get(ours, ours)] = theirs + rules.get(ours, ""), file
+            origins.setdefault(becomes.get(ours, ours), (theirs + rules.get(ours, ""), file))
     shown = [
         "slide_id",
         "case_id",

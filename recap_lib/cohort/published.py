@@ -45,7 +45,7 @@ def read_splits(path: Path, slides: pd.DataFrame, validation: float, seed: int) 
 
 
 def _read_roles(path: Path, slides: pd.DataFrame) -> pd.DataFrame:
-    """`fold, role, case_id`, from any of the three layouts in docs/data.md."""
+    """`fold, role, case_id`, from any of the three layouts in docs/tables.md."""
     try:
         table, key = read_delimited(path, ["case_id"]), "case_id"
     except RecapError:

@@ -64,9 +64,7 @@ def _files(
     files = sorted(walk(folder))
     for file in track(files, "Reading report files", len(files), nested=True):
         name, suffix = file.relative_to(folder), file.suffix.lower()
-        case = (
-            patient_id(file.stem) if patients is None else patients.get(owner(name, patients), "")
-        )
+        case = patient_id(file.stem) if patients is None else owner(name, patients)
         if not case:
             found.strangers.append(str(name))
         elif suffix not in {".txt", ".pdf"}:

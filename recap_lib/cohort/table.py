@@ -43,7 +43,7 @@ def to_patients(slides: pd.DataFrame) -> pd.DataFrame:
 
 def per_patient(slides: pd.DataFrame, column: str) -> pd.Series:
     """The one value that each patient has in a column, or "" where they have none."""
-    values = slides[column].fillna("").astype(str).groupby(slides["case_id"])
+    values = slides[column].astype(object).fillna("").astype(str).groupby(slides["case_id"])
     distinct = values.agg(lambda own: sorted({*own} - {""}))
     if len(mixed := distinct[distinct.map(len) > 1]):
         raise RecapError(

@@ -13,7 +13,8 @@ from recap_lib.outcomes import STATUSES
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "?"}
 MISSING |= {"unknown", "not reported", "[unknown]", "[not available]", "[not applicable]"}
-MISSING |= {"[not evaluated]", "[discrepancy]"}
+MISSING |= {"[not evaluated]", "[discrepancy]", "n.a.", "."}
+CELL_ERROR = r"#(N/A|VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!)"
 SEXES = {"f": "female", "m": "male", "woman": "female", "man": "male"}
 NO_YES = dict.fromkeys(("0", "false", "no"), 0) | dict.fromkeys(("1", "true", "yes"), 1)
 DIED = dict.fromkeys(("alive", "living", "censored"), 0) | dict.fromkeys(
@@ -27,7 +28,7 @@ def tidy(named: Named, *, survival: bool) -> pd.DataFrame:
     """
     path, table = named.path, named.table.copy()
     for column in {"slide_id", "case_id"} & {*table}:
-        if len(blank := table.index[table[column] == ""]):
+        if len(blank := table.index[table[column].str.fullmatch(f"({CELL_ERROR})?")]):
             raise RecapError(
                 f"{path}, line {some(blank)}: {column} is empty. Fill it in or delete the row."
             )
@@ -35,14 +36,19 @@ def tidy(named: Named, *, survival: bool) -> pd.DataFrame:
             raise RecapError(f"{path}, line {broken[0]}: {column} spans lines. Give one in a row.")
     if "case_id" in table:
         table["case_id"] = table["case_id"].map(patient_id)
+        _refuse_two_spellings(path, table["case_id"].drop_duplicates())
     outcome = {name for names in ALTERNATIVES for name in names} if survival else set()
     for column in {"label", "sex", "specimen", "age", "mpp", *outcome} & {*table}:
-        table[column] = table[column].mask(table[column].str.lower().isin(MISSING), "")
+        graded = column == "label" and table[column].str.fullmatch(r"\++").any()  # -, +, ++
+        missing = MISSING - {"-"} if graded else MISSING
+        table[column] = table[column].mask(table[column].str.lower().isin(missing), "")
     if "sex" in table:
         sex = table["sex"].str.lower().replace(SEXES)
         table["sex"] = sex.mask(sex.str.fullmatch(r".|[\d.,]+"), "")  # 1 or 2 could be either
     if "label" in table:
-        table["label"] = tidy_labels(table["label"])
+        table["label"] = tidy_labels(
+            table["label"].mask(table["label"].str.fullmatch(CELL_ERROR), "")
+        )
     if "hospital" in table:
         table["hospital"] = _one_spelling(table["hospital"])
         unknown = table["hospital"].str.lower().isin(MISSING - {"na"})  # NA is a TCGA site's code
@@ -65,16 +71,39 @@ def tidy_labels(labels: pd.Series) -> pd.Series:
     return _one_spelling(labels.str.replace(r"^(\d+)[.,]0$", r"\1", regex=True))
 
 
+def _refuse_two_spellings(path: Path, cases: pd.Series) -> None:
+    folded = cases.str.casefold()
+    if len(twins := cases[folded.duplicated(keep=False)]):
+        twins = twins[folded == folded[twins.index[0]]]
+        raise RecapError(
+            f"{path}, lines {some(twins.index)}: the patients {some(twins)} differ only in letter "
+            "case. Spell one patient one way, or give two patients clearly different ids."
+        )
+
+
 def _days(path: Path, times: pd.Series, days_in: float) -> pd.Series:
     meaning = "the time to death or to the last contact"
     if days_in != 1:
         return (_numbers(path, times, meaning, 120 * 366 / days_in) * days_in).round()
-    # Nobody is followed to a thousandth of a day, so among whole numbers these group thousands.
-    grouped = r"^([1-9]\d?)[,.\s](\d{3})$"
-    if times.str.replace(grouped, "", regex=True).str.fullmatch(r"\d{0,3}").all():
-        times = times.str.replace(grouped, r"\1\2", regex=True)
-    times = times.str.replace(r"^([1-9]\d?)[,\s](\d{3}(?:\.\d+)?)$", r"\1\2", regex=True)
-    return _numbers(path, times, meaning, 120 * 366)
+    return _numbers(path, _ungrouped(path, times), meaning, 120 * 366)
+
+
+def _ungrouped(path: Path, days: pd.Series) -> pd.Series:
+    """1.200 may be a thousand and more. The column's other cells decide."""
+    plain = days.str.fullmatch(r"[1-9]\d{3,}").any()
+    days = days.str.replace(r"^([1-9]\d?)(?:\s|[,.](?=\d{3}[,.]))(\d{3})", r"\1\2", regex=True)
+    for mark, other in (".,", ",."):
+        grouped = days.str.fullmatch(rf"[1-9]\d?[{mark}]\d{{3}}")
+        rest = days[~grouped]
+        if not grouped.any() or rest.str.contains(mark, regex=False).any():
+            continue
+        if plain and not rest.str.contains(other, regex=False).any():
+            raise RecapError(
+                f"{path}, line {grouped.idxmax()}: {days.name} is {days[grouped].iloc[0]!r}, which "
+                "could be a fraction or over a thousand. Write it without a separator."
+            )
+        days = days.mask(grouped, days.str.replace(mark, "", regex=False))
+    return days
 
 
 def _status(path: Path, cells: pd.Series) -> pd.Series:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import pandas as pd
 
@@ -16,7 +16,7 @@ from recap_lib.errors import RecapError, some
 from recap_lib.fetch import gdc, tcga
 from recap_lib.fetch.batch import agreed, announce, download_all
 from recap_lib.fetch.transfer import Remote, download
-from recap_lib.files import resolve, write_text
+from recap_lib.files import read_bytes, resolve, write_text
 from recap_lib.params import Params
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ def fetch(params: Params, options: Options) -> bool:
     organ, cache = tcga.ORGANS[own.tcga], resolve(own.table).parent / "downloads"
     topics = ["labels", "hipt", *["reports"] * bool(own.reports), *["slides"] * own.embeds]
     print(*(tcga.TERMS[topic] for topic in topics), sep="\n", flush=True)
-    slides = _table(params, organ, cache, options.limit)
+    slides = _table(params, organ, cache, options)
     cases = {*slides["case_id"]}
     chosen = _first(select_rows(slides, own.select), options.limit)
     folder = resolve(own.features or own.slides or "")
@@ -69,15 +69,17 @@ def fetch(params: Params, options: Options) -> bool:
         )
     if options.dry_run or not (options.yes or agreed(size)):
         return False
-    if own.reports and not resolve(own.reports).exists():
+    if own.reports and _is_ours(resolve(own.reports), cache):
         _write(
             resolve(own.reports),
             _made([tcga.reports(cache)], lambda corpus: tcga.report_table(corpus, cases)),
+            cache,
         )
     if (folds := params.settings.folds.file) and not resolve(folds).exists():
         _write(
             resolve(folds),
             _made(tcga.splits(organ, cache), lambda *each: tcga.split_table([*each])),
+            cache,
         )
     if failures := (download_all(files) if files else []):
         lacking = sum(not file.path.exists() for file in files)
@@ -103,34 +105,46 @@ def _made(sources: Sequence[Remote], make: Callable[..., T]) -> T:
         raise
 
 
-def _write(path: Path, table: pd.DataFrame) -> None:
+def _mark(path: Path, cache: Path) -> Path:
+    return cache / f"{path.name}.sha256"
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(read_bytes(path)).hexdigest()
+
+
+def _is_ours(path: Path, cache: Path) -> bool:
+    """Absent, or as an earlier fetch left it: so it may grow from a trial to the whole cohort."""
+    mark = _mark(path, cache)
+    return not path.exists() or (
+        path.is_file() and mark.exists() and mark.read_text() == _digest(path)
+    )
+
+
+def _write(path: Path, table: pd.DataFrame, cache: Path) -> None:
     write_text(path, table.to_csv(index=False, lineterminator="\n"))
+    write_text(_mark(path, cache), _digest(path))
 
 
-def _table(params: Params, organ: tcga.Organ, cache: Path, limit: int | None) -> pd.DataFrame:
-    """The whole cohort's slides. Their table is written unless the user has one.
-
-    A trial's table holds only its patients. A mark beside it lets a later fetch add the others,
-    unless someone has edited it since.
-    """
+def _table(params: Params, organ: tcga.Organ, cache: Path, options: Options) -> pd.DataFrame:
+    """The whole cohort's slides. Their table is written, unless the user has one of their own."""
     own, path = params.cohort, resolve(params.cohort.table)
-    mark = cache / f"{path.name}.trial"
 
-    def digest() -> str:
-        return hashlib.sha256(path.read_bytes()).hexdigest()
+    def no_files() -> NoReturn:
+        raise RecapError(
+            f"{path} names no slides, so there are none to fetch. Give it in cohort.clinical, and "
+            "in cohort.table a path for the table of slides to be written to."
+        )
 
-    if path.exists() and not (mark.exists() and mark.read_text() == digest()):
-        return read_cohort(path, None, {str(k): v for k, v in own.columns.items()}).slides
+    if not _is_ours(path, cache):
+        print(f"{path} is yours or has been edited, so only its slides are fetched.")
+        return read_cohort(path, None, {str(k): v for k, v in own.columns.items()}, no_files).slides
     sources = [tcga.slide_list(organ, cache), tcga.outcomes(cache)]
     whole = _made(sources, lambda listed, cdr: tcga.slide_table(organ, listed, cdr))
-    kept = (
-        {*_first(select_rows(whole, own.select), limit)["case_id"]}
-        if limit
-        else {*whole["case_id"]}
-    )
-    kept |= {*read_cohort(path).slides["case_id"]} if path.exists() else set()
-    _write(path, whole[whole["case_id"].isin(kept)])
-    write_text(mark, digest() if limit else "")
+    if not (options.dry_run and path.exists()):
+        trial = _first(select_rows(whole, own.select), options.limit) if options.limit else whole
+        earlier = read_cohort(path).slides["case_id"] if path.exists() else ()
+        _write(path, whole[whole["case_id"].isin({*trial["case_id"], *earlier})], cache)
     return whole
 
 
@@ -154,9 +168,9 @@ def _slides(
     found = {slide: listed[slide.casefold()] for slide in wanted if slide.casefold() in listed}
     if absent := [slide for slide in wanted if slide not in found]:
         print(f"Warning: {len(absent)} slides of the table are not in {where}: {some(absent, 2)}.")
-    if not found and not folder.is_dir():
+    if not found and ((manifests and len(wanted) > 1) or not folder.is_dir()):
         raise RecapError(
-            f"None of the cohort's slides is in {where}. Check that it is for "
+            f"None of the missing slides is in {where}. Check that it is for "
             f"{some(organ.projects)}."
         )
     return [

@@ -23,7 +23,7 @@ def dask_executor(address: str, store: Path) -> Iterator[Executor]:
         from distributed import Client, KilledWorker
     except ImportError:
         raise RecapError(
-            "compute.scheduler needs Dask. Install it with: pip install -e '.[cluster]'"
+            "compute.scheduler needs Dask. Install it with: pip install 'dask[distributed]'"
         ) from None
     make_folder(store)
     try:

@@ -1,10 +1,11 @@
 """The files and folders that a params file names."""
 
+import json
+import re
 from pathlib import Path
 
 from recap_lib.errors import RecapError
-from recap_lib.files import resolve
-from recap_lib.params.captioning import CaptionParams
+from recap_lib.files import read_text, resolve
 from recap_lib.params.model import Params
 
 KEYS = ("table", "clinical", "slides", "features", "masks", "reports")
@@ -22,7 +23,18 @@ def check_inputs(params: Params, file: str = "") -> None:
             raise RecapError(f"{key}: {resolve(path)} does not exist. {remedy}")
 
 
-def prediction_folder(params: Params | CaptionParams) -> Path:
-    """The cohort's own, unless the predictions of a cross-validation would be lost there."""
+def prediction_folder(params: Params) -> Path:
+    """The cohort's own, unless a cross-validation's or another run's predictions are there."""
     folder = resolve(params.settings.output) / params.cohort.name
-    return folder.with_name(f"{folder.name}_predicted") if (folder / "models").exists() else folder
+    run = _run_name(params.settings.predict.run or "")
+    taken = (folder / "models").exists()
+    if (record := folder / "sections" / "11_predict.json").exists():
+        taken |= (
+            _run_name(json.loads(read_text(record))["run"]["settings"]["predict"]["run"]) != run
+        )
+    return folder.with_name(f"{folder.name}_by_{run}") if taken else folder
+
+
+def _run_name(run: str) -> str:
+    name = re.sub(r"\.ya?ml$", "", resolve(run).resolve().name)
+    return re.sub(r"[^\w .+()-]", "_", name)

@@ -20,7 +20,7 @@ class Foreign:
     features: np.ndarray  # [N, D]
     coords: np.ndarray | None = None  # [N, 2]
     about: dict[str, Any] = field(default_factory=dict)  # the attributes of `coords`
-    encoder: str = ""  # as the file names it
+    encoder: str = ""  # and its resolution, as the file names them
 
 
 def rank(path: Path) -> int:
@@ -90,6 +90,7 @@ def _read_h5(path: Path) -> Foreign:
         for own in {name, "coords"} & {*file}:
             _check_size(path, file[own].shape)
         encoder = str(file[name].attrs.get("encoder", file.attrs.get("extractor", "")))
+        encoder += _scale(file) if encoder else ""
         # A STAMP file that states no unit counts in one of several, so its patches have no place.
         if "coords" not in file or (name == "feats" and file.attrs.get("unit") != "um"):
             return Foreign(file[name][()], encoder=encoder)
@@ -98,6 +99,14 @@ def _read_h5(path: Path) -> Foreign:
             side = file.attrs.get("tile_size_um", file.attrs.get("tile_size", 0))
             about = {"unit": "um", "patch_size_um": float(side)}
         return Foreign(file[name][()], file["coords"][()], about, encoder)
+
+
+def _scale(file: h5py.File) -> str:
+    """One network at two resolutions makes two kinds of features."""
+    grid = file["coords"].attrs if "coords" in file else {}
+    if {"target_magnification", "patch_size"} <= {*grid}:
+        return f" on {grid['patch_size']} px at {float(grid['target_magnification']):g}x"
+    return f" on {float(file.attrs['tile_size_um']):g} µm" if "tile_size_um" in file.attrs else ""
 
 
 def _with_clam_grid(

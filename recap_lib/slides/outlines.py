@@ -18,7 +18,10 @@ from recap_lib.files import read_text
 
 Polygon = list[np.ndarray]  # rings [N, 2]: the outline, then its holes
 Origin = tuple[int, int]
-LEFT_OUT = re.compile(r"ignore|exclude|art[ie]fact|\bpen\b|\bink\b", re.IGNORECASE)
+LEFT_OUT = re.compile(
+    r"ignore|exclude|art[ie]fact|(?<![a-z])(pen|ink|marker|folds?|blur\w*|bubbles?)(?![a-z])",
+    re.IGNORECASE,
+)
 TISSUE = {"name": "Tissue", "color": [0, 158, 115]}
 KEPT, DROPPED = {"name": "kept", "color": [0, 114, 178]}, {"name": "dropped", "color": [120] * 3}
 
@@ -30,12 +33,13 @@ class Drawn:
 
 
 def read_drawn(path: Path, origin: Origin) -> Drawn:
-    """The polygons of a file. A class such as Ignore* or Artifact marks one to leave out."""
+    """A class or name such as Ignore* or Artifact marks a polygon to leave out."""
     drawn = Drawn([], [])
     try:
         for properties, polygon in _polygons(json.loads(read_text(path)), {}):
             kind = properties.get("classification") or ""
-            name = str(kind.get("name", "") if isinstance(kind, dict) else kind)
+            kinds = (kind.get("name"), kind.get("names")) if isinstance(kind, dict) else kind
+            name = f"{kinds} {properties.get('name')}"
             shift = origin if properties.keys() & {"objectType", "object_type", "isLocked"} else 0
             rings = [np.array(ring, float)[:, :2] + shift for ring in polygon]
             if not all(np.isfinite(ring).all() for ring in rings):

@@ -9,6 +9,7 @@ MOST_OF_TISSUE = 0.5  # a colour that covers more is the stain
 MIN_STROKE_MM2 = 0.02
 REACH_MM = 0.8  # how far faint ink may lie from clear ink
 RIM_MM = 0.04
+MOST_PIXELS = 1_500_000
 
 
 @dataclass(frozen=True)
@@ -18,9 +19,21 @@ class Ink:
 
 
 def find_ink(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> Ink:
-    """Each colour has three rules. A slide carries that ink if a patch meets the strict one, which
-    H&E does not. Patches that meet the middle one are then ink too, and so is whatever near them
-    meets the loose one: a stroke thins out, and takes on the colour of the tissue under it.
+    """A stroke is wide, so a large overview is searched at a lower resolution."""
+    if (scale := (MOST_PIXELS / stained.size) ** 0.5) >= 1:
+        return _search(rgb, mpp, stained)
+    size = [max(1, round(side * scale)) for side in stained.shape[::-1]]
+    small = (
+        cv2.resize(own, size, interpolation=cv2.INTER_AREA) for own in (rgb, stained.view(np.uint8))
+    )
+    ink = _search(next(small), mpp / scale, next(small) > 0)
+    return Ink(cv2.resize(ink.mask.view(np.uint8), stained.shape[::-1]) > 0, ink.stains)
+
+
+def _search(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> Ink:
+    """Each colour has three rules. A slide carries that ink if a patch meets the strict one,
+    which H&E does not. Patches that meet the middle one are then ink too, and so is whatever joins
+    them and meets the loose one: a stroke thins out, and takes on the colour of what is under it.
     """
     r, g, b = cv2.split(cv2.medianBlur(rgb, 5).astype(np.float32))
     top, low = np.maximum(np.maximum(r, g), b), np.minimum(np.minimum(r, g), b)
@@ -29,7 +42,7 @@ def find_ink(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> Ink:
     pink = stained & (r - g > 20)
     usual, bluer = np.quantile(blueness[pink], [0.5, 0.75]) if pink.any() else (1, 1)
     margin = max(0.12, 2.5 * (bluer - usual))
-    red = (r - g > 30) & (blueness > -0.1) & (blueness < min(0.48, usual - margin))
+    red = (r - g > 30) & (blueness > -0.1) & (blueness < np.clip(usual - margin, 0.25, 0.48))
     grey = top - low < 45  # dense DAB is as dark, but brown
     green = g > b - 30
     rules = {
@@ -41,7 +54,7 @@ def find_ink(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> Ink:
         "blue": ((b > r + 70) & (g > r + 10), (b > r + 50) & (g > r + 10), (b > r + 35) & (g > r)),
         "red": (
             (r > 150) & (g < 0.2 * r) & (abs(blueness) < 0.25),
-            red & (r - g > 70) & (blueness < usual - 1.6 * margin),
+            red & (r - g > 70) & (blueness < max(0.18, usual - 1.6 * margin)),
             red,
         ),
         "black": (
@@ -57,6 +70,8 @@ def find_ink(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> Ink:
             continue
         strokes = _large(strict | middle, smallest)
         own = (strokes | loose) & _within(strokes, REACH_MM * 1000 / mpp)
+        parts = cv2.connectedComponents(own.astype(np.uint8))[1]
+        own = np.isin(parts, np.unique(parts[strokes]))
         if colour != "black" and (own & stained).sum() > MOST_OF_TISSUE * stained.sum():
             stains.append(colour)
         else:

@@ -29,6 +29,7 @@ from recap_lib.steps.heatmaps import (
     heatmap_model,
 )
 from recap_lib.steps.interactive import tune_tissue, view_heatmap
+from recap_lib.steps.masks import mask_warnings
 from recap_lib.steps.paper.collection import collections
 from recap_lib.steps.per_slide import example_slide, problems
 from recap_lib.steps.precision import check_precision
@@ -102,6 +103,7 @@ __all__ = [
     "learning_curves",
     "list_ablations",
     "mask_pictures",
+    "mask_warnings",
     "measure_efficiency",
     "open_caption_study",
     "open_prediction",

@@ -1,5 +1,6 @@
 """Step 01: the table, its files and reports, and the folds."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from recap_lib.steps.study import Study, Workspace, once
 from recap_lib.store import Store, load_json, make_key, save_json
 
 PDF_VERSION = 1
+NOT_DIAGNOSTIC = r"TCGA-\w\w-\w{4}-(1\d|\w{3}-\d\d-[TBM]S)"
 
 
 @once
@@ -88,6 +90,28 @@ def source_folder(study: Study) -> Folder:
     return Folder(resolve(study.cohort.features or ""), FEATURE_SUFFIXES, rank)
 
 
+@once
+def slide_paths(study: Study) -> dict[str, Path | SlideError]:
+    """Each slide's file, or why it has none. A namesake never stands in for a missing file."""
+    folder, table, found = source_folder(study), whole_table(study), dict[str, Path | SlideError]()
+    names = dict(zip(table["slide_id"], table["slide_file"], strict=True))
+    for slide, name in names.items():
+        try:
+            found[slide] = folder.find(name)
+        except SlideError as error:
+            found[slide] = error
+    claims = Counter(found.values())
+    for slide, path in found.items():
+        if claims[path] > 1 and not Path(str(path)).as_posix().endswith(
+            "/" + names[slide].replace("\\", "/")
+        ):
+            found[slide] = SlideError(
+                f"{names[slide]} matches only {path}, as another slide does. Add its own file, or "
+                "correct slide_id."
+            )
+    return found
+
+
 def _stored_pdf(store: Store, file: Path) -> Document:
     """OCR takes seconds a page, and every notebook reads the reports."""
     path = store.path("pdfs", make_key("pdf", PDF_VERSION, store.digest(file), has_ocr()), ".json")
@@ -151,12 +175,7 @@ def class_names(study: Study) -> list[str]:
 def whats_missing(study: Study) -> pd.DataFrame:
     """What the cohort lacks, how often, and what follows from it."""
     slides, people, folder = slide_table(study), patients(study), source_folder(study)
-    no_file = []
-    for slide, file in zip(slides["slide_id"], slides["slide_file"], strict=True):
-        try:
-            folder.find(file)
-        except SlideError:
-            no_file.append(slide)
+    no_file = [own for own in slides["slide_id"] if isinstance(slide_paths(study)[own], SlideError)]
     unlisted = [file.name for file in folder.unlisted(whole_table(study)["slide_file"])]
     outcome = "a time or an event" if study.survival else "a label"
     rows = [
@@ -172,6 +191,8 @@ def whats_missing(study: Study) -> pd.DataFrame:
         ("patients without an age", people.index[people["age"].isna()], "left out of the prompt"),
         ("patients without a sex", people.index[people["sex"] == ""], "left out of the prompt"),
     ]
+    if len(odd := slides["slide_id"][slides["slide_id"].str.match(NOT_DIAGNOSTIC)]):
+        rows.append(("TCGA slides of normal or frozen tissue", odd, "they join the patient's bag"))
     if "hospital" in slides:
         blank = people.index.difference(slides["case_id"][slides["hospital"] != ""])
         rows.append(("patients without a hospital", blank, "they count as one hospital"))

@@ -13,7 +13,7 @@ import pandas as pd
 from recap_lib.errors import RecapError, SlideError
 from recap_lib.parallel import run_all
 from recap_lib.slides.reader import slide_files
-from recap_lib.steps.cohort import slide_table, source_folder
+from recap_lib.steps.cohort import slide_paths, slide_table
 from recap_lib.steps.study import Study, once
 from recap_lib.store import Store
 
@@ -33,14 +33,12 @@ class Source:
 @once
 def sources(study: Study) -> dict[str, Source | SlideError]:
     """Each slide of the table, or why it has no file."""
-    table, folder = slide_table(study), source_folder(study)
+    table = slide_table(study)
     found: dict[str, Source | SlideError] = {}
     unread = {}
-    for slide, file, mpp in table[["slide_id", "slide_file", "mpp"]].itertuples(index=False):
-        try:
-            path = folder.find(file)
-        except SlideError as error:
-            found[slide] = error
+    for slide, mpp in zip(table["slide_id"], table["mpp"], strict=True):
+        if isinstance(path := slide_paths(study)[slide], SlideError):
+            found[slide] = path
             continue
         job = partial(_source, study.store, path, None if math.isnan(mpp) else mpp)
         if study.store.knows(*slide_files(path)):

@@ -9,7 +9,7 @@ import pandas as pd
 from recap_lib.errors import RecapError, some
 from recap_lib.files import resolve
 from recap_lib.outcomes import HORIZONS, risk
-from recap_lib.params import Params, load_params
+from recap_lib.params import Params, Settings, load_params
 from recap_lib.params.inputs import prediction_folder
 from recap_lib.progress import track
 from recap_lib.steps.cohort import patients, slide_table
@@ -28,7 +28,7 @@ from recap_lib.steps.per_slide import sources
 from recap_lib.steps.scoring import score
 from recap_lib.steps.study import Study, once, open_study
 from recap_lib.steps.train import fits
-from recap_lib.steps.trained import check_features, read_trained
+from recap_lib.steps.trained import FILE, check_features, read_trained
 from recap_lib.store import load_tensors
 
 FROM_THE_RUN = ("tissue", "patches", "encoder", "prompt", "text", "train", "recap")
@@ -40,7 +40,7 @@ NOT_FOR_DIAGNOSIS = (
 def open_prediction(cohort: Any, settings: Mapping[str, Any] | None = None) -> Study:
     """The new cohort, under the task, encoders, resolution and redaction of `predict.run`.
 
-    That is a run's folder, or a params file whose training is first brought up to date.
+    That is a run's folder, or a params file which is first trained if it has not been.
     """
     own = open_study(cohort, settings).params
     if not (run := own.settings.predict.run):
@@ -48,8 +48,9 @@ def open_prediction(cohort: Any, settings: Mapping[str, Any] | None = None) -> S
             "predict.run is not set. Name a finished run there, or use `recap predict RUN FILE`."
         )
     if (folder := resolve(run)).is_file():
-        fits(earlier := Study(load_params(run, {"output": own.settings.output})))
-        folder = earlier.folder
+        earlier = Study(load_params(run, {"output": own.settings.output}))
+        if not ((folder := earlier.folder) / FILE).exists():
+            fits(earlier)
     trained = read_trained(folder)
     then = trained["params"]
     taken = {name: then["settings"][name] for name in FROM_THE_RUN}
@@ -58,6 +59,13 @@ def open_prediction(cohort: Any, settings: Mapping[str, Any] | None = None) -> S
         for kind in trained["encoders"]
         if kind == "text" or own.cohort.embeds
     }
+    asked, unset = own.settings.model_dump(mode="json"), Settings().model_dump(mode="json")
+    trained["ignored"] = [
+        f"{name}.{key}"
+        for name in FROM_THE_RUN
+        for key, value in asked[name].items()
+        if value not in (unset[name][key], taken[name].get(key))
+    ]
     if own.cohort.embeds and "image" not in trained["encoders"]:
         raise RecapError(
             f"{folder} was trained on features made elsewhere, so it cannot embed slides. Extract "
@@ -161,6 +169,11 @@ def prediction_warnings(study: Study) -> list[str]:
     said = [
         "The run was trained on synthetic data, and says nothing about real patients."
     ] * trained["synthetic"]
+    if ignored := trained["ignored"]:
+        said.append(
+            f"{some(ignored)} came from the run, not from these settings. To segment a slide "
+            "otherwise, use tissue_by_slide."
+        )
     if len(lost := people.index.difference(table["case_id"])):
         said.append(f"{len(lost)} patients have no usable slide, and no prediction: {some(lost)}.")
     keys = slide_table(study)["slide_id"].map(lambda own: getattr(sources(study)[own], "key", None))

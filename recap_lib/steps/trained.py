@@ -1,10 +1,11 @@
 """What a finished run must remember in order to predict new patients: trained.json."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from recap_lib.errors import RecapError, some
 from recap_lib.files import resolve
@@ -20,6 +21,7 @@ from recap_lib.store import load_json, save_json
 
 FILE = "trained.json"
 TYPICAL, ALIEN = 0.7, 0.3  # correlations with the training slides' mean feature vector
+RESCALED = 3  # times its length, either way
 
 
 def record_trained(
@@ -74,42 +76,43 @@ def read_trained(folder: Path) -> dict[str, Any]:
 
 def check_features(study: Study) -> None:
     """Refuse ready-made features that are not of the kind that the run was trained on."""
-    trained, good = study.trained or {}, usable(embed_slides(study))
+    trained = study.trained or {}
+    for slides, cause in () if study.cohort.embeds else _mismatches(study, trained):
+        if len(slides):
+            embedded = "image" in trained["encoders"]
+            remedy = (
+                "Give the slides, without `features`"
+                if embedded
+                else "Extract them as the run's were"
+            )
+            raise RecapError(f"The features of {some(slides, 3)} {cause}. {remedy}.")
+
+
+def _mismatches(study: Study, trained: Mapping[str, Any]) -> Iterator[tuple[pd.Index, str]]:
+    good = usable(embed_slides(study)).set_index("slide_id")
+    odd = good["width"][good["width"] != trained["width"]]
+    yield odd.index, f"are {odd.max():.0f} wide, and the run's {trained['width']}"
+    comparable = (good["encoder"] != "") & bool(trained["made_by"]) | (
+        "image" in trained["encoders"]
+    )
+    odd = good["encoder"][comparable & (good["encoder"] != trained["made_by"])]
+    name = "".join(odd[:1]) or "an unnamed encoder"
+    yield odd.index, f"are from '{name}', and the run's from '{trained['made_by']}'"
     theirs, ours = trained["params"]["cohort"].get("features_are"), study.cohort.features_are
-    own_encoder = "image" in trained["encoders"]
-    wrong, cause = good["slide_id"][:0], ""
-    if study.cohort.embeds:
-        return
-    if len(odd := good[good["width"] != trained["width"]]):
-        wrong, cause = (
-            odd["slide_id"],
-            f"are {odd['width'].iloc[0]} wide, and the run's {trained['width']}",
-        )
-    elif len(
-        odd := good[
-            (good["encoder"] != trained["made_by"])
-            & (own_encoder | (good["encoder"] != "") & bool(trained["made_by"]))
-        ]
-    ):
-        wrong = odd["slide_id"]
-        cause = (
-            f"are from '{odd['encoder'].iloc[0] or 'an unnamed encoder'}', and the run's from "
-            f"'{trained['made_by']}'"
-        )
-    elif ours and theirs and ours != theirs:
-        wrong, cause = good["slide_id"], f"are '{ours}', and the run's '{theirs}'"
-    elif trained["profile"]:
+    if ours and theirs and ours != theirs:
+        yield good.index, f"are '{ours}', and the run's '{theirs}'"
+    if profile := trained["profile"]:
         means = slide_means(study, len(good))
-        likeness = np.array([_correlation(own, trained["profile"]) for own in means.to_numpy()])
-        wrong = means.index[~(likeness >= ALIEN)]
-        cause = "do not resemble the run's at all, so another encoder made them"
-    if len(wrong):
-        remedy = (
-            "Give the slides, without `features`"
-            if own_encoder
-            else "Extract them as the run's were"
+        likeness = np.array([_correlation(own, profile) for own in means.to_numpy()])
+        yield (
+            means.index[~(likeness >= ALIEN)],
+            "do not resemble the run's at all, so another encoder made them",
         )
-        raise RecapError(f"The features of {some(wrong, 3)} {cause}. {remedy}.")
+        ratio = np.linalg.norm(means, axis=1) / np.linalg.norm(profile)
+        yield (
+            means.index[abs(np.log(ratio)) > np.log(RESCALED)],
+            "are on another scale than the run's",
+        )
 
 
 def _correlation(a: np.ndarray, b: Sequence[float] | np.ndarray) -> float:
