@@ -35,6 +35,7 @@ cohort:
 settings:
   panels: {journals: [pathology, histochemistry, histology, histopathology]}
   network: {image_px: 224, channels: 64}
+  # VirTex's 30 tokens cut most captions of several panels. Raise it to keep them whole.
   captioner: {width: 512, layers: 1, vocabulary: 10000, max_tokens: 30}
   pretrain:
     methods: [ss, mtl, mic, mtl_mic]

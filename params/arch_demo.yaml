@@ -10,7 +10,7 @@ settings:
   cpc: {grid: 3}
   pretrain: {steps: 240, steps_for: {mic: 1400}, batch_images: 16, validate_every: 40}
   probe: {steps: 200, width: 64}
-  bridge: {params: params/demo.yaml}
+  bridge: {params: params/demo.yaml, methods: [mic]}
   dimension:
     sizes: [10, 300, 10000]
     datasets: [stroma, mixtures, glands, bags]

@@ -71,9 +71,11 @@ def _captioning_steps(params: CaptionParams) -> set[str]:
     )
     captioner = captions and ("mic" in methods or ("mtl_mic" in methods and classes))
     applies = {
-        "caption_bags": own.synthetic or own.captions or own.figures,
+        "caption_bags": True,  # it checks every kind of dataset
         "pretrain": captioner or (classes and methods & {"ss", "mtl"}),
-        "transfer": classes or (captioner and params.settings.bridge.params),
+        "transfer": classes
+        or any(each.evaluate for each in own.classes.values())
+        or (captioner and params.settings.bridge.params),
         "caption_attention": captioner,
         "intrinsic_dimension": captions or classes or own.classes or own.masks,
     }

@@ -21,6 +21,7 @@ from recap_lib.demo.textures import texture
 from recap_lib.errors import RecapError
 from recap_lib.steps import arch
 from recap_lib.steps.arch.data import checked, require
+from recap_lib.steps.arch.pretraining import plan
 
 
 def study_of(settings=None, **cohort):
@@ -29,7 +30,7 @@ def study_of(settings=None, **cohort):
 
 def picture(path, value=0):
     path.parent.mkdir(parents=True, exist_ok=True)
-    Image.new("RGB", (40, 30), (value, 0, 0)).save(path)
+    Image.new("RGB", (40, 30), (value * 5 % 256, value // 50, 0)).save(path)
     return path
 
 
@@ -68,7 +69,7 @@ def test_the_release_reads_the_same_zipped_and_unpacked(here):
 @pytest.mark.parametrize("seed", range(5))
 def test_a_caption_never_lies_on_both_sides(here, seed):
     write_release(here / "a")
-    rows = [f"{picture(here / f'{i}.png', i).name},CAPTION  {i}." for i in range(10)]
+    rows = [f"{picture(here / f'{i}.png', 30 + i).name},CAPTION  {i}." for i in range(10)]
     (here / "t.csv").write_text("\n".join(["image,caption", *rows]))
     sets = checked(study_of({"seed": seed}, captions={"books": "a", "table": "t.csv"})).values()
     bags = pd.DataFrame(
@@ -146,6 +147,51 @@ def test_class_folders_keep_their_split_and_tables_their_groups(here):
     )
     with pytest.raises(RecapError, match="has one class"):
         require(alone)
+
+
+def test_folders_that_could_be_read_two_ways(here):
+    for i, name in enumerate(("a/train/1", "a/test/2", "b/train/3", "test/4")):
+        picture(here / f"f/{name}.png", i)
+    found = [
+        (own.labels, own.role) for own in checked(study_of(classes={"f": "f"}))["f"].listed.examples
+    ]
+    assert found == [(("a",), "test"), (("a",), "train"), (("b",), "train"), ((), "test")]
+    for name in ("big/a", "big/b", "small/a", "small/b"):
+        picture(here / f"g/{name}/1.png")
+    with pytest.raises(RecapError, match="big, small each hold a, b"):
+        checked(study_of(classes={"g": "g"}))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_large_patient_trains_and_copies_stay_together(here, seed):
+    slides = [0] * 30 + [1, 1, 2, 2, 3, 3, 4, 4]
+    rows = [f"{picture(here / f'{i}.png', i).name},-,s{own}" for i, own in enumerate(slides)]
+    rows += [f"{picture(here / f'c{i}.png', 100 + i // 2).name},+," for i in range(20)]
+    (here / "t.csv").write_text("\n".join(["image,label,slide_id", *rows]))
+    data = checked(study_of({"seed": seed}, classes={"t": "t.csv"}))["t"].data
+    assert data.classes == ["+", "-"] and {
+        own.role for own in data.examples if own.group == "s0"
+    } == {"train"}
+    roles = {own.name: own.role for own in data.examples}
+    assert all(roles[f"c{i}.png"] == roles[f"c{i + 1}.png"] for i in range(0, 20, 2))
+
+
+def test_an_evaluated_sets_images_leave_the_other_sets_too(here):
+    for i in range(40):
+        picture(here / "p" / "ab"[i % 2] / f"{i}.png", i)
+        picture(here / "q" / "ab"[i % 2] / f"{i}.png", i + 30)
+    (other,) = plan(study_of(classes={"p": "p", "q": "q"}), "mtl", "p").recipe.classes
+    assert sorted(int(own.file.stem) for own in other.pictures()) == [*range(10, 40)]
+
+
+def test_a_caption_tables_own_split_is_kept(here):
+    rows = [
+        f"{picture(here / f'{i}.png', i).name},c{i},{own}"
+        for i, own in enumerate(("train", "val", "test"))
+    ]
+    (here / "t.csv").write_text("\n".join(["image,caption,split", *rows]))
+    bags = checked(study_of(captions={"t": "t.csv"}))["t"].data.examples
+    assert [own.role for own in bags] == ["train", "validation", "test"]
 
 
 def test_a_key_follows_the_pixels_and_not_the_place(here):
@@ -284,6 +330,9 @@ def test_a_reviewed_table_is_kept_and_becomes_bags(here):
 
 
 def test_a_captions_number_and_credit_are_dropped():
+    assert (
+        tidy_caption("(a) Skin (credit: J. Doe). (b) Colon (H&E).") == "(a) Skin. (b) Colon (H&E)."
+    )
     assert (
         tidy_caption("FIGURE 3.12: Fig-like  nests (H&E). (credit: a (b))")
         == "Fig-like nests (H&E)."

@@ -187,7 +187,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(study_with, monkeypatch, caps
         pretraining.pretrain_and_store(job)
     assert job.checkpoint.exists() and not job.folder.exists()
     pretraining.pretrain_and_store(job)
-    assert "Resuming at step 2" in capsys.readouterr().out and not job.checkpoint.exists()
+    assert "Resuming at step 3" in capsys.readouterr().out and not job.checkpoint.exists()
     torch.testing.assert_close(
         load_model(job.recipe, job.folder).state_dict(), whole.state_dict(), atol=0, rtol=0
     )

@@ -244,7 +244,7 @@ def test_the_arch_track_runs_from_generated_images_to_figures_and_slides(study):
         "pretrain": {"steps": 2, "batch_images": 4},
         "probe": {"steps": 2, "width": 4, "dropouts": 0},
         "transfer": {"imagenet": "resnet"},
-        "bridge": {"params": "p.yaml"},
+        "bridge": {"params": "p.yaml", "methods": "mic"},
         "describe": {"words": "fat"},
         "dimension": {"sizes": [2, 8], "network": small, "steps": 2},
     }

@@ -46,7 +46,7 @@ def build(recipe: Recipe, seed: int, tokenizer: Tokenizer | None = None) -> Mode
         unlabelled = (replace(own, labels=()) for data in recipe.classes for own in data.examples)
         pooled = Dataset("all patches", "classes", tuple(unlabelled))
         tasks.append(Contrasting(pooled, features, recipe.cpc.grid))
-    else:  # the smallest first, so that an epoch is one pass over it
+    else:  # by size, so that their order in a params file does not matter
         ordered = sorted(recipe.classes, key=lambda own: len(own.examples))
         tasks += [Classifying(own, features) for own in ordered]
     return Model(encoder, tasks, recipe.network)

@@ -84,8 +84,7 @@ def held_out_score(model: Model, most_images: int) -> float:
             for batch, stages in seen
             for maps in stages[-1].split([len(own.pictures) for own in batch])
         ]
-        plain = task.tokenizer.normalizer.normalize_str
-        return cider(said, [[plain(text) for text in own.captions] for own in held])
+        return cider(said, [[task.as_learned(text) for text in own.captions] for own in held])
     assert isinstance(task, Classifying)
     logits = torch.cat([task.logits(stages).cpu() for _, stages in seen])
     truth = torch.from_numpy(indicators(held, task.classes))

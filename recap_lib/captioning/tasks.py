@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from recap_lib.captioning.captioner import CaptionHead
 from recap_lib.captioning.data.dataset import Dataset, Example
-from recap_lib.captioning.tokens import encode
+from recap_lib.captioning.tokens import decode, encode
 from recap_lib.params.captioning import Captioner
 
 
@@ -44,6 +44,10 @@ class Captioning(Task):
 
     def tokens(self, example: Example) -> list[int]:
         return encode(self.tokenizer, example.captions[0], self.max_tokens)
+
+    def as_learned(self, caption: str) -> str:
+        """Cut as the decoder's own captions are, or CIDEr would punish it for their length."""
+        return decode(self.tokenizer, encode(self.tokenizer, caption, self.max_tokens))
 
     def weight(self, examples: Sequence[Example]) -> int:
         return sum(len(self.tokens(own)) - 1 for own in examples)

@@ -24,6 +24,7 @@ Checkpoint = tuple[dict[str, np.ndarray], dict[str, Any]]
 Step = list[tuple[Part, list[np.ndarray | None]]]
 CHECKPOINT_SECONDS = 60
 MOST_VALIDATED = 2000  # examples of a task
+LONGEST_EPOCH = 2000  # steps
 CLIP = 10
 
 
@@ -103,7 +104,7 @@ def pretrain(
 ) -> Record:
     """Leave `model` with the weights of its lowest summed validation loss.
 
-    By default a check follows each epoch of the first task. `save` gets all that `resumed` needs.
+    By default a check follows each epoch. `save` gets all that `resumed` needs.
     """
     matrices, others = (
         [p for p in model.parameters() if (p.dim() > 1) == own] for own in (True, False)
@@ -115,8 +116,7 @@ def pretrain(
     optimiser = torch.optim.Adam(groups, own.learning_rate, fused=True)
     record, best = _resume(model, optimiser, resumed) if resumed else (Record(), {})
     loader = Loader(model.network.image_px, augmentation)
-    first = model.tasks[0].data.having("train")
-    every = own.validate_every or len(list(pack(first, own.batch_images)))
+    every = own.validate_every or _epoch(model, own.batch_images)
     span, recent, saved = range(record.step, own.steps), [], time.monotonic()
     steps = draw_steps(model, loader, own.batch_images, seed, span)
     for step in track(steps, "steps", len(span), nested=True):
@@ -125,14 +125,13 @@ def pretrain(
         nn.utils.clip_grad_norm_(model.parameters(), CLIP)
         optimiser.step()
         record.step += 1
-        if record.step % every and record.step < own.steps:
-            continue
-        losses = validate(model, loader, own.batch_images)
-        if _note(record, model, torch.stack(recent).mean(0).tolist(), losses):
-            best = {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()}
-        recent = []
-        if record.stale >= own.patience:
-            break
+        if record.step % every == 0 or record.step == own.steps:
+            losses = validate(model, loader, own.batch_images)
+            if _note(record, model, torch.stack(recent).mean(0).tolist(), losses):
+                best = {name: v.to("cpu", copy=True) for name, v in model.state_dict().items()}
+            recent = []
+            if record.stale >= own.patience:
+                break
         if time.monotonic() - saved >= CHECKPOINT_SECONDS:
             save(_state(model, optimiser, best), asdict(record))
             saved = time.monotonic()
@@ -141,6 +140,15 @@ def pretrain(
     model.load_state_dict(best)
     model.eval()
     return record
+
+
+def _epoch(model: Model, most_images: int) -> int:
+    """Steps for one pass over the captions; without them over the largest set, within reason."""
+    passes = {task.data.kind: 0 for task in model.tasks}
+    for task in model.tasks:
+        steps = len(list(pack(task.data.having("train"), most_images)))
+        passes[task.data.kind] = max(passes[task.data.kind], steps)
+    return passes.get("captions") or min(max(passes.values()), LONGEST_EPOCH)
 
 
 def _note(record: Record, model: Model, trained: list[float], held: list[float]) -> bool:

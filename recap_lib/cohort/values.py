@@ -39,8 +39,7 @@ def tidy(named: Named, *, survival: bool) -> pd.DataFrame:
         _refuse_two_spellings(path, table["case_id"].drop_duplicates())
     outcome = {name for names in ALTERNATIVES for name in names} if survival else set()
     for column in {"label", "sex", "specimen", "age", "mpp", *outcome} & {*table}:
-        graded = column == "label" and table[column].str.fullmatch(r"\++").any()  # -, +, ++
-        missing = MISSING - {"-"} if graded else MISSING
+        missing = missing_labels(table[column]) if column == "label" else MISSING
         table[column] = table[column].mask(table[column].str.lower().isin(missing), "")
     if "sex" in table:
         sex = table["sex"].str.lower().replace(SEXES)
@@ -64,6 +63,11 @@ def tidy(named: Named, *, survival: bool) -> pd.DataFrame:
     if survival and event:
         table["status"] = _status(path, table.pop(event))
     return table
+
+
+def missing_labels(labels: pd.Series) -> set[str]:
+    """Beside + and ++, - is a grade."""
+    return MISSING - {"-"} if labels.str.fullmatch(r"\++").any() else MISSING
 
 
 def tidy_labels(labels: pd.Series) -> pd.Series:

@@ -22,6 +22,7 @@ class Source(Strict):
     images: Words | None = None
     columns: dict[Column, Words] = {}
     pretrain: bool = True
+    evaluate: bool = False  # a row of Table 1 even without `pretrain`
 
     @model_validator(mode="before")
     @classmethod
@@ -127,7 +128,7 @@ class Transfer(Strict):
 
 class Bridge(Strict):
     params: Words | None = None
-    methods: Methods = ("mic",)
+    methods: Methods = ()
     models: Annotated[tuple[ModelName, ...], Listed, Distinct, Field(min_length=1)] = ("abmil",)
 
 

@@ -62,11 +62,14 @@ def find_figures(path: Path, journals: Sequence[str] = ()) -> Iterator[Figure]:
 
 
 def tidy_caption(caption: str) -> str:
-    """Without its figure number, and without a closing credit."""
+    """Without its figure number, and without credits."""
     caption = " ".join(caption.split())
     caption = re.sub(r"^fig(ure|\.)?\s*\d+([.-]\d+)*\s*[.:|]?\s*", "", caption, flags=re.IGNORECASE)
     return re.sub(
-        r"\s*\((credit|micrographs? provided)\b.*\)\.?$", "", caption, flags=re.IGNORECASE
+        r"\s*\((credit|micrographs? provided)\b([^()]|\([^()]*\))*\)",
+        "",
+        caption,
+        flags=re.IGNORECASE,
     )
 
 

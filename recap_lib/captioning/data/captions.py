@@ -56,12 +56,14 @@ def _releases(path: Path) -> Iterator[list[Example]]:
     else:
         files = [Picture(path, name) for name in sorted(open_zip(path).namelist())]
     files = [own for own in files if "__MACOSX" not in Path(str(own)).parts]
-    pictures = _by_stem(iter(files))
     for own in files:
         if own.name == RELEASE:
             raw = open_zip(path).read(own.member) if own.member else None
             text = read_text(own.file) if raw is None else raw.decode("utf-8-sig", "replace")
-            yield _release(parse_json(text, own), Path(str(own)), pictures)
+            beside = (
+                each for each in files if str(each).startswith(str(own).removesuffix(RELEASE))
+            )
+            yield _release(parse_json(text, own), Path(str(own)), _by_stem(beside))
 
 
 def _by_stem(files: Iterator[Picture]) -> dict[str, Picture]:
@@ -114,6 +116,9 @@ def _table(path: Path, source: Source) -> list[Example]:
             tuple(dict.fromkeys(rows["picture"])),
             _joined([re.sub(r"^'(?=[=+@-])", "", own) for own in rows["caption"]]),
             group=rows["group"].max(),
+            role=next(
+                (own for own in ("test", "validation", "train") if own in {*rows["role"]}), ""
+            ),
         )
         for name, rows in table.groupby(bags)
     ]

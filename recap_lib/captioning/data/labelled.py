@@ -3,15 +3,15 @@
 import re
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pandas as pd
+from scipy import ndimage
 
 from recap_lib.captioning.data.dataset import Example
 from recap_lib.captioning.data.listing import read_listing, table_in
 from recap_lib.captioning.data.pictures import SUFFIXES, Picture
 from recap_lib.cohort.published import ROLE_OF
-from recap_lib.cohort.values import MISSING, tidy_labels
+from recap_lib.cohort.values import missing_labels, tidy_labels
 from recap_lib.errors import RecapError, some
 from recap_lib.files import walk
 from recap_lib.params.captioning import Source
@@ -20,25 +20,31 @@ from recap_lib.params.captioning import Source
 def read_classes(path: Path, source: Source) -> list[Example]:
     """A table of `image, label`, a folder with one as labels.csv, or a folder of classes.
 
-    The class folders may lie inside train, val and test. In a table, `a|b` gives two labels.
+    Train, val and test may be folders at either level. In a table, `a|b` gives two labels.
     """
     if table := (table_in(path, "labels") if path.is_dir() else path):
         return _class_table(table, source)
-    found = []
+    found, inner = [], dict[str, set[str]]()
     for file in _images(path):
         folders = file.relative_to(path).parts[:-1]
-        role = ROLE_OF.get(folders[0].lower(), "") if len(folders) > 1 else ""
-        labels = folders[bool(role) :][:1]
-        found.append(
-            Example("/".join((*folders, file.name)), (Picture(file),), labels=labels, role=role)
+        roles = [ROLE_OF[own.lower()] for own in folders if own.lower() in ROLE_OF]
+        names = tuple(own for own in folders if own.lower() not in ROLE_OF)
+        name = "/".join((*folders, file.name))
+        found.append(Example(name, (Picture(file),), labels=names[:1], role="".join(roles[:1])))
+        inner.setdefault("".join(names[:1]), set()).update(names[1:2])
+    first, *others = inner.values()
+    if others and len(first) > 1 and all(own == first for own in others):
+        raise RecapError(
+            f"{path}: the folders {some(inner, 3)} each hold {some(sorted(first), 3)}, so either "
+            "could be the classes. Name the outer ones train and test, or write a labels.csv."
         )
     return found
 
 
 def _class_table(path: Path, source: Source) -> list[Example]:
     table = read_listing(path, source, "label")
-    each = table["label"].str.split(r"[|;]").explode().str.strip()
-    each = tidy_labels(each[~each.str.lower().isin(MISSING)])
+    each = table["label"].str.split("|", regex=False).explode().str.strip()
+    each = tidy_labels(each[~each.str.lower().isin(missing_labels(each))])
     labels = each.groupby(level=0).agg(lambda own: tuple(sorted({*own}))).to_dict()
     table["labels"] = pd.Series([labels.get(line, ()) for line in table.index], table.index)
     table = table.drop_duplicates(["picture", "labels", "role"])
@@ -65,6 +71,12 @@ def read_masks(path: Path, _: Source) -> list[Example]:
             paired[kind][*(own for own in folders if own != kind), name] = file
     if not (paired["images"] and paired["masks"]):
         raise RecapError(f"{path} needs the folders images and masks, with files of like names.")
+    if lossy := [
+        own for own in paired["masks"].values() if own.suffix.lower() in {".jpg", ".jpeg"}
+    ]:
+        raise RecapError(
+            f"The mask {lossy[0]} is a JPEG, which blurs its values. Save masks as PNG."
+        )
     return [
         Example(
             "/".join(key),
@@ -81,9 +93,12 @@ def instances(mask: Picture, side_px: int) -> np.ndarray:
     values = mask.numbers()
     rows, columns = (((np.arange(side_px) + 0.5) * n / side_px).astype(int) for n in values.shape)
     values, found = values[np.ix_(rows, columns)], np.zeros((side_px, side_px), np.int32)
-    for value in np.unique(values[values > 0]):
-        parts = cv2.connectedComponents((values == value).astype(np.uint8))[1]
-        found = np.where(parts > 0, parts + found.max(), found)
+    numbers = np.searchsorted(np.union1d(values, 0), values)
+    total = 0
+    for number, box in enumerate(ndimage.find_objects(numbers), 1):
+        parts, count = ndimage.label(numbers[box] == number, np.ones((3, 3)))
+        found[box] += np.where(parts > 0, parts + total, 0)
+        total += count
     return found
 
 

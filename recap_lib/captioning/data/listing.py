@@ -16,7 +16,7 @@ from recap_lib.params.captioning import Source
 NAMES: Mapping[str, Sequence[str]] = {
     "image": ("image", "path", "file", "filename", "file_name", "image_path"),
     "label": ("label", "labels", "class"),
-    "group": ("group", "case_id", "patient_id", "patient"),
+    "group": ("group", "case_id", "patient_id", "patient", "slide_id", "slide", "wsi"),
 }
 
 

@@ -2,18 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from recap_lib.captioning.data.dataset import Dataset, Example
+from recap_lib.captioning.data.pictures import Picture
 from recap_lib.params.captioning import Splits
 
 
-def split(datasets: Sequence[Dataset], shares: Splits, seed: int) -> list[Dataset]:
-    """Give each example a role. Those that share a caption, an image or a group share it.
+def split(
+    datasets: Sequence[Dataset], shares: Splits, seed: int, content: Mapping[Picture, str]
+) -> list[Dataset]:
+    """Give each example a role. Those that share a caption, pixels or a group share it.
 
     Roles that the data gives are kept, and what they lack is drawn from its training examples.
     Captions get no test role: nothing is chosen by a score on them but the checkpoint.
@@ -23,7 +26,7 @@ def split(datasets: Sequence[Dataset], shares: Splits, seed: int) -> list[Datase
     wanted = {"test": shares.test, "validation": shares.validation}
     if any(dataset.kind == "captions" for dataset in datasets):
         del wanted["test"]
-    random, groups = np.random.default_rng(seed), _groups(examples)
+    random, groups = np.random.default_rng(seed), _groups(examples, content)
     stratified = not any(dataset.multi_label for dataset in datasets)
     for role in [role for role in wanted if role not in roles]:
         strata: dict[Hashable, list[list[int]]] = defaultdict(list)
@@ -31,33 +34,47 @@ def split(datasets: Sequence[Dataset], shares: Splits, seed: int) -> list[Datase
             if all(roles[i] == "train" for i in group):
                 strata[examples[group[0]].labels if stratified else ()].append(group)
         for members in strata.values():
-            left = max(1, round(wanted[role] * sum(map(len, members))))
-            for place in random.permutation(len(members))[1:]:  # one always stays to train on
-                if left > 0:
-                    left -= len(members[place])
-                    for i in members[place]:
-                        roles[i] = role
+            for group in _draw(members, wanted[role], random):
+                for i in group:
+                    roles[i] = role
     given = iter(roles)
     return [own.holding(replace(e, role=next(given)) for e in own.examples) for own in datasets]
 
 
-def straddling(dataset: Dataset) -> list[str]:
+def _draw(
+    groups: list[list[int]], share: float, random: np.random.Generator
+) -> Iterator[list[int]]:
+    """About `share` of the examples. One group always stays, and so does one that would overshoot
+    by far, unless nothing else is left.
+    """
+    left = wanted = max(1, round(share * sum(map(len, groups))))
+    order = [groups[place] for place in random.permutation(len(groups))]
+    small = [own for own in order if len(own) <= max(2 * wanted, min(map(len, order)))]
+    for group in small[len(small) == len(order) :]:
+        if left > 0:
+            left -= len(group)
+            yield group
+
+
+def straddling(dataset: Dataset, content: Mapping[Picture, str]) -> list[str]:
     """Examples that the data's own split separates from their group, or from their copy."""
     examples = dataset.examples
-    mixed = (group for group in _groups(examples) if len({examples[i].role for i in group}) > 1)
+    mixed = (
+        group for group in _groups(examples, content) if len({examples[i].role for i in group}) > 1
+    )
     return [examples[group[0]].group or examples[group[0]].name for group in mixed]
 
 
-def _groups(examples: Sequence[Example]) -> list[list[int]]:
+def _groups(examples: Sequence[Example], content: Mapping[Picture, str]) -> list[list[int]]:
     joined, first = DisjointSet(range(len(examples))), dict[Hashable, int]()
     for number, example in enumerate(examples):
-        for tie in _ties(example):
+        for tie in _ties(example, content):
             joined.merge(number, first.setdefault(tie, number))
     return sorted(sorted(group) for group in joined.subsets())
 
 
-def _ties(example: Example) -> Iterator[Hashable]:
-    yield from example.pictures
+def _ties(example: Example, content: Mapping[Picture, str]) -> Iterator[Hashable]:
+    yield from (content[own] for own in example.pictures)
     for caption in example.captions[:1]:
         yield "caption", re.sub(r"\W+", "", caption.casefold())
     if example.group:

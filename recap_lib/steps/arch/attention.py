@@ -11,7 +11,6 @@ from recap_lib.captioning.augment import resize
 from recap_lib.captioning.batches import Loader
 from recap_lib.captioning.data.dataset import Example
 from recap_lib.captioning.scores import cider
-from recap_lib.captioning.tokens import decode
 from recap_lib.demo.bags import read_places
 from recap_lib.steps.arch.data import generated
 from recap_lib.steps.arch.examples import SHOWN_PX, varied
@@ -81,8 +80,8 @@ def generated_captions(study: CaptionStudy) -> pd.DataFrame:
 
 def caption_quality(study: CaptionStudy) -> str:
     """CIDEr, beside what the same captions score when they are given to the wrong bags."""
-    table, tokenizer = generated_captions(study), _captioner(study)[1].tokenizer
-    truth = [[decode(tokenizer, tokenizer.encode(own).ids)] for own in table["caption"]]
+    table, task = generated_captions(study), _captioner(study)[1]
+    truth = [[task.as_learned(own)] for own in table["caption"]]
     said, random = table["generated"].to_numpy(), np.random.default_rng(study.settings.seed)
     shuffled = np.mean([cider(random.permutation(said).tolist(), truth) for _ in range(10)])
     return (

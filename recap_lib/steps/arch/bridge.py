@@ -7,7 +7,7 @@ import pandas as pd
 from recap_lib import metrics
 from recap_lib.errors import RecapError
 from recap_lib.params import load_params
-from recap_lib.steps.arch.pretraining import NAMES, finished
+from recap_lib.steps.arch.pretraining import NAMES, finished, why_not
 from recap_lib.steps.arch.transfer import IMAGENET
 from recap_lib.steps.cohort import is_synthetic
 from recap_lib.steps.scoring import resampled_scores
@@ -39,7 +39,9 @@ def bridge_scores(study: CaptionStudy) -> pd.DataFrame:
     """
     own, rows = study.settings, []
     studies = {IMAGENET: _slide_study(study, own.transfer.imagenet)} if own.bridge.params else {}
-    for method, job in finished(study, ["random", *own.bridge.methods] if studies else []).items():
+    wanted = own.bridge.methods or own.pretrain.methods
+    methods = [method for method in ("random", *wanted) if studies and not why_not(study, method)]
+    for method, job in finished(study, methods).items():
         studies[NAMES[method]] = _slide_study(study, str(job.folder))
     base = {}
     for encoder, slides in studies.items():

@@ -1,6 +1,7 @@
 """Step 21: the datasets, checked and split."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -29,8 +30,10 @@ class Checked:
     data: Dataset  # what can be used of it, with roles
     missing: list[Picture]
     unreadable: list[Picture]
+    content: dict[Picture, str]  # a hash of each one's pixels
     pretrain: bool
-    key: str  # of the pixels, targets and roles of `data`
+    evaluate: bool
+    key: str = ""  # of the pixels, targets and roles of `data`
 
 
 @once
@@ -71,44 +74,46 @@ def checked(study: CaptionStudy) -> dict[str, Checked]:
             f"The dataset '{absent[0][0]}' is not at {resolve(absent[0][1])}. Correct the path, or "
             "put the data there; docs/arch.md says where the paper's comes from."
         )
-    found, usable, together = {}, {}, dict[str, list[str]]()
+    found, pixels, together = {}, {}, dict[str, list[str]]()
     for kind, name, source in sources:
         examples = (each for path in source.path for each in READERS[kind](resolve(path), source))
         listed = Dataset(name, kind, tuple(examples))
-        pixels, missing, unreadable = _inspect(study, listed)
-        found[name] = listed, pixels, missing, unreadable, source.pretrain and kind != "masks"
-        usable[name] = listed.usable({*missing, *unreadable})
-        together.setdefault("" if kind == "captions" and source.pretrain else name, []).append(name)
-    for names in together.values():
-        parts = split([usable[own] for own in names], study.settings.splits, study.settings.seed)
-        usable |= {own.name: own for own in parts}
-    return {
-        name: Checked(
-            listed, usable[name], missing, unreadable, pretrain, _key(pixels, listed, usable[name])
+        pixels[name], content, missing = _inspect(study, listed)
+        unreadable = [own for own, digest in content.items() if not digest]
+        usable, pretrain = (
+            listed.usable({*missing, *unreadable}),
+            source.pretrain and kind != "masks",
         )
-        for name, (listed, pixels, missing, unreadable, pretrain) in found.items()
-    }
+        evaluate = kind == "classes" and (pretrain or source.evaluate)
+        found[name] = Checked(listed, usable, missing, unreadable, content, pretrain, evaluate)
+        together.setdefault("" if kind == "captions" and pretrain else name, []).append(name)
+    for names in together.values():
+        content = {k: v for name in names for k, v in found[name].content.items()}
+        sets = [found[name].data for name in names]
+        for data in split(sets, study.settings.splits, study.settings.seed, content):
+            key = _key(pixels[data.name], found[data.name].listed, data)
+            found[data.name] = replace(found[data.name], data=data, key=key)
+    return found
 
 
-def _inspect(study: CaptionStudy, data: Dataset) -> tuple[str, list[Picture], list[Picture]]:
-    """A key for the files' content, the pictures that are missing, and those that do not decode."""
+def _inspect(study: CaptionStudy, data: Dataset) -> tuple[str, dict[Picture, str], list[Picture]]:
+    """A key for the files, a hash of each picture's pixels ("" if unreadable), and the missing."""
     exists = {own: own.exists() for own in data.pictures()}
     present = [own for own, there in exists.items() if there]
     files = study.store.digest_many([*dict.fromkeys(own.file for own in present)])
     key = make_key("pictures", 1, files, [own.member for own in present], [*exists.values()])
-    if not (path := study.store.path("pictures", key, ".json")).exists():
-        each = track(ahead(_decodes, present, cores()), data.name, len(present), nested=True)
-        save_json(path, {"unreadable": [i for i, good in enumerate(each) if not good]})
-    missing = [own for own, there in exists.items() if not there]
-    return key, missing, [present[i] for i in load_json(path)["unreadable"]]
+    if not (path := study.store.path("pixels", key, ".json")).exists():
+        each = track(ahead(_hash, present, cores()), data.name, len(present), nested=True)
+        save_json(path, {"hashes": list(each)})
+    content = dict(zip(present, load_json(path)["hashes"], strict=True))
+    return key, content, [own for own, there in exists.items() if not there]
 
 
-def _decodes(picture: Picture) -> bool:
+def _hash(picture: Picture) -> str:
     try:
-        picture.rgb()
+        return hashlib.sha256(picture.rgb().tobytes()).hexdigest()[:16]
     except RecapError:
-        return False
-    return True
+        return ""
 
 
 def _key(pixels: str, listed: Dataset, data: Dataset) -> str:
@@ -147,6 +152,19 @@ def for_pretraining(study: CaptionStudy, kind: Kind) -> list[Checked]:
     return [own for own in checked(study).values() if own.data.kind == kind and own.pretrain]
 
 
+def for_evaluation(study: CaptionStudy) -> list[Checked]:
+    return [own for own in checked(study).values() if own.evaluate]
+
+
+def apart_from(own: Checked, other: Checked | None) -> Checked:
+    """Without the images that the other set has too."""
+    theirs = {*other.content.values()} if other else set()
+    kept = [e for e in own.data.examples if own.content[e.pictures[0]] not in theirs]
+    if not other or len(kept) == len(own.data.examples):
+        return own
+    return replace(own, data=own.data.holding(kept), key=make_key("apart", 1, own.key, other.key))
+
+
 def pooled_captions(study: CaptionStudy) -> Checked | None:
     """All bags that MIC learns from, as one dataset."""
     if not (sets := for_pretraining(study, "captions")):
@@ -155,7 +173,7 @@ def pooled_captions(study: CaptionStudy) -> Checked | None:
     missing = [each for own in sets for each in own.missing]
     unreadable = [each for own in sets for each in own.unreadable]
     key = make_key("pooled", 1, [own.key for own in sets])
-    return require(Checked(data, data, missing, unreadable, True, key))
+    return require(Checked(data, data, missing, unreadable, {}, True, False, key))
 
 
 def inventory(study: CaptionStudy) -> pd.DataFrame:
@@ -166,6 +184,7 @@ def inventory(study: CaptionStudy) -> pd.DataFrame:
         row = {
             "dataset": name,
             "kind": "multi-label" if own.listed.multi_label else own.data.kind,
+            "classes": some(own.data.classes, 3),
             "listed": len(listed),
             "images": sum(len(each.pictures) for each in listed),
             "missing images": len(own.missing),
@@ -183,8 +202,16 @@ def data_warnings(study: CaptionStudy) -> list[str]:
             if gone:
                 names = some((each.name for each in gone), 2)
                 said.append(f"{name}: {len(gone)} images are {what}, and left out: {names}.")
-        if shared := straddling(own.data):
+        if shared := straddling(own.data, own.content):
             said.append(f"{name}: its own split has {some(shared, 3)} on two sides.")
+        data = own.data
+        if 0 < (several := sum(len(e.labels) > 1 for e in data.examples)) < len(data.examples) / 20:
+            said.append(
+                f"{name}: only {several} images have several labels, yet that makes it multi-label."
+            )
+        for role in ROLES if data.kind == "classes" else ():
+            if absent := {*data.classes} - {label for e in data.having(role) for label in e.labels}:
+                said.append(f"{name}: no {role} image has the label {some(sorted(absent), 3)}.")
     return said
 
 

@@ -13,7 +13,14 @@ from recap_lib.errors import RecapError
 from recap_lib.files import atomic_folder
 from recap_lib.parallel import run_all
 from recap_lib.params.captioning import Augment, Schedule
-from recap_lib.steps.arch.data import for_pretraining, pooled_captions, require
+from recap_lib.steps.arch.data import (
+    Checked,
+    apart_from,
+    checked,
+    for_pretraining,
+    pooled_captions,
+    require,
+)
 from recap_lib.steps.study import CaptionStudy, once
 from recap_lib.store import Store, load_json, load_tensors, make_key, save_json, save_tensors
 
@@ -41,9 +48,16 @@ class Pretraining:
         return self.store.path("checkpoints", self.key, ".safetensors")
 
 
+def _patch_sets(study: CaptionStudy, without: str) -> list[Checked]:
+    """Neither the set `without`, nor its images in any other."""
+    others = (own for own in for_pretraining(study, "classes") if own.data.name != without)
+    apart = (apart_from(own, checked(study).get(without)) for own in others)
+    return [own for own in apart if own.data.examples or not without]
+
+
 def why_not(study: CaptionStudy, method: str, without: str = "") -> str:
     """Why a method cannot be pre-trained, with the dataset `without` left out; or ""."""
-    classes = [own for own in for_pretraining(study, "classes") if own.data.name != without]
+    classes = _patch_sets(study, without)
     captions = for_pretraining(study, "captions")
     if "mic" in method and not captions:
         return "there are no captions to pre-train on"
@@ -61,9 +75,8 @@ def plan(study: CaptionStudy, method: str, without: str = "") -> Pretraining:
             f"{NAMES[method]} cannot run: {reason}. Add to cohort.captions or cohort.classes."
         )
     captions = pooled_captions(study) if method in {"mic", "mtl_mic", "random"} else None
-    classes = [require(c) for c in for_pretraining(study, "classes") if c.data.name != without]
-    if method == "mic" or (method == "random" and captions):
-        classes = []
+    uses_classes = method != "mic" and not (method == "random" and captions)
+    classes = [require(each) for each in _patch_sets(study, without)] if uses_classes else []
     captioner, cpc = own.captioner if captions else None, own.cpc if method == "ss" else None
     training = None if method == "random" else (own.pretrain.schedule(method), own.augment)
     data = captions and captions.key, [(each.data.name, each.key) for each in classes]

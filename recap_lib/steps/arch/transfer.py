@@ -13,7 +13,7 @@ from recap_lib.captioning.data.dataset import Dataset
 from recap_lib.encoders.weights import locate, model_files
 from recap_lib.parallel import run_all
 from recap_lib.params.captioning import Probe
-from recap_lib.steps.arch.data import for_pretraining, require
+from recap_lib.steps.arch.data import for_evaluation, for_pretraining, require
 from recap_lib.steps.arch.pretraining import NAMES, plan, run_pretraining, why_not
 from recap_lib.steps.study import CaptionStudy, once
 from recap_lib.store import Store, load_tensors, make_key, save_tensors
@@ -68,7 +68,7 @@ def probed(study: CaptionStudy) -> pd.DataFrame:
 
     SS, MTL and MTL+MIC are pre-trained once for each dataset, without it (section 4.1).
     """
-    own, sets = study.settings, [require(each) for each in for_pretraining(study, "classes")]
+    own, sets = study.settings, [require(each) for each in for_evaluation(study)]
     if not sets:
         return pd.DataFrame(columns=COLUMNS)
     imagenet = locate(own.transfer.imagenet)
@@ -152,7 +152,7 @@ def transfer_table(study: CaptionStudy, metric: str = "accuracy") -> pd.DataFram
     """Table 1, in per cent; or with `difference`, each column less I-L."""
     scores, rows = transfer_scores(study).query("metric == @metric"), []
     sign = "+" * (metric == "difference")
-    for each in for_pretraining(study, "classes"):
+    for each in for_evaluation(study):
         data, several = each.data, ", multi-label" * each.data.multi_label
         row = {"Dataset (classes)": f"{data.name} ({len(data.classes)}{several})"}
         row |= {"Tested": str(len(data.having("test")))}
