@@ -151,6 +151,7 @@ def _own_kernel() -> Iterator[Any]:
     with tempfile.TemporaryDirectory() as folder:
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         argv.append("--log-level=CRITICAL")  # or the interrupt that ends it can print as an error
+        argv.append("--IPKernelApp.capture_fd_output=False")  # or a worker's lines print twice
         spec = {"argv": argv, "display_name": "Python 3", "language": "python"}
         make_folder(kernel := Path(folder, "kernels", "python3"))
         (kernel / "kernel.json").write_text(json.dumps(spec))

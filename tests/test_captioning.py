@@ -342,7 +342,18 @@ def test_segmentation_learns_to_find_glands(study_with):
     model = model_for(checked(study_with())["glands"].data, network, None, 0)
     assert held_out_score(model, 32) < 0.05
     train_in_subspace(model, None, Subspace(network=network, steps=100, batch_images=8), 0)
-    assert held_out_score(model, 32) > 0.5
+    assert held_out_score(model, 32) > 0.5 > 2 * held_out_score(model, 32, shuffled=True)
+
+
+def test_a_curve_is_doubted_if_its_network_does_not_look(study_with):
+    small = {"sizes": [2, 4], "network": {"image_px": 32, "channels": 8}, "batch_images": 16}
+    curves = arch.dimension_curves(
+        study_with(dimension=small | {"steps": 40, "datasets": ["stroma", "bags"]})
+    )
+    free = curves[curves["size"].isna()].set_index("dataset")
+    assert free.at["stroma", "shuffled"] == pytest.approx(1 / 3, abs=0.15)
+    (doubt,) = arch.dimension_warnings(curves)
+    assert "bags scores" in doubt
 
 
 def test_panoptic_quality_by_hand():

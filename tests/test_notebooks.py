@@ -304,6 +304,17 @@ def test_one_slide_needs_no_labels_folds_or_reports(here, tiny_clip):
     assert "recap: Training needs two classes" in said and "Traceback" not in said
 
 
+def test_a_line_from_a_worker_process_is_logged_once(here):
+    (here / "p.yaml").write_text(yaml.safe_dump({"cohort": write_feature_cohort(here, 4)}))
+    cell = nbformat.v4.new_code_cell("import os, time; os.system('echo worked'); time.sleep(1)")
+    language = {"kernelspec": {"name": "python3", "display_name": "", "language": "python"}}
+    (here / "notebooks").mkdir()
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=[cell], metadata=language), "notebooks/01_cohort.ipynb"
+    )
+    assert run(here, *RECAP, "run", "p.yaml", "cohort").count("worked") == 1
+
+
 @pytest.mark.parametrize("file", NOTEBOOKS, ids=lambda file: file.name)
 def test_notebooks_are_committed_clean(file):
     code = [cell for cell in nbformat.read(file, 4).cells if cell.cell_type == "code"]

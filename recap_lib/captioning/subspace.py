@@ -1,5 +1,6 @@
 """Training inside a random subspace of the weights (section 3.2; Li et al. 2018)."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
@@ -67,16 +68,20 @@ def train_in_subspace(model: Model, size: int | None, own: Subspace, seed: int) 
 
 
 @torch.no_grad()
-def held_out_score(model: Model, most_images: int) -> float:
-    """Accuracy or panoptic quality on the test examples, or CIDEr on the validation bags."""
+def held_out_score(model: Model, most_images: int, *, shuffled: bool = False) -> float:
+    """Accuracy or panoptic quality on the test examples, or CIDEr on the validation bags.
+
+    With `shuffled`, each example is answered from another's images: the score of not looking.
+    """
     task = model.tasks[0]
     held = task.data.having("test") or task.data.having("validation")[:MOST_VALIDATED]
-    seen = model.look(held, Loader(model.network.image_px), most_images)
+    order = np.random.default_rng(0).permutation(len(held)) if shuffled else range(len(held))
+    seen = model.look([held[i] for i in order], Loader(model.network.image_px), most_images)
     if isinstance(task, Segmenting):
+        found = (own for _, stages in seen for own in task.logits(stages).argmax(1).cpu().numpy())
         return panoptic_quality(
-            (truth, to_objects(kinds.cpu().numpy()))
-            for batch, stages in seen
-            for truth, kinds in zip(task.truth(batch), task.logits(stages).argmax(1), strict=True)
+            (task.truth([example])[0], to_objects(kinds))
+            for example, kinds in zip(held, found, strict=True)
         )
     if isinstance(task, Captioning):
         said = [

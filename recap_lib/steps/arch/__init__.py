@@ -10,7 +10,12 @@ from recap_lib.steps.arch.attention import (
 from recap_lib.steps.arch.bridge import bridge_note, bridge_scores
 from recap_lib.steps.arch.building import build_bags, review_summary, skipped_figures
 from recap_lib.steps.arch.data import bag_statistics, data_warnings, inventory
-from recap_lib.steps.arch.dimension import dimension_curves, dimension_note, dimension_summary
+from recap_lib.steps.arch.dimension import (
+    dimension_curves,
+    dimension_note,
+    dimension_summary,
+    dimension_warnings,
+)
 from recap_lib.steps.arch.examples import augmented_views, example_bags
 from recap_lib.steps.arch.pretraining import (
     encoders,
@@ -33,6 +38,7 @@ __all__ = [
     "dimension_curves",
     "dimension_note",
     "dimension_summary",
+    "dimension_warnings",
     "encoders",
     "example_bags",
     "generated_captions",

@@ -102,7 +102,7 @@ def described_bags(study: CaptionStudy) -> list[Described]:
     for bag, maps in _maps(study, varied(naming or bags, own.bags)):
         words = word_attention(task, maps, task.tokens(bag))
         ranked = sorted(
-            words, key=lambda w: (w.word not in wanted, not w.word.isalnum(), -w.reliance)
+            words, key=lambda w: (w.word not in wanted, _is_filler(w.word), -w.reliance)
         )
         shown = [
             (w.word, w.attention) for w in words if any(w is top for top in ranked[:WORDS_SHOWN])
@@ -110,6 +110,12 @@ def described_bags(study: CaptionStudy) -> list[Described]:
         images = [resize(picture.rgb(SHOWN_PX), SHOWN_PX) for picture in bag.pictures]
         found.append(Described(bag.captions[0], caption(task, maps, own.beam), images, shown))
     return found
+
+
+def _is_filler(word: str) -> bool:
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    return not word.isalnum() or word in ENGLISH_STOP_WORDS
 
 
 def attention_on_named(study: CaptionStudy) -> pd.DataFrame:

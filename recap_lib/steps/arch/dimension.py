@@ -15,7 +15,8 @@ from recap_lib.steps.arch.data import checked, require
 from recap_lib.steps.study import CaptionStudy, once
 from recap_lib.store import load_json, make_key, save_json
 
-VERSION = 1
+VERSION = 2
+LOOKS_ABOVE = 1.1  # times the score with shuffled images
 TASKS = {
     "classes": ("classification", "accuracy"),
     "masks": ("segmentation", "panoptic quality"),
@@ -38,13 +39,17 @@ def train_and_store(job: SubspaceRun) -> str:
 
     model = model_for(job.data, job.settings.network, job.captioner, job.seed)
     train_in_subspace(model, job.size, job.settings, job.seed)
-    save_json(job.path, {"score": held_out_score(model, job.settings.batch_images)})
+    score = partial(held_out_score, model, job.settings.batch_images)
+    save_json(job.path, {"score": score(), "shuffled": None if job.size else score(shuffled=True)})
     return job.path.stem
 
 
 @once
 def dimension_curves(study: CaptionStudy) -> pd.DataFrame:
-    """dimension.csv: `dataset, task, metric, size, score`. An empty size is ordinary training."""
+    """dimension.csv: `dataset, task, metric, size, score, shuffled`.
+
+    An empty size is ordinary training, and only that is also scored with its images `shuffled`.
+    """
     own, sets, jobs = study.settings, checked(study), []
     for name in own.dimension.datasets:
         if name not in sets:
@@ -60,8 +65,9 @@ def dimension_curves(study: CaptionStudy) -> pd.DataFrame:
             jobs.append(SubspaceRun(path, each.data, *inputs))
     tasks = [partial(train_and_store, job) for job in jobs if not job.path.exists()]
     run_all(tasks, own.compute, "Training in subspaces", study.store.root, on_gpu=True)
-    rows = [(j.data.name, *TASKS[j.data.kind], j.size, load_json(j.path)["score"]) for j in jobs]
-    table = pd.DataFrame(rows, columns=["dataset", "task", "metric", "size", "score"])
+    rows = [(job.data.name, *TASKS[job.data.kind], job.size) for job in jobs]
+    table = pd.DataFrame(rows, columns=["dataset", "task", "metric", "size"])
+    table = table.join(pd.DataFrame([load_json(job.path) for job in jobs])[["score", "shuffled"]])
     study.write_table("dimension.csv", table := table.astype({"size": "Int64"}))
     return table
 
@@ -83,6 +89,16 @@ def dimension_summary(curves: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         rows, columns=["task", "dataset", "inverse area", "size for 90%", "all weights free"]
     )
+
+
+def dimension_warnings(curves: pd.DataFrame) -> list[str]:
+    """A captioner that gives every bag one common caption still scores well above zero."""
+    return [
+        f"With all weights free, {own.dataset} scores {own.score:.2f}, and {own.shuffled:.2f} with "
+        "its images shuffled, so its curve says little. Raise dimension.steps."
+        for own in curves[curves["size"].isna()].itertuples()
+        if own.score <= LOOKS_ABOVE * own.shuffled
+    ]
 
 
 def dimension_note(study: CaptionStudy) -> str:

@@ -47,6 +47,12 @@ class Pretraining:
     def checkpoint(self) -> Path:
         return self.store.path("checkpoints", self.key, ".safetensors")
 
+    @property
+    def batches(self) -> int:
+        """Roughly the most work that it can be. SS encodes overlapping crops."""
+        tasks = 3 if self.recipe.cpc else len(self.recipe.classes) + bool(self.recipe.captions)
+        return tasks * self.training[0].steps if self.training else 0
+
 
 def _patch_sets(study: CaptionStudy, without: str) -> list[Checked]:
     """Neither the set `without`, nor its images in any other."""
@@ -108,13 +114,8 @@ def pretrain_and_store(job: Pretraining) -> str:
 
 def run_pretraining(study: CaptionStudy, jobs: Iterable[Pretraining]) -> None:
     """Those that are not yet stored, the longest first."""
-    waiting = sorted(
-        {job.key: job for job in jobs if not job.folder.exists()}.values(),
-        key=lambda job: (
-            -(3 if job.recipe.cpc else len(job.recipe.classes) + bool(job.recipe.captions))
-        ),
-    )
-    tasks = [partial(pretrain_and_store, job) for job in waiting]
+    waiting = {job.key: job for job in jobs if not job.folder.exists()}.values()
+    tasks = [partial(pretrain_and_store, job) for job in sorted(waiting, key=lambda j: -j.batches)]
     run_all(tasks, study.settings.compute, "Pre-training", study.store.root, on_gpu=True)
 
 
