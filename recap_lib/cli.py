@@ -25,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args.action(args)
     except RecapError as error:
+        sys.stdout.flush()  # so that the error is a log's last line
         print(f"recap: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

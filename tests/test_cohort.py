@@ -53,6 +53,7 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, saved):
         ("scan,case_id\na,1\n", "no column named slide_id, and no file is named after"),
         ("slide_id,person\na,1\n", "no column named case_id; it has: person, slide_id"),
         ("", "no column named slide_id"),
+        ("Scan,Nr\na,1\n", "it has: scan, nr. Or name yours in cohort.columns"),
         ("slide_id,case_id\n", "no rows"),
         ("slide_id,case_id\na,1\nb,\n", "line 3: case_id is empty"),
         ("slide_id,case_id\na,1\na,2\n", "slide 'a' has rows that differ, on lines 2, 3"),

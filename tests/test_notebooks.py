@@ -89,6 +89,7 @@ def test_the_run_folder_holds_the_right_numbers(study):
     out = folder / "runs/small"
     slides = read_csv(out / "slides.csv")
     assert slides["status"].tolist() == ["failed"] + ["ok"] * 23
+    assert "These slides failed, and report.html says why: demo-000.1." in log
     assert slides["patches"][1:].between(24, 38).all()
     assert set(slides["mpp"][1:].astype(float)) == {0.25, 0.5}
     with h5py.File(out / "features/demo-003.1.h5") as file:

@@ -1,7 +1,7 @@
 """Reports as files, and what may become of their text."""
 
 import pytest
-from making import read_csv
+from making import read_csv, write_feature_cohort
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 from PIL import Image
@@ -104,3 +104,21 @@ def test_no_prompt_starts_as_a_formula(here, start):
         .at["8", "prompt"]
         .startswith("SUM")
     )
+
+
+@pytest.mark.parametrize(
+    ("described", "source", "said"),
+    [
+        (1, "microscopic", "Only 1 of 4 reports"),
+        (2, "microscopic", ""),
+        (1, "morphology", "sign-out"),
+    ],
+)
+def test_a_cohort_with_few_descriptions_is_told_what_to_set(here, described, source, said):
+    cohort = write_feature_cohort(here, 6) | {"reports": "r"}
+    (here / "r").mkdir()
+    for number in range(4):
+        heading = "MICROSCOPIC DESCRIPTION" if number < described else "COMMENT"
+        (here / f"r/00{number}.txt").write_text(f"{heading}: The cells form nests with necrosis.")
+    found = steps.prompt_warnings(steps.open_study(cohort, {"prompt": {"source": source}}))
+    assert [said in own for own in found] == [True] * bool(said)

@@ -112,7 +112,8 @@ def read_named(path: Path, chosen: Mapping[str, str]) -> Named:
     ids = [*USUAL["slide_id"], *USUAL["case_id"], *(own.marks[0] for own in SOURCES)]
     ids += [chosen[own] for own in ("slide_id", "case_id") if own in chosen]
     known = [*chosen.values(), *(name for names in USUAL.values() for name in names)]
-    header = find_header(path, [ids], "clinical.tsv", known)
+    remedy = "Or name yours in cohort.columns, as in {slide_id: Scan, case_id: Nr, label: Type}."
+    header = find_header(path, [ids], "clinical.tsv", known, remedy)
     table = read_under(path, header)
     _refuse_swallowed_rows(path, table, header)
     source = next((own for own in SOURCES if {*own.marks} <= {*table}), Source("", (), {}))

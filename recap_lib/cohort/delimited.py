@@ -50,7 +50,7 @@ def read_delimited(
 
 
 def find_header(
-    path: Path, required: Choices, member: str = "", known: Sequence[str] = ()
+    path: Path, required: Choices, member: str = "", known: Sequence[str] = (), remedy: str = ""
 ) -> Header:
     """In a workbook, the first sheet that fits. In an archive, `member` or the one that fits.
 
@@ -85,6 +85,7 @@ def find_header(
         f"Its header must name {' and '.join(wanted)}; "
         "it has: "
         f"{some((name[:30] for name in (best.names if best else ()) if name), 12) or 'nothing'}."
+        f"{remedy and ' '}{remedy}"
     )
 
 

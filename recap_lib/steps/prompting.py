@@ -73,6 +73,17 @@ def prompt_coverage(study: Study) -> pd.DataFrame:
     return counts.reindex(columns=kinds, fill_value=0).rename_axis(columns=None).reset_index()
 
 
+def prompt_warnings(study: Study) -> list[str]:
+    if study.settings.prompt.source == "morphology":
+        return ["These prompts include text written at sign-out. Read the audit before the scores."]
+    described = prompts(study)["description"][patients(study)["report"]] != ""
+    said = (
+        f"Only {described.sum()} of {len(described)} reports have a microscopic section, so they "
+        "can guide little. If they describe the tissue elsewhere, set prompt.source to morphology."
+    )
+    return [said] if described.mean() < 0.5 else []
+
+
 def example_patients(study: Study, count: int = 3) -> list[str]:
     """Patients to show: first those whose text is short and was changed by redaction."""
     table = prompts(study)
