@@ -127,6 +127,17 @@ def test_without_reports_and_with_labels_that_the_run_does_not_know(trained, her
     )
 
 
+def test_warnings_know_what_the_run_was_and_was_not_given(here, tiny_clip):
+    cohort = write_cohort(here / "old", 12, 0)
+    table = read_csv(here / "old/t.csv").assign(age=60)
+    table.assign(label=table["label"].mask(table.index < 2)).to_csv(cohort["table"], index=False)
+    fits(run := steps.open_study(cohort, settings(here, tiny_clip, ["text_only"])))
+    bare = cohort | {"name": "bare", "table": f"{here}/old/bare.csv"}
+    said = " ".join(steps.prediction_warnings(predicting(run.folder, bare)))
+    assert "10 patients have a slide that the run trained on" in said
+    assert "The run's prompts gave age, which" in said
+
+
 def test_the_runs_own_cohort_is_flagged_and_its_results_are_kept(trained):
     before = (trained.folder / "predictions.csv").read_bytes()
     study = predicting(trained.folder, trained.cohort.model_dump(), output=trained.settings.output)

@@ -28,7 +28,7 @@ from recap_lib.steps.per_slide import sources
 from recap_lib.steps.scoring import score
 from recap_lib.steps.study import Study, once, open_study
 from recap_lib.steps.train import fits
-from recap_lib.steps.trained import FILE, check_features, read_trained
+from recap_lib.steps.trained import FILE, check_features, demographics, read_trained
 from recap_lib.store import load_tensors
 
 FROM_THE_RUN = ("tissue", "patches", "encoder", "prompt", "text", "train", "recap")
@@ -113,7 +113,8 @@ def ensemble(study: Study) -> pd.DataFrame:
     """
     trained, tables = study.trained or {}, []
     check_features(study)
-    for model, keys in track(trained["models"].items(), "Predicting", len(trained["models"])):
+    models = trained["models"].items()
+    for model, keys in track(models, "Predicting", len(models), nested=True):
         people = list(examples(study, model, unlabelled=True).values())
         each = np.stack(
             [predictor(study.store, key, lambda own: _load(study, own))(people) for key in keys]
@@ -199,6 +200,11 @@ def prediction_warnings(study: Study) -> list[str]:
             f"{bare} patients have no report text, so {', '.join(readers)} read only their "
             "demographics."
         ] * bool(bare)
+        if lacking := [own for own in trained["demographics"] if own not in demographics(study)]:
+            said.append(
+                f"The run's prompts gave {some(lacking)}, which most of these patients lack. "
+                "Add that to the table, or name its column in cohort.columns."
+            )
     if not study.cohort.embeds and not (
         trained["made_by"] and embed_slides(study)["encoder"].any()
     ):
@@ -229,7 +235,7 @@ def ensemble_heatmaps(study: Study) -> Iterator[Heatmap]:
         .filter(lambda own: own["placed"].any())
         .groupby("case_id")
     )
-    for case, slides in track(placed, "Drawing heatmaps", placed.ngroups):
+    for case, slides in track(placed, "Drawing heatmaps", placed.ngroups, nested=True):
         each = [patch_scores(study, own, people[case]) for own in networks]
         ranks = np.mean([pd.Series(own.scores).rank(pct=True) for own in each], 0)
         kept = np.mean([own.kept for own in each], 0) >= 0.5

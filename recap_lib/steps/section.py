@@ -51,7 +51,7 @@ class Section:
             name in self._items
             or sum(own.startswith("heatmaps/") for own in self._items) < HEATMAPS_SHOWN
         ):
-            show_image(self._study.folder / name, width, caption)
+            show_image(self._study.folder / name, width, "")
             self._items[name] = {"image": name, "caption": "", "width": str(width)}
 
     def report_figure(self, figure: "Figure", name: str, caption: str) -> None:
@@ -60,6 +60,7 @@ class Section:
             self.figure(figure, name, caption)
         else:
             show_figure(figure)
+            _show_caption(caption)
 
     def table(self, table: pd.DataFrame, name: str, caption: str) -> None:
         """Also saved whole as figures/<step>_<name>.csv, .md and .tex."""
@@ -117,6 +118,7 @@ def show_image(file: Path, width: int, caption: str) -> None:
     from IPython.display import Image, display
 
     display(Image(filename=file, width=width, alt=caption))
+    _show_caption(caption)
 
 
 def show(table: pd.DataFrame, caption: str = "") -> None:
@@ -130,6 +132,11 @@ def show_figure(figure: "Figure") -> None:
 
     figure.savefig(picture := io.BytesIO(), format="png")
     display(Image(picture.getvalue(), width=round(figure.get_figwidth() * 100)))
+
+
+def _show_caption(caption: str) -> None:
+    if caption:
+        _show_html(f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(caption)}</p>')
 
 
 def _show_html(markup: str) -> None:

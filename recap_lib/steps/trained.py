@@ -9,7 +9,7 @@ import pandas as pd
 
 from recap_lib.errors import RecapError, some
 from recap_lib.files import resolve
-from recap_lib.steps.cohort import class_names, is_synthetic
+from recap_lib.steps.cohort import class_names, is_synthetic, patients, slide_table
 from recap_lib.steps.embed import embed_slides, slide_means
 from recap_lib.steps.examples import READS_TOKENS, examples
 from recap_lib.steps.fits import Job
@@ -33,6 +33,10 @@ def record_trained(
     used |= {"text": names.text} if {*READS_TOKENS} & {*fits} else {}
     means = slide_means(study, 100).to_numpy()
     likeness = np.nan_to_num([_correlation(own, means.mean(0)) for own in means])
+    people, slides = sorted(examples(study, "mean")), slide_table(study)
+    seen = slides["slide_id"][
+        slides["case_id"].isin(people) & slides["slide_id"].isin(good["slide_id"])
+    ]
     record = {
         "params": study.params.model_dump(mode="json"),
         "synthetic": is_synthetic(study),
@@ -51,10 +55,17 @@ def record_trained(
         "profile": means.mean(0).tolist()
         if means.shape[1] >= 32 and np.quantile(likeness, 0.05) > TYPICAL
         else [],
-        "patients": sorted(examples(study, "mean")),
-        "slides": sorted(getattr(sources(study)[slide], "key", "") for slide in good["slide_id"]),
+        "patients": people,
+        "slides": sorted(getattr(sources(study)[slide], "key", "") for slide in seen),
+        "demographics": demographics(study),
     }
     save_json(study.folder / FILE, record)
+
+
+def demographics(study: Study) -> list[str]:
+    """Those of the prompt's fields that most patients have."""
+    known = patients(study)[["age", "sex", "specimen"]]
+    return [name for name, own in known.items() if (own.notna() & (own != "")).mean() > 0.5]
 
 
 def read_trained(folder: Path) -> dict[str, Any]:
