@@ -41,6 +41,16 @@ def test_the_page_escapes_text_and_marks_sections_from_other_settings(here):
     assert (here / "runs/x/report.html").read_text().count("data has changed") == 1
 
 
+def test_a_section_is_not_marked_for_settings_that_it_never_read(here):
+    cohort = write_feature_cohort(here)
+    first = steps.open_study(cohort, {"train": {"steps": 7}, "heatmaps": {"word": "fat"}})
+    for step in ("01_cohort", "05_train"):
+        steps.Section(first, step, step).finish()
+    steps.Section(steps.open_study(cohort), "06_audit", "Audit").finish()
+    before, after = (here / "runs/study/report.html").read_text().split('id="05_train"')
+    assert "other settings" not in before and "page: train.steps was 7.</p>" in after
+
+
 def test_progress_in_a_log_is_a_few_plain_lines(capsys, monkeypatch):
     clock = itertools.count()
     monkeypatch.setattr(

@@ -31,7 +31,7 @@ from recap_lib.steps.heatmaps import (
 from recap_lib.steps.interactive import tune_tissue, view_heatmap
 from recap_lib.steps.masks import mask_warnings
 from recap_lib.steps.paper.collection import collections
-from recap_lib.steps.per_slide import example_slide, failure_warnings, problems
+from recap_lib.steps.per_slide import example_slide, problems
 from recap_lib.steps.precision import check_precision
 from recap_lib.steps.predict import (
     NOT_FOR_DIAGNOSIS,
@@ -93,7 +93,6 @@ __all__ = [
     "example_patients",
     "example_slide",
     "export_heatmap",
-    "failure_warnings",
     "first_slide_with_tissue",
     "fold_warnings",
     "folds",

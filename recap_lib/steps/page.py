@@ -19,6 +19,11 @@ SYNTHETIC = (
 # Settings whose keys are the user's own.
 MAPPINGS = {"select", "grid", "names", "extra", "columns", "tissue_by_slide"}
 MAPPINGS |= {"captions", "classes", "masks", "steps_for"}
+# The first and last notebook that a group of settings can change. Any other group can change all.
+READ_BY = dict.fromkeys(("train", "recap", "mi_zero"), ("05", "11"))
+READ_BY |= {"ablations": ("07", "07"), "efficiency": ("08", "08"), "heatmaps": ("10", "11")}
+READ_BY |= dict.fromkeys(("probe", "transfer", "bridge"), ("23", "23"))
+READ_BY |= {"describe": ("24", "24"), "dimension": ("25", "25")}
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; max-width: 1040px; margin: 2em auto;
        padding: 0 1em }
@@ -48,7 +53,7 @@ def write_page(study: Workspace) -> None:
     body.append(f"<nav>{' '.join(links)}</nav>")
     for step, section in saved.items():
         body.append(f'<h2 id="{escape(step)}">{escape(section["title"])}</h2>')
-        if changed := list(differences(section["run"], params)):
+        if changed := [own for own in differences(section["run"], params) if reads(step, own)]:
             body.append(
                 '<p class="warning">This section was made with other settings than those at the '
                 f"end of the page: {escape(some(changed, 8))}.</p>"
@@ -84,6 +89,12 @@ def _item(study: Workspace, item: Mapping[str, str]) -> str:
     data, caption = base64.b64encode(path.read_bytes()).decode(), escape(item["caption"])
     image = f'<img width="{item["width"]}" alt="{caption}" src="data:image/png;base64,{data}">'
     return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
+
+
+def reads(step: str, difference: str) -> bool:
+    """Whether one of `differences` can change what the notebook `step` shows."""
+    span = READ_BY.get(difference.partition(".")[0])
+    return not span or not step[:2].isdigit() or span[0] <= step[:2] <= span[1]
 
 
 def differences(then: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

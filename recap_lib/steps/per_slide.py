@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from recap_lib.errors import RecapError, SlideError, some
+from recap_lib.errors import RecapError, SlideError
 from recap_lib.parallel import run_all
 from recap_lib.slides.reader import slide_files
 from recap_lib.steps.cohort import slide_paths, slide_table
@@ -99,12 +99,6 @@ def problems(table: pd.DataFrame) -> pd.DataFrame:
     """The slides of a status table that failed, or that carry a note."""
     said = (table["reason"] + " " + table["note"]).str.strip()
     return table[["slide_id", "status"]].assign(reason=said)[said != ""]
-
-
-def failure_warnings(table: pd.DataFrame) -> list[str]:
-    """For a batch log, which shows no tables."""
-    failed = table["slide_id"][table["status"] != "ok"]
-    return [f"These slides failed, and report.html says why: {some(failed)}."] * bool(len(failed))
 
 
 def example_slide(table: pd.DataFrame) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from recap_lib.errors import some
 from recap_lib.files import atomic, write_text
 from recap_lib.steps import tables
 from recap_lib.steps.audit.verdict import Finding
@@ -73,6 +74,12 @@ class Section:
         body = tables.to_html(table.head(ROWS_SHOWN)) if len(table) else "<p>None.</p>"
         self._add(f"{stem}.csv", f'<p class="caption">{html.escape(caption)}</p>\n{body}')
         self._items[f"{stem}.csv"] |= {"table": stem, "caption": caption}
+
+    def problems(self, slides: pd.DataFrame) -> None:
+        """A batch log shows no tables, so the failed slides are also named there."""
+        self.table(slides, "problems", "Slides that failed, or that carry a note.")
+        if len(failed := slides["slide_id"][slides["status"] != "ok"]):
+            print(f"Warning: These slides failed, and report.html says why: {some(failed)}.")
 
     def say(self, sentence: str) -> None:
         """Printed, so that a batch log has it too."""

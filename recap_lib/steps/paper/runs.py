@@ -9,7 +9,7 @@ import pandas as pd
 
 from recap_lib.errors import RecapError
 from recap_lib.files import resolve
-from recap_lib.steps.page import differences
+from recap_lib.steps.page import differences, reads
 from recap_lib.steps.study import Study, made_with
 from recap_lib.store import load_json
 
@@ -79,9 +79,7 @@ class Run:
         """Whether the step ran on other data or settings than the run's training."""
         own, trained = self.steps[step], self.params
         changed = differences(own, {key: trained[key] for key in ("cohort", "settings", "inputs")})
-        return any(
-            not name.startswith(("ablations.", "heatmaps.", "efficiency.")) for name in changed
-        )
+        return any(reads("05_train", name) for name in changed)
 
 
 def finished_runs(study: Study) -> dict[str, list[Run]]:
