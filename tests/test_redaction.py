@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from recap_lib.reports.prompt import build_prompt
 from recap_lib.reports.redact import Redactor, paper_redaction
 
 redact = Redactor(["oncocytoma", "high-grade serous carcinoma", "Seminoma", "GIST", "0", "1"])
@@ -144,3 +145,11 @@ def test_redaction_is_final_and_leaves_no_mark(text):
 @given(st.permutations(["alpha tumor", "betaoma", "GAMMA"]))
 def test_the_order_of_the_class_names_does_not_matter(names):
     assert Redactor(names)("Alpha tumor or betaomas or GAMMA grow in nests.") == "grow in nests."
+
+
+@pytest.mark.parametrize("filler", [" ", "-", ", ", "("])
+def test_a_long_run_of_layout_characters_is_got_through(filler):
+    """Patterns that start again at each character would take hours here."""
+    report = f"MICROSCOPIC: The cells form nests {filler * 200_000} and show necrosis."
+    said = build_prompt(report, 60, "", "", "microscopic", Redactor()).description
+    assert re.findall(r"\w+", said) == ["The", "cells", "form", "nests", "and", "show", "necrosis"]

@@ -28,8 +28,8 @@ _STAGING = [
     rf"\b(?:[yr]?[pcP] ?)?{_T}(?:[ ,;]*[pP]?{_N})?(?:[ ,;]*[pcP]?{_M})?\b",
     rf"\b[yr]?p(?i: ?(?:{_T}|{_N}|{_M}))\b(?<!pml)|\bp(?:TNM|T|N|M)\b",
     r"\b(?:N[0-3Xx][abc]?|M[01Xx]|t[1-4][abc]?)\b",
-    r"(?i:\b(?:(?:patholog\w+|clinical|AJCC|TNM|p) )*stage:? ?(?:[IVl]{1,3}|[0-4])[ABC]?\d?\b)",
-    r"(?i:\b(?:(?:patholog\w+|clinical|AJCC|TNM) )+stag(?:e|ing)\b:?)",
+    r"(?i:\b(?:(?:patholog\w+|clinical|AJCC|TNM|p) ){0,9}stage:? ?(?:[IVl]{1,3}|[0-4])[ABC]?\d?\b)",
+    r"(?i:\b(?:(?:patholog\w+|clinical|AJCC|TNM) ){1,9}stag(?:e|ing)\b:?)",
     r"\bAJCC\b|\bTNM\b|\bFIGO\b(?: [IV]{1,3}[ABC]?\d?\b)?|(?i:\bdukes'? [A-D]\d?\b)",
 ]
 _ADMINISTRATIVE = [

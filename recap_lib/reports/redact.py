@@ -13,6 +13,8 @@ _BETWEEN_TERMS = re.compile(
 )
 _ARTICLE = re.compile(r"\b(?:an?|the)[ (]+$", re.I)
 _DANGLING = re.compile(r"(?:\b(?:with|of|and|or|for)[ (]+)+$", re.I)
+# Punctuation and spaces. A long run is tried from its start alone, or it would take hours.
+_RUN = r"(?:(?<![,;:\s])[,;:\s]++|[,;:]{1,9}+)"
 _CLAUSE_ENDS = re.compile(r"[ )]*(?:[.,;:]|$)")
 
 
@@ -109,10 +111,10 @@ def tidy(text: str) -> str:
     text = _paired_brackets(" ".join(text.replace('"', " ").split()))
     text = re.sub(r"[(\[][^\w()\[\]]*[)\]]", " ", text)
     text = re.sub(r"(?<![^\s(])[-/]+(?![\d])|(?<=\w)[-/]+(?=[\s.,;:)]|$)", " ", text)
-    text = re.sub(r"[,;:\s]*\.(?!\d)[.,;:\s]*(?<!\S)|[,;:\s]*\.[.,;:]*$", ". ", text)
+    text = re.sub(_RUN + r"?\.(?:(?!\d)[.,;:\s]*(?<!\S)|[.,;:]*$)", ". ", text)
     text = re.sub(r"\.(?: \.)+(?!\d)", ".", re.sub(r"(?i)\b(of|with|and)(?: \1\b)+", r"\1", text))
-    text = re.sub(r"\s*([,;:])(?:\s*[,;:])*", r"\1", text)
-    text = re.sub(r"(?<=[(\[])[\s,;:]+|[\s,;:]+(?=[)\]])", "", text)
+    text = re.sub(r"(?:(?<!\s)\s++)?([,;:])(?:\s*[,;:])*", r"\1", text)
+    text = re.sub(r"(?<=[(\[])[\s,;:]+|" + _RUN + r"(?=[)\]])", "", text)
     return re.sub(r"^[^\w(]+|[\s,;:]+$", "", " ".join(text.split()))
 
 

@@ -3,7 +3,9 @@
 import re
 
 _FURNITURE = re.compile(
-    r"-*\s*\bpage:? ?\d+(?: ?(?:of|/) ?\d+)?\b\s*-*\.?|\(continued\)|continued on next page", re.I
+    r"(?:(?<!-)-++)?(?:(?<!\s)\s++)?"  # from a run's start alone, or a long run takes hours
+    r"\bpage:? ?\d+(?: ?(?:of|/) ?\d+)?\b\s*-*\.?|\(continued\)|continued on next page",
+    re.I,
 )
 _JOINERS = "the|of|and|with|an|is|are|in|to|by|for|or|from|at|as|shows?|has|have|that|which"
 _OPENERS = r"(?:Sections?|The|There|This|These)\b"
