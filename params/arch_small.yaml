@@ -17,16 +17,16 @@ cohort:
     Anatomy and Physiology (CC BY 3.0), PatchCamelyon (Veeling et al.), LC25000 (Borkowski et al.)
     and Politecnico di Torino.
 settings:
-  network: {image_px: 96, precision: bf16}  # use fp32 on a processor without bfloat16
+  network: {image_px: 96}
   captioner: {max_tokens: 64}
   cpc: {grid: 3}
-  pretrain: {steps: 300, batch_images: 16, validate_every: 20}
+  pretrain: {steps: 200, batch_images: 16, validate_every: 20}
   probe: {steps: 400, width: 128}
   bridge: {params: params/demo.yaml, methods: [mic, mtl_mic], models: [abmil, recap_plus]}
   dimension:
     sizes: [10, 100, 1000, 10000]
     datasets: [pcam, lc25000_lung, polito_colorectal]
-    network: {image_px: 64, channels: 16, precision: fp32}
+    network: {image_px: 64, channels: 16}
     wraps: all
     steps: 300
   compute: {workers: 2}

@@ -36,6 +36,20 @@ def best_device() -> "torch.device":
     return torch.device(name)
 
 
+@cache
+def has_bfloat16() -> bool:
+    """Whether the device computes in it. Elsewhere torch emulates it, up to 12 times as slowly."""
+    import torch
+
+    if best_device().type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if best_device().type == "mps":
+        return torch.backends.mps.is_macos_or_newer(14, 0)
+    # Older releases of torch do not say.
+    found: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
+    return any(found.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
 def gpus() -> list[str]:
     """For each GPU in use, the value of CUDA_VISIBLE_DEVICES that gives a process that one."""
     import torch

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from recap_lib.captioning.batches import Loader, Part, pack
 from recap_lib.captioning.data.dataset import Example
 from recap_lib.captioning.tasks import Task
-from recap_lib.devices import best_device
+from recap_lib.devices import best_device, has_bfloat16
 from recap_lib.encoders.resnet import ResNet18
 from recap_lib.params.captioning import Network
 
@@ -28,7 +28,7 @@ class Model(nn.Module):
         self.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def precision(self) -> AbstractContextManager[Any]:
-        lower = self.network.precision == "bf16"
+        lower = self.network.precision == "bf16" and has_bfloat16()
         return torch.autocast(self.device.type, torch.bfloat16, enabled=lower)
 
     def images(self, pixels: np.ndarray) -> Tensor:

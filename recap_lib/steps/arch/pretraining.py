@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from recap_lib.captioning.tokens import train_tokenizer
+from recap_lib.devices import has_bfloat16
 from recap_lib.errors import RecapError
 from recap_lib.files import atomic_folder
 from recap_lib.parallel import run_all
@@ -169,6 +170,8 @@ def pretraining_warnings(study: CaptionStudy) -> list[str]:
         for method in own.pretrain.methods
         if (reason := why_not(study, method))
     ]
+    if own.network.precision == "bf16" and not (own.compute.scheduler or has_bfloat16()):
+        said.append("This device has no bfloat16, so it trains in fp32.")
     if (cut := tokenized(study)["cut"]).any():
         said.append(
             f"{cut.sum()} of {len(cut)} training captions are cut at captioner.max_tokens, "
