@@ -27,6 +27,7 @@ from recap_lib.captioning.subspace import held_out_score, model_for, train_in_su
 from recap_lib.captioning.tokens import END, PAD, START, decode, encode, train_tokenizer, words
 from recap_lib.demo.textures import texture
 from recap_lib.encoders.image import load_image_encoder
+from recap_lib.encoders.resnet import Block
 from recap_lib.errors import RecapError
 from recap_lib.params.captioning import Augment, Captioner, Network, Probe, Subspace
 from recap_lib.steps import arch
@@ -207,6 +208,20 @@ def test_patience_stops_training_and_keeps_the_best_check(study_with, monkeypatc
     record = training.pretrain(model, *job.training, 0)
     assert (record.best_step, record.step) == (4, 7)
     assert torch.equal(model.encoder.conv1.weight, seen[3])
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_bfloat16_is_never_emulated(study_with, monkeypatch, native):
+    for module in ("captioning.model", "steps.arch.pretraining"):
+        monkeypatch.setattr(f"recap_lib.{module}.has_bfloat16", lambda: native)
+    study = study_with(
+        network={"image_px": 32, "channels": 4, "precision": "bf16"},
+        pretrain={"methods": ["mic"], "steps": 1},
+    )
+    model = build(pretraining.plan(study, "mic").recipe, 0)
+    [(_, maps)] = model.look(model.tasks[0].data.examples[:1], Loader(32), 32)
+    assert torch.equal(maps[0], maps[0].bfloat16().float()) == native
+    assert any("no bfloat16" in own for own in pretraining.pretraining_warnings(study)) != native
 
 
 def test_the_evaluated_dataset_is_left_out_and_keys_follow_what_is_used(study_with):
@@ -395,3 +410,16 @@ def test_pretraining_runs_on_a_gpu(study_with):
     record = training.pretrain(model := build(job.recipe, 0), *job.training, 0)
     assert model.encoder.conv1.weight.is_cuda
     assert record.history[-4]["train"] < record.history[0]["train"]
+
+
+@pytest.mark.parametrize("channels", [4, 6, 8, 12, 16])
+def test_a_narrow_encoder_has_the_gradients_of_double_precision(channels):
+    """Only float32 goes through oneDNN, whose kernels depend on the width and the processor."""
+    torch.manual_seed(0)
+    block, images = Block(channels, 2 * channels, 2), torch.randn(8, channels, 16, 16)
+    gradients = []
+    for kind in (torch.float32, torch.float64):
+        block.to(kind, memory_format=torch.channels_last).zero_grad()
+        block(images.to(kind, memory_format=torch.channels_last)).square().mean().backward()
+        gradients.append(torch.cat([own.grad.double().flatten() for own in block.parameters()]))
+    assert (gradients[0] - gradients[1]).norm() < 1e-4 * gradients[1].norm()

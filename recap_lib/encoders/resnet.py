@@ -11,12 +11,17 @@ class Block(nn.Module):
         self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
         self.bn2 = nn.BatchNorm2d(outputs)
         self.downsample: nn.Module = nn.Identity()
+        # With few channels, oneDNN's strided 1 x 1 convolution gives wrong gradients or corrupts
+        # memory (uxlfoundation/oneDNN#6035). Skipping the pixels beforehand is the same sum.
+        self.skip = stride if inputs < 16 else 1
         if stride > 1:
-            shortcut = nn.Conv2d(inputs, outputs, 1, stride, bias=False)
+            shortcut = nn.Conv2d(inputs, outputs, 1, stride // self.skip, bias=False)
             self.downsample = nn.Sequential(shortcut, nn.BatchNorm2d(outputs))
 
     def forward(self, x: Tensor) -> Tensor:
         residual = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
+        if self.skip > 1:
+            x = x[:, :, :: self.skip, :: self.skip]
         return (residual + self.downsample(x)).relu_()
 
 
