@@ -262,6 +262,8 @@ def test_the_arch_track_runs_from_generated_images_to_figures_and_slides(study):
     assert table.at["stroma (3)", "MIC"].startswith(f"{100 * accuracy:.1f} (")
     assert "not expected to beat ImageNet. Synthetic data." in (out / "table1.md").read_text()
     assert {file.stem for file in out.glob("*.pdf")} >= {"fig3_1", "fig4", "fig6", "fig7"}
+    own = (ran / "figures/25_intrinsic_dimension_fig6_summary.md").read_text()
+    assert (out / "fig6_summary.md").read_text().endswith(own)  # rounded alike
     bridge = read_csv(ran / "bridge.csv").set_index(["encoder", "metric"])["value"]
     gain = bridge["MIC", "auc"] - bridge["ImageNet", "auc"]
     assert bridge["MIC", "auc_difference"] == pytest.approx(gain)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
-from recap_lib.plots.style import BLUE, GREEN, GREY, ORANGE, PALETTE, RED, panels, shorten
+from recap_lib.plots.style import BLUE, GREEN, GREY, ORANGE, PALETTE, RED, legend, panels, shorten
 
 MARKERS = "osD^v<>"
 
@@ -103,11 +103,11 @@ def learning_curves(table: pd.DataFrame) -> Figure:
     for axes, (method, rows) in zip(each, methods.items(), strict=True):
         for task, own in rows.groupby("task", sort=False):
             colour = _colour(tasks.index(task))
-            axes.plot(own["step"], own["validation"], ".-", color=colour, label=shorten(task, 18))
+            axes.plot(own["step"], own["validation"], ".-", color=colour)
             axes.plot(own["step"], own["train"], ":", color=colour)
         axes.axvline(rows["step"][rows["chosen"]].iloc[0], color=GREY, linewidth=0.8)
         axes.set(title=method, xlabel="step", ylabel="loss", ylim=(0, None))
-        axes.legend(fontsize=7)
+    legend(figure, {task: _colour(number) for number, task in enumerate(tasks)})
     return figure
 
 

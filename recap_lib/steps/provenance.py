@@ -22,7 +22,7 @@ PACKAGES = (
 )
 
 
-def record_step(study: Workspace, step: str, title: str, items: list[dict[str, str]]) -> None:
+def record_step(study: Workspace, step: str, title: str, items: list[dict[str, Any]]) -> None:
     """Save a step's section, and write provenance.json.
 
     Its top level describes the latest step; `steps` keeps the same for each step of the folder.

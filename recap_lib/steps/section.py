@@ -4,7 +4,7 @@ import html
 import io
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -31,7 +31,7 @@ class Section:
 
     def __init__(self, study: Workspace, step: str, title: str) -> None:
         self._study, self._step, self._title = study, step, title
-        self._items: dict[str, dict[str, str]] = {}
+        self._items: dict[str, dict[str, Any]] = {}
         if is_synthetic(study):
             _show_html(f"<p><b>{SYNTHETIC}</b></p>")
 
@@ -73,7 +73,8 @@ class Section:
             caption += f" The first {ROWS_SHOWN} of {len(table)} rows; {stem}.csv has all."
         body = tables.to_html(table.head(ROWS_SHOWN)) if len(table) else "<p>None.</p>"
         self._add(f"{stem}.csv", f'<p class="caption">{html.escape(caption)}</p>\n{body}')
-        self._items[f"{stem}.csv"] |= {"table": stem, "caption": caption}
+        floats = [str(name) for name in table.select_dtypes("floating")]
+        self._items[f"{stem}.csv"] |= {"table": stem, "caption": caption, "floats": floats}
 
     def problems(self, slides: pd.DataFrame) -> None:
         """A batch log shows no tables, so the failed slides are also named there."""

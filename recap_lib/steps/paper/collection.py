@@ -120,6 +120,8 @@ class Collection:
                             self._list(prefix + name, said, int(item["width"]))
                         else:
                             cells = pd.read_csv(source, dtype=str, keep_default_na=False)
+                            for column in item.get("floats", ()):
+                                cells[column] = [float(own or "nan") for own in cells[column]]
                             self.table(joined.Table(prefix + name, cells, said))
 
     def finish(self) -> None:
