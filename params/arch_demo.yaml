@@ -8,7 +8,7 @@ settings:
   captioner: {width: 64, dropout: 0}
   augment: {min_crop: 0.6, jitter: 0.1, hue: 0.02}
   cpc: {grid: 3}
-  pretrain: {steps: 240, steps_for: {mic: 1400}, batch_images: 16, validate_every: 40}
+  pretrain: {steps: 160, steps_for: {mic: 1400}, batch_images: 16, validate_every: 40}
   probe: {steps: 200, width: 64}
   bridge: {params: params/demo.yaml, methods: [mic]}
   dimension:
