@@ -150,7 +150,8 @@ def word_attention(bag: Any) -> Figure:
                 extent=extent,
                 interpolation="bilinear",
             )
-            axes.set_title(f"{shorten(word, 16)}: {attention[row].sum():.0%}", fontsize=9)
+            share = f": {attention[row].sum():.0%}" if rows > 1 else ""
+            axes.set_title(shorten(word, 16) + share, fontsize=9)
     if bag.words:
         figure.colorbar(
             shown, ax=grid, label="attention, of the word's highest", shrink=0.9, aspect=14 * rows
