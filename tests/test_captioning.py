@@ -265,9 +265,10 @@ def test_a_words_attention_lands_on_the_thing_that_it_names(captioned):
         arch.attention_on_named(captioned).set_index("word").loc[["fat", "vessels", "lymphocytes"]]
     )
     print(found)
-    found = found.mean()  # one of the three can be told by the other two's absence
-    assert found["on its image"] > found["that area"] + 0.1
-    assert found["on the thing"] > found["its area"] + 0.25
+    lands = (found["on its image"] > found["that area"] + 0.1) & (
+        found["on the thing"] > found["its area"] + 0.25
+    )
+    assert lands.sum() >= 2  # the third can be told by the other two's absence
 
 
 def test_generated_captions_name_what_is_in_the_bag(captioned):

@@ -8,6 +8,7 @@ from recap_lib.batch import NOTEBOOKS, choose_steps
 from recap_lib.cli import main
 from recap_lib.errors import RecapError
 from recap_lib.params import load_either, load_params, parse_overrides
+from recap_lib.store import make_key
 
 COHORT = {"name": "x", "table": "t.csv", "slides": "s"}
 FILE = "cohort: {name: 007, table: t.csv, slides: s, redact: [no, 1.10]}\n"
@@ -24,6 +25,14 @@ def test_defaults_are_the_papers():
 @pytest.mark.parametrize("file", sorted(ROOT.glob("params/*.yaml")), ids=lambda file: file.name)
 def test_shipped_params_are_valid(file):
     assert load_either(file).cohort.name == file.stem
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("params/*.yaml")), ids=lambda file: file.name)
+def test_a_batch_run_and_a_stepped_one_make_the_same_keys(file):
+    """A batch run spells out every default, as plain data."""
+    stepped = load_either(file)
+    batch = type(stepped).model_validate(stepped.model_dump(mode="json"))
+    assert make_key("any", 1, stepped) == make_key("any", 1, batch)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

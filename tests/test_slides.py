@@ -6,10 +6,11 @@ import tifffile
 from making import GLASS, PINK, corrupt_tile, tissue_image, write_slide
 
 from recap_lib.errors import SlideError
+from recap_lib.limits import READ_SIDE_PX
 from recap_lib.params import Patches, Tissue
 from recap_lib.slides.overview import Overview, read_overview
 from recap_lib.slides.patches import grid, patch_side, read_patch, read_patches
-from recap_lib.slides.reader import MAX_READ_PX, Slide
+from recap_lib.slides.reader import Slide
 from recap_lib.slides.tissue import segment
 
 BOX = [[x, y] for y in (256, 512) for x in (256, 512, 768, 1024)]
@@ -69,7 +70,7 @@ def test_a_slide_without_a_pyramid_is_read_in_blocks(tmp_path, monkeypatch):
         wide = read_patch(slide, 1024, 0, 3072, 256)
     expected = cv2.resize(image[:, 1024:4096], (256, 256), interpolation=cv2.INTER_AREA)
     assert np.abs(wide.astype(int) - expected).mean() < 1
-    assert np.max(sizes) <= MAX_READ_PX
+    assert np.max(sizes) <= READ_SIDE_PX
 
 
 @pytest.mark.parametrize("levels", [(1, 4), (1,)])

@@ -27,7 +27,11 @@ Values = Annotated[tuple[Words, ...], BeforeValidator(as_values), Field(min_leng
 
 class Strict(BaseModel):
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        str_strip_whitespace=True,
+        validate_default=True,  # or a default of 0 and a given 0.0 would make different keys
     )
 
     @model_validator(mode="before")

@@ -152,7 +152,8 @@ def _segment_and_store(
             "No tissue was found. If its picture in masks/ shows some, lower tissue.saturation "
             "or tissue.min_area_mm2; otherwise the slide is blank and needs scanning again."
         )
-    if len(coords) and found.mask.mean() > 0.98 and not mask:
+    # With wrong colours the glass passes for tissue, and the tissue perhaps for ink.
+    if len(coords) and (found.mask | found.pen).mean() > 0.98 and not mask:
         note = (
             "All of it was taken for tissue. If its picture in masks/ shows tinted glass, raise "
             "tissue.saturation; if the colours are wrong, export the slide again. "
