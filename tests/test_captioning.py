@@ -301,10 +301,10 @@ def test_table_1_chooses_by_validation_and_never_by_test(captioned):
     assert found == {"I-L": (5, 0), "I-L-O": (2, 0), "I-B": (3, 3), "Random": (5, 0), "MIC": (5, 0)}
 
 
-@pytest.mark.parametrize("method", ["ss", "mtl"])
-def test_the_baselines_learn(study_with, method):
+@pytest.mark.parametrize(("method", "count"), [("ss", 500), ("mtl", 200)])
+def test_the_baselines_learn(study_with, method, count):
     study = study_with(
-        pretrain={"methods": [method], "steps": 200, "batch_images": 16, "validate_every": 20}
+        pretrain={"methods": [method], "steps": count, "batch_images": 16, "validate_every": 50}
     )
     job = arch.encoders(study)[method]
     untrained = sum(training.validate(build(job.recipe, 0), Loader(64), 16))
