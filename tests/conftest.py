@@ -39,3 +39,21 @@ def here(tmp_path, monkeypatch):
     """An empty working directory."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(scope="module")
+def caption_study(tmp_path_factory):
+    """Studies of one set of generated images."""
+    from recap_lib import steps
+
+    output = str(tmp_path_factory.mktemp("arch"))
+    cohort = {"name": "t", "task": "captioning", "synthetic": {"bags": 400, "patches": 160}}
+    settings = {
+        "output": output,
+        "network": {"image_px": 64, "channels": 8},
+        "captioner": {"width": 32, "dropout": 0},
+        "augment": {"min_crop": 0.8, "jitter": 0.1, "hue": 0.02},
+        "cpc": {"grid": 3},
+        "probe": {"steps": 100, "width": 16, "dropouts": [0]},
+    }
+    return lambda **more: steps.open_caption_study(cohort, settings | more)

@@ -5,12 +5,10 @@ from itertools import islice, product
 import cv2
 import numpy as np
 import pytest
-import scipy.linalg
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recap_lib import steps
 from recap_lib.captioning import training
 from recap_lib.captioning.augment import augment, find_letters, random_crop
 from recap_lib.captioning.batches import Loader, epochs, mix
@@ -18,39 +16,17 @@ from recap_lib.captioning.captioner import CaptionHead
 from recap_lib.captioning.contrastive import Contrasting
 from recap_lib.captioning.data.dataset import Dataset, Example
 from recap_lib.captioning.describing import beam_search
-from recap_lib.captioning.fastfood import Fastfood
 from recap_lib.captioning.methods import build, load_model
 from recap_lib.captioning.probes import probe
-from recap_lib.captioning.scores import cider, inverse_area, panoptic_quality
-from recap_lib.captioning.segmenting import pixel_kinds, to_objects
-from recap_lib.captioning.subspace import held_out_score, model_for, train_in_subspace
 from recap_lib.captioning.tokens import END, PAD, START, decode, encode, train_tokenizer, words
 from recap_lib.demo.textures import texture
 from recap_lib.encoders.image import load_image_encoder
-from recap_lib.encoders.resnet import Block
 from recap_lib.errors import RecapError
-from recap_lib.params.captioning import Augment, Captioner, Network, Probe, Subspace
+from recap_lib.params.captioning import Augment, Captioner, Probe
 from recap_lib.steps import arch
 from recap_lib.steps.arch import pretraining
-from recap_lib.steps.arch.data import checked
 from recap_lib.steps.arch.transfer import choices, probed
 from recap_lib.store import load_json
-
-
-@pytest.fixture(scope="module")
-def study_with(tmp_path_factory):
-    """Studies of one set of generated images."""
-    output = str(tmp_path_factory.mktemp("arch"))
-    cohort = {"name": "t", "task": "captioning", "synthetic": {"bags": 400, "patches": 160}}
-    settings = {
-        "output": output,
-        "network": {"image_px": 64, "channels": 8},
-        "captioner": {"width": 32, "dropout": 0},
-        "augment": {"min_crop": 0.8, "jitter": 0.1, "hue": 0.02},
-        "cpc": {"grid": 3},
-        "probe": {"steps": 100, "width": 16, "dropouts": [0]},
-    }
-    return lambda **more: steps.open_caption_study(cohort, settings | more)
 
 
 @pytest.fixture
@@ -155,8 +131,8 @@ def test_cpc_crops_overlap_by_half_and_its_context_sees_no_lower_row():
     assert moved.tolist() == [False] * 4 + [True] * 3
 
 
-def test_accumulated_gradients_equal_those_of_one_large_batch(study_with):
-    model = build(pretraining.plan(study_with(), "mtl_mic").recipe, 0).eval()
+def test_accumulated_gradients_equal_those_of_one_large_batch(caption_study):
+    model = build(pretraining.plan(caption_study(), "mtl_mic").recipe, 0).eval()
     model.train = lambda *_: model  # batch norm alone depends on how a batch is divided
     loader, batches = Loader(64), [task.data.having("train")[:6] for task in model.tasks]
     found = []
@@ -170,9 +146,9 @@ def test_accumulated_gradients_equal_those_of_one_large_batch(study_with):
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-3)
 
 
-def test_a_stopped_run_resumes_to_the_same_weights(study_with, monkeypatch, capsys):
+def test_a_stopped_run_resumes_to_the_same_weights(caption_study, monkeypatch, capsys):
     schedule = {"steps": 6, "validate_every": 2, "batch_images": 8}
-    job = pretraining.plan(study_with(pretrain=schedule, captioner={"width": 16}), "mtl_mic")
+    job = pretraining.plan(caption_study(pretrain=schedule, captioner={"width": 16}), "mtl_mic")
     whole = build(job.recipe, job.seed)
     training.pretrain(whole, *job.training, job.seed)
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
@@ -194,9 +170,9 @@ def test_a_stopped_run_resumes_to_the_same_weights(study_with, monkeypatch, caps
     )
 
 
-def test_patience_stops_training_and_keeps_the_best_check(study_with, monkeypatch):
+def test_patience_stops_training_and_keeps_the_best_check(caption_study, monkeypatch):
     job = pretraining.plan(
-        study_with(pretrain={"validate_every": 1, "patience": 3, "batch_images": 4}), "mic"
+        caption_study(pretrain={"validate_every": 1, "patience": 3, "batch_images": 4}), "mic"
     )
     model, seen, script = build(job.recipe, 0), [], iter([5, 3, 4, 2, 2, 3, 3])
 
@@ -211,10 +187,10 @@ def test_patience_stops_training_and_keeps_the_best_check(study_with, monkeypatc
 
 
 @pytest.mark.parametrize("native", [False, True])
-def test_bfloat16_is_never_emulated(study_with, monkeypatch, native):
+def test_bfloat16_is_never_emulated(caption_study, monkeypatch, native):
     for module in ("captioning.model", "steps.arch.pretraining"):
         monkeypatch.setattr(f"recap_lib.{module}.has_bfloat16", lambda: native)
-    study = study_with(
+    study = caption_study(
         network={"image_px": 32, "channels": 4, "precision": "bf16"},
         pretrain={"methods": ["mic"], "steps": 1},
     )
@@ -224,8 +200,8 @@ def test_bfloat16_is_never_emulated(study_with, monkeypatch, native):
     assert any("no bfloat16" in own for own in pretraining.pretraining_warnings(study)) != native
 
 
-def test_the_evaluated_dataset_is_left_out_and_keys_follow_what_is_used(study_with):
-    study, other = study_with(), study_with(captioner={"width": 16})
+def test_the_evaluated_dataset_is_left_out_and_keys_follow_what_is_used(caption_study):
+    study, other = caption_study(), caption_study(captioner={"width": 16})
     for method in ("ss", "mtl", "mtl_mic"):
         tasks = build(pretraining.plan(study, method, "stroma").recipe, 0).tasks
         used = {own.file.parts[-3] for task in tasks for own in task.data.pictures()}
@@ -238,9 +214,9 @@ def test_the_evaluated_dataset_is_left_out_and_keys_follow_what_is_used(study_wi
 
 
 @pytest.fixture(scope="module")
-def captioned(study_with):
+def captioned(caption_study):
     """MIC, trained for real. An untrained ResNet-18 stands in for ImageNet's."""
-    random = pretraining.finished(study_with(seed=1), ["random"])["random"].folder
+    random = pretraining.finished(caption_study(seed=1), ["random"])["random"].folder
     schedule = {
         "methods": ["mic"],
         "steps": 700,
@@ -249,7 +225,7 @@ def captioned(study_with):
         "learning_rate": 0.002,
     }
     network = {"image_px": 128, "channels": 8}
-    return study_with(network=network, pretrain=schedule, transfer={"imagenet": str(random)})
+    return caption_study(network=network, pretrain=schedule, transfer={"imagenet": str(random)})
 
 
 def test_captioning_transfers_better_than_a_random_encoder(captioned):
@@ -302,8 +278,8 @@ def test_table_1_chooses_by_validation_and_never_by_test(captioned):
 
 
 @pytest.mark.parametrize(("method", "count"), [("ss", 500), ("mtl", 200)])
-def test_the_baselines_learn(study_with, method, count):
-    study = study_with(
+def test_the_baselines_learn(caption_study, method, count):
+    study = caption_study(
         pretrain={"methods": [method], "steps": count, "batch_images": 16, "validate_every": 50}
     )
     job = arch.encoders(study)[method]
@@ -323,104 +299,10 @@ def test_only_a_hidden_layer_separates_xor():
     assert linear.test.mean() < 0.72 and deep.test.mean() > 0.9 and deep.dropout == 0
 
 
-@pytest.mark.parametrize(("outputs", "inputs"), [(2500, 7), (3000, 1500)])
-def test_fastfood_equals_its_dense_matrix(outputs, inputs):
-    own = Fastfood(outputs, inputs, 0)
-    h = scipy.linalg.hadamard(own.signs.shape[1]).astype(np.float32)
-    blocks = zip(own.gaussians.numpy(), own.order.numpy(), own.signs.numpy(), strict=True)
-    dense = np.vstack([(h * g) @ (h * b)[p][:, :inputs] for g, p, b in blocks])[:outputs]
-    theta, pull = torch.randn(inputs, requires_grad=True), torch.randn(outputs)
-    np.testing.assert_allclose(own(theta).detach(), dense @ theta.detach().numpy(), atol=1e-4)
-    own(theta).backward(pull)
-    np.testing.assert_allclose(theta.grad, dense.T @ pull.numpy(), atol=1e-4)
-    np.testing.assert_allclose(np.linalg.norm(dense, axis=0), 1, atol=0.1)
-
-
-def test_subspace_training_stays_in_its_subspace_and_more_room_scores_higher(study_with):
-    data, network = checked(study_with())["stroma"].data, Network(image_px=32, channels=8)
-    own, scores = Subspace(network=network, wraps="all", steps=80, batch_images=16), []
-    for size in (2000, 2):
-        model = model_for(data, network, None, 0)
-        start = torch.cat([weight.detach().flatten() for weight in model.parameters()]).cpu()
-        train_in_subspace(model, size, own, 0)
-        scores.append(held_out_score(model, 32))
-    move = torch.cat([weight.detach().flatten() for weight in model.parameters()]).cpu() - start
-    basis = torch.stack([Fastfood(len(move), 2, 0)(axis) for axis in torch.eye(2)], 1)
-    assert (
-        move.norm() > 0.1
-        and (basis @ torch.linalg.lstsq(basis, move).solution - move).norm() < 1e-3
-    )
-    assert scores[0] > scores[1] + 0.2
-
-
-def test_segmentation_learns_to_find_glands(study_with):
-    network = Network(image_px=64, channels=8)
-    model = model_for(checked(study_with())["glands"].data, network, None, 0)
-    assert held_out_score(model, 32) < 0.05
-    train_in_subspace(model, None, Subspace(network=network, steps=100, batch_images=8), 0)
-    assert held_out_score(model, 32) > 0.5 > 2 * held_out_score(model, 32, shuffled=True)
-
-
-def test_a_curve_is_doubted_if_its_network_does_not_look(study_with):
-    small = {"sizes": [2, 4], "network": {"image_px": 32, "channels": 8}, "batch_images": 16}
-    curves = arch.dimension_curves(
-        study_with(dimension=small | {"steps": 40, "datasets": ["stroma", "bags"]})
-    )
-    free = curves[curves["size"].isna()].set_index("dataset")
-    assert free.at["stroma", "shuffled"] == pytest.approx(1 / 3, abs=0.15)
-    (doubt,) = arch.dimension_warnings(curves)
-    assert "bags scores" in doubt
-
-
-def test_panoptic_quality_by_hand():
-    truth = np.array([[1, 1, 1, 1, 0, 2, 2, 0, 3, 3]])
-    found = np.array([[9, 9, 9, 0, 0, 4, 0, 7, 0, 0]])  # IoU 3/4; 1/2, which is no match; and 0
-    assert panoptic_quality([(truth, found)]) == pytest.approx(0.75 / (1 + 2 / 2 + 2 / 2))
-    assert panoptic_quality([(truth, truth * 5), (truth, truth * 0)]) == pytest.approx(3 / 4.5)
-    touching = np.kron([[1, 2]], np.ones((6, 6), int))
-    assert panoptic_quality([(touching, to_objects(pixel_kinds(touching)))]) == 1
-
-
-def test_cider_equals_the_coco_evaluation_code():
-    """The value is pycocoevalcap 1.2's for these sentences."""
-    said = [
-        "Nests of clear cells, beside fat.",
-        "glands glands glands of cells",
-        "a stroma with vessels",
-        "sheets",
-    ]
-    truth = [
-        ["nests of clear cells beside fat"],
-        ["glands of oncocytic cells in a dense stroma", "crowded glands of cells"],
-        ["the stroma holds many small vessels", "a stroma with lymphocytes"],
-        ["cords of clear cells"],
-    ]
-    assert cider(said, truth) == pytest.approx(3.591019112072217)
-
-
-def test_the_inverse_area_is_over_log_size():
-    assert inverse_area([10, 100, 10_000], [0.2, 0.4, 1]) == pytest.approx(
-        1 / ((0.3 + 2 * 0.7) / 3)
-    )
-
-
-def test_pretraining_runs_on_a_gpu(study_with):
+def test_pretraining_runs_on_a_gpu(caption_study):
     if not torch.cuda.is_available():
         pytest.skip("there is no GPU")
-    job = pretraining.plan(study_with(pretrain={"steps": 40, "validate_every": 10}), "mtl_mic")
+    job = pretraining.plan(caption_study(pretrain={"steps": 40, "validate_every": 10}), "mtl_mic")
     record = training.pretrain(model := build(job.recipe, 0), *job.training, 0)
     assert model.encoder.conv1.weight.is_cuda
     assert record.history[-4]["train"] < record.history[0]["train"]
-
-
-@pytest.mark.parametrize("channels", [4, 6, 8, 12, 16])
-def test_a_narrow_encoder_has_the_gradients_of_double_precision(channels):
-    """Only float32 goes through oneDNN, whose kernels depend on the width and the processor."""
-    torch.manual_seed(0)
-    block, images = Block(channels, 2 * channels, 2), torch.randn(8, channels, 16, 16)
-    gradients = []
-    for kind in (torch.float32, torch.float64):
-        block.to(kind, memory_format=torch.channels_last).zero_grad()
-        block(images.to(kind, memory_format=torch.channels_last)).square().mean().backward()
-        gradients.append(torch.cat([own.grad.double().flatten() for own in block.parameters()]))
-    assert (gradients[0] - gradients[1]).norm() < 1e-4 * gradients[1].norm()

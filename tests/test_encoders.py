@@ -9,6 +9,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer, ResNetConfig, ResNetModel
 
 from recap_lib.encoders.image import load_image_encoder
+from recap_lib.encoders.resnet import Block
 from recap_lib.encoders.text import TextEncoder
 from recap_lib.encoders.weights import locate
 from recap_lib.errors import RecapError
@@ -149,3 +150,16 @@ def test_resnet18_agrees_with_an_independent_implementation():
     x = (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     expected = other.eval()(torch.tensor(x).float().permute(0, 3, 1, 2)).pooler_output.flatten(1)
     np.testing.assert_allclose(load_image_encoder(folder)(pixels), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("channels", [4, 6, 8, 12, 16])
+def test_a_narrow_encoder_has_the_gradients_of_double_precision(channels):
+    """Only float32 goes through oneDNN, whose kernels depend on the width and the processor."""
+    torch.manual_seed(0)
+    block, images = Block(channels, 2 * channels, 2), torch.randn(8, channels, 16, 16)
+    gradients = []
+    for kind in (torch.float32, torch.float64):
+        block.to(kind, memory_format=torch.channels_last).zero_grad()
+        block(images.to(kind, memory_format=torch.channels_last)).square().mean().backward()
+        gradients.append(torch.cat([own.grad.double().flatten() for own in block.parameters()]))
+    assert (gradients[0] - gradients[1]).norm() < 1e-4 * gradients[1].norm()
