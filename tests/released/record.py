@@ -1,0 +1,210 @@
+"""Record what a release offers and what it writes, for `test_released.py` to hold later code to.
+
+    PYTHONPATH=<a checkout of the release> python tests/released/record.py <its commit>
+
+A record is never made again: a new release gets a folder of its own. All its data is generated.
+"""
+
+import dataclasses
+import importlib
+import inspect
+import json
+import os
+import shutil
+import string
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+HERE = Path(__file__).resolve().parent
+PACKAGES = ["steps", "steps.arch", "plots", "plots.arch", "params", "store", "fetch", "demo"]
+PACKAGES += ["errors", "cli"]
+# The objects that those packages' functions hand back.
+RETURNED = {
+    "steps.heatmaps": ["Heatmap"],
+    "steps.tissue": ["Tiling"],
+    "steps.audit.checks": ["Audit"],
+    "steps.audit.verdict": ["Finding"],
+    "steps.audit.steering": ["SteeringExample"],
+    "steps.paper.collection": ["Collection"],
+}
+MODELS = ["mean", "abmil", "clam_sb", "dsmil", "transmil", "image_top_k", "mi_zero", "text_only"]
+MODELS += ["vision_language", "recap", "recap_plus", "recap_fused"]
+
+
+def parameters(function):
+    """Each parameter's name, kind, and whether a caller must give it."""
+    return [
+        [parameter.name, parameter.kind.name, parameter.default is parameter.empty]
+        for parameter in inspect.signature(function).parameters.values()
+    ]
+
+
+def members(cls):
+    """The public methods, properties and fields that the project gave a class."""
+    names = {*getattr(cls, "model_fields", ())}
+    if dataclasses.is_dataclass(cls):
+        names |= {field.name for field in dataclasses.fields(cls)}
+    for base in cls.__mro__:
+        if base.__module__.startswith("recap_lib"):
+            names |= {name for name in vars(base) if not name.startswith(("_", "model_"))}
+    return sorted(names)
+
+
+def interface():
+    """By dotted name: a callable's parameters, or None for a constant, property or field."""
+    modules = dict.fromkeys(PACKAGES) | RETURNED
+    names = {}
+    for path, chosen in modules.items():
+        module = importlib.import_module(f"recap_lib.{path}")
+        defined = [
+            name
+            for name, value in vars(module).items()
+            if not name.startswith("_") and getattr(value, "__module__", "") == module.__name__
+        ]
+        for name in chosen or getattr(module, "__all__", defined):
+            value = getattr(module, name)
+            is_class = inspect.isclass(value)
+            plain = is_class and not issubclass(value, Exception) and not hasattr(value, "copy")
+            signed = inspect.isfunction(value) or plain
+            names[f"{path}:{name}"] = parameters(value) if signed else None
+            for member in members(value) if is_class else ():
+                method = inspect.getattr_static(value, member, None)
+                signature = parameters(method) if inspect.isfunction(method) else None
+                names[f"{path}:{name}.{member}"] = signature
+    return names
+
+
+def params_keys():
+    from recap_lib.params import CaptionParams, Params
+    from recap_lib.params.load import _keys
+
+    return {"Params": [*_keys(Params)], "CaptionParams": [*_keys(CaptionParams)]}
+
+
+def save_encoder():
+    import torch
+    from transformers import CLIPConfig, CLIPImageProcessor, CLIPModel, CLIPTokenizer
+
+    letters = list(string.ascii_lowercase + string.digits + string.punctuation)
+    pieces = [*letters, *(f"{a}</w>" for a in letters), "<|startoftext|>", "<|endoftext|>"]
+    CLIPTokenizer(vocab={p: i for i, p in enumerate(pieces)}, merges=[]).save_pretrained("clip")
+    CLIPImageProcessor(size={"shortest_edge": 16}, crop_size=16).save_pretrained("clip")
+    tower = {"num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    text = {"hidden_size": 12, "vocab_size": len(pieces), "bos_token_id": 0, "eos_token_id": 2}
+    vision = {"hidden_size": 16, "image_size": 16, "patch_size": 8}
+    torch.manual_seed(0)
+    config = CLIPConfig(text_config=tower | text, vision_config=tower | vision, projection_dim=8)
+    CLIPModel(config).save_pretrained("clip")
+
+
+def write_cohort(name, numbers):
+    from making import tissue_image, write_slide
+
+    slides, reports = ["slide_id,case_id,label,age,sex,hospital,time_days,event"], ["case_id,text"]
+    for i in numbers:
+        image = tissue_image(384, 256, (0, 0, 192 + 64 * (i % 4), 256))
+        image[..., 1] -= np.uint8(40 * (i % 2) + i) * (image[..., 1] < 200)
+        write_slide(Path(f"{name}/s{i}.svs"), image, levels=(1,))
+        label, sex, cells = (("pale", "F", "Sheets"), ("dark", "M", "Nests"))[i % 2]
+        outcome = f"{2500 - 2000 * (i % 2) + 10 * i},{int(i % 4 > 0)}"
+        slides.append(f"s{i},p{i},{label},{50 + i},{sex},site {i % 3},{outcome}")
+        if i % 5:
+            reports.append(f"p{i},MICROSCOPIC DESCRIPTION: {cells} of cells with fine chromatin.")
+    Path(f"{name}.csv").write_text("\n".join(slides))
+    Path(f"{name}_reports.csv").write_text("\n".join(reports))
+    return {"name": name, "table": f"{name}.csv", "slides": name, "reports": f"{name}_reports.csv"}
+
+
+def write_params():
+    old, new = write_cohort("old", range(16)), write_cohort("new", range(16, 19))
+    train = {"models": MODELS, "steps": 10, "batch_size": 4, "width": 4, "learning_rate": 0.02}
+    settings = {
+        "patches": {"size": 64},
+        "encoder": {"image": "clip", "text": "clip"},
+        "text": {"max_tokens": 64},
+        "folds": {"k": 2},
+        "train": train,
+        "ablations": {"tables": [2]},
+        "efficiency": {"patches": 64, "width": 8},
+    }
+    survival = train | {"models": ["abmil", "recap", "recap_fused"]}
+    imported = {"name": "imported", "table": "old.csv", "features": "exported"}
+    network = {"image_px": 32, "channels": 4}
+    arch = {
+        "network": network,
+        "captioner": {"width": 8},
+        "pretrain": {"methods": ["mic"], "steps": 2, "batch_images": 4},
+        "probe": {"steps": 2, "width": 4, "dropouts": 0},
+        "transfer": {"imagenet": "mic"},
+        "dimension": {"sizes": [2, 8], "datasets": ["stroma"], "network": network, "steps": 2},
+    }
+    bags = {"name": "bags", "task": "captioning", "synthetic": {"bags": 20, "patches": 40}}
+    files = {
+        "subtype": (old, settings),
+        "survival": (
+            old | {"name": "survival", "task": "survival"},
+            settings | {"train": survival},
+        ),
+        "imported": (imported, settings | {"train": train | {"models": ["abmil"]}}),
+        "new": (new, {"predict": {"run": "runs/old"}}),
+        "arch": (bags, arch),
+    }
+    for name, (cohort, chosen) in files.items():
+        Path(f"{name}.yaml").write_text(yaml.safe_dump({"cohort": cohort, "settings": chosen}))
+
+
+def write_study(checkout):
+    """In the working directory: inputs, finished runs with their store, and what they predict."""
+    from recap_lib import steps
+    from recap_lib.cli import main
+
+    save_encoder()
+    write_params()
+    for part in ("notebooks", "params"):
+        shutil.copytree(checkout / part, f"shipped/{part}")
+    assert main(["run", "subtype.yaml", "tissue", "train", "heatmaps"]) == 0
+    shutil.copytree("runs/old/features", "exported")
+    for name in ("survival", "imported"):
+        steps.predictions(steps.open_study(f"{name}.yaml"))
+    steps.arch.encoders(steps.open_caption_study("arch.yaml", {"output": "scratch"}))
+    shutil.copytree("scratch/bags/encoders/mic", "mic")
+
+    Path("expected").mkdir()
+    for run in ("old", "survival"):
+        new = {"predict": {"run": f"runs/{run}"}, "output": "scratch"}
+        steps.ensemble(steps.open_prediction("new.yaml", new)).to_csv(f"expected/{run}.csv")
+    study = steps.open_study("subtype.yaml", {"encoder": {"image": "mic"}, "output": "scratch"})
+    np.save("expected/mic.npy", steps.read_slide_features(study, "s1")[0])
+    # These hold this machine's paths, or are large and made again when they are needed.
+    for folder in ("scratch", "runs/_store/digests", "runs/_store/exports", "runs/old/notebooks"):
+        shutil.rmtree(folder)
+    for file in (*Path("runs/old/figures").glob("*.pdf"), Path("runs/old/report.html")):
+        file.unlink()
+    for file in Path("runs/old/figures").glob("0*.png"):
+        file.unlink()
+    for file in Path("runs").glob("*/trained.json"):
+        file.write_text(file.read_text().replace(str(Path.cwd()), "/elsewhere"))
+
+
+def anonymous(entry):
+    return entry.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+
+
+if __name__ == "__main__":
+    import recap_lib
+
+    sys.path.append(str(HERE.parent))
+    (target := HERE / sys.argv[1]).mkdir()
+    lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in interface().items()]
+    (target / "interface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (target / "params_keys.json").write_text(json.dumps(params_keys(), indent=0) + "\n")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        write_study(Path(recap_lib.__file__).parent.parent)
+        with tarfile.open(target / "study.tar.xz", "w:xz") as archive:
+            archive.add(".", filter=anonymous)
