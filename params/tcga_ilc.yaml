@@ -17,8 +17,8 @@ settings:
   folds: {k: 5, group_by: case_id}
   train:
     models:
-      [mean, abmil, mi_zero, clam_sb, dsmil, transmil, recap, recap_plus,
-       text_only, vision_language, recap_fused]
+      [linear, mean, abmil, mi_zero, clam_sb, dsmil, transmil, recap, recap_printed,
+       recap_plus, text_only, vision_language, recap_fused]
     steps: 1500
     batch_size: 256
     learning_rate: 0.001

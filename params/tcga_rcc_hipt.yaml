@@ -18,8 +18,8 @@ settings:
   text: {max_tokens: 48}
   train:
     models:
-      [mean, abmil, mi_zero, clam_sb, dsmil, transmil, recap, recap_plus,
-       text_only, vision_language, recap_fused]
+      [linear, mean, abmil, mi_zero, clam_sb, dsmil, transmil, recap, recap_printed,
+       recap_plus, text_only, vision_language, recap_fused]
     steps: 400
     batch_size: 32
     width: 64

@@ -80,17 +80,23 @@ def is_out_of_memory(error: RuntimeError) -> bool:
     return "out of memory" in str(error).lower() or "ALLOC_FAILED" in str(error)
 
 
-def describe_hardware() -> str:
-    """The GPU's name, or the processor's with the number of cores in use."""
+def describe_processor() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", info.read_text() if info.exists() else "")
+    return named[1] if named else platform.processor() or platform.machine()
+
+
+def describe_device() -> str:
+    """The name of the GPU or the processor that torch computes on."""
     import torch
 
     if best_device().type == "cuda":
         return torch.cuda.get_device_name()
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.+)", info.read_text() if info.exists() else "")
-    name = named[1] if named else platform.processor() or platform.machine()
-    return (
-        f"{name}, MPS"
-        if best_device().type == "mps"
-        else f"{name}, {torch.get_num_threads()} cores"
-    )
+    return describe_processor() + ", MPS" * (best_device().type == "mps")
+
+
+def describe_hardware() -> str:
+    """The same, and for a processor the number of cores in use."""
+    import torch
+
+    return describe_device() + f", {torch.get_num_threads()} cores" * (best_device().type == "cpu")

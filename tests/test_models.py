@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from recap_lib.mil import bags, cross_attention, recap_plus
 from recap_lib.mil.bags import Bag, Batch
 from recap_lib.mil.base import Shape, Standardise, top_share
-from recap_lib.mil.linear import Fusion, TextClassifier
+from recap_lib.mil.linear import Fusion, TextClassifier, fit_ridge
 from recap_lib.mil.losses import pair_alignment, prediction_loss, total_loss
 from recap_lib.mil.training import _accumulate, build, predict, train
 from recap_lib.outcomes import Classes
@@ -48,7 +48,8 @@ def algorithm_1(model, own):
     q, k, v = [model.w_q(z) for z in z_t], [model.w_k(z) for z in z_p], [model.w_v(z) for z in z_p]
     e = [[torch.exp(q[j] @ k[i] / math.sqrt(d)) for j in t] for i in n]
     a = [[e[i][j] / sum(e[m][j] for m in n) for j in t] for i in n]
-    attended = [sum(a[i][j] * v[i] for j in t) for i in n]
+    scale = len(n) / len(t) if settings.scale == "unit_mean" else 1
+    attended = [scale * sum(a[i][j] * v[i] for j in t) for i in n]
     s = [[cos(attended[i], z_t[j]) for j in t] for i in n]
     score = [max(s[i]) if settings.token_pooling == "max" else sum(s[i]) / len(t) for i in n]
     top = sorted(n, key=lambda i: -score[i].item())[: -(-7 * len(n) // 10)]
@@ -64,11 +65,12 @@ def algorithm_1(model, own):
     return logits, torch.stack(score), predicted, align / len(pairs)
 
 
+@pytest.mark.parametrize("scale", ["printed", "unit_mean"])
 @pytest.mark.parametrize("pooling", ["mean", "max"])
 @pytest.mark.parametrize("dims", [(6, 5), (8, 8)])
 @pytest.mark.parametrize("sizes", [[(10, 3), (1, 5), (7, 1), (2, 4)], [(2, 9), (1, 12)], [(20, 2)]])
-def test_recap_equals_a_slow_reading_of_algorithm_1(pooling, dims, sizes):
-    model = network("recap", (*dims, 3), token_pooling=pooling).train()
+def test_recap_equals_a_slow_reading_of_algorithm_1(scale, pooling, dims, sizes):
+    model = network("recap", (*dims, 3), token_pooling=pooling, scale=scale).train()
     own = [bag(n, t, seed, dims) for seed, (n, t) in enumerate(sizes)]
     batch = Batch.of(own)
     output, slow = model(batch), [algorithm_1(model, one) for one in own]
@@ -96,11 +98,33 @@ def test_as_printed_cross_attention_has_no_say_in_selection():
 def test_as_printed_the_slide_vector_shrinks_as_the_bag_grows():
     own = bag(10)
     batch = Batch.of([own, Bag.of(np.tile(own.patches(), (10, 1)), 0, own.tokens())])
-    printed = network("recap")
+    printed = network("recap", scale="printed")
     printed.g[0].bias.data.zero_()
     small, large = printed(batch).slide
     torch.testing.assert_close(large * 10, small)
     torch.testing.assert_close(*network("recap_plus")(batch).slide)
+
+
+def test_at_unit_mean_neither_bag_size_nor_prompt_length_moves_the_slide_vector():
+    small = bag(10)
+    large = Bag.of(np.tile(small.patches(), (10, 1)), 0, np.tile(small.tokens(), (3, 1)))
+    batch = Batch.of([small, large])
+    scaled, printed = (network("recap", scale=scale)(batch) for scale in ("unit_mean", "printed"))
+    torch.testing.assert_close(*scaled.slide)
+    torch.testing.assert_close(scaled.scores, printed.scores)
+    assert torch.equal(scaled.kept, printed.kept)
+
+
+def test_ridge_finds_a_signal_among_many_features_on_any_scale():
+    random = np.random.default_rng(0)
+    labels, x = np.arange(400) % 2, random.normal(size=(400, 100))
+    x[:, :20] += labels[:, None]
+    logits = []
+    for features in (x, 1000 * x + 50):
+        weights, biases = fit_ridge(features[:80], Classes(labels[:80], 2))
+        logits.append(features[80:] @ weights.T + biases)
+    assert (logits[0].argmax(1) == labels[80:]).mean() > 0.95
+    np.testing.assert_allclose(*logits, atol=1e-3)
 
 
 def test_recap_plus_follows_its_equations():

@@ -18,7 +18,7 @@ from recap_lib import params, steps
 from recap_lib.cli import main
 
 RELEASE = Path(__file__).parent / "released" / "c5b4854"
-AS_RELEASED = {}
+AS_RELEASED = {"recap": {"scale": "printed"}}  # the one default that has changed since
 COMMANDS = {
     "run": ["--set"],
     "predict": ["--set"],

@@ -131,6 +131,8 @@ def test_a_model_is_trained_again_only_when_what_it_depends_on_changes(here, tin
     assert newly_trained(["recap", "abmil"], text={"max_tokens": 9}) == 1
     assert newly_trained(["recap_plus", "text_only"]) == 2
     assert newly_trained(["recap_fused"]) == 1
+    assert newly_trained(["recap", "recap_printed", "linear"]) == 2
+    assert newly_trained(["recap", "recap_plus", "abmil"], recap={"scale": "printed"}) == 0
     assert newly_trained(["abmil", "text_only"], {"width": 4}) == 1
     assert newly_trained(["abmil"], seed=1) == 1
 

@@ -1,4 +1,4 @@
-"""Linear models: the classifier of text alone, and its fusion with an image model."""
+"""Linear models: of a bag's mean features, of text alone, and the fusion of image and text."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ HAZARD_PENALTY = 1.0
 MAX_NGRAMS = 20_000
 CALIBRATION_FOLDS = 5
 FUSION_PENALTY = 50.0
+RIDGE_SCALES = np.geomspace(0.003, 0.3, 7)
 
 
 def fit_linear(x: Any, truth: Outcome) -> tuple[np.ndarray, np.ndarray]:
@@ -47,18 +48,40 @@ def _proportional_hazards(x: Any, truth: Survival) -> tuple[np.ndarray, np.ndarr
     return np.tile(best[len(prior) :], (len(prior), 1)), prior + best[: len(prior)]
 
 
+def _held_out_evidence(x: Any, truth: Outcome) -> np.ndarray:
+    """Each patient's logits minus the prior, from `fit_linear` on the other patients."""
+    evidence = np.zeros((len(truth.labels), truth.outputs))
+    part = np.argsort(np.argsort(truth.labels, kind="stable")) % CALIBRATION_FOLDS
+    for held in (part == own for own in np.unique(part) if len(part) > 1):
+        weights, biases = fit_linear(x[~held], truth[~held])
+        evidence[held] = x[held] @ weights.T + biases - truth[~held].prior()
+    return evidence
+
+
+def fit_ridge(x: np.ndarray, truth: Outcome) -> tuple[np.ndarray, np.ndarray]:
+    """`fit_linear` on standardised features, with its penalty chosen by cross-validation.
+
+    Shrinking the features raises the penalty. The weights returned are for the raw features.
+    """
+    mean, std = x.mean(0), x.std(0)
+    std = np.maximum(std, max(0.05 * std.mean(), 1e-6))  # as for the networks
+    standard = (x - mean) / std
+    scale = min(
+        RIDGE_SCALES,
+        key=lambda scale: truth.loss(truth.prior() + _held_out_evidence(scale * standard, truth)),
+    )
+    weights, biases = fit_linear(scale * standard, truth)
+    weights = weights * scale / std
+    return weights, biases - weights @ mean
+
+
 def _calibrated(x: Any, truth: Outcome) -> tuple[np.ndarray, np.ndarray]:
     """`fit_linear`, with its evidence scaled by how well that holds up in cross-validation.
 
     Text that tells nothing then gives the prior, and adds no noise to a fusion.
     """
-    prior, evidence = truth.prior(), np.zeros((len(truth.labels), truth.outputs))
-    part = np.argsort(np.argsort(truth.labels, kind="stable")) % CALIBRATION_FOLDS
-    for held in (part == own for own in np.unique(part) if len(part) > 1):
-        weights, biases = fit_linear(x[~held], truth[~held])
-        evidence[held] = x[held] @ weights.T + biases - truth[~held].prior()
-    # With none at all, patients would be ranked by nothing but their fold's death rate.
-    least = 0.01 * isinstance(truth, Survival)
+    prior, evidence = truth.prior(), _held_out_evidence(x, truth)
+    least = 0.01 * isinstance(truth, Survival)  # enough to keep the patients' order
     scale = minimize_scalar(lambda s: truth.loss(prior + s * evidence), bounds=(least, 3)).x
     weights, biases = fit_linear(x, truth)
     return scale * weights, prior + scale * (biases - prior)

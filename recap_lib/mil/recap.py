@@ -1,4 +1,4 @@
-"""ReCAP as the paper prints it: Eqs. 3-10 and Algorithm 1."""
+"""The paper's ReCAP: Eqs. 3-10 and Algorithm 1."""
 
 from dataclasses import replace
 
@@ -21,6 +21,9 @@ class RecapAsPrinted(ReportGuided):
     z_i   = sum_j A_ij W_v x_i                                    Eq. 4
     S_i   = mean over j of cos(z_i, t_j)                          Eqs. 5, 6
     slide = sum over the top k of softmax(S)_i g(z_i)             Eqs. 7-9
+
+    sum_j A_ij averages T / N, so as printed z shrinks as the bag grows and the prompt shortens.
+    `scale: unit_mean` multiplies Eq. 4 by N / T, which changes no cosine and no selection.
     """
 
     def __init__(self, shape: Shape, fit: Fit, settings: Recap) -> None:
@@ -34,6 +37,8 @@ class RecapAsPrinted(ReportGuided):
         queries, keys = self.queries_and_keys(tokens.values, patches)
         ones = x.new_ones(len(queries))
         attention = received(tokens.split(queries), patches.split(keys), tokens.split(ones))  # [M]
+        if settings.scale == "unit_mean":
+            attention = attention * (patches.mask.sum(1) / tokens.mask.sum(1))[patches.owners]
         values = self.values(patches)
 
         # z_i is a positive multiple of W_v x_i, so the two have the same cosines. Taking the

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
@@ -33,6 +34,15 @@ class Strict(BaseModel):
         str_strip_whitespace=True,
         validate_default=True,  # or a default of 0 and a given 0.0 would make different keys
     )
+
+    # Each field that format version 1 lacked, with the value that does what was done without it.
+    # At that value it stays out of keys, so a new field costs no stored result.
+    ADDED: ClassVar[dict[str, Any]] = {}
+
+    @classmethod
+    def stored(cls, fields: Mapping[str, Any]) -> Self:
+        """From a stored file, which may be older than some of the fields."""
+        return cls(**{**cls.ADDED, **fields})
 
     @model_validator(mode="before")
     @classmethod

@@ -18,7 +18,7 @@ from recap_lib.params.base import Named, Shared, Strict, Values, WordList, Words
 
 ModelName = Literal[
     "mean", "abmil", "clam_sb", "dsmil", "transmil", "image_top_k", "mi_zero", "text_only",
-    "vision_language", "recap", "recap_plus", "recap_fused",
+    "vision_language", "recap", "recap_plus", "recap_fused", "recap_printed", "linear",
 ]  # fmt: skip
 
 Column = Literal[
@@ -163,6 +163,9 @@ class Train(Fit):
 class Recap(Strict):
     """What only the report-guided networks use."""
 
+    ADDED = {"scale": "printed"}
+
+    scale: Literal["unit_mean", "printed"] = "unit_mean"
     top_k: float = Field(default=0.7, gt=0, le=1)
     align_weight: float = Field(default=0.4, ge=0, lt=1)
     temperature: float = Field(default=0.1, gt=0)

@@ -22,6 +22,8 @@ MODEL_COLOURS = {
     "abmil": BLUE,
     "text_only": PINK,
     "recap": ORANGE,
+    "recap_printed": ORANGE,
+    "linear": "#000000",
     "recap_plus": RED,
     "recap_fused": GREEN,
     "clam_sb": BLUE,
@@ -33,6 +35,7 @@ MODEL_COLOURS = {
 }
 # For lines, where models of one kind share a colour.
 DASHES = {
+    "recap_printed": "--",
     "clam_sb": "--",
     "dsmil": ":",
     "transmil": "-.",

@@ -21,7 +21,7 @@ from recap_lib.store import Store, open_h5
 if TYPE_CHECKING:
     from recap_lib.mil.bags import Bag
 
-READS_TOKENS = ("vision_language", "recap", "recap_plus", "recap_fused")
+READS_TOKENS = ("vision_language", "recap", "recap_printed", "recap_plus", "recap_fused")
 READS_WORDS = ("text_only", "recap_fused")
 CACHE_BYTES = 2**30
 UNLABELLED = -1

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from recap_lib.devices import best_device, describe_device
 from recap_lib.outcomes import to_probabilities
 from recap_lib.params import Fit, Recap
 from recap_lib.steps.examples import BagReader, Example, bag_reader, outcome_of
@@ -15,6 +16,7 @@ from recap_lib.steps.tokens import read_tokens
 from recap_lib.store import Store, load_tensors, make_key, save_tensors
 
 if TYPE_CHECKING:
+    from recap_lib.mil.bags import Bag
     from recap_lib.mil.base import Network
     from recap_lib.mil.linear import TextClassifier
 
@@ -68,6 +70,8 @@ def fit_and_store(store: Store, job: Job) -> str:
     reader = bag_reader(store)
     if job.model == "text_only":
         weights, about = _fit_text(job)
+    elif job.model == "linear":
+        weights, about = _fit_linear(reader, job)
     elif job.model == "recap_fused":
         weights, about = _fit_fusion(store, job)
     elif job.zero_shot:
@@ -111,6 +115,7 @@ def _fit_network(reader: BagReader, job: Job) -> Stored:
         "recap": recap.model_dump(),
         "best_step": trained.best_step,
         "history": trained.history,
+        "device": describe_device(),
     }
 
 
@@ -123,6 +128,20 @@ def _fit_text(job: Job) -> Stored:
     return {"idf": model.idf, "weights": model.weights, "biases": model.biases}, {
         "vocabulary": model.vocabulary
     }
+
+
+def _mean_features(bags: Sequence["Bag"]) -> np.ndarray:
+    return np.stack([bag.patches().mean(0, dtype=np.float64) for bag in bags])
+
+
+def _fit_linear(reader: BagReader, job: Job) -> Stored:
+    """It has no checkpoint to choose, so it learns from the validation patients too."""
+    from recap_lib.mil.linear import fit_ridge
+
+    people = job.train + job.validation
+    truth = outcome_of(people, len(job.classes))
+    weights, biases = fit_ridge(_mean_features(reader(people)), truth)
+    return {"weights": weights, "biases": biases}, {}
 
 
 def _fit_fusion(store: Store, job: Job) -> Stored:
@@ -158,14 +177,12 @@ def load_text_model(stored: Stored) -> "TextClassifier":
 def load_network(stored: Stored) -> "Network":
     import torch
 
-    from recap_lib.devices import best_device
     from recap_lib.mil.base import Shape
     from recap_lib.mil.training import build
 
     tensors, about = stored
-    network = build(
-        about["model"], Shape(**about["shape"]), Fit(**about["fit"]), Recap(**about["recap"])
-    )
+    settings = Fit.stored(about["fit"]), Recap.stored(about["recap"])
+    network = build(about["model"], Shape(**about["shape"]), *settings)
     network.load_state_dict({name: torch.tensor(own) for name, own in _weights(tensors).items()})
     return network.to(best_device()).eval()
 
@@ -188,6 +205,11 @@ def _predictor(reader: BagReader, stored: Stored) -> Predictor:
     if about["model"] == "text_only":
         classifier = load_text_model(stored)
         return lambda examples: classifier.predict([own.prompt for own in examples])
+    if about["model"] == "linear":
+        weights, biases = tensors["weights.weights"], tensors["weights.biases"]
+        return lambda examples: to_probabilities(
+            _mean_features(reader(examples)) @ weights.T + biases, about["survival"]
+        )
     if about["model"] == "mi_zero":
         from recap_lib.mil.zero_shot import slide_logits
 

@@ -17,7 +17,7 @@ from recap_lib.steps.per_slide import usable
 from recap_lib.steps.study import Study, once
 from recap_lib.steps.tokens import embed_texts, read_tokens
 
-NOT_NETWORKS = ("text_only", "recap_fused", "mi_zero")
+NOT_NETWORKS = ("text_only", "recap_fused", "mi_zero", "linear")
 
 
 @once
@@ -69,13 +69,15 @@ def candidates(
     settings, people = study.settings, people or examples(study, model)
     parts = [plan(study, part) for part in ("recap_plus", "text_only") if model == "recap_fused"]
     network = model not in NOT_NETWORKS
-    recap = dict.fromkeys(("recap", "recap_plus"), settings.recap)
-    recap["image_top_k"] = Recap(top_k=settings.recap.top_k)
+    # Only `recap` reads the scale, so a change of it must not train the others again.
+    printed = settings.recap.model_copy(update={"scale": "printed"})
+    recap = {"recap": settings.recap, "recap_printed": printed, "recap_plus": printed}
+    recap["image_top_k"] = Recap(scale="printed", top_k=settings.recap.top_k)
     zero_shot = _zero_shot(study) if model == "mi_zero" else None
     return [
         [
             Job(
-                model,
+                "recap" if model == "recap_printed" else model,
                 tuple(class_names(study)),
                 train=tuple(people[case] for case in split.train),
                 validation=tuple(people[case] for case in split.validation),

@@ -9,7 +9,7 @@ import pandas as pd
 from recap_lib.errors import RecapError, some
 from recap_lib.files import resolve
 from recap_lib.outcomes import HORIZONS, risk
-from recap_lib.params import Params, Settings, load_params
+from recap_lib.params import Params, Recap, Settings, load_params
 from recap_lib.params.inputs import prediction_folder
 from recap_lib.progress import track
 from recap_lib.steps.cohort import patients, slide_table
@@ -54,6 +54,7 @@ def open_prediction(cohort: Any, settings: Mapping[str, Any] | None = None) -> S
     trained = read_trained(folder)
     then = trained["params"]
     taken = {name: then["settings"][name] for name in FROM_THE_RUN}
+    taken["recap"] = Recap.stored(taken["recap"]).model_dump()
     taken["encoder"] |= {
         kind: _same_encoder(own, trained, kind)
         for kind in trained["encoders"]

@@ -46,8 +46,8 @@ def fits(study: Study) -> dict[str, list[Job]]:
     jobs: dict[str, list[Job]] = {model: plan(study, model) for model in models(study)}
     run_fits(study, (job for own in jobs.values() for job in own))
     files = {
-        each.key: f"{each.model}_fold{split.fold}.safetensors"
-        for own in jobs.values()
+        each.key: f"{model if each is job else each.model}_fold{split.fold}.safetensors"
+        for model, own in jobs.items()
         for split, job in zip(usable_splits(study), own, strict=True)
         for each in (job, *job.parts)
     }

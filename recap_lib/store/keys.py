@@ -23,7 +23,8 @@ def make_key(step: str, version: int, *inputs: Any) -> str:
 
 def _settings_as_data(value: Any) -> Any:
     if isinstance(value, BaseModel):
-        return value.model_dump()
+        added = getattr(value, "ADDED", {})
+        return value.model_dump(exclude={k for k, v in added.items() if getattr(value, k) == v})
     raise TypeError(f"a {type(value).__name__} cannot be part of a key")
 
 

@@ -15,6 +15,7 @@ from recap_lib.steps.tables import with_intervals
 
 MODELS = {
     "majority": "Majority guess",
+    "linear": "Linear on mean features",
     "mean": "Mean-pooling",
     "abmil": "ABMIL",
     "mi_zero": "MI-Zero",
@@ -23,6 +24,7 @@ MODELS = {
     "transmil": "TransMIL",
     "image_top_k": "Image-only top-k",
     "recap": "ReCAP",
+    "recap_printed": "ReCAP, Eq. 4 unscaled",
     "recap_plus": "recap_plus",
     "text_only": "Text-only*",
     "vision_language": "Vision-language*",
