@@ -7,6 +7,7 @@ TABLE_ROWS = 500_000
 REPORT_CHARACTERS = 500_000  # of one patient
 PDF_PAGES = 200
 READ_SIDE_PX = 2048  # of one read from a slide; larger regions are taken in blocks
+PLAIN_PIXELS = 150_000_000  # of a JPEG, PNG or untiled TIFF, which is held in memory
 PATCHES = 1_000_000  # of one slide
 FEATURE_VALUES = 2**31  # in one slide's file
 

@@ -11,11 +11,10 @@ SLIDE_SUFFIXES = (
     *(".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif"),
     *(".vms", ".vmu", ".svslide", ".czi", ".avs", ".dcm"),
 )
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png")  # slides, but also the thumbnails beside slides
 FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt")
-_SUFFIX = re.compile(
-    rf"(?<=.)(\.ome)?({'|'.join(map(re.escape, SLIDE_SUFFIXES + FEATURE_SUFFIXES))})$",
-    re.IGNORECASE,
-)
+_ENDINGS = "|".join(map(re.escape, SLIDE_SUFFIXES + PICTURE_SUFFIXES + FEATURE_SUFFIXES))
+_SUFFIX = re.compile(rf"(?<=.)(\.ome)?({_ENDINGS})$", re.IGNORECASE)
 _BARCODE = re.compile(r"TCGA[-._]([A-Z0-9]{2})[-._]([A-Z0-9]{4})(?![A-Z0-9])", re.IGNORECASE)
 
 

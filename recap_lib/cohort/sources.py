@@ -19,14 +19,22 @@ class Folder:
 
     A subfolder of DICOM files also answers to its own name, since a series is one slide. Where
     several files answer to a name, `rank` may prefer one: the lowest wins.
+
+    A file with a suffix of `pictures` may be a scan's thumbnail. So it is a slide only where no
+    scan answers to its name or is asked for, and is not found unasked in a folder that has scans.
     """
 
     def __init__(
-        self, root: Path, suffixes: Sequence[str], rank: Callable[[Path], int] = lambda _: 0
+        self,
+        root: Path,
+        suffixes: Sequence[str],
+        rank: Callable[[Path], int] = lambda _: 0,
+        pictures: Sequence[str] = (),
     ) -> None:
         if not root.is_dir():
             raise RecapError(f"{root} is not a folder. Correct its path in the params file.")
         self.root, self.suffixes, self._rank = root, suffixes, rank
+        self._pictures = pictures
         self.files = sorted(walk(root))
         self._named: dict[str, list[Path]] = defaultdict(list)
         series = {file.parent for file in self.files if file.suffix.lower() == ".dcm"} - {root}
@@ -44,11 +52,19 @@ class Folder:
         """`name` may have folders, another letter case, or another kind of file's extension."""
         *folders, file = PurePosixPath(name.replace("\\", "/")).parts or ("",)
         found = self._namesakes(name)
-        found = [own for own in found if own.suffix.lower() in self.suffixes] or found
+        if PurePosixPath(file).suffix.lower() in self.suffixes:
+            found = [path for path in found if path.suffix.lower() not in self._pictures]
+        found = self._of_a_known_kind(found) or found
         found = [own for own in found if _normal(own.name).startswith(bare_name(file))] or found
         for depth, folder in enumerate(reversed(folders), 2):
             found = [p for p in found if _normal("".join(p.parts[-depth:][:1])) == folder] or found
         return found
+
+    def _of_a_known_kind(self, files: list[Path]) -> list[Path]:
+        scans = [
+            path for path in files if path.suffix.lower() in self.suffixes or path in self._series
+        ]
+        return scans or [path for path in files if path.suffix.lower() in self._pictures]
 
     def find(self, name: str) -> Path:
         if not (found := self.matches(name)):
@@ -69,8 +85,8 @@ class Folder:
     def slides(self) -> list[Path]:
         """Each slide's file or series, relative to the folder."""
         sharing: dict[str, list[Path]] = defaultdict(list)
-        for file in self.files:
-            if file.suffix.lower() in self.suffixes and file.parent not in self._series:
+        for file in self._of_a_known_kind(self.files):
+            if file.parent not in self._series:
                 sharing[bare_name(file.name).removesuffix("_patches")].append(
                     file
                 )  # TRIDENT's grids

@@ -8,7 +8,7 @@ from recap_lib.errors import RecapError
 from recap_lib.files import read_text, resolve
 from recap_lib.params.model import Params
 
-KEYS = ("table", "clinical", "slides", "features", "masks", "reports")
+KEYS = ("table", "clinical", "slides", "features", "masks", "annotations", "reports")
 
 
 def check_inputs(params: Params, file: str = "") -> None:

@@ -43,11 +43,14 @@ class Cohort(Named):
     slides: Words | None = None
     features: Words | None = None
     features_are: Words | None = None
+    mpp: float | None = Field(default=None, ge=0.05, le=10)
     masks: Words | None = None
+    annotations: Words | None = None
     reports: Words | None = None
     redact: WordList = ()
     synthetic: Synthetic | None = None
-    tcga: Literal["rcc", "nsclc", "brca"] | None = None
+    tcga: Literal["rcc", "nsclc", "brca", "brca_regions"] | None = None
+    credit: Words | None = None
 
     @property
     def embeds(self) -> bool:
@@ -200,6 +203,8 @@ class Heatmaps(Strict):
     model: ModelName | None = None
     cases: WordList = ()
     word: Words | None = None
+    marks: WordList = ()
+    min_points: int = Field(default=1, ge=1)
 
 
 class Predict(Strict):

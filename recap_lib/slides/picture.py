@@ -13,8 +13,9 @@ def mask_picture(
     overview: Overview, mask: np.ndarray, pen: np.ndarray, coords: np.ndarray, side: int
 ) -> bytes:
     """A JPEG. Drawn with OpenCV, because it is made for each of a cohort's slides."""
-    zoom = min(LONG_SIDE_PX / max(mask.shape), 4)
-    size = [max(1, round(length * zoom)) for length in mask.shape[::-1]]
+    shape = overview.rgb.shape[:2]  # the masks may be coarser
+    zoom = min(LONG_SIDE_PX / max(shape), 4)
+    size = [max(1, round(length * zoom)) for length in shape[::-1]]
     method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
     image = cv2.resize(overview.rgb, size, interpolation=method)
     gridded, scale = image.copy(), zoom / overview.downsample

@@ -4,6 +4,7 @@ import logging
 import math
 import struct
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +13,7 @@ import numpy as np
 import openslide
 
 from recap_lib.errors import SlideError
+from recap_lib.slides.plain import is_plain, open_plain
 from recap_lib.slides.tiles import JpegLevel, jpeg_level
 
 PLAUSIBLE_MPP = (0.05, 10.0)
@@ -35,7 +37,9 @@ class Slide:
         self.path = slide_files(path)[0]
         if _is_truncated(self.path):
             raise SlideError("The file is truncated: it ends before its image does. Copy it again.")
-        handle = _open(self.path)
+        self.is_plain = is_plain(self.path)
+        handle = open_plain(self.path) if self.is_plain else _open(self.path)
+        self._shared = handle if self.is_plain else None  # pixels in memory, which cannot spoil
         self._idle = [handle]  # an error spoils a handle for good, so no two reads share one
         self._sizes = handle.level_dimensions
         self.width, self.height = handle.dimensions
@@ -99,7 +103,7 @@ class Slide:
 
     def _through_openslide(self, x: int, y: int, level: int, width: int, height: int) -> np.ndarray:
         try:
-            handle = self._idle.pop()
+            handle = self._shared or self._idle.pop()
         except IndexError:
             handle = _open(self.path)
         try:
@@ -107,7 +111,8 @@ class Slide:
         except openslide.OpenSlideError as error:
             handle.close()
             raise UnreadableRegion(str(error)) from error
-        self._idle.append(handle)
+        if handle is not self._shared:
+            self._idle.append(handle)
         rgb = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
         if rgba[..., 3].min() == 255:
             return rgb
@@ -167,8 +172,17 @@ def _is_truncated(path: Path) -> bool:
         return False
 
 
-def _checked_mpp(handle: openslide.OpenSlide, override: float | None) -> float:
-    remedy = "Give the true micrometres per pixel in the table's mpp column."
+def states_mpp(path: Path) -> bool:
+    """Whether the file itself gives a resolution that a scan can have."""
+    first = slide_files(path)[0]
+    if not is_plain(first):
+        with suppress(SlideError), _open(first) as handle:
+            return bool(_checked_mpp(handle, None))
+    return False
+
+
+def _checked_mpp(handle: openslide.AbstractSlide, override: float | None) -> float:
+    remedy = "Give the true micrometres per pixel in the table's mpp column, or in cohort.mpp."
     if override is not None:
         mpp, source = override, "table"
     else:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from recap_lib import demo
 from recap_lib.cohort.folds import Split, check_classes, make_splits, missing_classes, splits_table
-from recap_lib.cohort.ids import FEATURE_SUFFIXES, SLIDE_SUFFIXES
+from recap_lib.cohort.ids import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFIXES
 from recap_lib.cohort.joining import CohortTable, read_cohort
 from recap_lib.cohort.pdfs import Document, has_ocr, read_pdf
 from recap_lib.cohort.published import read_splits
@@ -78,7 +78,7 @@ def is_synthetic(study: Workspace) -> bool:
 @once
 def slide_folder(study: Study) -> Folder:
     _present(study)
-    return Folder(resolve(study.cohort.slides or ""), SLIDE_SUFFIXES)
+    return Folder(resolve(study.cohort.slides or ""), SLIDE_SUFFIXES, pictures=PICTURE_SUFFIXES)
 
 
 @once

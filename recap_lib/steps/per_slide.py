@@ -12,7 +12,7 @@ import pandas as pd
 
 from recap_lib.errors import RecapError, SlideError
 from recap_lib.parallel import run_all
-from recap_lib.slides.reader import slide_files
+from recap_lib.slides.reader import slide_files, states_mpp
 from recap_lib.steps.cohort import slide_paths, slide_table
 from recap_lib.steps.study import Study, once
 from recap_lib.store import Store
@@ -23,7 +23,7 @@ STATUS_COLUMNS = ["slide_id", "status", "reason", "patches", "mpp", "unreadable_
 
 @dataclass(frozen=True)
 class Source:
-    """A slide's file, the table's mpp for it, and the key of its content."""
+    """A slide's file, the mpp that overrides the file's, and the key of its content."""
 
     path: Path
     mpp: float | None
@@ -35,12 +35,13 @@ def sources(study: Study) -> dict[str, Source | SlideError]:
     """Each slide of the table, or why it has no file."""
     table = slide_table(study)
     found: dict[str, Source | SlideError] = {}
-    unread = {}
+    paths, unread = slide_paths(study), {}
+    default = study.cohort.mpp if study.cohort.embeds else None
     for slide, mpp in zip(table["slide_id"], table["mpp"], strict=True):
-        if isinstance(path := slide_paths(study)[slide], SlideError):
+        if isinstance(path := paths[slide], SlideError):
             found[slide] = path
             continue
-        job = partial(_source, study.store, path, None if math.isnan(mpp) else mpp)
+        job = partial(_source, study.store, path, None if math.isnan(mpp) else mpp, default)
         if study.store.knows(*slide_files(path)):
             found[slide] = job()
         else:
@@ -49,9 +50,15 @@ def sources(study: Study) -> dict[str, Source | SlideError]:
     return {slide: found[slide] for slide in table["slide_id"]}
 
 
-def _source(store: Store, path: Path, mpp: float | None) -> Source:
+def resolution(path: Path, mpp: float | None, default: float | None) -> float | None:
+    """The table's `mpp`; else None, for the file's own; else, if it has none, `cohort.mpp`."""
+    return default if mpp is None and default and not states_mpp(path) else mpp
+
+
+def _source(store: Store, path: Path, mpp: float | None, default: float | None) -> Source:
     try:
-        return Source(path, mpp, store.digest(*slide_files(path)))
+        key = store.digest(*slide_files(path))
+        return Source(path, resolution(path, mpp, default), key)
     except (FileNotFoundError, PermissionError) as error:
         raise SlideError(
             f"{path.name} cannot be opened: {error.strerror}. Restore the file, or your access."

@@ -23,6 +23,7 @@ from recap_lib.steps.per_slide import (
     STATUS_COLUMNS,
     Source,
     example_slide,
+    resolution,
     run_jobs,
     sources,
     spread,
@@ -32,6 +33,7 @@ from recap_lib.steps.study import Study, once
 from recap_lib.store import Store, create_h5, make_key, open_h5
 
 VERSION = 3
+LEAST_PICTURE_PX = 300
 LOG_COLUMNS = [
     "width_px",
     "height_px",
@@ -128,6 +130,9 @@ def _log(store: Store, key: str) -> dict[str, object]:
 def _tile(slide: Slide, tissue: Tissue, patches: Patches, mask: Path | None) -> Tiling:
     side = patch_side(slide, patches)
     overview = read_overview(slide, tissue.mpp)
+    if slide.is_plain:  # a small crop is no speck
+        quarter_mm2 = slide.width * slide.height * (slide.mpp / 1000) ** 2 / 4
+        tissue = tissue.model_copy(update={"min_area_mm2": min(tissue.min_area_mm2, quarter_mm2)})
     found = segment(overview, tissue)
     if mask:
         found = with_drawn(found, overview, read_drawn(mask, slide.origin))
@@ -141,6 +146,9 @@ def _segment_and_store(
 ) -> str:
     with Slide(source.path, source.mpp) as slide:
         tiling = _tile(slide, tissue, patches, mask)
+        backdrop = tiling.overview
+        if max(backdrop.rgb.shape) < LEAST_PICTURE_PX:
+            backdrop = _overview_of(slide, 2 * LEAST_PICTURE_PX)
     found, coords, reason, note = tiling.segmentation, tiling.coords, "", ""
     if is_dark_field(tiling.overview):
         coords = coords[:0]
@@ -153,7 +161,8 @@ def _segment_and_store(
             "or tissue.min_area_mm2; otherwise the slide is blank and needs scanning again."
         )
     # With wrong colours the glass passes for tissue, and the tissue perhaps for ink.
-    if len(coords) and (found.mask | found.pen).mean() > 0.98 and not mask:
+    # A plain image is often cut from inside the tissue, and has no glass.
+    if len(coords) and (found.mask | found.pen).mean() > 0.98 and not (mask or slide.is_plain):
         note = (
             "All of it was taken for tissue. If its picture in masks/ shows tinted glass, raise "
             "tissue.saturation; if the colours are wrong, export the slide again. "
@@ -173,9 +182,7 @@ def _segment_and_store(
             "Raise patches.mpp to compare it fairly with finer scans."
         )
     with atomic(_picture_path(store, key)) as temporary:
-        temporary.write_bytes(
-            mask_picture(tiling.overview, found.mask, found.pen, coords, tiling.side)
-        )
+        temporary.write_bytes(mask_picture(backdrop, found.mask, found.pen, coords, tiling.side))
     outlines = tissue_geojson(found.mask, tiling.overview.downsample, slide.origin)
     write_text(_outline_path(store, key), outlines)
     with create_h5(grid_path(store, key)) as file:
@@ -209,7 +216,8 @@ def open_slide(study: Study, slide_id: str) -> Slide:
     if study.cohort.embeds:
         return Slide(source.path, source.mpp)
     file = slide_table(study).set_index("slide_id").at[slide_id, "slide_file"]
-    return Slide(slide_folder(study).find(file), source.mpp)
+    path = slide_folder(study).find(file)
+    return Slide(path, resolution(path, source.mpp, study.cohort.mpp))
 
 
 def tile_slide(study: Study, slide_id: str) -> Tiling:
@@ -242,9 +250,13 @@ def sample_patches(study: Study, slide_id: str, tiling: Tiling, count: int = 8) 
         return read_patches(slide, chosen, tiling.side, study.settings.patches.size)[1]
 
 
+def _overview_of(slide: Slide, long_side_px: int) -> Overview:
+    return read_overview(slide, max(slide.width, slide.height) * slide.mpp / long_side_px)
+
+
 def thumbnail(study: Study, slide_id: str, long_side_px: int = 1000) -> Overview:
     with open_slide(study, slide_id) as slide:
-        return read_overview(slide, max(slide.width, slide.height) * slide.mpp / long_side_px)
+        return _overview_of(slide, long_side_px)
 
 
 def mask_pictures(study: Study, most: int = 12) -> dict[str, Path]:
