@@ -10,10 +10,11 @@ import pandas as pd
 
 from recap_lib import steps
 from recap_lib.steps.audit.checks import Draws, score_checks
-from recap_lib.steps.audit.swaps import exchanges
+from recap_lib.steps.audit.swaps import exchanges, join_folds
 from recap_lib.steps.fits import load_predictor
 from recap_lib.steps.planning import plan, run_fits
 from recap_lib.steps.tables import to_markdown
+from recap_lib.steps.train import by_fold
 
 LARGER = {"text": {"max_tokens": 64}, "train": {"width": 96, "patience": 25}}
 IDEAS = {
@@ -26,7 +27,7 @@ IDEAS = {
 
 
 def on_validation(study: steps.Study) -> pd.DataFrame:
-    """The audit's swaps for `recap_plus`. A patient who validates two folds gets the mean."""
+    """The audit's swaps for `recap_plus`, scored on each fold's validation patients."""
     run_fits(study, jobs := plan(study, "recap_plus"))
     folds: dict[str, list[list[pd.DataFrame]]] = {}
     for fold, job in enumerate(jobs):
@@ -36,14 +37,12 @@ def on_validation(study: steps.Study) -> pd.DataFrame:
         )
         changed = {"intact": [list(job.validation)], **exchanges(job.validation, (0, fold))}
         for check, own in changed.items():
-            folds.setdefault(check, []).append([pd.DataFrame(predict(draw), cases) for draw in own])
-    draws: Draws = {
-        (check, "recap_plus"): [
-            pd.concat(draw).groupby(level=0).mean() for draw in zip(*own, strict=True)
-        ]
-        for check, own in folds.items()
-    }
-    return score_checks(study, list(draws["intact", "recap_plus"][0].index), draws)
+            folds.setdefault(check, []).append(
+                [by_fold(cases, fold, predict(draw)) for draw in own]
+            )
+    draws: Draws = {(check, "recap_plus"): join_folds(check, each) for check, each in folds.items()}
+    validated = sorted({person.case_id for job in jobs for person in job.validation})
+    return score_checks(study, validated, draws)
 
 
 def main() -> None:

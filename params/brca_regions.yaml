@@ -23,5 +23,5 @@ settings:
     width: 64
     patience: 4
   ablations: {tables: []}
-  heatmaps: {marks: [lymphocyte], min_points: 3}
+  heatmaps: {model: abmil, marks: [lymphocyte], min_points: 3}
   compute: {workers: 2}

@@ -41,7 +41,10 @@ FIGURES = "30_paper_figures"
 
 
 def choose_steps(params: Params | CaptionParams, names: Sequence[str]) -> list[str]:
-    """The named steps in the notebooks' order; with no names, all that apply to the cohort."""
+    """The named steps in the notebooks' order; with no names, all that apply to the cohort.
+
+    Profiling says nothing about a cohort, and runs only when it is named.
+    """
     wanted = {name.removesuffix(".ipynb").lstrip("0123456789_") for name in names}
     known = CAPTION_NOTEBOOKS if isinstance(params, CaptionParams) else NOTEBOOKS
     for name in sorted(wanted - set(known)):
@@ -51,11 +54,14 @@ def choose_steps(params: Params | CaptionParams, names: Sequence[str]) -> list[s
     if isinstance(params, CaptionParams):
         return [step for step in known if step in (wanted or _captioning_steps(params))]
     if not names:
-        wanted = {"predict"} if params.settings.predict.run else set(NOTEBOOKS) - {"predict"}
+        wanted = set(NOTEBOOKS) - {"predict", "efficiency"}
+        ablations = params.settings.ablations
         if params.cohort.reports is None:
-            wanted -= {"reports", "audit", "ablations"}
-        if params.settings.folds.file:  # its splits may test a patient twice
-            wanted.discard("audit")
+            wanted -= {"reports", "ablations"}
+        if not (ablations.tables or ablations.extra):
+            wanted.discard("ablations")
+        if params.settings.predict.run:
+            wanted = {"predict"}
     if not params.cohort.embeds:
         if names and "tissue" in wanted:
             print("Skipping tissue: this cohort gives features.")
@@ -82,15 +88,30 @@ def _captioning_steps(params: CaptionParams) -> set[str]:
     return {step for step, own in applies.items() if own}
 
 
-def run_steps(params: Params | CaptionParams, steps: Sequence[str], file: str = "") -> Path:
-    """Execute each notebook into the run's `notebooks/`, and return the run's folder."""
+def run_steps(
+    params: Params | CaptionParams, steps: Sequence[str], file: str = "", *, tidy: bool = False
+) -> Path:
+    """Execute each notebook into the run's `notebooks/`, and return the run's folder.
+
+    Files that other steps left from other inputs are marked as out of date; with `tidy`, deleted.
+    """
+    from recap_lib.steps import housekeeping
+
     if isinstance(params, Params):
         check_inputs(params, file)
     folder = resolve(params.settings.output) / params.cohort.name
-    for step in steps:
-        if step == "predict" and isinstance(params, Params):
-            folder = prediction_folder(params)
-        _execute((NOTEBOOKS | CAPTION_NOTEBOOKS)[step], params, folder / "notebooks")
+    ran, finished = [], False
+    try:
+        for step in steps:
+            if step == "predict" and isinstance(params, Params):
+                folder = prediction_folder(params)
+            ran.append(notebook := (NOTEBOOKS | CAPTION_NOTEBOOKS)[step])
+            with housekeeping.executing(folder, notebook):
+                _execute(notebook, params, folder / "notebooks")
+        finished = True
+    finally:
+        if (folder / "report.html").exists():
+            housekeeping.settle(params, ran, tidy=tidy and finished)
     return folder
 
 

@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("run", help="run the notebooks for one params file")
     run.add_argument("file", metavar="FILE", help="a params file, such as params/demo.yaml")
-    steps = f"{', '.join(NOTEBOOKS | CAPTION_NOTEBOOKS)}; default: all that apply"
+    steps = f"{', '.join(NOTEBOOKS | CAPTION_NOTEBOOKS)}; default: all that apply but efficiency"
     run.add_argument("steps", metavar="STEP", nargs="*", default=[], help=steps)
     run.set_defaults(action=_run)
 
@@ -88,9 +88,8 @@ def _positive(text: str) -> int:
 
 def _run(args: argparse.Namespace) -> None:
     params = load_either(args.file, parse_overrides(word for word in args.words if "=" in word))
-    _run_steps(
-        params, choose_steps(params, [word for word in args.words if "=" not in word]), args.file
-    )
+    named = [word for word in args.words if "=" not in word]
+    _run_steps(params, choose_steps(params, named), args.file, tidy=not named)
 
 
 def _predict(args: argparse.Namespace) -> None:
@@ -98,10 +97,12 @@ def _predict(args: argparse.Namespace) -> None:
     _run_steps(load_params(args.file, settings), ["predict"], args.file)
 
 
-def _run_steps(params: Params | CaptionParams, steps: list[str], file: str) -> None:
+def _run_steps(
+    params: Params | CaptionParams, steps: list[str], file: str, *, tidy: bool = False
+) -> None:
     if not steps:
         return
-    folder = run_steps(params, steps, file)
+    folder = run_steps(params, steps, file, tidy=tidy)
     if params.cohort.synthetic:
         print("This cohort is synthetic: its figures show the method, not results on patients.")
     print(f"Open {folder / 'report.html'}")

@@ -112,15 +112,26 @@ def splits_table(splits: list[Split], labels: pd.Series) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["fold", "role", "case_id", "label"])
 
 
-def missing_classes(table: pd.DataFrame) -> list[str]:
+def missing_classes(table: pd.DataFrame, *, survival: bool = False) -> list[str]:
     """A sentence for each class that some fold of a `splits_table` cannot learn or cannot test."""
-    effects = {
-        "train": "so that fold's models cannot learn it",
-        "test": "so scores exist only for the pooled folds",
-    }
-    return [
+    tested, folds = table[table["role"] == "test"], table["fold"].nunique()
+    labels = sorted({*table["label"]} & {"died"} if survival else {*table["label"]})
+    counts = tested["label"].value_counts() if tested["case_id"].is_unique else {}
+    rare = [label for label in labels if 0 < counts.get(label, 0) < folds]
+    sentences = [
+        f"Only {counts[label]} of the patients died, fewer than the {folds} folds, so there is no "
+        "c-index or verdict. Add patients, or lower folds.k."
+        if survival
+        else f"The class {label} has {counts[label]} of the patients, fewer than the {folds} "
+        "folds, so it gets no AUC or verdict of its own. Add patients, merge it with another "
+        "class, or lower folds.k."
+        for label in rare
+    ]
+    effects = {"train": "so that fold's models cannot learn it", "test": "and no pairs with one"}
+    return sentences + [
         f"Fold {fold} has no {label} patient to {role} on, {effect}."
-        for fold, own in table.groupby("fold")
+        for fold, rows in table.groupby("fold")
         for role, effect in effects.items()
-        for label in sorted({*table["label"]} - {*own["label"][own["role"] == role]})
+        for label in labels
+        if label not in {*rows["label"][rows["role"] == role], *rare}
     ]

@@ -3,17 +3,19 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
 import pandas as pd
 
-from recap_lib.cohort.ids import FEATURE_SUFFIXES, SLIDE_SUFFIXES
+from recap_lib.cohort.ids import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFIXES
 from recap_lib.cohort.joining import read_cohort
+from recap_lib.cohort.report_files import read_reports
 from recap_lib.cohort.sources import Folder
 from recap_lib.cohort.table import select_rows
 from recap_lib.errors import RecapError, some
-from recap_lib.fetch import gdc, tcga
+from recap_lib.fetch import gdc, regions, tcga
 from recap_lib.fetch.batch import agreed, announce, download_all
 from recap_lib.fetch.transfer import Remote, download
 from recap_lib.files import read_bytes, resolve, write_text
@@ -37,9 +39,10 @@ def fetch(params: Params, options: Options) -> bool:
     if not own.tcga:
         raise RecapError(
             f"The cohort '{own.name}' has nothing to fetch. For TCGA, set cohort.tcga to rcc, "
-            "nsclc "
-            "or brca, as the shipped params/tcga_*.yaml do."
+            "nsclc, brca or brca_regions, as the shipped params files do."
         )
+    if own.tcga == "brca_regions":
+        return _fetch_regions(params, options)
     organ, cache = tcga.ORGANS[own.tcga], resolve(own.table).parent / "downloads"
     topics = ["labels", "hipt", *["reports"] * bool(own.reports), *["slides"] * own.embeds]
     print(*(tcga.TERMS[topic] for topic in topics), sep="\n", flush=True)
@@ -69,26 +72,72 @@ def fetch(params: Params, options: Options) -> bool:
         )
     if options.dry_run or not (options.yes or agreed(size)):
         return False
-    if own.reports and _is_ours(resolve(own.reports), cache):
-        _write(
-            resolve(own.reports),
-            _made([tcga.reports(cache)], lambda corpus: tcga.report_table(corpus, cases)),
-            cache,
-        )
+    _reports(params, cases)
     if (folds := params.settings.folds.file) and not resolve(folds).exists():
         _write(
             resolve(folds),
             _made(tcga.splits(organ, cache), lambda *each: tcga.split_table([*each])),
             cache,
         )
+    _download(files)
+    return True
+
+
+def _fetch_regions(params: Params, options: Options) -> bool:
+    """A patient's label comes from their cells, so even a trial fetches all of the small marks."""
+    cohort, table = params.cohort, resolve(params.cohort.table)
+    cache, folder = table.parent / "downloads", resolve(cohort.slides or table.parent / "images")
+    print(regions.TERMS, *[tcga.TERMS["reports"]] * bool(cohort.reports), sep="\n", flush=True)
+    names = _made(regions.lists(cache), regions.read_names)
+    marks = {slide: regions.marks(name, cache) for slide, name in names.items()}
+    _download([file for file in marks.values() if not file.path.exists()])
+    paths = {slide: file.path for slide, file in marks.items()}
+    cells = _made([*marks.values()], lambda *_: regions.cell_table(paths))
+    whole = regions.slide_table(cells)
+    chosen = _first(
+        select_rows(_table_from(params, lambda: whole, cache, options), cohort.select),
+        options.limit,
+    )
+    present = Folder(folder, SLIDE_SUFFIXES, pictures=PICTURE_SUFFIXES) if folder.is_dir() else None
+    files = [
+        regions.image(slide, names[slide], folder)
+        for slide in chosen["slide_id"]
+        if slide in names and not (present and present.matches(slide))
+    ]
+    print(f"{len(chosen) - len(files):,} of the cohort's {len(chosen):,} files are here.")
+    if files:
+        announce("images", len(files), regions.IMAGE_BYTES * len(files), folder, exact=False)
+    if options.dry_run:
+        return False
+    if cohort.annotations and _is_ours(resolve(cohort.annotations), cache):
+        listed = read_cohort(table).slides["slide_id"]
+        _write(resolve(cohort.annotations), cells[cells["slide_id"].isin(listed)], cache)
+    _reports(params, {*whole["case_id"]})
+    _download(files + [file for file in [regions.licence(table.parent)] if not file.path.exists()])
+    return True
+
+
+def _reports(params: Params, cases: set[str]) -> None:
+    """Cohorts can share a table of reports, so one that we wrote keeps the patients it had."""
+    if not params.cohort.reports:
+        return
+    path = resolve(params.cohort.reports)
+    # An earlier version kept its mark beside the table of slides.
+    caches = [folder / "downloads" for folder in (path.parent, resolve(params.cohort.table).parent)]
+    if cache := next((folder for folder in caches if _is_ours(path, folder)), None):
+        if path.exists() and path.read_text(encoding="utf-8").count("\n") > 1:
+            cases = cases | read_reports(path).texts.keys()
+        corpus = [tcga.reports(cache)]
+        _write(path, _made(corpus, lambda file: tcga.report_table(file, cases)), cache)
+
+
+def _download(files: Sequence[Remote]) -> None:
     if failures := (download_all(files) if files else []):
         lacking = sum(not file.path.exists() for file in files)
         raise RecapError(
             f"{lacking} of {len(files)} files did not arrive. {failures[0]}\nThe rest are kept, "
-            "and "
-            "a run treats a missing file as one failed slide."
+            "and a run treats a missing slide as a failed one."
         )
-    return True
 
 
 def _made(sources: Sequence[Remote], make: Callable[..., T]) -> T:
@@ -127,6 +176,15 @@ def _write(path: Path, table: pd.DataFrame, cache: Path) -> None:
 
 
 def _table(params: Params, organ: tcga.Organ, cache: Path, options: Options) -> pd.DataFrame:
+    sources = [tcga.slide_list(organ, cache), tcga.outcomes(cache)]
+    return _table_from(
+        params, lambda: _made(sources, partial(tcga.slide_table, organ)), cache, options
+    )
+
+
+def _table_from(
+    params: Params, make: Callable[[], pd.DataFrame], cache: Path, options: Options
+) -> pd.DataFrame:
     """The whole cohort's slides. Their table is written, unless the user has one of their own."""
     own, path = params.cohort, resolve(params.cohort.table)
 
@@ -139,8 +197,7 @@ def _table(params: Params, organ: tcga.Organ, cache: Path, options: Options) -> 
     if not _is_ours(path, cache):
         print(f"{path} is yours or has been edited, so only its slides are fetched.")
         return read_cohort(path, None, {str(k): v for k, v in own.columns.items()}, no_files).slides
-    sources = [tcga.slide_list(organ, cache), tcga.outcomes(cache)]
-    whole = _made(sources, lambda listed, cdr: tcga.slide_table(organ, listed, cdr))
+    whole = make()
     if not (options.dry_run and path.exists()):
         trial = _first(select_rows(whole, own.select), options.limit) if options.limit else whole
         earlier = read_cohort(path).slides["case_id"] if path.exists() else ()

@@ -56,7 +56,7 @@ ORGANS = {
 }
 
 
-def _github(path: str) -> str:
+def github_url(path: str) -> str:
     base = os.environ.get("RECAP_GITHUB_URL", "https://raw.githubusercontent.com")
     return f"{base.rstrip('/')}/{quote(path)}"
 
@@ -64,7 +64,7 @@ def _github(path: str) -> str:
 def slide_list(organ: Organ, folder: Path) -> Remote:
     name = f"tcga_{organ.name}_subset.csv.zip"
     return Remote(
-        _github(f"{HIPT}/2-Weakly-Supervised-Subtyping/dataset_csv/{name}"), folder / name
+        github_url(f"{HIPT}/2-Weakly-Supervised-Subtyping/dataset_csv/{name}"), folder / name
     )
 
 
@@ -74,20 +74,20 @@ def outcomes(folder: Path) -> Remote:
 
 def reports(folder: Path) -> Remote:
     name = "TCGA_Reports.csv.zip"
-    return Remote(_github(f"tatonetti-lab/tcga-path-reports/main/{name}"), folder / name)
+    return Remote(github_url(f"tatonetti-lab/tcga-path-reports/main/{name}"), folder / name)
 
 
 def splits(organ: Organ, folder: Path) -> list[Remote]:
     place = f"{HIPT_SPLITS}/2-Weakly-Supervised-Subtyping/splits/10foldcv_subtype/tcga_{organ.name}"
     return [
-        Remote(_github(f"{place}/splits_{i}.csv"), folder / f"{organ.name}_splits_{i}.csv")
+        Remote(github_url(f"{place}/splits_{i}.csv"), folder / f"{organ.name}_splits_{i}.csv")
         for i in range(10)
     ]
 
 
 def features(slide_id: str, folder: Path) -> Remote:
     place = f"{HIPT}/3-Self-Supervised-Eval/embeddings_slide_lib/vit256mean_tcga_slide_embeddings"
-    return Remote(_github(f"{place}/{slide_id}.pt"), folder / f"{slide_id}.pt")
+    return Remote(github_url(f"{place}/{slide_id}.pt"), folder / f"{slide_id}.pt")
 
 
 def slide_table(organ: Organ, listed: Path, cdr: Path) -> pd.DataFrame:

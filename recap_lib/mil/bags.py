@@ -1,7 +1,8 @@
 """A patient as the models see one, and a batch of patients."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import compress
 from typing import Self
 
@@ -30,6 +31,14 @@ class Bag:
         if tokens is None:
             return cls(lambda: patches, len(patches), label)
         return cls(lambda: patches, len(patches), label, lambda: tokens, True)
+
+    def single_patches(self) -> list["Bag"]:
+        """A bag of one for each patch, with this bag's prompt."""
+        tokens = self.tokens and cache(self.tokens)
+        return [
+            replace(self, patches=patch[None].view, size=1, tokens=tokens)
+            for patch in self.patches()
+        ]
 
 
 @dataclass(frozen=True)

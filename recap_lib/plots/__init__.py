@@ -2,7 +2,7 @@
 
 from recap_lib.plots import arch
 from recap_lib.plots.attention import extremes, heatmap, shaded_words, word_map
-from recap_lib.plots.auditing import audit, steering
+from recap_lib.plots.auditing import audit, heatmap_scores, steering
 from recap_lib.plots.cohort import classes, coverage, folds, histogram
 from recap_lib.plots.comparing import ablations, efficiency, projection
 from recap_lib.plots.features import feature_map, feature_matrix, slide_scatter, token_similarity
@@ -24,6 +24,7 @@ __all__ = [
     "feature_matrix",
     "folds",
     "heatmap",
+    "heatmap_scores",
     "histogram",
     "kaplan_meier",
     "learning_curves",

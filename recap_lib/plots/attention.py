@@ -1,65 +1,143 @@
 """Where a model looked: on the slide, in its patches, and in the report."""
 
+from collections.abc import Mapping
+from itertools import cycle
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.colors import Normalize, TwoSlopeNorm
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from recap_lib.metrics import percentiles
-from recap_lib.plots.style import BLUE, aspect, panels, scale_bar, show_slide, squares
+from recap_lib.plots.style import (
+    BLUE,
+    GREEN,
+    ORANGE,
+    SKY,
+    YELLOW,
+    aspect,
+    panels,
+    scale_bar,
+    shorten,
+    show_slide,
+    squares,
+)
+from recap_lib.slides.marks import Marks
 from recap_lib.slides.overview import Overview
 
 LINE_CHARACTERS = 96
+TINT: dict[str, Any] = {"cmap": "viridis", "alpha": 0.45, "linewidths": 0, "antialiased": False}
+BELOW: dict[str, Any] = {
+    "loc": "upper center",
+    "bbox_to_anchor": (0.5, 0),
+    "ncols": 2,
+    "fontsize": 8,
+}
+MARK_COLOURS = (YELLOW, GREEN, SKY, ORANGE)  # none of them is a stain's
 
 
-def _backdrop(axes: Axes, overview: Overview | None, coords: np.ndarray, side: int) -> None:
-    if overview:
+def _backdrop(
+    axes: Axes, overview: Overview | None, coords: np.ndarray, side: int, *, grey: bool = False
+) -> None:
+    """Under a map the tissue is grey, so that its stain does not shift the map's colours."""
+    if overview and grey:
+        show_slide(axes, overview, overview.rgb.mean(2), cmap="gray", vmin=0, vmax=255)
+    elif overview:
         show_slide(axes, overview)
-        return
-    (left, top), (right, bottom) = coords.min(0), coords.max(0) + side
-    axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal", xlabel="x", ylabel="y")
+    else:
+        (left, top), (right, bottom) = coords.min(0), coords.max(0) + side
+        axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal", xlabel="x", ylabel="y")
 
 
 def _ranks(axes: Axes, coords: np.ndarray, side: int, scores: np.ndarray) -> ScalarMappable:
     """Percentiles, since a few patches may take all the attention and leave the rest cold."""
-    ranks = percentiles(scores)
-    options = {"cmap": "viridis", "clim": (0, 100), "linewidths": 0, "antialiased": False}
-    return squares(axes, coords, side, array=ranks, alpha=0.72, **options)
+    return squares(axes, coords, side, array=percentiles(scores), clim=(0, 100), **TINT)
 
 
 def heatmap(
-    overview: Overview | None, coords: np.ndarray, side: int, scores: np.ndarray, kept: np.ndarray
+    overview: Overview | None,
+    coords: np.ndarray,
+    side: int,
+    scores: np.ndarray,
+    kept: np.ndarray,
+    evidence: pd.Series | None = None,
+    neutral: float = 0.5,
+    marks: Mapping[str, Marks] | None = None,
 ) -> Figure:
-    """The slide, its patches' scores, and which were kept. Without pixels, the last two."""
+    """The slide with its `marks`, its patches' attention and `evidence`, and which were kept.
+
+    `evidence` is named after its class, and speaks for it above `neutral`. Beside it, the last
+    panel is drawn only if patches were dropped. Without pixels or marks, the first is not.
+    """
+    titles = ["Slide"] * bool(overview or marks) + ["Attention"]
+    titles += ["Evidence"] * (evidence is not None)
+    titles += ["Selection"] * (evidence is None or not kept.all())
+    width = min(3.7, 12.4 / len(titles))
     shape = aspect(overview) if overview else 0.8
-    figure, all_axes = panels(3 if overview else 2, 3.6, 3.3 * shape + 0.45)
-    for axes in all_axes:
-        _backdrop(axes, overview, coords, side)
-    all_axes[0].set_title("Slide")
-    *_, scored, chosen = all_axes
-    figure.colorbar(_ranks(scored, coords, side, scores), shrink=0.7, label="Score, percentile")
-    scored.set_title("Patch scores")
-    keys = {f"kept ({kept.sum():,})": (BLUE, 0.25), f"dropped ({(~kept).sum():,})": ("0.15", 0.7)}
-    for own, (colour, alpha) in zip((kept, ~kept), keys.values(), strict=True):
-        squares(
-            chosen, coords[own], side, color=colour, alpha=alpha, linewidths=0, antialiased=False
+    figure, all_axes = panels(len(titles), width, (width - 0.15) * shape + 0.95)
+    panel = dict(zip(titles, all_axes, strict=True))
+    for title, axes in panel.items():
+        _backdrop(axes, overview, coords, side, grey=title in ("Attention", "Evidence"))
+        axes.set_title(title)
+    _key(panel["Attention"], _ranks(panel["Attention"], coords, side, scores), "Percentile")
+    if evidence is not None:
+        norm = TwoSlopeNorm(float(np.clip(neutral, 1e-6, 1 - 1e-6)), 0, 1)
+        options = TINT | {"array": evidence.to_numpy(), "norm": norm, "cmap": "RdBu_r"}
+        name = shorten(str(evidence.name), 20)
+        label = "Risk" if name == "risk" else f"Chance of {name}"
+        _key(
+            panel["Evidence"],
+            squares(panel["Evidence"], coords, side, **options),
+            f"{label}, from the patch alone",
         )
-    swatches = [Patch(color=colour, alpha=alpha, linewidth=0) for colour, alpha in keys.values()]
-    chosen.legend(swatches, keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, fontsize=8)
-    chosen.set_title("Selection")
+        panel["Evidence"].set_title(f"Evidence for {name}")
+    if marks:
+        _marks(panel["Slide"], marks)
+    if "Selection" in panel:
+        _selection(panel["Selection"], coords, side, kept)
     return figure
+
+
+def _key(axes: Axes, colours: ScalarMappable, label: str) -> None:
+    below = axes.inset_axes((0.1, -0.07 if not axes.axison else -0.25, 0.8, 0.04))
+    axes.figure.colorbar(colours, below, orientation="horizontal", label=label)
+
+
+def _marks(axes: Axes, marks: Mapping[str, Marks]) -> None:
+    axes.set_autoscale_on(False)
+    keys = []
+    for colour, each in zip(cycle(MARK_COLOURS), marks.values()):
+        size = 16 if len(each.points) < 1000 else 1
+        x, y = each.points.T
+        axes.scatter(x, y, s=size, c=colour, edgecolors="black", linewidths=size / 40)
+        for ring in (ring for region in each.regions for ring in region):
+            axes.plot(*ring.T, color=colour, linewidth=1.2)
+        keys.append(Line2D([], [], color=colour, marker="o", markeredgecolor="black", linestyle=""))
+    names = [f"marked: {shorten(kind, 20)}".removesuffix(": marked") for kind in marks]
+    axes.legend(keys, names, **BELOW, handletextpad=0.1)
+
+
+def _selection(axes: Axes, coords: np.ndarray, side: int, kept: np.ndarray) -> None:
+    keys = {f"kept ({kept.sum():,})": (BLUE, 0.15), f"dropped ({(~kept).sum():,})": ("0.15", 0.6)}
+    for chosen, (colour, alpha) in zip((kept, ~kept), keys.values(), strict=True):
+        options = {"color": colour, "alpha": alpha, "linewidths": 0, "antialiased": False}
+        squares(axes, coords[chosen], side, **options)
+    swatches = [Patch(color=colour, alpha=alpha, linewidth=0) for colour, alpha in keys.values()]
+    axes.legend(swatches, keys, **BELOW)
 
 
 def word_map(
     overview: Overview | None, coords: np.ndarray, side: int, scores: np.ndarray, word: str
 ) -> Figure:
     figure, (axes,) = panels(1, 5, 4 * (aspect(overview) if overview else 0.8) + 0.4)
-    _backdrop(axes, overview, coords, side)
+    _backdrop(axes, overview, coords, side, grey=True)
     figure.colorbar(_ranks(axes, coords, side, scores), shrink=0.7, label="Match, percentile")
     axes.set_title(f"The word \N{LEFT DOUBLE QUOTATION MARK}{word}\N{RIGHT DOUBLE QUOTATION MARK}")
     return figure

@@ -1,4 +1,4 @@
-"""The audit on one sheet, and the report's steering on a slide."""
+"""The audit on one sheet, the heatmaps' own scores, and the report's steering on a slide."""
 
 import numpy as np
 import pandas as pd
@@ -6,13 +6,24 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from recap_lib.metrics import headline_among
-from recap_lib.plots.style import GREY, MODEL_COLOURS, aspect, panels, show_slide, squares
+from recap_lib.plots.style import (
+    GREY,
+    MODEL_COLOURS,
+    aspect,
+    notice,
+    panels,
+    shorten,
+    show_slide,
+    squares,
+)
 from recap_lib.plots.training import METRIC_NAMES, intervals
 from recap_lib.slides.overview import Overview
 
 
 def audit(rows: pd.DataFrame) -> Figure:
     """The rows of `steps.readable`: AUCs on the left, paired differences on the right."""
+    if rows.empty:
+        return notice("Nothing to audit: too few patients can be compared.")
     differences = rows[rows["metric"].str.endswith("_difference")]
     name = METRIC_NAMES[headline_among(rows["metric"])]
     parts = differences["check"].str.startswith("from_")
@@ -63,6 +74,20 @@ def _forest(axes: Axes, rows: pd.DataFrame) -> None:
             )
 
 
+def heatmap_scores(table: pd.DataFrame) -> Figure:
+    """heatmap_scores.csv: a panel for each kind of mark and class."""
+    groups = table.groupby(["mark", "label"], sort=False)
+    figure, all_axes = panels(len(groups), 4.4, 0.9 + 0.24 * groups.size().max(), per_row=2)
+    for axes, ((mark, label), rows) in zip(all_axes, groups, strict=True):
+        intervals(axes, rows, list(rows["model"] + ": " + rows["map"]))
+        axes.axvline(0.5, color=GREY, linestyle="--", linewidth=0.8)
+        whom = f"{rows['patients'].max()} {shorten(label, 16)} patients"
+        axes.set(
+            title=f"{shorten(mark, 20)}, in {whom}", xlabel="AUC for marked patches", xlim=(0, 1)
+        )
+    return figure
+
+
 def steering(
     overview: Overview,
     coords: np.ndarray,
@@ -82,14 +107,14 @@ def steering(
         values = values - np.median(values, axis=1, keepdims=True)  # a softmax ignores a shift
         low, high = np.percentile(values, [1, 99])
         for axes, own in zip(column, values, strict=True):
-            show_slide(axes, overview)
+            show_slide(axes, overview, overview.rgb.mean(2), cmap="gray", vmin=0, vmax=255)
             cells = squares(
                 axes,
                 coords,
                 side,
                 array=own,
                 cmap="viridis",
-                alpha=0.75,
+                alpha=0.5,
                 linewidths=0,
                 clim=(low, max(high, low + 1e-6)),
             )

@@ -17,6 +17,7 @@ from recap_lib.plots.style import (
     PINK,
     RED,
     class_colours,
+    notice,
     shorten,
 )
 from recap_lib.plots.training import METRIC_NAMES, intervals
@@ -33,6 +34,8 @@ def ablations(tables: Mapping[str, pd.DataFrame]) -> Figure:
         for title, own in tables.items()
     }
     rows = list(dict.fromkeys(row for own in shown.values() for row in own.index))
+    if not rows:
+        return notice("No differences to show: too few patients can be compared.")
     figure = Figure((2.2 + (1.45 if len(shown) > 1 else 4) * len(shown), 0.9 + 0.17 * len(rows)))
     all_axes = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
     parts = np.array([table for table, _ in rows])

@@ -67,6 +67,13 @@ def panels(count: int, width: float, height: float, per_row: int = 4) -> tuple[F
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
+def notice(sentence: str) -> Figure:
+    """In place of a figure that has nothing to show."""
+    figure = Figure((6, 0.4))
+    figure.text(0, 0.5, sentence, va="center")
+    return figure
+
+
 def class_colours(names: Iterable[str]) -> dict[str, str]:
     return {name: PALETTE[i % len(PALETTE)] for i, name in enumerate(sorted({*names}))}
 

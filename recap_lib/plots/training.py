@@ -6,7 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from recap_lib.plots.style import DASHES, GREY, model_colour, panels, shorten
+from recap_lib import metrics
+from recap_lib.outcomes import Classes
+from recap_lib.plots.style import DASHES, GREY, model_colour, notice, panels, shorten
 
 METRIC_NAMES = {
     "accuracy": "Accuracy",
@@ -70,30 +72,64 @@ def scores(metrics: pd.DataFrame) -> Figure:
     return figure
 
 
-def roc(predictions: pd.DataFrame) -> Figure:
-    """A panel per class against the rest; one panel for two classes."""
-    from sklearn.metrics import roc_curve
+def roc(predictions: pd.DataFrame, groups: pd.Series | None = None, seed: int = 0) -> Figure:
+    """A panel for each class that has an AUC, against the rest; one panel for two classes.
 
+    A curve is the mean of its folds' curves. Its interval resamples patients, or their `groups`.
+    """
+    models = dict(list(predictions.groupby("model", sort=False)))
     names = [name for name in _classes(predictions) if name in {*predictions["label"]}]
-    names = names[1:] if len(names) == 2 else names
-    figure, all_axes = panels(len(names), 3.2 + 1.3 / len(names), 3.2, per_row=3)
-    for axes, name in zip(all_axes, names, strict=True):
-        for model, own in predictions.groupby("model", sort=False):
-            false, true, _ = roc_curve(own["label"] == name, own[f"p_{name}"])
+    names = names[1:] if len(_classes(predictions)) == 2 else names
+    aucs = {
+        name: {model: _class_auc(rows, name, groups, seed) for model, rows in models.items()}
+        for name in names
+    }
+    aucs = {name: each for name, each in aucs.items() if not np.isnan([*each.values()]).all()}
+    if not aucs:
+        return notice("No ROC curve: too few patients of a class can be compared.")
+    figure, all_axes = panels(len(aucs), 3.7, 3.7 + 0.17 * len(models), per_row=3)
+    for axes, (name, each) in zip(all_axes, aucs.items(), strict=True):
+        for model, rows in models.items():
+            curve = metrics.roc_curve(*_against_rest(rows, name), rows["case_id"].is_unique)
+            label = f"{model}: {each[model]}"
             axes.plot(
-                false,
-                true,
+                *curve,
                 DASHES.get(model, "-"),
                 color=model_colour(model),
                 linewidth=1.3,
-                label=model,
+                label=label,
                 clip_on=False,
             )
         axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=0.8)
         axes.set(title=f"{shorten(name)} against the rest", aspect="equal")
         axes.set(xlabel="False positive rate", ylabel="True positive rate")
-    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside right upper")
+        labels = rows.drop_duplicates("case_id")["label"]
+        count = f"n = {len(labels)}, {(labels == name).sum()} {shorten(name, 16)}"
+        axes.legend(
+            title=f"AUC (95% interval); {count}",
+            loc="upper center",
+            bbox_to_anchor=(0.5, -0.16),
+            fontsize=8,
+            title_fontsize=8,
+            alignment="left",
+        )
     return figure
+
+
+def _against_rest(rows: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    folds = pd.factorize(rows.get("fold", np.zeros(len(rows))))[0]
+    return (rows["label"] == name).to_numpy(), rows[f"p_{name}"].to_numpy(), folds
+
+
+def _class_auc(
+    rows: pd.DataFrame, name: str, groups: pd.Series | None, seed: int
+) -> metrics.Estimate:
+    positive, p, folds = _against_rest(rows, name)
+    cases, patient = np.unique(rows["case_id"], return_inverse=True)
+    counts = metrics.resample_groups(list(cases if groups is None else groups[cases]), seed)
+    truth = Classes(positive.astype(int), 2)
+    scored = metrics.score_splits(truth, np.stack([1 - p, p], 1), counts, folds, patient)
+    return metrics.estimate(scored.get("auc", np.full(2, np.nan)))
 
 
 def confusion(predictions: pd.DataFrame) -> Figure:

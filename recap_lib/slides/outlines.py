@@ -16,12 +16,14 @@ import numpy as np
 from recap_lib.errors import RecapError, SlideError
 from recap_lib.files import read_text
 
+GEOJSON_SUFFIXES = (".geojson", ".json")
 Polygon = list[np.ndarray]  # rings [N, 2]: the outline, then its holes
 Origin = tuple[int, int]
 LEFT_OUT = re.compile(
     r"ignore|exclude|art[ie]fact|(?<![a-z])(pen|ink|marker|folds?|blur\w*|bubbles?)(?![a-z])",
     re.IGNORECASE,
 )
+MALFORMED = (RecapError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
 TISSUE = {"name": "Tissue", "color": [0, 158, 115]}
 KEPT, DROPPED = {"name": "kept", "color": [0, 114, 178]}, {"name": "dropped", "color": [120] * 3}
 
@@ -36,24 +38,18 @@ def read_drawn(path: Path, origin: Origin) -> Drawn:
     """A class or name such as Ignore* or Artifact marks a polygon to leave out."""
     drawn = Drawn([], [])
     try:
-        for properties, polygon in _polygons(json.loads(read_text(path)), {}):
+        for properties, shape, polygon in geometries(json.loads(read_text(path)), {}):
+            if shape != "Polygon":
+                continue
             kind = properties.get("classification") or ""
             kinds = (kind.get("name"), kind.get("names")) if isinstance(kind, dict) else kind
             name = f"{kinds} {properties.get('name')}"
-            shift = origin if properties.keys() & {"objectType", "object_type", "isLocked"} else 0
+            shift = origin if is_qupath(properties) else 0
             rings = [np.array(ring, float)[:, :2] + shift for ring in polygon]
             if not all(np.isfinite(ring).all() for ring in rings):
                 raise ValueError("a coordinate is not a number")
             (drawn.leave_out if LEFT_OUT.search(name) else drawn.keep).append(rings)
-    except (
-        RecapError,
-        ValueError,
-        TypeError,
-        KeyError,
-        IndexError,
-        AttributeError,
-        RecursionError,
-    ) as error:
+    except MALFORMED as error:
         raise SlideError(
             f"Its mask {path.name} is not valid GeoJSON ({error}). Export it again, or remove it."
         ) from error
@@ -64,17 +60,24 @@ def read_drawn(path: Path, origin: Origin) -> Drawn:
     return drawn
 
 
-def _polygons(own: Any, properties: Mapping[str, Any]) -> Iterator[tuple[Mapping[str, Any], Any]]:
-    if isinstance(own, list):
-        for each in own:
-            yield from _polygons(each, properties)
-    elif own["type"] == "Feature":
-        yield from _polygons(own["geometry"] or [], own.get("properties") or {})
-    elif own["type"].endswith("Collection"):
-        yield from _polygons(own.get("features") or own.get("geometries") or [], properties)
-    elif own["type"].endswith("Polygon"):
-        each = own["coordinates"] if own["type"] == "MultiPolygon" else [own["coordinates"]]
-        yield from ((properties, polygon) for polygon in each if polygon)
+def is_qupath(properties: Mapping[str, Any]) -> bool:
+    return bool(properties.keys() & {"objectType", "object_type", "isLocked"})
+
+
+def geometries(
+    node: Any, properties: Mapping[str, Any]
+) -> Iterator[tuple[Mapping[str, Any], str, Any]]:
+    """Each single Point or Polygon: its feature's properties, its type and its coordinates."""
+    if isinstance(node, list):
+        for each in node:
+            yield from geometries(each, properties)
+    elif node["type"] == "Feature":
+        yield from geometries(node["geometry"] or [], node.get("properties") or {})
+    elif node["type"].endswith("Collection"):
+        yield from geometries(node.get("features") or node.get("geometries") or [], properties)
+    elif (shape := node["type"].removeprefix("Multi")) in ("Point", "Polygon"):
+        parts = [node["coordinates"]] if node["type"] == shape else node["coordinates"]
+        yield from ((properties, shape, part) for part in parts if part)
 
 
 def rasterise(polygons: list[Polygon], shape: tuple[int, ...], downsample: float) -> np.ndarray:

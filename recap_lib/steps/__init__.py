@@ -29,6 +29,7 @@ from recap_lib.steps.heatmaps import (
     heatmap_model,
 )
 from recap_lib.steps.interactive import tune_tissue, view_heatmap
+from recap_lib.steps.localisation import annotation_warnings, heatmap_scores
 from recap_lib.steps.masks import mask_warnings
 from recap_lib.steps.paper.collection import collections
 from recap_lib.steps.per_slide import example_slide, problems
@@ -52,6 +53,7 @@ from recap_lib.steps.prompting import (
     report_sections,
 )
 from recap_lib.steps.risk_groups import horizons, risk_curves
+from recap_lib.steps.scoring import held_out_groups
 from recap_lib.steps.section import Section, show, show_figure
 from recap_lib.steps.study import CaptionStudy, Study, open_caption_study, open_study
 from recap_lib.steps.tables import with_intervals
@@ -65,7 +67,9 @@ from recap_lib.steps.tissue import (
 )
 from recap_lib.steps.tokens import embed_prompts, read_prompt_tokens
 from recap_lib.steps.train import (
+    comparisons,
     learning_curves,
+    pairs_counted,
     predictions,
     scores,
     training_warnings,
@@ -79,11 +83,13 @@ __all__ = [
     "Section",
     "Study",
     "ablation_tables",
+    "annotation_warnings",
     "arch",
     "check_precision",
     "class_names",
     "collections",
     "column_readings",
+    "comparisons",
     "efficiency_table",
     "embed_prompts",
     "embed_slides",
@@ -99,6 +105,8 @@ __all__ = [
     "heatmap",
     "heatmap_cases",
     "heatmap_model",
+    "heatmap_scores",
+    "held_out_groups",
     "horizons",
     "is_synthetic",
     "learning_curves",
@@ -109,6 +117,7 @@ __all__ = [
     "open_caption_study",
     "open_prediction",
     "open_study",
+    "pairs_counted",
     "patients",
     "prediction_warnings",
     "predictions",

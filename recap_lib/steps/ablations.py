@@ -10,7 +10,7 @@ import pandas as pd
 from recap_lib import metrics
 from recap_lib.errors import RecapError
 from recap_lib.steps.planning import plan, run_fits
-from recap_lib.steps.scoring import prediction_rows, resampled_scores
+from recap_lib.steps.scoring import held_out_groups, prediction_rows, resampled_scores
 from recap_lib.steps.study import Study, once
 from recap_lib.steps.tables import with_intervals
 
@@ -71,7 +71,13 @@ def _variant(study: Study, ablation: Ablation) -> Study:
 
 
 def _is_input(step: Any) -> bool:
-    return step.__module__.rpartition(".")[2] not in ("train", "checks", "ablations")
+    return step.__module__.rpartition(".")[2] not in (
+        "train",
+        "checks",
+        "ablations",
+        "localisation",
+        "staleness",
+    )
 
 
 @once
@@ -99,13 +105,18 @@ def run_ablations(study: Study) -> pd.DataFrame:
     run_fits(study, (job for *_, jobs in planned for job in jobs))
 
     rows, seed, scored = [], study.settings.seed, {}
+    groups = held_out_groups(study)
     for own, variant, jobs in planned:
         if (key := tuple(job.key for job in jobs)) not in scored:
             predicted = prediction_rows(variant, own.model, jobs)
-            scored[key] = list(predicted["case_id"]), resampled_scores(predicted, seed)
+            scored[key] = (
+                list(predicted["case_id"]),
+                resampled_scores(predicted, seed, groups=groups),
+            )
         (base_cases, base), (cases, found) = next(iter(scored.values())), scored[key]
         if cases == base_cases:
-            found = found | {f"{name}_difference": found[name] - base[name] for name in base}
+            shared = [name for name in base if name in found]
+            found = found | {f"{name}_difference": found[name] - base[name] for name in shared}
         rows += [
             (own.table, own.row, own.model, name, *metrics.estimate(values), "")
             for name, values in found.items()

@@ -1,6 +1,8 @@
 """Step 01: the table, its files and reports, and the folds."""
 
+import os
 from collections import Counter
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
@@ -16,10 +18,11 @@ from recap_lib.cohort.report_files import Reports, read_reports
 from recap_lib.cohort.sources import Folder
 from recap_lib.cohort.table import per_patient, select_rows, to_patients
 from recap_lib.errors import RecapError, SlideError, some
-from recap_lib.files import resolve
+from recap_lib.files import resolve, walk
 from recap_lib.outcomes import STATUSES
 from recap_lib.params.inputs import check_inputs
 from recap_lib.slides.foreign import rank
+from recap_lib.slides.outlines import GEOJSON_SUFFIXES
 from recap_lib.steps.study import Study, Workspace, once
 from recap_lib.store import Store, load_json, make_key, save_json
 
@@ -27,19 +30,45 @@ PDF_VERSION = 1
 NOT_DIAGNOSTIC = r"TCGA-\w\w-\w{4}-(1\d|\w{3}-\d\d-[TBM]S)"
 
 
+def note_input(
+    study: Study, name: str, path: str | None, suffixes: Collection[str] = (), *, read: bool = True
+) -> None:
+    """Keep the key of a file in `study.read`, or of a folder's files that have one of `suffixes`.
+
+    Without `read`, only their names count.
+    """
+    if not path:
+        return
+    root, output = resolve(path), resolve(study.settings.output)
+    files = [root]
+    if root.is_dir():
+        files = [file for file in sorted(walk(root)) if file.suffix.lower() in suffixes]
+        files = files if output in root.parents else [f for f in files if output not in f.parents]
+    readable = [file for file in files if read and file.is_file() and os.access(file, os.R_OK)]
+    names = [file.relative_to(root).as_posix() for file in files]
+    study.read[name] = make_key("input", 1, names, study.store.digest_many(readable))
+
+
 @once
-def _present(study: Study) -> None:
-    """A synthetic cohort is generated first."""
+def present(study: Study) -> None:
+    """Check that the inputs are there, and note them. A synthetic cohort is generated first."""
     own = study.cohort
     if own.synthetic and own.slides and own.reports:
         demo.generate(own.synthetic, resolve(own.table), resolve(own.slides), resolve(own.reports))
     check_inputs(study.params)
+    note_input(study, "cohort.table", own.table)
+    note_input(study, "cohort.clinical", own.clinical)
+    note_input(study, "cohort.reports", own.reports, (".txt", ".pdf"))
+    note_input(study, "cohort.masks", own.masks, GEOJSON_SUFFIXES)
+    note_input(study, "folds.file", study.settings.folds.file)
+    kinds = SLIDE_SUFFIXES + PICTURE_SUFFIXES if own.embeds else FEATURE_SUFFIXES
+    note_input(study, "the list of slide files", own.features or own.slides, kinds, read=False)
 
 
 @once
 def _cohort_table(study: Study) -> CohortTable:
     own = study.cohort
-    _present(study)
+    present(study)
     return read_cohort(
         resolve(own.table),
         resolve(own.clinical) if own.clinical else None,
@@ -57,7 +86,15 @@ def whole_table(study: Study) -> pd.DataFrame:
 
 def column_readings(study: Study) -> pd.DataFrame:
     """For each column that the study uses: where it came from, and what it holds."""
-    return _cohort_table(study).readings
+    readings = _cohort_table(study).readings
+    if mpp := study.cohort.mpp:
+        unread = (readings["column"] == "mpp") & (readings["file"] == "")
+        readings.loc[unread, ["read from", "values", "slides without"]] = (
+            "cohort.mpp",
+            f"{mpp:g}",
+            0,
+        )
+    return readings
 
 
 @once
@@ -77,7 +114,7 @@ def is_synthetic(study: Workspace) -> bool:
 
 @once
 def slide_folder(study: Study) -> Folder:
-    _present(study)
+    present(study)
     return Folder(resolve(study.cohort.slides or ""), SLIDE_SUFFIXES, pictures=PICTURE_SUFFIXES)
 
 
@@ -86,7 +123,7 @@ def source_folder(study: Study) -> Folder:
     """The cohort's slides, or its features made elsewhere."""
     if study.cohort.embeds:
         return slide_folder(study)
-    _present(study)
+    present(study)
     return Folder(resolve(study.cohort.features or ""), FEATURE_SUFFIXES, rank)
 
 
@@ -175,7 +212,8 @@ def class_names(study: Study) -> list[str]:
 def whats_missing(study: Study) -> pd.DataFrame:
     """What the cohort lacks, how often, and what follows from it."""
     slides, people, folder = slide_table(study), patients(study), source_folder(study)
-    no_file = [own for own in slides["slide_id"] if isinstance(slide_paths(study)[own], SlideError)]
+    paths = slide_paths(study)
+    no_file = [slide for slide in slides["slide_id"] if isinstance(paths[slide], SlideError)]
     unlisted = [file.name for file in folder.unlisted(whole_table(study)["slide_file"])]
     outcome = "a time or an event" if study.survival else "a label"
     rows = [
@@ -227,4 +265,4 @@ def folds(study: Study) -> pd.DataFrame:
 
 
 def fold_warnings(study: Study) -> list[str]:
-    return missing_classes(folds(study))
+    return missing_classes(folds(study), survival=study.survival)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from recap_lib.errors import RecapError
+from recap_lib.errors import RecapError, some
 from recap_lib.outcomes import Classes, Outcome, Survival
 from recap_lib.steps.cohort import class_names, patients, slide_table
 from recap_lib.steps.embed import embed_slides, features_path
@@ -89,8 +89,11 @@ def _with_slides(study: Study) -> dict[str, Example]:
     present = {example.label for example in found.values()} - {UNLABELLED}
     if not study.trained and (1 not in present if study.survival else len(present) < 2):
         needs = "a patient who died" if study.survival else "two classes or more"
+        lost = [name for name, i in numbers.items() if i not in present and not study.survival]
         raise RecapError(
-            f"Training needs {needs}, with a usable slide. Mend the failed slides in slides.csv."
+            f"Training needs {needs}, with a usable slide"
+            + f", and no patient of {some(lost)} has one" * bool(lost)
+            + ". Mend the failed slides in slides.csv."
         )
     return found
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 VERSION = 3
 
 Predictor = Callable[[Sequence[Example]], np.ndarray]
+Reader = Callable[[Sequence[Example]], list["Bag"]]
 Stored = tuple[dict[str, np.ndarray], dict[str, Any]]
 
 
@@ -192,15 +193,19 @@ def load_predictor(store: Store, key: str) -> Predictor:
     return predictor(store, key, partial(load_fit, store))
 
 
-def predictor(store: Store, key: str, load: Callable[[str], Stored]) -> Predictor:
-    """The same for a fit that `load` finds elsewhere."""
+def predictor(
+    store: Store, key: str, load: Callable[[str], Stored], reader: Reader | None = None
+) -> Predictor:
+    """The same for a fit that `load` finds elsewhere. `reader` opens the examples into bags."""
     if (stored := load(key))[1]["model"] == "recap_fused":
-        image, text = (predictor(store, part, load) for part in stored[1]["parts"])
-        return lambda examples: _fusion(stored).predict(image(examples), text(examples))
-    return _predictor(bag_reader(store), stored)
+        image, text = (predictor(store, part, load, reader) for part in stored[1]["parts"])
+        return lambda examples: _fusion(stored).predict(
+            *np.broadcast_arrays(image(examples), text(examples))
+        )
+    return _predictor(reader or bag_reader(store), stored)
 
 
-def _predictor(reader: BagReader, stored: Stored) -> Predictor:
+def _predictor(reader: Reader, stored: Stored) -> Predictor:
     tensors, about = stored
     if about["model"] == "text_only":
         classifier = load_text_model(stored)

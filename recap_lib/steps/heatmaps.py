@@ -1,7 +1,8 @@
-"""Step 10: where a model looked on a slide that it did not train on."""
+"""Step 10: where a model looked on a slide that it did not train on, and what it saw there."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,15 +11,17 @@ import pandas as pd
 from recap_lib.errors import RecapError, SlideError, some
 from recap_lib.files import write_text
 from recap_lib.metrics import percentiles
-from recap_lib.outcomes import HORIZONS, to_probabilities
+from recap_lib.outcomes import HORIZONS, risk
 from recap_lib.reports.words import join_pieces
+from recap_lib.slides.marks import Marks
 from recap_lib.slides.outlines import tiles_geojson
 from recap_lib.slides.overview import Overview, read_overview
 from recap_lib.slides.patches import read_patches
-from recap_lib.steps.cohort import slide_table
+from recap_lib.steps.annotations import marks_on
+from recap_lib.steps.cohort import class_names, slide_table
 from recap_lib.steps.embed import read_slide_coords
 from recap_lib.steps.examples import UNLABELLED, Example, bag_reader, bag_slides, examples
-from recap_lib.steps.fits import Job, load_fit, load_network
+from recap_lib.steps.fits import Job, Stored, load_fit, load_network, load_predictor, predictor
 from recap_lib.steps.planning import NOT_NETWORKS, plan, run_fits, usable_splits
 from recap_lib.steps.study import Study
 from recap_lib.steps.tissue import open_slide
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     from recap_lib.mil.base import Network
 
 NO_SCORES = ("mean", *NOT_NETWORKS)
+NO_IMAGE = ("text_only",)
 OVERVIEW_PX = 1400
 EXTREMES, MOST_CASES = 6, 4
 NO_COORDS = (
@@ -56,6 +60,23 @@ class Heatmap:
     word: str = ""  # the one that has a map
     word_map: np.ndarray = field(default_factory=lambda: np.empty(0))
     note: str = ""
+    evidence: pd.DataFrame = field(default_factory=pd.DataFrame)  # what each patch alone says
+    predicted: str = ""  # the column of `evidence` that is the patient's predicted class, or risk
+    neutral: float = 0.5  # evidence above this speaks for it
+    marks: dict[str, Marks] = field(default_factory=dict)  # from `cohort.annotations`, by kind
+
+    def with_evidence(self, evidence: pd.DataFrame, patient: pd.Series) -> "Heatmap":
+        """`patient` is what the model says of the whole bag, under the same names."""
+        predicted = str(patient.idxmax())
+        neutral = 0.5 if len(patient) > 1 else float(patient[predicted])
+        evidence = evidence.reset_index(drop=True)
+        return replace(self, evidence=evidence, predicted=predicted, neutral=neutral)
+
+    @property
+    def layers(self) -> dict[str, Any]:
+        """What `plots.heatmap` draws beside the attention."""
+        evidence = self.evidence.get(self.predicted)
+        return {"evidence": evidence, "neutral": self.neutral, "marks": self.marks}
 
 
 @dataclass(frozen=True)
@@ -77,8 +98,8 @@ def best_for_heatmaps(study: Study, models: Iterable[str]) -> str:
 
 def heatmap_model(study: Study) -> str:
     """`heatmaps.model`, or the best of `train.models`."""
-    if (named := study.settings.heatmaps.model) in NO_SCORES:
-        raise RecapError(f"heatmaps.model: {named} gives patches no scores. Try recap or abmil.")
+    if (named := study.settings.heatmaps.model) in NO_IMAGE:
+        raise RecapError(f"heatmaps.model: {named} reads no patches. Try recap or abmil.")
     return named or best_for_heatmaps(study, study.settings.train.models)
 
 
@@ -113,46 +134,85 @@ def _unseen_by(study: Study, case_id: str) -> list[int]:
 
 def heatmap(study: Study, case_id: str) -> Heatmap:
     """Of the patient's slides, the one that holds most of the weight."""
-    from recap_lib.mil.bags import Batch
-    from recap_lib.mil.cross_attention import ReportGuided
-
     model = heatmap_model(study)
     if not (unseen := _unseen_by(study, case_id)):
         raise RecapError(f"Every split of folds.file trains on {case_id}. Choose another patient.")
     run_fits(study, [job := plan(study, model)[unseen[0]]])
-    person = examples(study, model, unlabelled=True)[case_id]
-    network, bags = load_network(load_fit(study.store, job.key)), bag_reader(study.store)([person])
-    found = patch_scores(study, network, person)
-    output, weights = found.output, found.weights
+    person, load = examples(study, model, unlabelled=True)[case_id], partial(load_fit, study.store)
+    network = attending_network(job.key, load)
+    scored = patch_scores(study, network, person)
 
     slides = bag_slides(study).query("case_id == @case_id")
     parts = np.split(np.arange(person.size), slides["patches"].cumsum().to_numpy()[:-1])
-    best = np.where(slides["placed"], [weights[own].sum() for own in parts], -1).argmax()
+    best = np.where(slides["placed"], [scored.weights[part].sum() for part in parts], -1).argmax()
     slide_id, rows = slides["slide_id"].iloc[best], parts[best]
 
-    words, maps = pd.Series(dtype=float), np.empty((0, len(rows)))
-    if isinstance(network, ReportGuided) and (person.has_report or model == "recap"):
-        by_token, token_maps = network.explain(Batch.of(bags, output.scores.device), output)
-        joined = join_pieces(list(read_prompt_tokens(study, case_id).index))
-        words = pd.Series([by_token[own].sum() for _, own in joined], [w for w, _ in joined], float)
-        maps = np.array([token_maps[own][:, rows].mean(0) for _, own in joined])
+    p = load_predictor(study.store, job.key)([person])
+    outcome = _describe(study, model, job, person, usable_splits(study)[unseen[0]].fold, p[0])
+    caption = f"Slide {slide_id}, {outcome}"
+    drawn = slide_heatmap(study, case_id, slide_id, caption, scored.scores[rows], scored.kept[rows])
+    evidence = evidence_reader(study, job.key, load)(person).iloc[rows]
+    drawn = drawn.with_evidence(evidence, named_outputs(study, p).iloc[0])
+
+    words, maps = _words(study, network, person, scored)
     word, note = _choose_word(study, words)
-    chosen = words.index.str.casefold() == word.casefold() if word else []
-    (p,) = to_probabilities(output.logits.cpu().double().numpy(), study.survival)
-    said = (
-        f"Slide {slide_id}, "
-        f"{_describe(study, job, person, usable_splits(study)[unseen[0]].fold, p)}"
-    )
-    own = slide_heatmap(study, case_id, slide_id, said, found.scores[rows], found.kept[rows])
-    word_map = maps[chosen].mean(0) if word else np.empty(0)
-    return replace(
-        own, words=words, word=word, word_map=word_map, note=f"{own.note} {note}".strip()
-    )
+    word_map = np.empty(0)
+    if word:
+        word_map = maps[words.index.str.casefold() == word.casefold()].mean(0)[rows]
+    note = f"{drawn.note} {note}".strip()
+    return replace(drawn, words=words, word=word, word_map=word_map, note=note)
 
 
-def patch_scores(study: Study, network: "Network", person: Example) -> Scored:
+def _words(
+    study: Study, network: "Network | None", person: Example, scored: Scored
+) -> tuple[pd.Series, np.ndarray]:
+    """Each word's weight, and its map over the bag; none unless the model read the prompt."""
+    from recap_lib.mil.bags import Batch
+    from recap_lib.mil.recap import RecapAsPrinted
+    from recap_lib.mil.recap_plus import RecapPlus
+
+    if not isinstance(network, RecapAsPrinted | RecapPlus) or (
+        isinstance(network, RecapPlus) and not person.has_report
+    ):
+        return pd.Series(dtype=float), np.empty(0)
+    batch = Batch.of(bag_reader(study.store)([person]), scored.output.scores.device)
+    by_token, token_maps = network.explain(batch, scored.output)
+    joined = join_pieces(list(read_prompt_tokens(study, person.case_id).index))
+    weights = [by_token[pieces].sum() for _, pieces in joined]
+    maps = np.array([token_maps[pieces].mean(0) for _, pieces in joined])
+    return pd.Series(weights, [word for word, _ in joined], float), maps
+
+
+def named_outputs(study: Study, p: np.ndarray) -> pd.DataFrame:
+    """A column for each class's probability, or for survival the one column `risk`."""
+    if study.survival:
+        return pd.DataFrame({"risk": risk(p)})
+    return pd.DataFrame(p, columns=class_names(study))
+
+
+def evidence_reader(
+    study: Study, key: str, load: Callable[[str], Stored]
+) -> Callable[[Example], pd.DataFrame]:
+    """A function that gives what a fit says of each of a patient's patches, as a bag of one."""
+    reader = bag_reader(study.store)
+    predict = predictor(study.store, key, load, lambda people: reader(people)[0].single_patches())
+    return lambda person: named_outputs(study, predict([person]))
+
+
+def attending_network(key: str, load: Callable[[str], Stored]) -> "Network | None":
+    """The fit's network that weighs patches; None if all its patches count alike."""
+    stored = load(key)
+    if "parts" in stored[1]:
+        return attending_network(stored[1]["parts"][0], load)
+    return None if stored[1]["model"] in NO_SCORES else load_network(stored)
+
+
+def patch_scores(study: Study, network: "Network | None", person: Example) -> Scored:
     from recap_lib.mil.training import outputs
 
+    if network is None:
+        alike = np.ones(person.size)
+        return Scored(None, 0 * alike, alike / person.size, alike > 0)
     (output,) = outputs(network, bag_reader(study.store)([person]))
     scores, weights = (own[0].cpu().numpy() for own in (output.scores, output.weights))
     kept = np.ones(person.size, bool) if output.kept is None else output.kept[0].cpu().numpy()
@@ -164,9 +224,11 @@ def slide_heatmap(
 ) -> Heatmap:
     """The scores in their places; on the slide's pixels, if it is there and they fit it."""
     mpp = slide_table(study).set_index("slide_id").at[slide_id, "mpp"]
-    coords, side, in_um = read_slide_coords(study, slide_id, mpp if mpp > 0 else 1)
-    origin = None if in_um and not mpp > 0 else (0, 0)
+    mpp = mpp if mpp > 0 else study.cohort.mpp
+    coords, side, in_um = read_slide_coords(study, slide_id, mpp or 1)
+    origin = None if in_um and not mpp else (0, 0)
     own = Heatmap(case_id, slide_id, caption, coords, side, scores, kept, origin)
+    own = replace(own, marks=marks_on(study, slide_id)) if origin or study.cohort.slides else own
     try:
         return _on_slide(study, own) if study.cohort.slides else own
     except SlideError as error:
@@ -197,8 +259,12 @@ def export_heatmap(study: Study, own: Heatmap) -> list[str]:
         notes.append("There is no GeoJSON: its coords are micrometres. Give its slide, or its mpp.")
     else:
         measured = {"score": own.scores, "percentile": percentiles(own.scores)}
+        if own.predicted:
+            measured["evidence"] = own.evidence[own.predicted].to_numpy()
+            measured |= {f"evidence: {name}": p.to_numpy() for name, p in own.evidence.items()}
         text = tiles_geojson(own.coords, own.side, own.origin, own.kept, **measured)
-        write_text(study.folder / "heatmaps" / f"{own.slide_id}.geojson", text)
+        write_text(study.folder / (name := f"heatmaps/{own.slide_id}.geojson"), text)
+        study.record("heatmaps", [name], add=True)
     return [f"{own.slide_id}: {note}" for note in notes]
 
 
@@ -212,8 +278,10 @@ def _choose_word(study: Study, words: pd.Series) -> tuple[str, str]:
     return str(long.idxmax()) if len(long) else "", ""
 
 
-def _describe(study: Study, job: Job, person: Example, fold: int, p: np.ndarray) -> str:
+def _describe(study: Study, model: str, job: Job, person: Example, fold: int, p: np.ndarray) -> str:
     known = "unlabelled" if person.label == UNLABELLED else f"labelled {job.classes[person.label]}"
     guess = f"a {p.max():.0%} chance of {job.classes[p.argmax()]}" if not study.survival else ""
     guess = guess or f"a {p[-1]:.0%} chance of being alive at {HORIZONS[-1]}"
-    return f"{known}. The {job.model} of fold {fold}, which never saw this patient, gives {guess}."
+    return (
+        f"{known}. The {model} model of fold {fold}, which never saw this patient, gives {guess}."
+    )

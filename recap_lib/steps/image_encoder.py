@@ -16,12 +16,15 @@ if TYPE_CHECKING:
     from recap_lib.encoders.image import ImageEncoder
 
 EXPORT_VERSION = 1
+ENCODER = "the encoder "  # and its name, in `study.read`
 
 
 def encoder_key(study: Study, name: str) -> tuple[Path, str]:
     """An encoder's folder, and a key for its files' content: its name and place do not count."""
     folder = locate(name)
-    return folder, make_key("encoder", 1, study.store.digest(*model_files(folder)))
+    key = make_key("encoder", 1, study.store.digest(*model_files(folder)))
+    study.read[ENCODER + name] = key
+    return folder, key
 
 
 @dataclass(frozen=True)

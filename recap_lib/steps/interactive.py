@@ -90,7 +90,10 @@ def _advice(slide_id: str, changed: dict[str, Any]) -> str:
 
 
 def view_heatmap(study: Study, own: Heatmap) -> Any:
-    """The slide to pan and zoom, under its scores. Tiles go through the kernel: no port opens."""
+    """The slide to pan and zoom, under its evidence or its attention.
+
+    Tiles go through the kernel: no port opens.
+    """
     if not someone_is_watching() or own.overview is None:
         return None
     import ipywidgets as widgets
@@ -98,11 +101,19 @@ def view_heatmap(study: Study, own: Heatmap) -> Any:
 
     slide = open_slide(study, own.slide_id)
     viewer = SlideViewer(slide=Zoomable(slide, thumbnail(study, own.slide_id, OVERLAY_PX)))
-    viewer.set_overlay(overlay(own, slide.width, slide.height), alpha=0.45, transparent=None)
-    return widgets.VBox([widgets.Label(own.caption), viewer])
+    layers = {f"Evidence: {own.predicted}": "evidence"} if own.predicted else {}
+    switch = widgets.ToggleButtons(options=layers | {"Attention": "attention", "Tissue alone": ""})
+
+    def redraw(_: object = None) -> None:
+        image = overlay(own, slide.width, slide.height, evidence=switch.value == "evidence")
+        viewer.set_overlay(image, alpha=0.45 * bool(switch.value), transparent=None)
+
+    switch.observe(redraw, "value")
+    redraw()
+    return widgets.VBox([widgets.Label(own.caption), switch, viewer])
 
 
-def overlay(own: Heatmap, width: int, height: int) -> Any:
+def overlay(own: Heatmap, width: int, height: int, *, evidence: bool = False) -> Any:
     """An RGBA image of the whole slide, in the colours of the heatmap's figure."""
     from matplotlib import colormaps
     from PIL import Image
@@ -111,6 +122,9 @@ def overlay(own: Heatmap, width: int, height: int) -> Any:
     rgba = np.zeros((max(1, round(height * scale)), max(1, round(width * scale)), 4), np.uint8)
     boxes = (np.hstack([own.coords, own.coords + own.side]) * scale).round().astype(int).clip(0)
     colours = colormaps["viridis"](percentiles(own.scores) / 100, bytes=True)
+    if evidence:
+        shares = np.interp(own.evidence[own.predicted], [0, own.neutral, 1], [0, 0.5, 1])
+        colours = colormaps["RdBu_r"](shares, bytes=True)
     for (left, top, right, bottom), colour in zip(boxes, colours, strict=True):
         rgba[top:bottom, left:right] = colour
     return Image.fromarray(rgba)

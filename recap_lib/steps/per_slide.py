@@ -12,12 +12,14 @@ import pandas as pd
 
 from recap_lib.errors import RecapError, SlideError
 from recap_lib.parallel import run_all
+from recap_lib.slides.foreign import grid_beside
 from recap_lib.slides.reader import slide_files, states_mpp
 from recap_lib.steps.cohort import slide_paths, slide_table
 from recap_lib.steps.study import Study, once
-from recap_lib.store import Store
+from recap_lib.store import Store, make_key
 
 T = TypeVar("T")
+SLIDES = "the slides or their feature files"
 STATUS_COLUMNS = ["slide_id", "status", "reason", "patches", "mpp", "unreadable_patches", "note"]
 
 
@@ -47,7 +49,14 @@ def sources(study: Study) -> dict[str, Source | SlideError]:
         else:
             unread[slide] = job
     found |= run_jobs(study, unread, "Fingerprinting files")
-    return {slide: found[slide] for slide in table["slide_id"]}
+    found = {slide: found[slide] for slide in table["slide_id"]}
+    contents = [
+        [source.key, *map(study.store.digest, grid_beside(source.path))]
+        for source in found.values()
+        if isinstance(source, Source)
+    ]
+    study.read[SLIDES] = make_key("slides", 1, contents)
+    return found
 
 
 def resolution(path: Path, mpp: float | None, default: float | None) -> float | None:

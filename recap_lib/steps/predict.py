@@ -1,6 +1,7 @@
 """Step 11: a finished run's folds, as one ensemble, on new patients."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,20 +16,24 @@ from recap_lib.progress import track
 from recap_lib.steps.cohort import patients, slide_table
 from recap_lib.steps.embed import embed_slides
 from recap_lib.steps.examples import READS_TOKENS, READS_WORDS, UNLABELLED, bag_slides, examples
-from recap_lib.steps.fits import Stored, load_network, predictor
+from recap_lib.steps.fits import Stored, predictor
 from recap_lib.steps.heatmaps import (
-    NO_SCORES,
+    NO_IMAGE,
     Heatmap,
+    attending_network,
     best_for_heatmaps,
+    evidence_reader,
+    named_outputs,
     patch_scores,
     slide_heatmap,
 )
 from recap_lib.steps.image_encoder import encoder_key
 from recap_lib.steps.per_slide import sources
-from recap_lib.steps.scoring import score
+from recap_lib.steps.scoring import differences_table, metrics_table, score_models
 from recap_lib.steps.study import Study, once, open_study
+from recap_lib.steps.summary import describe_cohort, write_summary
 from recap_lib.steps.train import fits
-from recap_lib.steps.trained import FILE, check_features, demographics, read_trained
+from recap_lib.steps.trained import FILE, check_features, demographics, note_run, read_trained
 from recap_lib.store import load_tensors
 
 FROM_THE_RUN = ("tissue", "patches", "encoder", "prompt", "text", "train", "recap")
@@ -76,7 +81,8 @@ def open_prediction(cohort: Any, settings: Mapping[str, Any] | None = None) -> S
         "name": prediction_folder(own).name,
         "task": then["cohort"]["task"],
     }
-    return Study(load_params(new, own.settings.model_dump() | taken), trained=trained)
+    note_run(study := Study(load_params(new, own.settings.model_dump() | taken), trained=trained))
+    return study
 
 
 def _same_encoder(own: Params, trained: Mapping[str, Any], kind: str) -> str:
@@ -144,12 +150,16 @@ def ensemble_scores(study: Study) -> pd.DataFrame:
     """metrics.csv, on the patients who have a label of the run's. Empty if none has."""
     table, classes = ensemble(study), (study.trained or {})["classes"]
     known = table[table["event"].notna() if study.survival else table["label"].isin(classes)]
-    found = pd.DataFrame(columns=["model", "metric", "value", "low", "high"])
+    scored = {}
     if len(known):
         known = known.astype({"event": int}) if study.survival else known
-        found = score(known.assign(fold=0), study.settings.seed).dropna(subset="value")
-    study.write_table("metrics.csv", found)
-    return found
+        scored = score_models(known.assign(fold=0), study.settings.seed)
+    study.write_table("metrics.csv", estimates := metrics_table(scored))
+    if study.publishes:
+        differences = differences_table(scored, "c_index" if study.survival else "auc")
+        about = [describe_cohort(study), what_is_applied(study)]
+        write_summary(study, estimates, differences, about, prediction_warnings(study))
+    return estimates
 
 
 def what_is_applied(study: Study) -> str:
@@ -178,7 +188,8 @@ def prediction_warnings(study: Study) -> list[str]:
         )
     if len(lost := people.index.difference(table["case_id"])):
         said.append(f"{len(lost)} patients have no usable slide, and no prediction: {some(lost)}.")
-    keys = slide_table(study)["slide_id"].map(lambda own: getattr(sources(study)[own], "key", None))
+    files = sources(study)
+    keys = slide_table(study)["slide_id"].map(lambda slide: getattr(files[slide], "key", None))
     if seen := sorted({*slide_table(study)["case_id"][keys.isin(trained["slides"])]}):
         said.append(
             f"{len(seen)} patients have a slide that the run trained on, so their predictions "
@@ -216,16 +227,19 @@ def prediction_warnings(study: Study) -> list[str]:
 
 
 def ensemble_heatmaps(study: Study) -> Iterator[Heatmap]:
-    """One for each slide with coordinates. A patch's score is its mean rank over the folds."""
+    """One for each slide with coordinates. A patch's score is its mean rank over the folds,
+    and its evidence their mean."""
     trained, table = study.trained or {}, ensemble(study)
     model = study.settings.heatmaps.model or best_for_heatmaps(study, trained["models"])
-    if model in NO_SCORES or model not in trained["models"]:
+    if model in NO_IMAGE or model not in trained["models"]:
         if study.settings.heatmaps.model:
             raise RecapError(
                 f"heatmaps.model: the run has no {model} that scores patches. Name another."
             )
         return
-    networks = [load_network(_load(study, key)) for key in trained["models"][model]]
+    load = partial(_load, study)
+    networks = [attending_network(key, load) for key in trained["models"][model]]
+    readers = [evidence_reader(study, key, load) for key in trained["models"][model]]
     people, rows = (
         examples(study, model, unlabelled=True),
         table[table["model"] == model].set_index("case_id"),
@@ -240,6 +254,8 @@ def ensemble_heatmaps(study: Study) -> Iterator[Heatmap]:
         each = [patch_scores(study, own, people[case]) for own in networks]
         ranks = np.mean([pd.Series(own.scores).rank(pct=True) for own in each], 0)
         kept = np.mean([own.kept for own in each], 0) >= 0.5
+        evidence = pd.concat([read(people[case]) for read in readers]).groupby(level=0).mean()
+        whole = named_outputs(study, rows.loc[[case]].filter(regex="^p_").to_numpy()).iloc[0]
         parts = np.split(np.arange(len(ranks)), slides["patches"].cumsum().to_numpy()[:-1])
         for slide, part in zip(slides.itertuples(), parts, strict=True):
             if slide.placed:
@@ -247,7 +263,8 @@ def ensemble_heatmaps(study: Study) -> Iterator[Heatmap]:
                     f"Slide {slide.slide_id}. The {model} ensemble gives "
                     f"{_guess(study, rows.loc[case])}."
                 )
-                yield slide_heatmap(study, case, slide.slide_id, said, ranks[part], kept[part])
+                drawn = slide_heatmap(study, case, slide.slide_id, said, ranks[part], kept[part])
+                yield drawn.with_evidence(evidence.iloc[part], whole)
 
 
 def _guess(study: Study, row: pd.Series) -> str:

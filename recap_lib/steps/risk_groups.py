@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from recap_lib.metrics import FEWEST_DEATHS
 from recap_lib.outcomes import HORIZONS, YEAR_DAYS, YEARS, Survival
-from recap_lib.survival import kaplan_meier, log_rank
+from recap_lib.steps.scoring import resampled_scores
+from recap_lib.survival import kaplan_meier, stratified_log_rank
 
 
 def _truth(rows: pd.DataFrame) -> Survival:
@@ -21,11 +21,13 @@ def horizons(predictions: pd.DataFrame) -> pd.DataFrame:
     status, curve = truth.status(), kaplan_meier(truth)
     at = np.searchsorted(curve[:, 0], np.multiply(YEARS, YEAR_DAYS), "right") - 1
     deaths, reached = (status == 1).sum(0), (status == 0).any(0)
+    first = predictions[predictions["model"] == predictions["model"].iloc[0]]
+    scored = resampled_scores(first, 0)
     table = {
         "horizon": HORIZONS,
         "status known": (status >= 0).sum(0),
         "deaths": deaths,
-        "has an AUC": np.where((deaths >= FEWEST_DEATHS) & reached, "yes", "no"),
+        "has an AUC": ["yes" if f"auc_{horizon}" in scored else "no" for horizon in HORIZONS],
         "alive: observed": np.where(reached | (curve[at, 1] == 0), curve[at, 1].round(3), np.nan),
     }
     means = predictions.groupby("model", sort=False)[[f"p_{own}" for own in HORIZONS]].mean()
@@ -35,8 +37,8 @@ def horizons(predictions: pd.DataFrame) -> pd.DataFrame:
 def risk_curves(predictions: pd.DataFrame) -> pd.DataFrame:
     """Kaplan-Meier curves of each model's high and low risk halves, with the log-rank `p`.
 
-    Patients are halved within their fold, since each fold's model has a scale of its own.
-    `reversed` is true where it is the low risk half that dies sooner.
+    Patients are halved within their fold, since each fold's model has a scale of its own, and the
+    test is stratified by fold. `reversed` is true where it is the low risk half that dies sooner.
     """
     tables = []
     for model, own in predictions.groupby("model", sort=False):
@@ -44,7 +46,11 @@ def risk_curves(predictions: pd.DataFrame) -> pd.DataFrame:
         high = own["case_id"].map(above.groupby(own["case_id"]).mean() > 0.5)
         groups = {"low risk": own[~high], "high risk": own[high]}
         truths = {name: _truth(rows.drop_duplicates("case_id")) for name, rows in groups.items()}
-        z, p = log_rank(*truths.values())
+        once_each = own.assign(high=high).drop_duplicates("case_id")
+        z, p = stratified_log_rank(
+            (_truth(fold[~fold["high"]]), _truth(fold[fold["high"]]))
+            for _, fold in once_each.groupby("fold")
+        )
         for group, truth in truths.items():
             if len(truth.days):
                 curve = pd.DataFrame(kaplan_meier(truth), columns=["years", "alive", "low", "high"])

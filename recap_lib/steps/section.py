@@ -2,6 +2,7 @@
 
 import html
 import io
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from recap_lib.steps.audit.verdict import Finding
 from recap_lib.steps.cohort import is_synthetic
 from recap_lib.steps.page import SYNTHETIC, write_page
 from recap_lib.steps.provenance import record_step
+from recap_lib.steps.staleness import look_again
 from recap_lib.steps.study import Workspace
 
 if TYPE_CHECKING:
@@ -32,6 +34,8 @@ class Section:
     def __init__(self, study: Workspace, step: str, title: str) -> None:
         self._study, self._step, self._title = study, step, title
         self._items: dict[str, dict[str, Any]] = {}
+        self._files: set[str] = set()
+        self._start = time.monotonic()
         if is_synthetic(study):
             _show_html(f"<p><b>{SYNTHETIC}</b></p>")
 
@@ -39,6 +43,7 @@ class Section:
         """Also saved as figures/<step>_<name>.png and .pdf."""
         stem, width = f"figures/{self._step}_{name}", round(figure.get_figwidth() * 100)
         save_figure(figure, self._study.folder, stem, synthetic=is_synthetic(self._study))
+        self._saved(f"{stem}.png", f"{stem}.pdf")
         show_image(self._study.folder / f"{stem}.png", width, caption)
         self._items[stem] = {"image": f"{stem}.png", "caption": caption, "width": str(width)}
 
@@ -48,6 +53,7 @@ class Section:
         with atomic(self._study.folder / "heatmaps" / f"{slide_id}.png") as temporary:
             figure.savefig(temporary, format="png")
         name, width = f"heatmaps/{slide_id}.png", round(figure.get_figwidth() * 100)
+        self._saved(name)
         if (
             name in self._items
             or sum(own.startswith("heatmaps/") for own in self._items) < HEATMAPS_SHOWN
@@ -69,6 +75,7 @@ class Section:
         writers = {"csv": tables.to_csv, "md": tables.to_markdown, "tex": tables.to_latex}
         for suffix, write in writers.items():
             write_text(self._study.folder / f"{stem}.{suffix}", write(table))
+        self._saved(*(f"{stem}.{suffix}" for suffix in writers))
         if len(table) > ROWS_SHOWN:
             caption += f" The first {ROWS_SHOWN} of {len(table)} rows; {stem}.csv has all."
         body = tables.to_html(table.head(ROWS_SHOWN)) if len(table) else "<p>None.</p>"
@@ -95,15 +102,27 @@ class Section:
         ordered = sorted(findings, key=lambda finding: not finding.warning)
         lines = ["Warning: " * finding.warning + finding.sentence for finding in ordered]
         write_text(self._study.folder / "verdict.txt", "".join(f"{line}\n" for line in lines))
+        self._saved("verdict.txt")
         earlier, self._items = self._items, {"verdict": {"html": "<h3>Verdict</h3>"}}
         for finding, line in zip(ordered, lines, strict=True):
             self._sentence(line, "warning" * finding.warning)
+            if finding.warning and finding.topic == "caveat":
+                self._items[line]["caveat"] = finding.sentence
+            elif finding.warning:  # its first sentence goes on the page's first screen
+                self._items[line]["warns"] = finding.sentence.partition(". ")[0].rstrip(".") + "."
         self._items |= {"evidence": {"html": "<h3>Evidence</h3>"}, **earlier}
 
     def finish(self) -> None:
-        """Record this step in provenance.json and rewrite report.html."""
-        record_step(self._study, self._step, self._title, list(self._items.values()))
+        """Record this step, delete what it made before and no longer does, and rewrite the page."""
+        items, seconds = list(self._items.values()), time.monotonic() - self._start
+        record_step(self._study, self._step, self._title, items, seconds)
+        self._study.record(self._step, self._files)
+        look_again(self._study)
         write_page(self._study)
+
+    def _saved(self, *files: str) -> None:
+        self._files.update(files)
+        self._study.record(self._step, self._files, add=True)
 
     def _sentence(self, sentence: str, style: str) -> None:
         print(sentence)

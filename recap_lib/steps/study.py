@@ -3,8 +3,8 @@
 import functools
 import os
 import shutil
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,11 +17,12 @@ from recap_lib.params import Cohort, Params, Settings, load_params, with_setting
 from recap_lib.params.captioning import CaptionCohort, CaptionParams, CaptionSettings
 from recap_lib.params.load import Given, load_caption_params
 from recap_lib.steps.tables import to_csv
-from recap_lib.store import Store, save_json
+from recap_lib.store import Store, load_json, save_json
 
 T = TypeVar("T")
 W = TypeVar("W", bound="Workspace")
 STORE_FOLDER = "_store"  # no cohort's name starts with an underscore
+RECORDS = "sections/tables"  # what each file of a run was made from
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Workspace:
     params: Params | CaptionParams
     publishes: bool = True
     memo: dict[Callable[..., Any], Any] = field(default_factory=dict, repr=False, compare=False)
+    # By name, the key that each input had when this study read it.
+    read: dict[str, str] = field(default_factory=dict, repr=False, compare=False, kw_only=True)
 
     @property
     def folder(self) -> Path:
@@ -45,8 +48,40 @@ class Workspace:
         if self.publishes:
             text = to_csv(table) if free_text else table.to_csv(index=False, lineterminator="\n")
             write_text(self.folder / name, text)
-            # A later step can rewrite an earlier one's table, so each says what it was made with.
-            save_json(made_with(self.folder, name), self.params.model_dump(mode="json"))
+            self.record(name, [name])
+
+    def record(self, name: str, files: Iterable[str], *, add: bool = False) -> None:
+        """Note the settings and inputs behind these files of the run folder.
+
+        Other files that were recorded under `name` are deleted. With `add` they stay, if they came
+        from the same settings and inputs. A change also marks what else is now out of date.
+        """
+        if not self.publishes:
+            return
+        path, params = made_with(self.folder, name), self.params.model_dump(mode="json")
+        before = load_json(path) if path.exists() else {}
+        then = before.get("read", {})
+        same = "read" in before and all(before[part] == params[part] for part in params)
+        same = same and all(then[key] == self.read[key] for key in then.keys() & self.read.keys())
+        kept, read = {*files}, self.read
+        if add and same:
+            kept, read = kept | {*before["files"]}, then | read
+        self.remove({*before.get("files", ())} - kept)
+        save_json(path, params | {"read": read, "files": sorted(kept)})
+        if before and not same and (self.folder / "report.html").exists():
+            from recap_lib.steps.page import write_page
+
+            write_page(self)
+
+    def remove(self, files: Iterable[str]) -> None:
+        """Delete files that were recorded, and a subfolder that this leaves empty."""
+        for name in files:
+            path = self.folder / name
+            inside = not Path(name).is_absolute() and ".." not in Path(name).parts
+            if inside and (path.is_symlink() or path.is_file()):
+                path.unlink()
+                if not any(path.parent.iterdir()):
+                    path.parent.rmdir()
 
     def link(self, subfolder: str, files: Mapping[str, Path]) -> None:
         """Make a subfolder of the run show exactly these stored files, under readable names."""
@@ -67,6 +102,7 @@ class Workspace:
                 for own in stored.iterdir() if stored.is_dir() else [stored]:
                     with atomic(link / own.relative_to(stored)) as temporary:
                         shutil.copyfile(own, temporary)
+        self.record(subfolder, (f"{subfolder}/{name}" for name in files))
 
 
 @dataclass(frozen=True)
@@ -107,7 +143,7 @@ class CaptionStudy(Workspace):
 
 
 def made_with(folder: Path, table: str) -> Path:
-    return folder / "sections" / "tables" / f"{table}.json"
+    return folder / RECORDS / f"{table}.json"
 
 
 def open_study(cohort: Given, settings: Mapping[str, Any] | None = None) -> Study:
@@ -131,12 +167,28 @@ def _refuse_other_parameters() -> None:
 
 
 def once(step: Callable[[W], T]) -> Callable[[W], T]:
-    """Run a step once per opened study, however many later steps need it."""
+    """Run a step once per opened study, however many later steps need it.
+
+    Each caller gets tables of its own, so changing one in place changes no later result.
+    """
 
     @functools.wraps(step)
     def remembered(study: W) -> T:
         if step not in study.memo:
             study.memo[step] = step(study)
-        return study.memo[step]
+        return _copied(study.memo[step])
 
     return remembered
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame | pd.Series):
+        return value.copy()
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_copied, value))
+    fields = vars(value) if is_dataclass(value) else {}
+    if any(isinstance(item, pd.DataFrame) for item in fields.values()):
+        return replace(value, **_copied(fields))
+    return value

@@ -5,6 +5,8 @@ import re
 
 import pandas as pd
 
+from recap_lib.metrics import Estimate
+
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 _LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
@@ -12,7 +14,7 @@ _LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
 
 def with_intervals(table: pd.DataFrame, rows: str | list[str], columns: str) -> pd.DataFrame:
     """Spread long `value, low, high` rows into cells such as "0.912 (0.890 to 0.931)"."""
-    cells = [f"{own.value:.3f} ({own.low:.3f} to {own.high:.3f})" for own in table.itertuples()]
+    cells = [str(Estimate(row.value, row.low, row.high)) for row in table.itertuples()]
     wide = table.assign(cell=cells).pivot_table("cell", rows, columns, "first", sort=False)
     return wide.fillna("").rename_axis(columns=None).reset_index()
 

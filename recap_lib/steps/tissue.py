@@ -34,6 +34,7 @@ from recap_lib.store import Store, create_h5, make_key, open_h5
 
 VERSION = 3
 LEAST_PICTURE_PX = 300
+BACKDROPS = "the slides behind the heatmaps"
 LOG_COLUMNS = [
     "width_px",
     "height_px",
@@ -67,10 +68,10 @@ def segment_slides(study: Study) -> pd.DataFrame:
         )
     store, patches = study.store, study.settings.patches
     failed = {slide: own for slide, own in sources(study).items() if isinstance(own, SlideError)}
-    keys, jobs = {}, {}
+    keys, jobs, masks = {}, {}, mask_files(study)
     for slide, own in sources(study).items():
         if isinstance(own, Source):
-            tissue, mask = study.settings.tissue_for(slide), mask_files(study).get(slide)
+            tissue, mask = study.settings.tissue_for(slide), masks.get(slide)
             inputs = own.key, own.mpp, tissue, patches, mask and store.digest(mask)
             keys[slide] = key = make_key("tissue", VERSION, *inputs)
             if not (grid_path(store, key).exists() and _picture_path(store, key).exists()):
@@ -209,12 +210,20 @@ def _segment_and_store(
     return key
 
 
+@once
+def note_backdrops(study: Study) -> None:
+    """Beside ready-made features, slides are never hashed. Their sizes and dates stand for them."""
+    stats = [file.stat() for file in slide_folder(study).files if file.exists()]
+    study.read[BACKDROPS] = make_key("backdrops", 1, [(s.st_size, s.st_mtime_ns) for s in stats])
+
+
 def open_slide(study: Study, slide_id: str) -> Slide:
     source = sources(study).get(slide_id, SlideError("It is not in the table. Check its slide_id."))
     if isinstance(source, SlideError):
         raise SlideError(f"{slide_id}: {source}")
     if study.cohort.embeds:
         return Slide(source.path, source.mpp)
+    note_backdrops(study)
     file = slide_table(study).set_index("slide_id").at[slide_id, "slide_file"]
     path = slide_folder(study).find(file)
     return Slide(path, resolution(path, source.mpp, study.cohort.mpp))

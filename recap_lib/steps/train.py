@@ -7,13 +7,24 @@ import pandas as pd
 
 from recap_lib.cohort.folds import missing_classes, splits_table
 from recap_lib.errors import RecapError, some
+from recap_lib.metrics import count_pairs
 from recap_lib.steps.cohort import patients
 from recap_lib.steps.examples import READS_TOKENS, READS_WORDS, examples
 from recap_lib.steps.fits import Job, fit_path, load_fit
 from recap_lib.steps.planning import plan, run_fits, usable_splits, why_not
-from recap_lib.steps.scoring import prediction_rows, score
+from recap_lib.steps.scoring import (
+    differences_table,
+    held_out_groups,
+    metrics_table,
+    prediction_rows,
+    score_models,
+    truth_and_probabilities,
+)
 from recap_lib.steps.study import Study, once
+from recap_lib.steps.summary import describe_cohort, write_summary
 from recap_lib.steps.trained import record_trained
+
+FEW_GROUPS = 10  # a bootstrap of fewer has too few different resamples
 
 
 @once
@@ -32,12 +43,17 @@ def models(study: Study) -> list[str]:
     return [model for model in study.settings.train.models if model not in not_run(study)]
 
 
+def by_fold(cases: Sequence[str], fold: int, probabilities: np.ndarray) -> pd.DataFrame:
+    """One fold's probabilities, indexed by `case_id` and `fold`."""
+    index = pd.MultiIndex.from_product([cases, [fold]], names=["case_id", "fold"])
+    return pd.DataFrame(probabilities, index)
+
+
 def out_of_fold(study: Study, jobs: Sequence[Job]) -> pd.DataFrame:
-    """Each patient's class probabilities from the fold that tested them, by `case_id`."""
-    stored = [load_fit(study.store, job.key) for job in jobs]
-    return pd.concat(
-        [pd.DataFrame(own["test"], about["test"]) for own, about in stored]
-    ).sort_index()
+    """Each patient's class probabilities from the fold that tested them."""
+    stored = enumerate(load_fit(study.store, job.key) for job in jobs)
+    parts = [by_fold(about["test"], fold, tensors["test"]) for fold, (tensors, about) in stored]
+    return pd.concat(parts).sort_index()
 
 
 @once
@@ -58,22 +74,60 @@ def fits(study: Study) -> dict[str, list[Job]]:
 
 
 @once
-def predictions(study: Study) -> pd.DataFrame:
-    """Train what is not yet stored. Writes predictions.csv and metrics.csv."""
+def _cross_validated(study: Study) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     tables = [prediction_rows(study, model, jobs) for model, jobs in fits(study).items()]
     table = pd.concat(tables, ignore_index=True)
+    scored = score_models(table, study.settings.seed, held_out_groups(study))
+    estimates = metrics_table(scored)
+    differences = differences_table(scored, "c_index" if study.survival else "auc")
     study.write_table("predictions.csv", table)
-    study.write_table("metrics.csv", score(table, study.settings.seed))
+    study.write_table("metrics.csv", estimates)
+    study.write_table("comparisons.csv", differences)
     study.write_table(
         "not_run.csv", pd.DataFrame(not_run(study).items(), None, ["model", "reason"])
     )
-    return table
+    if study.publishes:
+        stored = (load_fit(study.store, jobs[0].key)[1] for jobs in fits(study).values())
+        devices = sorted({about["device"] for about in stored if "device" in about})
+        about = [describe_cohort(study), who_was_scored(study), _pairs_counted(study, table)]
+        warnings = _warnings(study, table, estimates)
+        write_summary(study, estimates, differences, about, warnings, devices)
+    return table, estimates, differences
 
 
-@once
+def predictions(study: Study) -> pd.DataFrame:
+    """Train what is not yet stored. Writes predictions.csv, metrics.csv and comparisons.csv."""
+    return _cross_validated(study)[0]
+
+
 def scores(study: Study) -> pd.DataFrame:
     """The content of metrics.csv."""
-    return score(predictions(study), study.settings.seed)
+    return _cross_validated(study)[1]
+
+
+def comparisons(study: Study) -> pd.DataFrame:
+    """The content of comparisons.csv: each `model` minus each `other` that it outscores."""
+    return _cross_validated(study)[2]
+
+
+def pairs_counted(study: Study) -> str:
+    """A sentence that says what the AUC or c-index, and its interval, rest on."""
+    return _pairs_counted(study, predictions(study))
+
+
+def _pairs_counted(study: Study, predicted: pd.DataFrame) -> str:
+    rows = predicted[predicted["model"] == predicted["model"].iloc[0]]
+    pairs = count_pairs(truth_and_probabilities(rows)[0], rows["fold"].to_numpy())
+    empty = [fold for fold, n in zip(np.unique(rows["fold"]), pairs, strict=True) if not n]
+    groups = held_out_groups(study)
+    units = "patients"
+    if groups is not None:
+        units = f"the {groups[rows['case_id']].nunique()} values of {groups.name}"
+    return (
+        f"The {'c-index' if study.survival else 'AUC'} counts {sum(pairs):,} pairs of patients "
+        f"who share a test fold{f' (none in fold {some(empty)})' * bool(empty)}, and its 95% "
+        f"interval resamples {units}."
+    )
 
 
 def learning_curves(study: Study) -> pd.DataFrame:
@@ -110,17 +164,33 @@ def who_was_scored(study: Study) -> str:
 
 
 def lacking_classes(study: Study) -> list[str]:
-    """The classes that a fold lacks once failed slides have dropped out."""
-    return missing_classes(splits_table(usable_splits(study), patients(study)["label"]))
+    """The classes that were lost, or that a fold lacks, once failed slides have dropped out."""
+    labels = patients(study)["label"]
+    table = splits_table(usable_splits(study), labels)
+    usable, tested = {*labels[list(examples(study, "mean"))]}, table.query("role == 'test'")
+    lost = sorted({*labels} - {"", *tested["label"]})
+    sentences = [
+        f"The class {label} was lost: none of its patients ({(labels == label).sum()}) "
+        + ("is in a test set of folds.file." if label in usable else "has a usable slide.")
+        for label in lost
+    ]
+    return sentences + missing_classes(table, survival=study.survival)
 
 
 def training_warnings(study: Study) -> list[str]:
     """What a reader of the scores should know."""
+    return _warnings(study, predictions(study), scores(study))
+
+
+def _warnings(study: Study, predicted: pd.DataFrame, estimates: pd.DataFrame) -> list[str]:
     said, people = lacking_classes(study), examples(study, "mean")
+    groups = held_out_groups(study)
+    if groups is not None and (count := groups[predicted["case_id"]].nunique()) < FEW_GROUPS:
+        said.append(f"With only {count} values of {groups.name}, the intervals are too narrow.")
     said += [f"{model} was not run: {reason}." for model, reason in not_run(study).items()]
     if "mi_zero" in models(study) and study.cohort.features:
         said.append("mi_zero assumes that the features were made with encoder.image.")
-    if predictions(study).duplicated(["model", "case_id"]).any():
+    if predicted.duplicated(["model", "case_id"]).any():
         said.append(
             "folds.file tests some patients more than once, so each score is the mean over its "
             "splits, without any that lacks the classes or deaths for it."
@@ -145,9 +215,9 @@ def training_warnings(study: Study) -> list[str]:
             f"scores of {', '.join(readers)} say little about what reports can do."
         )
     metric, name = ("c_index", "c-index") if study.survival else ("auc", "AUC")
-    if reversed_ := list(scores(study).query(f"metric == '{metric}' and high < 0.5")["model"]):
+    if reversed_ := list(estimates.query(f"metric == '{metric}' and high < 0.5")["model"]):
         said.append(
-            f"The {name} of {', '.join(reversed_)} is below 0.5. Read it as chance: a model that "
-            "learns only its training folds' overall rates is wrong about its test fold's."
+            f"The {name} of {', '.join(reversed_)} is below 0.5: what it learned in training is "
+            "reversed in its test patients. In a small cohort that happens by chance."
         )
     return said

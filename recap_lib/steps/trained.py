@@ -17,9 +17,10 @@ from recap_lib.steps.image_encoder import encoder_key
 from recap_lib.steps.per_slide import sources, usable
 from recap_lib.steps.prompting import hospital_names, redaction_terms
 from recap_lib.steps.study import Study
-from recap_lib.store import load_json, save_json
+from recap_lib.store import load_json, make_key, save_json
 
 FILE = "trained.json"
+RUN = "the run that predicts it"
 TYPICAL, ALIEN = 0.7, 0.3  # correlations with the training slides' mean feature vector
 RESCALED = 3  # times its length, either way
 
@@ -37,6 +38,7 @@ def record_trained(
     seen = slides["slide_id"][
         slides["case_id"].isin(people) & slides["slide_id"].isin(good["slide_id"])
     ]
+    files_by_slide = sources(study)
     record = {
         "params": study.params.model_dump(mode="json"),
         "synthetic": is_synthetic(study),
@@ -56,10 +58,18 @@ def record_trained(
         if means.shape[1] >= 32 and np.quantile(likeness, 0.05) > TYPICAL
         else [],
         "patients": people,
-        "slides": sorted(getattr(sources(study)[slide], "key", "") for slide in seen),
+        "slides": sorted(getattr(files_by_slide[slide], "key", "") for slide in seen),
         "demographics": demographics(study),
     }
     save_json(study.folder / FILE, record)
+    study.record(FILE, [FILE])
+
+
+def note_run(study: Study) -> None:
+    """For a study that a finished run predicts: keep that run's key in `study.read`."""
+    if study.trained:
+        models = read_trained(study.trained["folder"])["models"]
+        study.read[RUN] = make_key("run", 1, models)
 
 
 def demographics(study: Study) -> list[str]:

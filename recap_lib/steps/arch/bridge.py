@@ -10,7 +10,7 @@ from recap_lib.params import load_params
 from recap_lib.steps.arch.pretraining import NAMES, finished, why_not
 from recap_lib.steps.arch.transfer import IMAGENET
 from recap_lib.steps.cohort import is_synthetic
-from recap_lib.steps.scoring import resampled_scores
+from recap_lib.steps.scoring import held_out_groups, resampled_scores
 from recap_lib.steps.study import CaptionStudy, Study, once
 from recap_lib.steps.train import predictions
 
@@ -46,12 +46,13 @@ def bridge_scores(study: CaptionStudy) -> pd.DataFrame:
     base = {}
     for encoder, slides in studies.items():
         for model, predicted in predictions(slides).groupby("model", sort=False):
-            found, cases = resampled_scores(predicted, own.seed), list(predicted["case_id"])
+            found = resampled_scores(predicted, own.seed, groups=held_out_groups(slides))
+            cases = list(predicted["case_id"])
             metric = metrics.headline_among(found)
             values = {name: found[name] for name in ("accuracy", metric) if name in found}
-            if encoder == IMAGENET:
+            if encoder == IMAGENET and metric in found:
                 base[model] = cases, found[metric]
-            elif model in base and base[model][0] == cases:
+            elif metric in found and model in base and base[model][0] == cases:
                 values[f"{metric}_difference"] = found[metric] - base[model][1]
             rows += [(encoder, model, name, *metrics.estimate(v)) for name, v in values.items()]
     table = pd.DataFrame(rows, columns=["encoder", "model", "metric", "value", "low", "high"])

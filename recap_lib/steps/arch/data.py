@@ -93,6 +93,7 @@ def checked(study: CaptionStudy) -> dict[str, Checked]:
         for data in split(sets, study.settings.splits, study.settings.seed, content):
             key = _key(pixels[data.name], found[data.name].listed, data)
             found[data.name] = replace(found[data.name], data=data, key=key)
+    study.read["the datasets"] = make_key("datasets", 1, [each.key for each in found.values()])
     return found
 
 

@@ -1,6 +1,7 @@
 """Running every check, and scoring all of them on the same resamples of the patients."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -13,16 +14,19 @@ from recap_lib.steps.audit.swaps import perturbed
 from recap_lib.steps.cohort import patients
 from recap_lib.steps.examples import READS_TOKENS, READS_WORDS, examples
 from recap_lib.steps.fits import Job
-from recap_lib.steps.planning import plan, run_fits, tests_each_once
+from recap_lib.steps.planning import plan, run_fits
 from recap_lib.steps.prompting import prompts
+from recap_lib.steps.scoring import Scores, held_out_groups, resamples
 from recap_lib.steps.study import Study, once
 from recap_lib.steps.train import lacking_classes, out_of_fold, predictions
 
 FEWEST_DESCRIBED = 10
 
-Draws = dict[tuple[str, str], list[pd.DataFrame]]  # (check, model): probabilities for each draw
+# (check, model): for each draw, probabilities indexed by `case_id` and `fold`
+Draws = dict[tuple[str, str], list[pd.DataFrame]]
+ON_FOLDS_BY_PATIENT = ("age_sex", "specimen", "hospital", "has_report", "text_", "folds_by_patient")
 
-# Each is one check's AUC less another's. The three `from_` parts add up to the AUC less 0.5.
+# Each is one check's AUC minus another's. The three `from_` parts add up to the AUC minus 0.5.
 DIFFERENCES = {
     "from_image": ("reports_swapped", None),
     "from_content": ("reports_swapped_in_class", "reports_swapped"),
@@ -41,11 +45,6 @@ class Audit:
 @once
 def run_audit(study: Study) -> Audit:
     """Audit every model of `train.models`, with ABMIL as the reference. Writes audit.csv."""
-    if not tests_each_once(study):
-        raise RecapError(
-            "The audit needs every patient tested exactly once, and folds.file does otherwise. "
-            "Remove folds.file to audit these models."
-        )
     predictions(study)
     cases = sorted(examples(study, "mean"))
     models = {model: plan(study, model) for model in dict.fromkeys(["abmil", *train.models(study)])}
@@ -58,8 +57,9 @@ def run_audit(study: Study) -> Audit:
     jobs |= regrouped
     run_fits(study, (job for own in jobs.values() for job in own))
 
-    guess = metrics.majority_guess(outcomes(study, cases))
-    draws: Draws = {("majority", "majority"): [pd.DataFrame(guess, cases)]}
+    tested = out_of_fold(study, models["abmil"]).index
+    guess = metrics.majority_guess(outcomes(study, tested.get_level_values("case_id")))
+    draws: Draws = {("majority", "majority"): [pd.DataFrame(guess, tested)]}
     draws |= {(check, "logistic"): [own] for check, own in from_metadata(by_patient).items()}
     draws |= {name: [out_of_fold(study, own)] for name, own in jobs.items()}
     draws |= perturbed(
@@ -73,7 +73,8 @@ def run_audit(study: Study) -> Audit:
 
 def _among_described(study: Study, cases: list[str], draws: Draws) -> pd.DataFrame | None:
     """If few patients have a description, a leak in all of theirs barely moves the cohort's AUC."""
-    own = [case for case in cases if prompts(study).at[case, "description"]]
+    descriptions = prompts(study)["description"]
+    own = [case for case in cases if descriptions[case]]
     if len(own) < FEWEST_DESCRIBED or len({*outcomes(study, own).labels}) < 2:
         return None
     same = {("text_described", "text_only"): draws["text_redacted", "text_only"]}
@@ -94,26 +95,54 @@ def _by_hospital(
     except RecapError as error:
         return {}, [f"Folds by hospital were not run. {error}"]
     jobs |= {("folds_by_patient", model): plan(by_patient, model) for model in models}
-    return jobs, [f"With folds by hospital: {said}" for said in lacking_classes(by_hospital)]
+    known = lacking_classes(by_patient)
+    lacking = [sentence for sentence in lacking_classes(by_hospital) if sentence not in known]
+    return jobs, [f"With folds by hospital: {sentence}" for sentence in lacking]
 
 
 def score_checks(study: Study, cases: list[str], draws: Draws) -> pd.DataFrame:
-    """Each check's AUC or c-index and accuracy, averaged over its draws; then the differences."""
-    counts, truth = metrics.resample(len(cases), study.settings.seed), outcomes(study, cases)
-    main = metrics.headline(truth)
-    found: dict[tuple[str, str, str], np.ndarray] = {}
-    for (check, model), own in draws.items():
-        each = [metrics.score_all(truth, p.loc[cases].to_numpy(), counts) for p in own]
-        names = [name for name in (main, "accuracy") if name in each[0]]
-        found |= {(check, model, name): np.mean([e[name] for e in each], 0) for name in names}
+    """Each check's AUC or c-index and accuracy, averaged over its draws; then the differences.
+
+    An interval resamples what its check's folds hold out: patients, or hospitals.
+    """
+    truth, index = outcomes(study, cases), pd.Index(cases)
+    main, groups = metrics.headline(truth), {"study": held_out_groups(study), "patient": None}
+    if any(check == "folds_by_hospital" for check, _ in draws):
+        groups["hospital"] = hospitals(study)
+    counts = {unit: resamples(cases, study.settings.seed, each) for unit, each in groups.items()}
+
+    def unit_of(check: str) -> str:
+        if check == "folds_by_hospital":
+            return "hospital"
+        return "patient" if check.startswith(ON_FOLDS_BY_PATIENT) else "study"
+
+    def score_draw(draw: pd.DataFrame, unit: str) -> Scores:
+        draw = draw[draw.index.isin(cases, level=0)]
+        patient = index.get_indexer(draw.index.get_level_values(0))
+        folds = draw.index.to_frame().get("fold", np.zeros(len(draw), int))
+        given = draw.to_numpy(), counts[unit], np.asarray(folds), patient
+        return metrics.score_splits(truth[patient], *given)
+
+    @cache
+    def scored(check: str, model: str, unit: str) -> Scores:
+        each = [score_draw(draw, unit) for draw in draws.get((check, model), [])]
+        names = [name for name in (main, "accuracy") if each and name in each[0]]
+        return {name: np.mean([scores[name] for scores in each], 0) for name in names}
+
+    rows = [
+        (check, model, name, values)
+        for check, model in draws
+        for name, values in scored(check, model, unit_of(check)).items()
+    ]
     for model in [model for check, model in draws if check == "intact"]:
         for check, (first, second) in DIFFERENCES.items():
-            if (first, model) in draws and (second is None or (second, model) in draws):
-                less = found[second, model, main] if second else 0.5
-                found[check, model, f"{main}_difference"] = found[first, model, main] - less
-        compared = model != "abmil" and ("intact", "abmil") in draws
-        for metric in names if compared else ():
-            gain = found["intact", model, metric] - found["intact", "abmil", metric]
-            found["vs_abmil", model, f"{metric}_difference"] = gain
-    rows = [(*name, *metrics.estimate(own)) for name, own in found.items()]
-    return pd.DataFrame(rows, columns=["check", "model", "metric", "value", "low", "high"])
+            minuend = scored(first, model, unit_of(first)).get(main)
+            subtrahend = scored(second, model, unit_of(first)).get(main) if second else 0.5
+            if minuend is not None and subtrahend is not None:
+                rows.append((check, model, f"{main}_difference", minuend - subtrahend))
+        reference = scored("intact", "abmil", "study") if model != "abmil" else {}
+        for name, values in reference.items():
+            gain = scored("intact", model, "study")[name] - values
+            rows.append(("vs_abmil", model, f"{name}_difference", gain))
+    estimates = [(*names, *metrics.estimate(values)) for *names, values in rows]
+    return pd.DataFrame(estimates, columns=["check", "model", "metric", "value", "low", "high"])

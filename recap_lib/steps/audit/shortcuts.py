@@ -17,6 +17,7 @@ from recap_lib.steps.fits import Job
 from recap_lib.steps.planning import plan, usable_splits
 from recap_lib.steps.prompting import prompts
 from recap_lib.steps.study import Study
+from recap_lib.steps.train import by_fold
 
 
 def outcomes(study: Study, cases: Iterable[str]) -> Outcome:
@@ -58,7 +59,7 @@ def _cross_validate(study: Study, design: pd.DataFrame) -> pd.DataFrame:
         train, test = [*split.train, *split.validation], list(split.test)
         weights, biases = fit_linear(design.loc[train].to_numpy(), outcomes(study, train))
         logits = design.loc[test].to_numpy() @ weights.T + biases
-        found.append(pd.DataFrame(to_probabilities(logits, study.survival), test))
+        found.append(by_fold(test, split.fold, to_probabilities(logits, study.survival)))
     return pd.concat(found).sort_index()
 
 

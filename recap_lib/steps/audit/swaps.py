@@ -14,10 +14,11 @@ from recap_lib.steps.fits import Job, load_predictor
 from recap_lib.steps.prompting import prompts
 from recap_lib.steps.study import Study
 from recap_lib.steps.tokens import embed_texts
+from recap_lib.steps.train import by_fold
 from recap_lib.store import Store, load_tensors, make_key, save_tensors
 
-VERSION = 1
-DRAWS = 5
+VERSION = 2
+DRAWS, DONORS = 5, 8
 
 Changed = dict[str, list[list[Example]]]  # check: for each draw, the fold's test patients
 
@@ -32,15 +33,27 @@ def partners(groups: Sequence[Hashable | None], random: np.random.Generator) -> 
     return chosen
 
 
-def _class_of(person: Example) -> Hashable:
+def _class_of(person: Example) -> tuple[int, ...]:
     """For survival: the same event, after passing the same horizons."""
     if person.days is None:
-        return person.label
+        return (person.label,)
     return person.label, int(np.searchsorted(YEARS, person.days / YEAR_DAYS))
 
 
+def donors(people: Sequence[Example], random: np.random.Generator) -> list[Example]:
+    """A random few, among whom each class has about its share."""
+    shuffled = [people[i] for i in random.permutation(len(people))]
+    ordered = sorted(shuffled, key=lambda person: (_class_of(person), person.has_report))
+    count = min(DONORS, len(people))
+    return [ordered[int((i + 0.5) * len(people) / count)] for i in range(count)]
+
+
 def exchanges(people: Sequence[Example], seed: Sequence[int]) -> Changed:
-    """Exchanges stay inside one test fold, so the model has seen none of what it is given."""
+    """Exchanges stay inside one test fold, so the model has seen none of what it is given.
+
+    In `reports_swapped` every patient is given each of the same few prompts. Nothing in a prompt
+    can then tell two patients apart: not its text, not age and sex, and not its being there.
+    """
     random = np.random.default_rng(seed)
 
     def draws(
@@ -56,7 +69,9 @@ def exchanges(people: Sequence[Example], seed: Sequence[int]) -> Changed:
         "reports_swapped_in_class": draws(
             lambda own: _class_of(own) if own.has_report else None, Example.with_report_of
         ),
-        "reports_swapped": draws(lambda own: own.has_report or None, Example.with_report_of),
+        "reports_swapped": [
+            [person.with_report_of(donor) for person in people] for donor in donors(people, random)
+        ],
         "images_swapped": draws(lambda own: True, Example.with_slides_of),
     }
 
@@ -86,20 +101,25 @@ def perturbed(
             ]
             removed = [astuple(own) for own in changed["reports_removed"][0]]
             key = make_key("swaps", VERSION, job.key, study.settings.seed, fold, removed)
-            planned.append((model, job, path := store.path("swaps", key, ".safetensors")))
+            planned.append((model, fold, job, path := store.path("swaps", key, ".safetensors")))
             if not path.exists():
                 tasks.append(partial(_predict_and_store, store, key, job.key, changed))
     run_all(tasks, study.settings.compute, "Swapping reports and slides", store.root, on_gpu=True)
-    by_fold: dict[tuple[str, str], list[list[pd.DataFrame]]] = {}
-    for model, job, path in planned:
+    folds: dict[tuple[str, str], list[list[pd.DataFrame]]] = {}
+    for model, fold, job, path in planned:
         tensors, about = load_tensors(path)
+        cases = [person.case_id for person in job.test]
         for check in about["checks"]:
-            own = [pd.DataFrame(draw, [own.case_id for own in job.test]) for draw in tensors[check]]
-            by_fold.setdefault((check, model), []).append(own)
-    return {
-        name: [pd.concat(draw).sort_index() for draw in zip(*own, strict=True)]
-        for name, own in by_fold.items()
-    }
+            tables = [by_fold(cases, fold, draw) for draw in tensors[check]]
+            folds.setdefault((check, model), []).append(tables)
+    return {name: join_folds(name[0], tables) for name, tables in folds.items()}
+
+
+def join_folds(check: str, folds: list[list[pd.DataFrame]]) -> list[pd.DataFrame]:
+    """From each fold's draws to the cohort's. Those of `reports_swapped` are ranked as one."""
+    if check == "reports_swapped":
+        return [pd.concat([draw for draws in folds for draw in draws]).sort_index()]
+    return [pd.concat(draw).sort_index() for draw in zip(*folds, strict=True)]
 
 
 def _predict_and_store(store: Store, key: str, fit: str, changed: Changed) -> str:

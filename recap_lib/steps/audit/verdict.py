@@ -1,6 +1,6 @@
 """The audit's numbers in plain words. docs/audit.md gives the rules."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -18,7 +18,9 @@ FOR_SURVIVAL = {
     "leak the label": "foretell the outcome",
     "label": "outcome",
 }
-IN_THE_PROMPT = ("text_redacted", "text_described", "age_sex", "specimen")
+IN_THE_PROMPT = ("text_redacted", "text_described", "age_sex", "specimen", "has_report")
+
+SOURCES = ("from_content", "from_steering", "images_swapped")
 
 Aucs = dict[tuple[str, str], Estimate]
 
@@ -30,7 +32,7 @@ QUESTIONS = {
     "has_report": ("Without the image", "having a report or a description"),
     "text_whole_report": ("Without the image", "text: the whole report"),
     "text_selected": ("Without the image", "text: the part selected"),
-    "text_table10": ("Without the image", "text: less Table 10's terms"),
+    "text_table10": ("Without the image", "text: without Table 10's terms"),
     "text_redacted": ("Without the image", "text: fully redacted"),
     "text_described": ("Without the image", "the same, in patients who have text"),
     "intact": ("The trained models", "as trained"),
@@ -41,16 +43,16 @@ QUESTIONS = {
     "folds_by_hospital": ("The trained models", "retrained on folds by hospital"),
     "from_image": ("Differences in AUC", "from the image"),
     "from_steering": ("Differences in AUC", "from the report's steering"),
-    "from_content": ("Differences in AUC", "from the report's content"),
-    "own_vs_swapped": ("Differences in AUC", "own report less a swapped one"),
-    "vs_abmil": ("Differences in AUC", "less ABMIL"),
-    "hospital_vs_patient_folds": ("Differences in AUC", "folds by hospital less by patient"),
+    "from_content": ("Differences in AUC", "from what the prompt says"),
+    "own_vs_swapped": ("Differences in AUC", "own report minus a swapped one"),
+    "vs_abmil": ("Differences in AUC", "difference from ABMIL"),
+    "hospital_vs_patient_folds": ("Differences in AUC", "folds by hospital minus by patient"),
 }
 
 
 @dataclass(frozen=True)
 class Finding:
-    topic: str  # leak, reads_report, steering, vs_abmil, hospital or metadata
+    topic: str  # leak, reads_report, steering, vs_abmil, chance, hospital, metadata or caveat
     warning: bool
     sentence: str
 
@@ -65,16 +67,17 @@ def readable(audit: pd.DataFrame) -> pd.DataFrame:
     return rows.sort_values("check", key=lambda own: own.map(list(QUESTIONS).index), kind="stable")
 
 
-def verdict(audit: pd.DataFrame) -> list[Finding]:
-    """Findings computed from audit.csv alone."""
-    rows = audit[audit["metric"].str.startswith(RANKINGS)].itertuples()
+def verdict(audit: pd.DataFrame, caveats: Iterable[str] = ()) -> list[Finding]:
+    """Findings computed from audit.csv alone, then the audit's `caveats`."""
+    rows = audit[audit["metric"].str.startswith(RANKINGS)].dropna().itertuples()
     aucs = {(own.check, own.model): Estimate(own.value, own.low, own.high) for own in rows}
     models = [model for check, model in aucs if check == "intact"]
     findings = list(_leak(aucs))
     for model in models:
         findings += _sources(aucs, model)
-    findings += [*_against_abmil(aucs, models), *_metadata(aucs, models)]
-    return [replace(own, sentence=_reword(audit, own.sentence)) for own in findings]
+    findings += [*_against_abmil(aucs, models), *_metadata(aucs, models), *_chance(aucs, models)]
+    findings = [replace(own, sentence=_reword(audit, own.sentence)) for own in findings]
+    return findings + [Finding("caveat", True, sentence) for sentence in caveats]
 
 
 def _reword(audit: pd.DataFrame, text: str) -> str:
@@ -119,7 +122,7 @@ def _leak(aucs: Aucs) -> Iterator[Finding]:
 
 
 def _sources(aucs: Aucs, model: str) -> Iterator[Finding]:
-    if ("from_content", model) not in aucs:
+    if any((check, model) not in aucs for check in SOURCES):
         return
     content, steering = aucs["from_content", model], aucs["from_steering", model]
     blind = aucs["images_swapped", model]
@@ -130,9 +133,10 @@ def _sources(aucs: Aucs, model: str) -> Iterator[Finding]:
         yield Finding(
             "reads_report",
             True,
-            f"{model} takes the label partly from what the report says: any report of the right "
+            f"{model} takes the label partly from what the prompt says. Any prompt of the right "
             f"class is worth {content.value:+.3f} AUC to it ({content.low:+.3f} to "
-            f"{content.high:+.3f}), and with another patient's slides it scores {blind.value:.3f}.",
+            f"{content.high:+.3f}), and with another patient's slides it scores {blind.value:.3f}. "
+            "That counts the report's text, age, sex, site, and merely having a report.",
         )
     if _gain(steering):
         said = f"The report steers {model}: a patient's own report beats another of the same class"
@@ -142,6 +146,19 @@ def _sources(aucs: Aucs, model: str) -> Iterator[Finding]:
             "a patient's own report does not beat another of the same class"
         )
     yield Finding("steering", False, f"{said} (AUC {_said(steering, '+')}).")
+
+
+def _chance(aucs: Aucs, models: list[str]) -> Iterator[Finding]:
+    if not models:
+        yield Finding("chance", True, "There is no verdict: too few patients can be compared.")
+    if better := [model for model in models if aucs["intact", model].low > 0.5]:
+        yield Finding("chance", False, f"Clearly better than chance: {', '.join(better)}.")
+    for model in models:
+        if model not in better:
+            score = _said(aucs["intact", model])
+            yield Finding(
+                "chance", False, f"{model} is not clearly better than chance (AUC {score})."
+            )
 
 
 def _against_abmil(aucs: Aucs, models: list[str]) -> Iterator[Finding]:

@@ -26,6 +26,7 @@ COPIES = {
     "words": "words",
     "word": "word_map",
     "steering": "steering",
+    "scores": "heatmap_scores",
 }
 
 ARCH_COPIES = ("fig", "table1", "bridge", "curves")

@@ -41,7 +41,7 @@ ABLATIONS = {
     "7": "Which patches are kept, and what share k of them.",
     "extra": "Further ablations.",
 }
-SCORES = "Out-of-fold scores in per cent, with 95% intervals."
+SCORES = "Out-of-fold scores in per cent, with 95% intervals; AUC and c-index are within folds."
 HORIZON_MEANS = (
     "For survival, accuracy and AUC are means over 1, 2 and 5 years, on the patients whose status "
     "is known; AUC leaves out a horizon with under five deaths. The c-index is on all patients."
@@ -65,6 +65,11 @@ def caption(runs: Sequence[Run], step: str, *sentences: str) -> str:
         f"Warning: {run.title} ran {step} and 05_train with different data or settings."
         for run in runs
         if run.is_stale(step)
+    ]
+    stale += [
+        f"Warning: an earlier version ran {step} for {run.title}, and pooled the folds' scores."
+        for run in runs
+        if "read" not in run.steps[step] and step in ("05_train", "06_audit", "07_ablations")
     ]
     return " ".join(filter(None, [*sentences, *inputs, *stale]))
 
@@ -98,7 +103,7 @@ def _join(
                 reason = "" if pd.notna(found.value) else "no two patients can be compared"
                 break
             else:
-                reason = reason or "no horizon has five deaths and a survivor"
+                reason = reason or "too few patients of a class, or too few deaths, to score"
         if reason:
             reasons.extend({reason} - {*reasons})
             said = f"not run ({reasons.index(reason) + 1})"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from recap_lib.errors import RecapError
 from recap_lib.files import resolve
-from recap_lib.steps.page import differences, reads
+from recap_lib.steps.staleness import differences, reads
 from recap_lib.steps.study import Study, made_with
 from recap_lib.store import load_json
 
@@ -73,13 +73,17 @@ class Run:
                 f"the reports' redacted {part[settings['prompt']['source']]}, as up to "
                 f"{settings['text']['max_tokens']} tokens of {Path(encoder['text']).name}"
             )
-        return f"{'Synthetic data. ' * own['synthetic']}Features: {image}. Text: {text}."
+        inputs = f"{'Synthetic data. ' * own['synthetic']}Features: {image}. Text: {text}."
+        return f"{inputs} {cohort.get('credit') or ''}".strip()
 
     def is_stale(self, step: str) -> bool:
         """Whether the step ran on other data or settings than the run's training."""
         own, trained = self.steps[step], self.params
-        changed = differences(own, {key: trained[key] for key in ("cohort", "settings", "inputs")})
-        return any(reads("05_train", name) for name in changed)
+        changed = differences(own, {key: trained[key] for key in ("cohort", "settings")})
+        then, now = (run.get("read", {"all": run["inputs"]}) for run in (own, trained))
+        return any(reads("05_train", name) for name in changed) or any(
+            then[name] != now[name] for name in then.keys() & now.keys()
+        )
 
 
 def finished_runs(study: Study) -> dict[str, list[Run]]:

@@ -1,0 +1,79 @@
+"""What someone marked on a slide, as points or regions, and the patches that those lie in."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from recap_lib.errors import RecapError
+from recap_lib.files import read_text
+from recap_lib.slides.outlines import MALFORMED, Origin, Polygon, geometries, is_qupath
+
+UNCLASSIFIED = "marked"
+
+
+@dataclass(frozen=True)
+class Marks:
+    """In level-0 pixels."""
+
+    points: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))  # [M, 2]
+    regions: tuple[Polygon, ...] = ()
+
+    @classmethod
+    def joined(cls, parts: Iterable["Marks"]) -> "Marks":
+        parts = [cls(), *parts]
+        regions = tuple(region for part in parts for region in part.regions)
+        return cls(np.concatenate([part.points for part in parts]), regions)
+
+
+def read_marks(path: Path, origin: Origin) -> dict[str, Marks]:
+    """A GeoJSON file's points and polygons, by their class, or else by their name."""
+    by_kind: dict[str, list[Marks]] = {}
+    try:
+        for properties, shape, coordinates in geometries(json.loads(read_text(path)), {}):
+            kind = properties.get("classification") or properties.get("name") or UNCLASSIFIED
+            if isinstance(kind, dict):
+                kind = kind.get("name") or ": ".join(kind["names"])
+            shift = origin if is_qupath(properties) else (0, 0)
+            given = [[coordinates]] if shape == "Point" else coordinates
+            rings = [np.array(ring, float)[:, :2] + shift for ring in given]
+            if not all(np.isfinite(ring).all() for ring in rings):
+                raise ValueError("a coordinate is not a number")
+            marks = Marks(rings[0]) if shape == "Point" else Marks(regions=(rings,))
+            by_kind.setdefault(str(kind), []).append(marks)
+    except MALFORMED as error:
+        raise RecapError(
+            f"cohort.annotations: {path} is not valid GeoJSON ({error}). "
+            "Export it again, or remove it."
+        ) from error
+    return {kind: Marks.joined(parts) for kind, parts in by_kind.items()}
+
+
+def marked_patches(marks: Marks, coords: np.ndarray, side: int, min_points: int) -> np.ndarray:
+    """Whether each patch holds `min_points` points, or has its centre in a region.
+
+    A region under half a patch in area, such as a cell's outline, counts as a point.
+    """
+    marked, points = np.zeros(len(coords), bool), [marks.points]
+    centres = coords + side / 2
+    for region in marks.regions:
+        outline, *holes = (ring.astype(np.float32) for ring in region)
+        if cv2.contourArea(outline) < side**2 / 2:
+            points.append((outline.min(0) + outline.max(0))[None] / 2)
+            continue
+        near = ((centres >= outline.min(0)) & (centres <= outline.max(0))).all(1)
+        for patch in np.flatnonzero(near):
+            centre = centres[patch].tolist()
+            inside = [cv2.pointPolygonTest(ring, centre, False) >= 0 for ring in (outline, *holes)]
+            marked[patch] |= inside[0] and not any(inside[1:])
+    return marked | (points_in_patches(np.concatenate(points), coords, side) >= min_points)
+
+
+def points_in_patches(points: np.ndarray, coords: np.ndarray, side: int) -> np.ndarray:
+    """How many each patch holds. Another tool's patches may overlap, or lie on no grid."""
+    x, y = points[np.argsort(points[:, 0])].T
+    spans = zip(*np.searchsorted(x, [coords[:, 0], coords[:, 0] + side]), coords[:, 1], strict=True)
+    return np.array([((y[a:b] >= top) & (y[a:b] < top + side)).sum() for a, b, top in spans])
