@@ -32,7 +32,7 @@ def main(folder: Path, seed: int) -> None:
     for model in ("abmil", "text_only", "recap_plus"):
         run_fits(study, [job := plan(study, model)[0]])
         predict = load_predictor(study.store, job.key)
-        swapped = exchanges(job.test, [seed])["reports_swapped"][0]
+        swapped = [p for draw in exchanges(job.test, [seed])["reports_swapped"] for p in draw]
         groups = (job.test, swapped, list(examples(larger, model).values()))
         aucs = [roc_auc_score([own.label for own in g], predict(g)[:, 1]) for g in groups]
         lines.append(f"{model}: {np.round(aucs, 3)}")

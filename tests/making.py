@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import tifffile
+from sklearn.metrics import roc_auc_score
 
 GLASS, PINK = (243, 243, 243), (220, 130, 180)
 
@@ -104,3 +105,23 @@ def read_csv(path):
     return pd.read_csv(
         path, dtype={"slide_id": str, "case_id": str, "label": str}, keep_default_na=False
     )
+
+
+def auc_within_folds(rows, label):
+    """From scikit-learn's AUC of each fold, weighted by the fold's pairs."""
+    folds = [(fold["label"] == label, fold[f"p_{label}"]) for _, fold in rows.groupby("fold")]
+    folds = [(positive, p) for positive, p in folds if positive.nunique() == 2]
+    pairs = [positive.sum() * (~positive).sum() for positive, _ in folds]
+    return np.average([roc_auc_score(*fold) for fold in folds], weights=pairs)
+
+
+def write_bags(folder, table, bags):
+    """A table with a slide for each patient, and their features. Returns the `cohort` mapping."""
+    (folder / "features").mkdir(parents=True)
+    ids = [f"p{number:03d}" for number in range(len(table))]
+    for name, bag in zip(ids, bags, strict=True):
+        with h5py.File(folder / "features" / f"{name}.h5", "w") as file:
+            file["features"] = np.asarray(bag, "f4")
+    table.assign(slide_id=ids, case_id=ids).to_csv(folder / "slides.csv", index=False)
+    paths = {"table": folder / "slides.csv", "features": folder / "features"}
+    return {"name": "study"} | {key: str(path) for key, path in paths.items()}

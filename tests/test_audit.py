@@ -116,7 +116,11 @@ def test_shortcuts_are_found_in_few_reports_in_the_specimen_and_under_folds_by_h
     assert found["specimen", "logistic"] == found["hospital", "logistic"] == 1
     assert {"leak", "metadata", "hospital"} <= warnings(study)
     more_folds_than_sites = study.variant({"folds": {"group_by": "case_id", "k": 5}})
-    assert ("folds_by_hospital", "abmil") in aucs(more_folds_than_sites)
+    audit = steps.run_audit(
+        more_folds_than_sites
+    )  # no site has both classes, so there are no pairs
+    assert [*audit.table.query("check == 'folds_by_hospital'")["metric"]] == ["accuracy"]
+    assert sum("and no pairs with one" in sentence for sentence in audit.caveats) == 4
 
 
 @given(st.lists(st.sampled_from([None, 0, 1, 2]), max_size=12), st.integers(0, 99))

@@ -131,7 +131,8 @@ def test_a_class_missing_from_a_fold_is_reported():
     table = splits_table(
         make_splits(slides, Folds(), 0), slides.groupby("case_id")["label"].first()
     )
-    assert sum("has no c1 patient to test on" in said for said in missing_classes(table)) == 3
+    (sentence,) = missing_classes(table)
+    assert "c1 has 2 of the patients, fewer than the 5 folds" in sentence
 
 
 @pytest.mark.parametrize(

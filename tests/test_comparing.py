@@ -60,8 +60,8 @@ def test_repeated_draws_are_kept_apart_and_averaged(here):
     assert steps.who_was_scored(study).startswith(
         "16 of 30 patients were scored; 14 left out: 14 in"
     )
-    with pytest.raises(RecapError, match="tested exactly once"):
-        steps.run_audit(study)
+    audit = steps.run_audit(study).table.set_index(["check", "model", "metric"])["value"]
+    assert audit["intact", "mean", "auc"] == pytest.approx(found)
 
 
 def test_a_runs_own_folds_and_a_fold_column_read_back(here):

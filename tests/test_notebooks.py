@@ -13,9 +13,16 @@ import pandas as pd
 import pytest
 import yaml
 from conftest import ROOT
-from making import read_csv, stored, tissue_image, write_feature_cohort, write_slide
+from making import (
+    auc_within_folds,
+    read_csv,
+    stored,
+    tissue_image,
+    write_feature_cohort,
+    write_slide,
+)
 from safetensors.torch import save_file
-from sklearn.metrics import accuracy_score, roc_auc_score
+from sklearn.metrics import accuracy_score
 
 from recap_lib.encoders.resnet import ResNet18
 
@@ -67,7 +74,10 @@ def study(tmp_path_factory, tiny_clip):
     kill_with_children(killed)
     survivors = stored(folder, "features")
     (folder / "s/demo-000.1.svs").write_bytes((folder / "s/demo-000.1.svs").read_bytes()[:50_000])
-    return folder, run(folder, *RECAP, "run", "p.yaml"), survivors
+    log = run(folder, *RECAP, "run", "p.yaml")
+    assert "08_efficiency" not in log
+    run(folder, *RECAP, "run", "p.yaml", "efficiency")
+    return folder, log, survivors
 
 
 def kill_with_children(process):
@@ -108,7 +118,7 @@ def test_the_run_folder_holds_the_right_numbers(study):
         assert own["case_id"].tolist() == [f"demo-{i:03d}" for i in range(1, 24)]
         positive = own["label"] == "oncocytic"
         assert metrics.at[(model, "auc"), "value"] == pytest.approx(
-            roc_auc_score(positive, own["p_oncocytic"])
+            auc_within_folds(own, "oncocytic")
         )
         assert metrics.at[(model, "accuracy"), "value"] == pytest.approx(
             accuracy_score(positive, own["p_oncocytic"] > 0.5)

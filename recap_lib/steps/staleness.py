@@ -108,16 +108,18 @@ def _key_today(study: Workspace, name: str) -> str | None:
 def why_stale(study: Workspace, step: str, record: Mapping[str, Any]) -> list[str]:
     """A sentence for each way in which `record` differs from the study; none if it is current."""
     settings = differences(record, study.params.model_dump(mode="json"))
+    reasons = []
     if changed := [difference for difference in settings if reads(step, difference)]:
-        return [
+        reasons.append(
             "It was made with other settings than those at the end of the report's "
             f"page: {some(changed, 8)}."
-        ]
+        )
     if "read" not in record:
-        return [EARLIER_VERSION]
+        return reasons or [EARLIER_VERSION]
     read = {} if step.startswith("08") else record["read"]
-    changed = [name for name, key in read.items() if _key_today(study, name) != key]
-    return [f"The data has changed since it was made: {some(changed, 8)}."] * bool(changed)
+    if changed := [name for name, key in read.items() if _key_today(study, name) != key]:
+        reasons.append(f"The data has changed since it was made: {some(changed, 8)}.")
+    return reasons
 
 
 def _step_of(name: str) -> str:

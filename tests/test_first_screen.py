@@ -1,0 +1,55 @@
+"""What report.html says before anything else, and which steps a plain run takes."""
+
+import numpy as np
+import pandas as pd
+from making import write_bags
+
+from recap_lib import steps
+from recap_lib.batch import choose_steps
+from recap_lib.params import load_params
+
+
+def first_screen(study):
+    page = (study.folder / "report.html").read_text()
+    return page[page.index("<header>") : page.index("</nav>")]
+
+
+def test_the_page_opens_with_the_winner_its_equals_and_the_audits_warnings(here):
+    label = np.arange(60) % 2
+    bags = np.random.default_rng(0).normal(size=(60, 4, 6)) + 3 * label[:, None, None]
+    table = pd.DataFrame({"label": np.where(label, "<b>", "a1")})
+    table["hospital"] = 3 * label + np.arange(60) % 3
+    cohort = write_bags(here, table, bags)
+    (here / "features/p000.h5").unlink()
+    train = {"models": ["linear", "abmil"], "steps": 30, "width": 8, "learning_rate": 0.01}
+    study = steps.open_study(cohort, {"train": train})
+    page = steps.Section(study, "05_train", "Training")
+    steps.scores(study)
+    page.finish()
+    screen = first_screen(study)
+    for expected in (
+        "linear scores highest, with AUC 1.000 (1.000 to 1.000).",
+        "It cannot be told apart from abmil.",
+        "learns which patches to attend to",
+        "30 &lt;b&gt;",
+        "Slides that failed: p000.",
+        "59 of 60 patients were scored",
+        "have not been audited",
+        "trained on cpu",
+        "The steps below took",
+        '<a href="#05_train">Training</a>',
+    ):
+        assert expected in screen
+
+    page, audit = steps.Section(study, "06_audit", "Audit"), steps.run_audit(study)
+    page.verdict(steps.verdict(audit.table, audit.caveats))
+    page.finish()
+    assert "The hospital alone predicts the label" in first_screen(study)
+    assert "have not been audited" not in first_screen(study)
+
+
+def test_a_plain_run_always_audits_and_never_profiles():
+    cohort = {"name": "x", "table": "t.csv", "features": "f"}
+    for params in (load_params(cohort), load_params(cohort, {"folds": {"file": "s.csv"}})):
+        assert choose_steps(params, []) == ["cohort", "embed", "train", "audit", "umap", "heatmaps"]
+        assert choose_steps(params, ["efficiency"]) == ["efficiency"]
