@@ -21,7 +21,7 @@ from recap_lib.devices import describe_hardware
 from recap_lib.encoders.image_models import ImageModel, load_image_model
 from recap_lib.metrics import centred_cosines
 from recap_lib.steps import embed as embedding
-from recap_lib.steps.image_encoder import image_encoder, open_encoder
+from recap_lib.study.image_encoder import image_encoder, open_encoder
 from recap_lib.threads import cores
 
 COHORT_PATCHES = 1000 * 14_000

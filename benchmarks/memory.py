@@ -16,11 +16,11 @@ from measuring import in_new_process, memory_gb
 from recap_lib import steps
 from recap_lib.devices import describe_hardware
 from recap_lib.params import Fit, Recap
-from recap_lib.steps.embed import features_path
-from recap_lib.steps.examples import Example
-from recap_lib.steps.fits import Job, fit_and_store
-from recap_lib.steps.image_encoder import export_and_store, image_encoder, open_encoder
 from recap_lib.store import Store, create_h5, save_tensors
+from recap_lib.study.embed import features_path
+from recap_lib.study.examples import Example
+from recap_lib.study.fits import Job, fit_and_store
+from recap_lib.study.image_encoder import export_and_store, image_encoder, open_encoder
 
 PATCHES, TOKENS, DIM = 13_907, 77, 512
 

@@ -15,8 +15,8 @@ from recap_lib.mil.bags import Bag
 from recap_lib.mil.base import Shape
 from recap_lib.mil.training import build, predict
 from recap_lib.params import Fit, Recap
-from recap_lib.steps.fits import fit_and_store
-from recap_lib.steps.planning import plan
+from recap_lib.study.fits import fit_and_store
+from recap_lib.study.planning import plan
 
 PATCHES, TOKENS, DIM = 13_907, 77, 512
 

@@ -11,10 +11,10 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from recap_lib import steps
-from recap_lib.steps.audit.swaps import exchanges
-from recap_lib.steps.examples import examples
-from recap_lib.steps.fits import load_predictor
-from recap_lib.steps.planning import plan, run_fits
+from recap_lib.analysis.audit.swaps import exchanges
+from recap_lib.study.examples import examples
+from recap_lib.study.fits import load_predictor
+from recap_lib.study.planning import plan, run_fits
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from planted import MINILM, write_cohort

@@ -9,12 +9,12 @@ checkpoint, with their own reports, which favours a gain.
 import pandas as pd
 
 from recap_lib import steps
-from recap_lib.steps.audit.checks import Draws, score_checks
-from recap_lib.steps.audit.swaps import exchanges, join_folds
-from recap_lib.steps.fits import load_predictor
-from recap_lib.steps.planning import plan, run_fits
-from recap_lib.steps.tables import to_markdown
-from recap_lib.steps.train import by_fold
+from recap_lib.analysis.audit.checks import Draws, score_checks
+from recap_lib.analysis.audit.swaps import exchanges, join_folds
+from recap_lib.publishing.tables import to_markdown
+from recap_lib.study.fits import load_predictor
+from recap_lib.study.planning import plan, run_fits
+from recap_lib.study.training import by_fold
 
 LARGER = {"text": {"max_tokens": 64}, "train": {"width": 96, "patience": 25}}
 IDEAS = {

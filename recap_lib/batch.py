@@ -95,7 +95,7 @@ def run_steps(
 
     Files that other steps left from other inputs are marked as out of date; with `tidy`, deleted.
     """
-    from recap_lib.steps import housekeeping
+    from recap_lib.publishing import housekeeping
 
     if isinstance(params, Params):
         check_inputs(params, file)

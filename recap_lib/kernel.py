@@ -19,6 +19,14 @@ def someone_is_watching() -> bool:
     return bool(kernel.get_parent().get("content", {}).get("allow_stdin"))
 
 
+def show_figures() -> None:
+    """Let a notebook draw a Figure that is a cell's value, as it does those of pyplot."""
+    if getattr(shell := _shell(), "kernel", None):
+        from IPython.core.pylabtools import select_figure_formats
+
+        select_figure_formats(shell, {"png"})
+
+
 def injected_parameters() -> list[str]:
     """The names that papermill assigned. It injects unknown ones with only a warning."""
     shell = _shell()

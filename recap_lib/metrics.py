@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from recap_lib.outcomes import HORIZONS, Outcome, Survival, risk
 from recap_lib.survival import concordant_pairs
@@ -34,6 +35,13 @@ class Estimate(NamedTuple):
         return f"{self.value:.3f}" + f" ({self.low:.3f} to {self.high:.3f})" * (
             self.low <= self.high
         )
+
+
+def with_intervals(table: pd.DataFrame, rows: str | list[str], columns: str) -> pd.DataFrame:
+    """Spread long `value, low, high` rows into cells such as "0.912 (0.890 to 0.931)"."""
+    cells = [str(Estimate(row.value, row.low, row.high)) for row in table.itertuples()]
+    wide = table.assign(cell=cells).pivot_table("cell", rows, columns, "first", sort=False)
+    return wide.fillna("").rename_axis(columns=None).reset_index()
 
 
 def resample(patients: int, seed: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
+from recap_lib.kernel import show_figures
 from recap_lib.slides.overview import Overview
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
@@ -57,6 +58,7 @@ matplotlib.rcParams.update(
         "text.parse_math": False,  # a class or slide may have $ in its name
     }
 )
+show_figures()
 
 
 def panels(count: int, width: float, height: float, per_row: int = 4) -> tuple[Figure, list[Axes]]:

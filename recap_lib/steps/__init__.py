@@ -1,12 +1,27 @@
 """What the notebooks call. A step first computes whatever it needs and finds missing."""
 
-from recap_lib.steps import arch
-from recap_lib.steps.ablations import ablation_tables, list_ablations, run_ablations
-from recap_lib.steps.audit.checks import run_audit
-from recap_lib.steps.audit.shortcuts import telling_ngrams
-from recap_lib.steps.audit.steering import steering_example, weight_on_lesions
-from recap_lib.steps.audit.verdict import readable, verdict
-from recap_lib.steps.cohort import (
+from recap_lib import arch
+from recap_lib.analysis.ablations import ablation_tables, list_ablations, run_ablations
+from recap_lib.analysis.audit.checks import run_audit
+from recap_lib.analysis.audit.shortcuts import telling_ngrams
+from recap_lib.analysis.audit.steering import steering_example, weight_on_lesions
+from recap_lib.analysis.audit.verdict import readable, verdict
+from recap_lib.analysis.efficiency import efficiency_table, measure_efficiency
+from recap_lib.analysis.heatmaps import (
+    NO_COORDS,
+    export_heatmap,
+    heatmap,
+    heatmap_cases,
+    heatmap_model,
+)
+from recap_lib.analysis.interactive import tune_tissue, view_heatmap
+from recap_lib.analysis.localisation import annotation_warnings, heatmap_scores
+from recap_lib.analysis.projection import project, separation_table, views
+from recap_lib.analysis.risk_groups import horizons, risk_curves
+from recap_lib.metrics import with_intervals
+from recap_lib.publishing.paper.collection import collections
+from recap_lib.publishing.section import Section, show, show_figure
+from recap_lib.study.cohort import (
     class_names,
     column_readings,
     fold_warnings,
@@ -18,23 +33,12 @@ from recap_lib.steps.cohort import (
     slide_table,
     whats_missing,
 )
-from recap_lib.steps.efficiency import efficiency_table, measure_efficiency
-from recap_lib.steps.embed import embed_slides, read_slide_features, slide_means
-from recap_lib.steps.examples import uses_tokens
-from recap_lib.steps.heatmaps import (
-    NO_COORDS,
-    export_heatmap,
-    heatmap,
-    heatmap_cases,
-    heatmap_model,
-)
-from recap_lib.steps.interactive import tune_tissue, view_heatmap
-from recap_lib.steps.localisation import annotation_warnings, heatmap_scores
-from recap_lib.steps.masks import mask_warnings
-from recap_lib.steps.paper.collection import collections
-from recap_lib.steps.per_slide import example_slide, problems
-from recap_lib.steps.precision import check_precision
-from recap_lib.steps.predict import (
+from recap_lib.study.embed import embed_slides, read_slide_features, slide_means
+from recap_lib.study.examples import uses_tokens
+from recap_lib.study.masks import mask_warnings
+from recap_lib.study.per_slide import example_slide, problems
+from recap_lib.study.precision import check_precision
+from recap_lib.study.prediction import (
     NOT_FOR_DIAGNOSIS,
     ensemble,
     ensemble_heatmaps,
@@ -43,8 +47,7 @@ from recap_lib.steps.predict import (
     prediction_warnings,
     what_is_applied,
 )
-from recap_lib.steps.projection import project, separation_table, views
-from recap_lib.steps.prompting import (
+from recap_lib.study.prompts import (
     example_patients,
     prompt_coverage,
     prompt_warnings,
@@ -52,12 +55,8 @@ from recap_lib.steps.prompting import (
     redactor,
     report_sections,
 )
-from recap_lib.steps.risk_groups import horizons, risk_curves
-from recap_lib.steps.scoring import held_out_groups
-from recap_lib.steps.section import Section, show, show_figure
-from recap_lib.steps.study import CaptionStudy, Study, open_caption_study, open_study
-from recap_lib.steps.tables import with_intervals
-from recap_lib.steps.tissue import (
+from recap_lib.study.scoring import held_out_groups
+from recap_lib.study.tissue import (
     first_slide_with_tissue,
     mask_pictures,
     sample_patches,
@@ -65,8 +64,8 @@ from recap_lib.steps.tissue import (
     thumbnail,
     tile_slide,
 )
-from recap_lib.steps.tokens import embed_prompts, read_prompt_tokens
-from recap_lib.steps.train import (
+from recap_lib.study.tokens import embed_prompts, read_prompt_tokens
+from recap_lib.study.training import (
     comparisons,
     learning_curves,
     pairs_counted,
@@ -75,6 +74,7 @@ from recap_lib.steps.train import (
     training_warnings,
     who_was_scored,
 )
+from recap_lib.study.workspace import CaptionStudy, Study, open_caption_study, open_study
 
 __all__ = [
     "NOT_FOR_DIAGNOSIS",

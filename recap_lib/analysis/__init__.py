@@ -1,0 +1,1 @@
+"""Questions put to a study or a result. Each answers with a table."""

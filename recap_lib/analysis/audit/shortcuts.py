@@ -1,0 +1,118 @@
+"""How well the label can be told without the image, and which words tell it."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from recap_lib.cohort.table import per_patient
+from recap_lib.errors import RecapError
+from recap_lib.outcomes import Outcome, to_probabilities
+from recap_lib.reports.redact import paper_redaction
+from recap_lib.study.cohort import class_names, patients, reports, slide_table
+from recap_lib.study.examples import examples, outcome_of
+from recap_lib.study.fits import Job
+from recap_lib.study.planning import plan, usable_splits
+from recap_lib.study.prompts import prompts
+from recap_lib.study.training import by_fold
+from recap_lib.study.workspace import Study
+
+
+def outcomes(study: Study, cases: Iterable[str]) -> Outcome:
+    people = examples(study, "mean")
+    return outcome_of([people[case] for case in cases], len(class_names(study)))
+
+
+def hospitals(study: Study) -> pd.Series:
+    """Each patient's hospital. It is an error, with the reason, if the table does not tell."""
+    if "hospital" not in slide_table(study):
+        raise RecapError("The table has no `hospital` column.")
+    return per_patient(slide_table(study), "hospital")
+
+
+def from_metadata(study: Study) -> dict[str, pd.DataFrame]:
+    """Out-of-fold probabilities from each kind of metadata that the cohort has."""
+    people = patients(study)
+    age = (people["age"] - people["age"].median()).fillna(0) / 10
+    described = prompts(study)["description"] != ""
+    designs = {
+        "age_sex": pd.get_dummies(people["sex"]).assign(_age=age),
+        "specimen": pd.get_dummies(people["specimen"].str.lower()),
+        "has_report": pd.DataFrame({"report": people["report"], "described": described}),
+    }
+    with suppress(RecapError):  # the verdict says why there is no check by hospital
+        designs["hospital"] = pd.get_dummies(hospitals(study))
+    return {
+        name: _cross_validate(study, design.astype(float))
+        for name, design in designs.items()
+        if len(design.drop_duplicates()) > 1
+    }
+
+
+def _cross_validate(study: Study, design: pd.DataFrame) -> pd.DataFrame:
+    from recap_lib.mil.linear import fit_linear
+
+    found = []
+    for split in usable_splits(study):
+        train, test = [*split.train, *split.validation], list(split.test)
+        weights, biases = fit_linear(design.loc[train].to_numpy(), outcomes(study, train))
+        logits = design.loc[test].to_numpy() @ weights.T + biases
+        found.append(by_fold(test, split.fold, to_probabilities(logits, study.survival)))
+    return pd.concat(found).sort_index()
+
+
+def text_stages(study: Study) -> dict[str, list[Job]]:
+    """`text_only` on the report at each stage of its way to the prompt, without demographics."""
+    texts, built = reports(study), prompts(study)
+    stages: dict[str, Callable[[str], str]] = {
+        "text_whole_report": lambda case: texts.get(case, ""),
+        "text_selected": lambda case: built.at[case, "selected"],
+        "text_table10": lambda case: paper_redaction(built.at[case, "selected"]),
+        "text_redacted": lambda case: built.at[case, "description"],
+    }
+    people = examples(study, "text_only") if texts else {}
+    return {
+        name: plan(
+            study,
+            "text_only",
+            {case: replace(own, prompt=text(case)) for case, own in people.items()},
+        )
+        for name, text in stages.items()
+        if people
+    }
+
+
+def telling_ngrams(study: Study, per_class: int = 10) -> pd.DataFrame:
+    """Words and word pairs of the redacted text that are commoner in one class than by chance.
+
+    Fisher's exact test among the patients with a description, at 0.05 over all that are tested.
+    """
+    from scipy.stats import hypergeom
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    columns = ["class", "n-gram", "% of its patients", "% of the others"]
+    texts, labels = prompts(study)["description"], patients(study)["label"]
+    known = (texts != "") & (labels != "")
+    counter = CountVectorizer(ngram_range=(1, 2), binary=True, min_df=5, token_pattern=r"\w+")
+    try:
+        present = counter.fit_transform(texts[known])
+    except ValueError:  # no n-gram occurs in five prompts
+        return pd.DataFrame(columns=columns)
+    names, total, rows = counter.get_feature_names_out(), np.ravel(present.sum(0)), []
+    for label in class_names(study):
+        own = (labels[known] == label).to_numpy()
+        inside = np.ravel(present[own].sum(0))
+        p = hypergeom.sf(inside - 1, len(own), total, own.sum())
+        rows += [
+            (
+                label,
+                names[i],
+                round(100 * inside[i] / own.sum()),
+                round(100 * (total[i] - inside[i]) / (~own).sum()),
+            )
+            for i in np.argsort(p, kind="stable")[:per_class]
+            if p[i] * len(names) * len(class_names(study)) < 0.05
+        ]
+    return pd.DataFrame(rows, columns=columns)

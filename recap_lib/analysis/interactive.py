@@ -1,0 +1,130 @@
+"""Widgets for someone who steps through a notebook. A batch run skips them."""
+
+import io
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import yaml
+
+from recap_lib.analysis.heatmaps import Heatmap
+from recap_lib.kernel import someone_is_watching
+from recap_lib.metrics import percentiles
+from recap_lib.params import Tissue
+from recap_lib.slides.overview import Overview, read_overview
+from recap_lib.slides.tissue import Segmentation, segment
+from recap_lib.slides.zoomable import Zoomable
+from recap_lib.study.tissue import open_slide, thumbnail
+from recap_lib.study.workspace import Study
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SLIDERS = {
+    "saturation": (0, 80, 1),
+    "median_px": (1, 21, 2),
+    "closing_px": (1, 21, 2),
+    "min_area_mm2": (0.0, 1.0, 0.01),
+    "min_hole_mm2": (0.0, 1.0, 0.01),
+}
+OVERLAY_PX = 4096
+
+
+def tune_tissue(
+    study: Study, slide_id: str, draw: Callable[[Overview, Segmentation], "Figure"]
+) -> Any:
+    """Sliders over one slide's segmentation. They change no result: they print settings to copy."""
+    if not someone_is_watching():
+        return None
+    import ipywidgets as widgets
+
+    start = study.settings.tissue_for(slide_id)
+    with open_slide(study, slide_id) as slide:
+        overview = read_overview(slide, start.mpp)
+    controls: dict[str, Any] = {
+        "remove_pen": widgets.Checkbox(start.remove_pen, description="remove_pen")
+    }
+    for name, (low, high, step) in SLIDERS.items():
+        kind, value = (
+            widgets.FloatSlider if isinstance(step, float) else widgets.IntSlider,
+            getattr(start, name),
+        )
+        options = {"continuous_update": False, "style": {"description_width": "8em"}}
+        controls[name] = kind(
+            value, min=low, max=max(high, value), step=step, description=name, **options
+        )
+    picture, lines = (
+        widgets.Image(format="png", width=1000),
+        widgets.Textarea(rows=5, layout={"width": "50em"}),
+    )
+
+    def redraw(_: object = None) -> None:
+        chosen = {
+            name: round(own.value, 6) if name in SLIDERS else own.value
+            for name, own in controls.items()
+        }
+        figure = draw(overview, segment(overview, Tissue(**start.model_dump() | chosen)))
+        figure.savefig(data := io.BytesIO(), format="png")
+        changed = {k: v for k, v in chosen.items() if v != getattr(study.settings.tissue, k)}
+        picture.value, lines.value = data.getvalue(), _advice(slide_id, changed)
+
+    for own in controls.values():
+        own.observe(redraw, "value")
+    redraw()
+    return widgets.VBox(
+        [widgets.HBox([*controls.values()], layout={"flex_flow": "row wrap"}), picture, lines]
+    )
+
+
+def _advice(slide_id: str, changed: dict[str, Any]) -> str:
+    if not changed:
+        return "These are the cohort's settings."
+    one, every = (
+        yaml.safe_dump(own, default_flow_style=True, allow_unicode=True, width=1000).strip()
+        for own in ({slide_id: changed}, changed)
+    )
+    return (
+        f"# Under `settings`, for this slide:\ntissue_by_slide: {one}\n# or for all:\ntissue: "
+        f"{every}"
+    )
+
+
+def view_heatmap(study: Study, own: Heatmap) -> Any:
+    """The slide to pan and zoom, under its evidence or its attention.
+
+    Tiles go through the kernel: no port opens.
+    """
+    if not someone_is_watching() or own.overview is None:
+        return None
+    import ipywidgets as widgets
+    from islide import SlideViewer
+
+    slide = open_slide(study, own.slide_id)
+    viewer = SlideViewer(slide=Zoomable(slide, thumbnail(study, own.slide_id, OVERLAY_PX)))
+    layers = {f"Evidence: {own.predicted}": "evidence"} if own.predicted else {}
+    switch = widgets.ToggleButtons(options=layers | {"Attention": "attention", "Tissue alone": ""})
+
+    def redraw(_: object = None) -> None:
+        image = overlay(own, slide.width, slide.height, evidence=switch.value == "evidence")
+        viewer.set_overlay(image, alpha=0.45 * bool(switch.value), transparent=None)
+
+    switch.observe(redraw, "value")
+    redraw()
+    return widgets.VBox([widgets.Label(own.caption), switch, viewer])
+
+
+def overlay(own: Heatmap, width: int, height: int, *, evidence: bool = False) -> Any:
+    """An RGBA image of the whole slide, in the colours of the heatmap's figure."""
+    from matplotlib import colormaps
+    from PIL import Image
+
+    scale = min(1, OVERLAY_PX / max(width, height))
+    rgba = np.zeros((max(1, round(height * scale)), max(1, round(width * scale)), 4), np.uint8)
+    boxes = (np.hstack([own.coords, own.coords + own.side]) * scale).round().astype(int).clip(0)
+    colours = colormaps["viridis"](percentiles(own.scores) / 100, bytes=True)
+    if evidence:
+        shares = np.interp(own.evidence[own.predicted], [0, own.neutral, 1], [0, 0.5, 1])
+        colours = colormaps["RdBu_r"](shares, bytes=True)
+    for (left, top, right, bottom), colour in zip(boxes, colours, strict=True):
+        rgba[top:bottom, left:right] = colour
+    return Image.fromarray(rgba)

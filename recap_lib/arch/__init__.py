@@ -1,0 +1,56 @@
+"""What notebooks 21 to 25 call."""
+
+from recap_lib.arch.attention import (
+    attention_on_named,
+    caption_quality,
+    described_bags,
+    generated_captions,
+    held_out_bags,
+)
+from recap_lib.arch.bridge import bridge_note, bridge_scores
+from recap_lib.arch.building import build_bags, review_summary, skipped_figures
+from recap_lib.arch.data import bag_statistics, data_warnings, inventory
+from recap_lib.arch.dimension import (
+    dimension_curves,
+    dimension_note,
+    dimension_summary,
+    dimension_warnings,
+)
+from recap_lib.arch.examples import augmented_views, example_bags
+from recap_lib.arch.pretraining import (
+    encoders,
+    learning_curves,
+    pretraining_warnings,
+    tokenized,
+)
+from recap_lib.arch.transfer import probe_grid, scale_note, transfer_scores, transfer_table
+
+__all__ = [
+    "attention_on_named",
+    "augmented_views",
+    "bag_statistics",
+    "bridge_note",
+    "bridge_scores",
+    "build_bags",
+    "caption_quality",
+    "data_warnings",
+    "described_bags",
+    "dimension_curves",
+    "dimension_note",
+    "dimension_summary",
+    "dimension_warnings",
+    "encoders",
+    "example_bags",
+    "generated_captions",
+    "held_out_bags",
+    "inventory",
+    "learning_curves",
+    "pretraining_warnings",
+    "probe_grid",
+    "review_summary",
+    "scale_note",
+    "skipped_figures",
+    "tokenized",
+    "transfer_scores",
+    "transfer_table",
+]

@@ -1,0 +1,185 @@
+"""Step 22: pre-training runs, each stored as a folder that `encoder.image` accepts."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from recap_lib.arch.data import (
+    Checked,
+    apart_from,
+    checked,
+    for_pretraining,
+    pooled_captions,
+    require,
+)
+from recap_lib.captioning.tokens import train_tokenizer
+from recap_lib.devices import has_bfloat16
+from recap_lib.errors import RecapError
+from recap_lib.files import atomic_folder
+from recap_lib.parallel import run_all
+from recap_lib.params.captioning import Augment, Schedule
+from recap_lib.store import Store, load_json, load_tensors, make_key, save_json, save_tensors
+from recap_lib.study.workspace import CaptionStudy, once
+
+if TYPE_CHECKING:
+    from recap_lib.captioning.methods import Recipe
+
+VERSION = 1
+NAMES = {"random": "Random", "ss": "SS", "mtl": "MTL", "mic": "MIC", "mtl_mic": "MTL+MIC"}
+
+
+@dataclass(frozen=True)
+class Pretraining:
+    store: Store
+    key: str
+    recipe: "Recipe"
+    training: tuple[Schedule, Augment] | None  # none for the random control
+    seed: int
+
+    @property
+    def folder(self) -> Path:
+        return self.store.path("pretrained", self.key, "")
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.store.path("checkpoints", self.key, ".safetensors")
+
+    @property
+    def batches(self) -> int:
+        """Roughly the most work that it can be. SS encodes overlapping crops."""
+        tasks = 3 if self.recipe.cpc else len(self.recipe.classes) + bool(self.recipe.captions)
+        return tasks * self.training[0].steps if self.training else 0
+
+
+def _patch_sets(study: CaptionStudy, without: str) -> list[Checked]:
+    """Neither the set `without`, nor its images in any other."""
+    others = (own for own in for_pretraining(study, "classes") if own.data.name != without)
+    apart = (apart_from(own, checked(study).get(without)) for own in others)
+    return [own for own in apart if own.data.examples or not without]
+
+
+def why_not(study: CaptionStudy, method: str, without: str = "") -> str:
+    """Why a method cannot be pre-trained, with the dataset `without` left out; or ""."""
+    classes = _patch_sets(study, without)
+    captions = for_pretraining(study, "captions")
+    if "mic" in method and not captions:
+        return "there are no captions to pre-train on"
+    if method != "mic" and not classes and not (method == "random" and captions):
+        return f"there is no {'other ' * bool(without)}patch set to pre-train on"
+    return ""
+
+
+def plan(study: CaptionStudy, method: str, without: str = "") -> Pretraining:
+    from recap_lib.captioning.methods import Recipe
+
+    own = study.settings
+    if reason := why_not(study, method, without):
+        raise RecapError(
+            f"{NAMES[method]} cannot run: {reason}. Add to cohort.captions or cohort.classes."
+        )
+    captions = pooled_captions(study) if method in {"mic", "mtl_mic", "random"} else None
+    uses_classes = method != "mic" and not (method == "random" and captions)
+    classes = [require(each) for each in _patch_sets(study, without)] if uses_classes else []
+    captioner, cpc = own.captioner if captions else None, own.cpc if method == "ss" else None
+    training = None if method == "random" else (own.pretrain.schedule(method), own.augment)
+    data = captions and captions.key, [(each.data.name, each.key) for each in classes]
+    key = make_key("pretrain", VERSION, data, own.network, captioner, cpc, training, own.seed)
+    recipe = Recipe(
+        own.network, captions.data if captions else None, captioner, [c.data for c in classes], cpc
+    )
+    return Pretraining(study.store, key, recipe, training, own.seed)
+
+
+def pretrain_and_store(job: Pretraining) -> str:
+    from recap_lib.captioning import methods, training
+
+    model, record = methods.build(job.recipe, job.seed), training.Record(best_loss=0)
+    if job.training:
+        resumed = load_tensors(job.checkpoint) if job.checkpoint.exists() else None
+        if resumed:
+            print(f"Resuming at step {resumed[1]['step']}", flush=True)
+        save = partial(save_tensors, job.checkpoint)
+        record = training.pretrain(model, *job.training, job.seed, resumed, save)
+    else:
+        methods.settle_norms(model, job.seed)
+    with atomic_folder(job.folder) as folder:
+        methods.save_model(model, folder)
+        save_json(folder / "training.json", asdict(record))
+    job.checkpoint.unlink(missing_ok=True)
+    return job.key
+
+
+def run_pretraining(study: CaptionStudy, jobs: Iterable[Pretraining]) -> None:
+    """Those that are not yet stored, the longest first."""
+    waiting = {job.key: job for job in jobs if not job.folder.exists()}.values()
+    tasks = [partial(pretrain_and_store, job) for job in sorted(waiting, key=lambda j: -j.batches)]
+    run_all(tasks, study.settings.compute, "Pre-training", study.store.root, on_gpu=True)
+
+
+def finished(study: CaptionStudy, methods: Iterable[str]) -> dict[str, Pretraining]:
+    """These methods, trained on all the data."""
+    jobs = {method: plan(study, method) for method in methods}
+    run_pretraining(study, jobs.values())
+    return jobs
+
+
+@once
+def encoders(study: CaptionStudy) -> dict[str, Pretraining]:
+    """Each of `pretrain.methods` that the data allows, linked as encoders/<method>."""
+    wanted = study.settings.pretrain.methods
+    jobs = finished(study, [own for own in wanted if not why_not(study, own)] or wanted)
+    study.link("encoders", {method: job.folder for method, job in jobs.items()})
+    return jobs
+
+
+def learning_curves(study: CaptionStudy) -> pd.DataFrame:
+    """pretraining.csv: a row per method, check and task; `chosen` marks the checkpoint."""
+    rows = []
+    for method, job in encoders(study).items():
+        record = load_json(job.folder / "training.json")
+        rows += [
+            {"method": NAMES[method], **own, "chosen": own["step"] == record["best_step"]}
+            for own in record["history"]
+        ]
+    study.write_table("pretraining.csv", table := pd.DataFrame(rows))
+    return table
+
+
+def tokenized(study: CaptionStudy) -> pd.DataFrame:
+    """A row per training caption: its `pieces`, and whether `captioner.max_tokens` cuts it."""
+    pooled, own = pooled_captions(study), study.settings.captioner
+    texts = [bag.captions[0] for bag in pooled.data.having("train")] if pooled else []
+    tokenizer = train_tokenizer(texts, own.vocabulary)
+    pieces = [each.tokens for each in tokenizer.encode_batch(texts)]
+    return pd.DataFrame(
+        {
+            "pieces": [" ".join(each).replace("Ġ", "·") for each in pieces],
+            "cut": [len(each) + 2 > own.max_tokens for each in pieces],
+        }
+    )
+
+
+def pretraining_warnings(study: CaptionStudy) -> list[str]:
+    own = study.settings
+    said = [
+        f"{NAMES[method]} was not run: {reason}."
+        for method in own.pretrain.methods
+        if (reason := why_not(study, method))
+    ]
+    if own.network.precision == "bf16" and not (own.compute.scheduler or has_bfloat16()):
+        said.append("This device has no bfloat16, so it trains in fp32.")
+    if (cut := tokenized(study)["cut"]).any():
+        said.append(
+            f"{cut.sum()} of {len(cut)} training captions are cut at captioner.max_tokens, "
+            f"{own.captioner.max_tokens}."
+        )
+    chosen = learning_curves(study).query("chosen").groupby("method")["step"].max()
+    if early := [
+        NAMES[m] for m in encoders(study) if chosen[NAMES[m]] == own.pretrain.schedule(m).steps
+    ]:
+        said.append(f"The validation loss of {', '.join(early)} was lowest at the last step.")
+    return said

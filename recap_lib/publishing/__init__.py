@@ -1,0 +1,1 @@
+"""What a run shows its reader: report.html, table files, and the joined paper figures."""

@@ -1,0 +1,150 @@
+"""One folder of figures/: the tables and figures of the runs that share a data source."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from recap_lib.analysis.risk_groups import risk_curves
+from recap_lib.files import atomic, resolve, write_text
+from recap_lib.publishing import tables
+from recap_lib.publishing.paper import joined
+from recap_lib.publishing.paper.runs import Run, finished_runs
+from recap_lib.publishing.section import save_figure, show, show_image
+from recap_lib.store import load_json
+from recap_lib.study.workspace import Study
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+CURVES_FOR = ("abmil", "recap", "recap_plus")
+COPIES = {
+    "heatmap": "fig3",
+    "extremes": "fig5",
+    "words": "words",
+    "word": "word_map",
+    "steering": "steering",
+    "scores": "heatmap_scores",
+}
+
+ARCH_COPIES = ("fig", "table1", "bridge", "curves")
+
+
+class Collection:
+    """Each method saves something in the folder, shows it, and lists it in the folder's README."""
+
+    def __init__(self, name: str, runs: list[Run]) -> None:
+        self.name, self.folder = name, resolve("figures") / name
+        self.runs = [run for run in runs if not run.captioning]
+        self.caption_runs = [run for run in runs if run.captioning]
+        self._entries: dict[str, str] = {}
+
+    def found(self, table: str, *, survival: bool | None = None) -> dict[str, pd.DataFrame]:
+        """That CSV file of each run that has it, by title; optionally for one task only."""
+        return joined.found_in([r for r in self.runs if survival in (None, r.survival)], table)
+
+    def tables(self) -> Iterator[joined.Table]:
+        yield from joined.score_tables(self.runs)
+        for run in self.runs:  # all cohorts share the one measurement
+            if (measured := run.table("efficiency")) is not None:
+                yield joined.efficiency(run, measured)
+                break
+        if trained := self.found("metrics", survival=True):
+            yield joined.survival([run for run in self.runs if run.title in trained])
+        if audits := self.found("audit"):
+            yield joined.audit(self.runs, audits)
+
+    def curves(self) -> dict[str, pd.DataFrame]:
+        """Kaplan-Meier curves by panel title: a row of cohorts for each of the main models."""
+        found = {
+            name: risk_curves(own) for name, own in self.found("predictions", survival=True).items()
+        }
+        models = list(dict.fromkeys(model for own in found.values() for model in own["model"]))
+        return {
+            f"{title}: {joined.MODELS[model]}": own[own["model"] == model]
+            for model in [model for model in models if model in CURVES_FOR] or models
+            for title, own in found.items()
+            if model in {*own["model"]}
+        }
+
+    def table(self, table: joined.Table) -> None:
+        """As CSV, and with its caption as Markdown and LaTeX."""
+        said = tables.escape_markdown(table.caption)
+        texts = {
+            "csv": tables.to_csv(table.cells),
+            "md": f"{said}\n\n{tables.to_markdown(table.cells)}",
+            "tex": tables.to_latex(table.cells, table.caption),
+        }
+        for suffix, text in texts.items():
+            write_text(self.folder / f"{table.name}.{suffix}", text)
+        self._entries[f"{table.name}.md"] = said
+        show(table.cells.head(60), f"{self.name}/{table.name}: {table.caption}")
+
+    def figure(self, figure: "Figure", name: str, step: str, sentence: str) -> None:
+        """As PNG and PDF. The caption adds which features and text `step` used."""
+        synthetic = any(run.params["synthetic"] for run in self.runs)
+        save_figure(figure, self.folder, name, synthetic=synthetic and step != "08_efficiency")
+        said = sentence if step == "08_efficiency" else joined.caption(self.runs, step, sentence)
+        self._list(name, said, round(figure.get_figwidth() * 100))
+
+    def copy_figures(self) -> None:
+        """Those that belong to one run: its audit, and its heatmaps."""
+        for run in self.runs:
+            prefix = f"{run.folder.name}_" * (len(self.runs) > 1)
+            for step in sorted(run.steps.keys() & {"06_audit", "10_heatmaps"}):
+                for item in load_json(run.folder / "sections" / f"{step}.json")["items"]:
+                    if "image" in item and (source := run.folder / item["image"]).exists():
+                        kind, _, number = source.stem.removeprefix(f"{step}_").partition("_")
+                        name = f"{prefix}{COPIES.get(kind, kind)}_{number}".rstrip("_")
+                        self._copy(source, name)
+                        said = joined.caption(
+                            [run], step, f"{run.title}. " * bool(prefix) + item["caption"]
+                        )
+                        self._list(name, said, int(item["width"]))
+
+    def copy_arch(self) -> None:
+        """ARCH's tables and figures, each of which comes from one run."""
+        for run in self.caption_runs:
+            prefix = f"{run.folder.name}_" * (len(self.runs + self.caption_runs) > 1)
+            for step in sorted(run.steps):
+                cohort = run.steps[step]["cohort"]
+                credit = "Synthetic data." if cohort["synthetic"] else cohort["credit"] or ""
+                for item in load_json(run.folder / "sections" / f"{step}.json")["items"]:
+                    source = run.folder / item.get("image", f"{item.get('table')}.csv")
+                    name = source.stem.removeprefix(f"{step}_")
+                    if name.startswith(ARCH_COPIES) and source.exists():
+                        said = f"{item['caption']} {credit}".strip()
+                        if "image" in item:
+                            self._copy(source, prefix + name)
+                            self._list(prefix + name, said, int(item["width"]))
+                        else:
+                            cells = pd.read_csv(source, dtype=str, keep_default_na=False)
+                            for column in item.get("floats", ()):
+                                cells[column] = [float(own or "nan") for own in cells[column]]
+                            self.table(joined.Table(prefix + name, cells, said))
+
+    def finish(self) -> None:
+        """Write the folder's README, which holds every caption."""
+        lines = [f"# {tables.escape_markdown(self.name)}", "", "Made by `recap figures`.", ""]
+        lines += ["| File | Caption |", "| --- | --- |"]
+        lines += [
+            f"| [{tables.escape_markdown(n)}](<{n}>) | {said} |"
+            for n, said in self._entries.items()
+        ]
+        write_text(self.folder / "README.md", "\n".join(lines) + "\n")
+        print(f"{self.folder}: {len(self._entries)} tables and figures.")
+
+    def _copy(self, picture: Path, name: str) -> None:
+        for source in filter(Path.exists, (picture, picture.with_suffix(".pdf"))):
+            with atomic(self.folder / f"{name}{source.suffix}") as temporary:
+                shutil.copyfile(source, temporary)
+
+    def _list(self, name: str, said: str, width: int) -> None:
+        self._entries[f"{name}.png"] = tables.escape_markdown(said)
+        show_image(self.folder / f"{name}.png", width, said)
+
+
+def collections(study: Study) -> list[Collection]:
+    return [Collection(name, runs) for name, runs in finished_runs(study).items()]

@@ -1,0 +1,111 @@
+"""Finding finished runs, and reading their files."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from recap_lib.errors import RecapError
+from recap_lib.files import resolve
+from recap_lib.publishing.staleness import differences, reads
+from recap_lib.store import load_json
+from recap_lib.study.workspace import Study, made_with
+
+STEP_OF = {
+    "metrics": "05_train",
+    "predictions": "05_train",
+    "not_run": "05_train",
+    "audit": "06_audit",
+    "ablations": "07_ablations",
+    "efficiency": "08_efficiency",
+    "umap": "09_umap",
+}
+TEXT_COLUMNS = ["case_id", "label", "group", "table", "row", "metric", "reason"]
+
+
+@cache
+def printed() -> pd.DataFrame:
+    """Published figures: `table, row, cohort, metric, value, source`, as text."""
+    return pd.read_csv(Path(__file__).with_name("printed.csv"), dtype=str, keep_default_na=False)
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    steps: dict[str, dict[str, Any]]  # what each finished step was run with
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return self.steps.get("05_train") or next(iter(self.steps.values()))
+
+    @property
+    def title(self) -> str:
+        return self.params["cohort"].get("title") or self.folder.name
+
+    @property
+    def survival(self) -> bool:
+        return self.params["cohort"]["task"] == "survival"
+
+    @property
+    def captioning(self) -> bool:
+        return self.params["cohort"]["task"] == "captioning"
+
+    def table(self, name: str) -> pd.DataFrame | None:
+        """One of the run's CSV files, or None if its step has not finished."""
+        if STEP_OF[name] not in self.steps or not (path := self.folder / f"{name}.csv").exists():
+            return None
+        return pd.read_csv(path, converters=dict.fromkeys(TEXT_COLUMNS, str))
+
+    def inputs(self, step: str) -> str:
+        """Which features and which text the step used, for a caption."""
+        own = self.steps[step]
+        cohort, settings = own["cohort"], own["settings"]
+        encoder = settings["encoder"]
+        image = f"{Path(encoder['image']).name} on {settings['patches']['size']} px patches"
+        if cohort["features"]:
+            image = cohort.get("features_are") or "made with another tool"
+        text = "no reports"
+        if cohort["reports"]:
+            part = {"microscopic": "microscopic description", "morphology": "morphology sentences"}
+            text = (
+                f"the reports' redacted {part[settings['prompt']['source']]}, as up to "
+                f"{settings['text']['max_tokens']} tokens of {Path(encoder['text']).name}"
+            )
+        inputs = f"{'Synthetic data. ' * own['synthetic']}Features: {image}. Text: {text}."
+        return f"{inputs} {cohort.get('credit') or ''}".strip()
+
+    def is_stale(self, step: str) -> bool:
+        """Whether the step ran on other data or settings than the run's training."""
+        own, trained = self.steps[step], self.params
+        changed = differences(own, {key: trained[key] for key in ("cohort", "settings")})
+        then, now = (run.get("read", {"all": run["inputs"]}) for run in (own, trained))
+        return any(reads("05_train", name) for name in changed) or any(
+            then[name] != now[name] for name in then.keys() & now.keys()
+        )
+
+
+def finished_runs(study: Study) -> dict[str, list[Run]]:
+    """The runs under `output` that have something to show, by `cohort.collection`."""
+    output, found = resolve(study.settings.output), dict[str, list[Run]]()
+    for file in sorted(output.glob("*/provenance.json")):
+        steps = load_json(file)["steps"]
+        if steps.keys() & {*STEP_OF.values(), "10_heatmaps"} or Run(file.parent, steps).captioning:
+            for table, step in STEP_OF.items():
+                if step in steps and (path := made_with(file.parent, f"{table}.csv")).exists():
+                    steps[step] |= load_json(path)
+            run = Run(file.parent, steps)
+            latest = max(steps.values(), key=lambda own: own["finished"])["cohort"]
+            found.setdefault(latest.get("collection") or run.folder.name, []).append(run)
+    if not found:
+        raise RecapError(f"{output} holds no finished run. Make one with `recap run FILE`.")
+    order = list(printed()["cohort"].unique())
+    for name, runs in found.items():
+        runs.sort(key=lambda run: order.index(run.title) if run.title in order else len(order))
+        if len({run.title for run in runs}) < len(runs):
+            raise RecapError(
+                f"Two runs of the collection '{name}' have one title. Give each its own "
+                "cohort.title or cohort.collection, or move one run's folder away."
+            )
+    return found

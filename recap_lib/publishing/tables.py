@@ -1,0 +1,64 @@
+"""A table as CSV, Markdown, LaTeX and HTML. In each, users' text stays text."""
+
+import html
+import re
+
+import pandas as pd
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+_LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
+
+
+def _cells(table: pd.DataFrame) -> list[list[str]]:
+    def text(value: object) -> str:
+        if isinstance(value, float):
+            return "" if pd.isna(value) else f"{value:.{4 if abs(value) < 1000 else 12}g}"
+        return " ".join(str(value).split())
+
+    return [[text(value) for value in row] for row in (table.columns, *table.itertuples(False))]
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """For a spreadsheet, which would run text that starts like a formula."""
+
+    def defuse(value: object) -> object:
+        formula = isinstance(value, str) and re.match(
+            r"[=@]|[+-](?![\d.]+(?: \([-+\d. to]+\))?$)", value
+        )
+        return f"'{value}" if formula else value
+
+    return table.map(defuse).rename(columns=defuse).to_csv(index=False, lineterminator="\n")
+
+
+def escape_markdown(text: str) -> str:
+    return re.sub(r"([\\`*|<>\[\]$&~]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
+
+
+def to_markdown(table: pd.DataFrame) -> str:
+    head, *body = ([escape_markdown(cell) for cell in row] for row in _cells(table))
+    return "".join(f"| {' | '.join(row)} |\n" for row in (head, ["---"] * len(head), *body))
+
+
+def to_latex(table: pd.DataFrame, caption: str = "") -> str:
+    """A tabular; with a caption, as a float that is scaled to the page (it needs graphicx)."""
+    escape = str.maketrans(_LATEX)
+    head, *body = (
+        " & ".join(cell.translate(escape) for cell in row) + r" \\" for row in _cells(table)
+    )
+    begin = rf"\begin{{tabular}}{{{'l' * table.shape[1]}}}"
+    lines = [begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
+    if caption:
+        opening = [r"\begin{table}", rf"\caption{{{caption.translate(escape)}}}", r"\smallskip"]
+        lines = [*opening, r"\resizebox{\textwidth}{!}{%", *lines, "}", r"\end{table}"]
+    return "\n".join([*lines, ""])
+
+
+def to_html(table: pd.DataFrame) -> str:
+    head, *body = _cells(table)
+    rows = [
+        "".join(f'<{tag} style="text-align:left">{html.escape(cell)}</{tag}>' for cell in row)
+        for tag, row in [("th", head), *(("td", row) for row in body)]
+    ]
+    lines = "\n".join(f"<tr>{row}</tr>" for row in rows)
+    return f'<table class="tex2jax_ignore mathjax_ignore">\n{lines}\n</table>'

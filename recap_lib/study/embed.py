@@ -1,0 +1,231 @@
+"""Step 04, images: each slide's patch features, computed here or taken from another tool."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recap_lib.errors import SlideError
+from recap_lib.parallel import run_all
+from recap_lib.progress import track
+from recap_lib.slides.foreign import grid_beside, read_features
+from recap_lib.slides.patches import read_patches
+from recap_lib.slides.reader import Slide
+from recap_lib.store import Store, create_h5, make_key, open_h5
+from recap_lib.study.image_encoder import (
+    StoredEncoder,
+    export_and_store,
+    image_encoder,
+    open_encoder,
+)
+from recap_lib.study.per_slide import (
+    STATUS_COLUMNS,
+    Source,
+    run_jobs,
+    sources,
+    spread,
+    status_table,
+    usable,
+)
+from recap_lib.study.precision import check_precision
+from recap_lib.study.tissue import read_grid, segment_slides
+from recap_lib.study.workspace import Study, once
+
+VERSION = 1
+MOST_UNREADABLE = 0.5  # the share of a slide's patches that corrupt tiles may cost
+
+Plan = dict[str, tuple[str, Callable[[], str]]]  # slide_id: its key, and the job that stores it
+
+
+@once
+def embed_slides(study: Study) -> pd.DataFrame:
+    """Embed what is not yet stored, and return slides.csv with each slide's `width` and `key`."""
+    rows, plan = _plan_embedding(study) if study.cohort.embeds else _plan_import(study)
+    store = study.store
+    jobs = {
+        slide: job for slide, (key, job) in plan.items() if not features_path(store, key).exists()
+    }
+    if jobs and study.cohort.embeds:
+        _prepare_encoder(study)
+        on_gpu = study.settings.encoder.precision != "int8"
+        outcomes = run_jobs(study, jobs, "Embedding slides", on_gpu=on_gpu)
+    else:
+        outcomes = run_jobs(study, jobs, "Reading features")
+    for slide, (key, _) in plan.items():
+        if isinstance(outcome := outcomes.get(slide), SlideError):
+            rows[slide]["reason"] = str(outcome)
+        else:
+            rows[slide] |= _describe(store, key, str(rows[slide].get("note", "")))
+    _refuse_odd_ones(rows)
+    table = status_table(
+        [{"slide_id": slide, **row} for slide, row in rows.items()],
+        ["width", "encoder", "placed", "key"],
+    )
+    table.loc[table["status"] == "failed", "patches"] = 0
+    study.write_table("slides.csv", table[STATUS_COLUMNS])
+    good = table[table["status"] == "ok"]
+    study.link(
+        "features",
+        {f"{row.slide_id}.h5": features_path(store, row.key) for row in good.itertuples()},
+    )
+    return table
+
+
+def features_path(store: Store, key: str) -> Path:
+    return store.path("features", key, ".h5")
+
+
+def _plan_embedding(study: Study) -> tuple[dict[str, dict[str, Any]], Plan]:
+    encoder = image_encoder(study)  # fails before long work
+    log = segment_slides(study).set_index("slide_id")
+    plan: Plan = {}
+    patches = study.settings.patches
+    made_by = f"ReCAP encoder {encoder.key[:12]} on {patches.size} px at {patches.mpp:g} mpp"
+    for slide, source in sources(study).items():
+        if isinstance(source, Source) and log.at[slide, "status"] == "ok":
+            grid = log.at[slide, "key"]
+            key = make_key("features", VERSION, grid, encoder.key)
+            plan[slide] = key, partial(_embed, key, source, grid, encoder, made_by)
+    return log[["reason", "note", "mpp"]].to_dict("index"), plan
+
+
+def _plan_import(study: Study) -> tuple[dict[str, dict[str, Any]], Plan]:
+    rows: dict[str, dict[str, Any]] = {}
+    plan: Plan = {}
+    for slide, source in sources(study).items():
+        if isinstance(source, Source):
+            grids = [study.store.digest(own) for own in grid_beside(source.path)]
+            key = make_key("imported features", VERSION, source.key, *grids)
+            plan[slide] = key, partial(_import, study.store, key, source.path)
+        rows[slide] = {"mpp": source.mpp} if isinstance(source, Source) else {"reason": str(source)}
+    return rows, plan
+
+
+def _prepare_encoder(study: Study) -> None:
+    """Export it once, before the workers would each do so, and check its precision."""
+    encoder, compute = image_encoder(study), study.settings.compute
+    if not encoder.exported.exists():
+        task = partial(export_and_store, encoder)
+        if reason := run_all([task], compute, "Preparing the encoder", study.store.root)[0]:
+            print(f"The encoder runs in torch, and so a little slower: {reason}.", flush=True)
+    check_precision(study)
+
+
+def _embed(key: str, source: Source, grid: str, encoder: StoredEncoder, made_by: str) -> str:
+    coords, about = read_grid(encoder.store, grid)
+    encode, side = open_encoder(encoder), int(about["patch_size_level0"])
+    kept: list[np.ndarray] = []
+    with (
+        Slide(source.path, source.mpp) as slide,
+        create_h5(features_path(encoder.store, key)) as file,
+        closing(
+            encode.stream(partial(read_patches, slide, side=side, size=encoder.size), coords)
+        ) as batches,
+    ):
+        total = -(-len(coords) // encode.batch_size)
+        for corners, features in track(batches, f"{source.path.name} batches", total, nested=True):
+            if not np.isfinite(features).all():
+                raise SlideError("The encoder gave NaN or infinite features. Check its weights.")
+            if not kept:
+                width = features.shape[1]
+                chunks = (min(len(coords), 256), width)
+                stored = file.create_dataset(
+                    "features", (0, width), "f4", maxshape=(None, width), chunks=chunks
+                )
+            stored.resize(len(stored) + len(features), axis=0)
+            stored[-len(features) :] = features
+            kept.append(corners)
+        lost = len(coords) - sum(map(len, kept))
+        if lost > MOST_UNREADABLE * len(coords):
+            raise SlideError(
+                f"{lost} of {len(coords)} patches lie on corrupt tiles. Copy the file again."
+            )
+        file.create_dataset("coords", data=np.concatenate(kept)).attrs.update(about)
+        stored.attrs["encoder"] = made_by
+        file.attrs.update(unreadable_patches=lost, mpp=slide.mpp)
+    return key
+
+
+def _import(store: Store, key: str, path: Path) -> str:
+    own = read_features(path)
+    with create_h5(features_path(store, key)) as file:
+        file.create_dataset("features", data=own.features).attrs["encoder"] = own.encoder
+        if own.coords is not None:
+            file.create_dataset("coords", data=own.coords).attrs.update(own.about)
+    return key
+
+
+def _describe(store: Store, key: str, note: str) -> dict[str, Any]:
+    with open_h5(features_path(store, key)) as file:
+        (patches, width), lost = file["features"].shape, file.attrs.get("unreadable_patches", 0)
+        placed, encoder = "coords" in file, file["features"].attrs.get("encoder", "")
+    if lost:
+        note = f"{note} Patches lost to corrupt tiles: {lost}. Copy the file again to regain them."
+    return {
+        "patches": patches,
+        "width": width,
+        "encoder": encoder,
+        "placed": placed,
+        "unreadable_patches": lost,
+        "note": note.strip(),
+        "key": key,
+    }
+
+
+def _refuse_odd_ones(rows: dict[str, dict[str, Any]]) -> None:
+    for column, wording in (("width", "{} wide"), ("encoder", "from '{}'")):
+        values = pd.Series(
+            {s: r[column] for s, r in rows.items() if r.get(column) and not r.get("reason")}
+        )
+        if values.nunique() > 1:
+            usual = values.mode().iloc[0]
+            for slide, own in values[values != usual].items():
+                rows[str(slide)]["reason"] = (
+                    f"Its features are {wording.format(own)}, and the cohort's {usual}. "
+                    "Extract them with the same encoder as the others."
+                )
+
+
+def _stored_features(study: Study, slide_id: str) -> Path:
+    keys = usable(embed_slides(study)).set_index("slide_id")["key"]
+    if slide_id not in keys:
+        raise SlideError(f"{slide_id} has no features. Choose an `ok` slide from slides.csv.")
+    return features_path(study.store, keys[slide_id])
+
+
+def read_slide_coords(study: Study, slide_id: str, mpp: float = 1) -> tuple[np.ndarray, int, bool]:
+    """`coords` [N, 2], a patch's side, and whether the file gave micrometres, which `mpp` turns
+    into level-0 pixels. If the file states no side, it is the grid's step.
+    """
+    with open_h5(_stored_features(study, slide_id)) as file:
+        coords, about = file["coords"][()], dict(file["coords"].attrs)
+    side = about.get("patch_size_level0", 0)
+    if in_um := about.get("unit") == "um":
+        coords, side = coords / mpp, about["patch_size_um"] / mpp
+    coords = coords.round().astype(np.int64)
+    steps = np.abs(np.diff(coords[np.lexsort(coords.T)], axis=0)).max(1, initial=0)
+    return coords, round(side) or int(pd.Series([*steps[steps > 0]] or [256]).mode().iloc[0]), in_um
+
+
+def read_slide_features(study: Study, slide_id: str) -> tuple[np.ndarray, np.ndarray | None, int]:
+    """`features` [N, D], `coords` [N, 2] if known, and a patch's side in level-0 pixels, or 0."""
+    with open_h5(_stored_features(study, slide_id)) as file:
+        features = file["features"][()].astype(np.float32)
+        if "coords" not in file:
+            return features, None, 0
+        return features, file["coords"][()], int(file["coords"].attrs.get("patch_size_level0", 0))
+
+
+def slide_means(study: Study, most: int = 1000) -> pd.DataFrame:
+    """The mean feature vector of up to `most` usable slides, indexed by `slide_id`."""
+    good = usable(embed_slides(study))
+    good = good.iloc[spread(len(good), most)]
+    means = []
+    for key in good["key"]:
+        with open_h5(features_path(study.store, key)) as file:
+            means.append(file["features"][()].mean(0, dtype=np.float32))
+    return pd.DataFrame(np.stack(means), good["slide_id"])

@@ -1,0 +1,67 @@
+"""What the user has decided for single slides: masks, and segmentation settings."""
+
+import unicodedata
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from recap_lib.cohort.ids import bare_name
+from recap_lib.errors import RecapError, some, suggest
+from recap_lib.files import resolve, walk
+from recap_lib.slides.outlines import GEOJSON_SUFFIXES
+from recap_lib.study.cohort import whole_table
+from recap_lib.study.workspace import Study, once
+
+
+def _files(study: Study) -> list[Path]:
+    files = sorted(walk(resolve(study.cohort.masks))) if study.cohort.masks else []
+    return [own for own in files if own.suffix.lower() in GEOJSON_SUFFIXES]
+
+
+def slide_named(slides: Iterable[str]) -> Callable[[str], str | None]:
+    """Finds the `slide_id` that a name means. QuPath leaves the slide's extension in it."""
+    folded = {slide.casefold(): slide for slide in slides}
+
+    def lookup(name: str) -> str | None:
+        name = unicodedata.normalize("NFC", name).casefold()
+        return folded.get(name) or folded.get(bare_name(name))
+
+    return lookup
+
+
+def files_by_slide(files: Iterable[Path], slides: Iterable[str], what: str) -> dict[str, Path]:
+    """Those that are named after a slide. `what` they are is for the error about two."""
+    lookup, matched = slide_named(slides), dict[str, Path]()
+    for file in files:
+        if (slide := lookup(file.stem)) in matched:
+            raise RecapError(
+                f"The slide {slide} has two {what}, {matched[slide]} and {file}. Keep one."
+            )
+        if slide:
+            matched[slide] = file
+    return matched
+
+
+@once
+def mask_files(study: Study) -> dict[str, Path]:
+    """By `slide_id`, from `cohort.masks`."""
+    slides = {*whole_table(study)["slide_id"]}
+    for name in sorted(study.settings.tissue_by_slide.keys() - slides):
+        hint = suggest(bare_name(name), slides)[:300]
+        raise RecapError(f"tissue_by_slide: there is no slide '{name}'. {hint}")
+    found = files_by_slide(_files(study), slides, "masks")
+    if study.cohort.masks and not found:
+        raise RecapError(
+            f"cohort.masks: no file in {study.cohort.masks} is named after a slide. It has "
+            f"{some((own.name for own in _files(study)), 2) or 'no GeoJSON'}; name each as "
+            f"{min(slides)}.geojson."
+        )
+    return found
+
+
+def mask_warnings(study: Study) -> list[str]:
+    unused = sorted({*_files(study)} - {*mask_files(study).values()})
+    said = (
+        "These masks are named after no slide_id, and not used: "
+        f"{some(own.name for own in unused)}."
+    )
+    return [said] if unused else []

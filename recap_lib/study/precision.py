@@ -1,0 +1,83 @@
+"""An encoder below fp32 must first agree with fp32 on a sample of the cohort's own patches."""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from recap_lib.errors import RecapError
+from recap_lib.metrics import centred_cosines
+from recap_lib.parallel import run_all
+from recap_lib.slides.patches import read_patches
+from recap_lib.slides.reader import Slide
+from recap_lib.store import load_json, make_key, save_json
+from recap_lib.study.image_encoder import StoredEncoder, image_encoder, open_encoder
+from recap_lib.study.per_slide import Source, sources, spread, usable
+from recap_lib.study.tissue import read_grid, segment_slides
+from recap_lib.study.workspace import Study, once
+
+VERSION = 1
+SLIDES, PATCHES = 16, 64
+LEAST_COSINE = 0.95
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Centred cosines between the encoder's features and fp32's."""
+
+    precision: str
+    patches: int
+    mean: float
+    lowest: float
+
+    def __str__(self) -> str:
+        return (
+            f"On {self.patches} of this cohort's patches, the centred cosine of {self.precision} "
+            f"to fp32 is {self.mean:.3f} on average, and {self.lowest:.3f} at worst."
+        )
+
+
+@once
+def check_precision(study: Study) -> Agreement | None:
+    """None where there is nothing to check. It is an error if the mean is below 0.95."""
+    if study.settings.encoder.precision == "fp32" or not study.cohort.embeds:
+        return None
+    encoder, good = image_encoder(study), usable(segment_slides(study))
+    chosen = good.iloc[spread(len(good), SLIDES)]
+    key = make_key("precision", VERSION, encoder.key, list(chosen["key"]))
+    if not (path := study.store.path("precision", key, ".json")).exists():
+        files = {slide: own for slide, own in sources(study).items() if isinstance(own, Source)}
+        sample = [(files[row.slide_id], row.key) for row in chosen.itertuples()]
+        task = partial(_compare_and_store, path, encoder, sample)
+        run_all([task], study.settings.compute, "Comparing with fp32", study.store.root)
+    found = Agreement(**load_json(path))
+    if not found.mean >= LEAST_COSINE:
+        raise RecapError(f"{found} It must reach {LEAST_COSINE}. Set encoder.precision to fp32.")
+    return found
+
+
+def _compare_and_store(
+    path: Path, encoder: StoredEncoder, sample: list[tuple[Source, str]]
+) -> None:
+    from recap_lib.encoders.image import load_image_encoder
+
+    batches = []
+    for source, grid in sample:
+        coords, about = read_grid(encoder.store, grid)
+        coords = coords[spread(len(coords), PATCHES // len(sample))]
+        with Slide(source.path, source.mpp) as slide:
+            batches.append(
+                read_patches(slide, coords, int(about["patch_size_level0"]), encoder.size)[1]
+            )
+    pixels = np.concatenate(batches)
+    if len(pixels) < 2 or (pixels == pixels[0]).all():
+        raise RecapError(
+            f"Checking {encoder.precision} against fp32 takes at least two different patches. "
+            "Add slides, or set encoder.precision to fp32."
+        )
+    cosines = centred_cosines(
+        load_image_encoder(encoder.folder)(pixels), open_encoder(encoder)(pixels)
+    )
+    found = Agreement(encoder.precision, len(pixels), float(cosines.mean()), float(cosines.min()))
+    save_json(path, asdict(found))

@@ -1,0 +1,99 @@
+"""Step 03: each patient's redacted prompt."""
+
+from dataclasses import asdict
+
+import pandas as pd
+
+from recap_lib.progress import track
+from recap_lib.reports import vocabulary
+from recap_lib.reports.prompt import build_prompt
+from recap_lib.reports.redact import Redactor
+from recap_lib.reports.sections import split_sections
+from recap_lib.store import load_json, make_key, save_json
+from recap_lib.study.cohort import patients, reports, whole_table
+from recap_lib.study.workspace import Study, once
+
+VERSION = 2
+
+
+def redaction_terms(study: Study) -> list[str]:
+    """The same for every patient, whatever their label, and for every selection of one table.
+
+    New patients get the run's terms: their own labels must not change a prediction.
+    """
+    names = study.trained["redact"] if study.trained else whole_table(study)["label"]
+    return sorted({*study.cohort.redact, *names} - {""})
+
+
+def hospital_names(study: Study) -> list[str]:
+    earlier = study.trained["hospitals"] if study.trained else ()
+    return sorted({*whole_table(study).get("hospital", ()), *earlier})
+
+
+@once
+def redactor(study: Study) -> Redactor:
+    """The function that redacts this cohort's text."""
+    return Redactor(redaction_terms(study), hospital_names(study))
+
+
+@once
+def prompts(study: Study) -> pd.DataFrame:
+    """A row per patient, written to prompts.csv.
+
+    `selected` is the text taken from the report, `description` the same after redaction,
+    `demographics` the prompt without it, and `prompt` what the encoder gets.
+    """
+    people, texts, settings = patients(study), reports(study), study.settings.prompt
+    inputs = [
+        (texts.get(case, ""), row["age"], row["sex"], row["specimen"])
+        for case, row in people.iterrows()
+    ]
+    lists = study.store.digest(*vocabulary.FILES)
+    key = make_key(
+        "prompts", VERSION, settings, lists, redaction_terms(study), hospital_names(study), inputs
+    )
+    if not (path := study.store.path("prompts", key, ".json")).exists():
+        built = [
+            asdict(build_prompt(*own, settings.source, redactor(study)))
+            for own in track(inputs, "Reading reports", len(inputs))
+        ]
+        save_json(path, {"prompts": built})
+    table = pd.DataFrame(load_json(path)["prompts"], people.index)
+    study.write_table("prompts.csv", table["prompt"].reset_index())
+    return table
+
+
+def prompt_coverage(study: Study) -> pd.DataFrame:
+    """Per class, how many prompts hold report text, and why the others do not."""
+    people = patients(study)
+    kinds = ["with a description", "report without usable text", "no report"]
+    kind = pd.Series(kinds[2], people.index).mask(people["report"], kinds[1])
+    kind = kind.mask(prompts(study)["description"] != "", kinds[0])
+    counts = pd.crosstab(people["label"].replace("", "unlabelled"), kind)
+    return counts.reindex(columns=kinds, fill_value=0).rename_axis(columns=None).reset_index()
+
+
+def prompt_warnings(study: Study) -> list[str]:
+    if study.settings.prompt.source == "morphology":
+        return ["These prompts include text written at sign-out. Read the audit before the scores."]
+    described = prompts(study)["description"][patients(study)["report"]] != ""
+    said = (
+        f"Only {described.sum()} of {len(described)} reports have a microscopic section, so they "
+        "can guide little. If they describe the tissue elsewhere, set prompt.source to morphology."
+    )
+    return [said] if described.mean() < 0.5 else []
+
+
+def example_patients(study: Study, count: int = 3) -> list[str]:
+    """Patients to show: first those whose text is short and was changed by redaction."""
+    table = prompts(study)
+    length = table["selected"].str.len()
+    unchanged = table["selected"].str.len() - table["description"].str.len() < 8
+    order = pd.DataFrame({"none": length == 0, "unchanged": unchanged, "far": (length - 300).abs()})
+    return list(order.sort_values(list(order.columns), kind="stable").index[:count])
+
+
+def report_sections(study: Study, case_id: str) -> pd.DataFrame:
+    """One report as the parser sees it."""
+    found = [asdict(section) for section in split_sections(reports(study).get(case_id, ""))]
+    return pd.DataFrame(found, columns=["kind", "heading", "text"])

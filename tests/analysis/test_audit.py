@@ -1,0 +1,132 @@
+"""Steering and the audit, on planted cohorts with real sentences through a real text encoder."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from planted import MINILM, write_cohort
+from sklearn.metrics import roc_auc_score
+
+from recap_lib import steps
+from recap_lib.analysis.audit.swaps import partners
+from recap_lib.study.examples import examples
+from recap_lib.study.fits import load_predictor
+from recap_lib.study.training import fits
+
+
+def planted_study(folder, patients, train, **options):
+    settings = {
+        "output": str(folder.parent / "runs"),
+        "encoder": {"text": MINILM},
+        "folds": {"k": 3},
+    }
+    return steps.open_study(write_cohort(folder, patients, **options), settings | {"train": train})
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    # Default settings but for the cost of a step; benchmarks/planted_task.py runs the defaults.
+    train = {"models": ["text_only", "recap_plus"], "steps": 300, "batch_size": 32, "width": 32}
+    return planted_study(tmp_path_factory.mktemp("audit") / "clean", 900, train)
+
+
+def aucs(study):
+    table = steps.run_audit(study).table
+    assert not table.isna().any(axis=None)
+    return table[table["metric"].str.startswith("auc")].set_index(["check", "model"])["value"]
+
+
+def warnings(study):
+    return {own.topic for own in steps.verdict(steps.run_audit(study).table) if own.warning}
+
+
+def test_only_the_steered_model_solves_the_planted_task(clean):
+    found = aucs(clean)
+    assert found["intact", "recap_plus"] > 0.95
+    assert max(found["intact", "abmil"], found["intact", "text_only"]) < 0.65
+    for check in ("reports_swapped", "reports_removed", "images_swapped"):
+        assert found[check, "recap_plus"] == pytest.approx(0.5, abs=0.07)
+    parts = [found[f"from_{part}", "recap_plus"] for part in ("image", "content", "steering")]
+    assert parts[2] > 0.4
+    assert sum(parts) == pytest.approx(found["intact", "recap_plus"] - 0.5)
+
+
+def test_steering_holds_on_bags_ten_times_larger(clean):
+    larger = planted_study(clean.folder.parent.parent / "larger", 100, {}, scale=10, seed=1)
+    people = list(examples(larger, "recap_plus").values())
+    for job in fits(clean)["recap_plus"]:
+        p = load_predictor(clean.store, job.key)(people)
+        assert roc_auc_score([own.label for own in people], p[:, 1]) > 0.95
+
+
+def test_the_verdict_is_quiet_on_a_clean_cohort(clean):
+    assert aucs(clean)["text_whole_report", "text_only"] == 1  # the diagnosis line, which is cut
+    assert warnings(clean) == set()
+    assert steps.telling_ngrams(clean).empty
+    said = " ".join(own.sentence for own in steps.verdict(steps.run_audit(clean).table))
+    assert "The report steers recap_plus" in said and "recap_plus is better than abmil" in said
+
+
+def test_the_audit_leaves_the_runs_own_folds_alone(clean):
+    steps.run_audit(clean)
+    pd.testing.assert_frame_equal(
+        pd.read_csv(clean.folder / "folds.csv"), steps.folds(clean), check_dtype=False
+    )
+
+
+def test_the_verdict_fires_on_a_planted_leak_until_it_is_redacted(tmp_path):
+    train = {"models": ["recap_fused"], "steps": 20, "batch_size": 16, "width": 8}
+    study = planted_study(tmp_path / "leaky", 150, train, leak=True)
+    assert warnings(study) == {"leak", "reads_report"}
+    assert aucs(study)["from_content", "recap_fused"] > 0.3
+    assert {"foamy", "granular"} <= {*steps.telling_ngrams(study)["n-gram"]}
+    cohort = study.cohort.model_dump() | {"redact": ["pale", "foamy", "dense", "granular"]}
+    assert warnings(steps.open_study(cohort, study.settings.model_dump())) == set()
+
+
+def test_hospitals_that_give_the_label_away_are_reported(tmp_path):
+    study = planted_study(tmp_path / "sites", 60, {"models": ["abmil"], "steps": 5, "width": 4})
+    table = pd.read_csv(study.cohort.table)
+    table["hospital"] = table["hospital"].where(table["label"] == "alpha", "the only beta site")
+    table.to_csv(study.cohort.table, index=False)
+    assert aucs(study)["hospital", "logistic"] > 0.95
+    assert "hospital" in warnings(study)
+    assert any("no beta patient to train on" in said for said in steps.run_audit(study).caveats)
+
+    table.drop(columns="hospital").to_csv(study.cohort.table, index=False)
+    without = steps.run_audit(study.variant({}))
+    assert without.caveats == [
+        "Folds by hospital were not run. The table has no `hospital` column."
+    ]
+
+
+def test_shortcuts_are_found_in_few_reports_in_the_specimen_and_under_folds_by_hospital(tmp_path):
+    study = planted_study(
+        tmp_path / "few", 200, {"models": ["abmil"], "steps": 5, "width": 4}, leak=True
+    )
+    pd.read_csv(study.cohort.reports).head(16).to_csv(study.cohort.reports, index=False)
+    table = pd.read_csv(study.cohort.table)
+    table["specimen"] = table["label"].map({"alpha": "lung", "beta": "pleura"})
+    table["hospital"] = [f"site {i % 4}" for i in range(len(table))]
+    table.to_csv(study.cohort.table, index=False)
+    study = study.variant({"folds": {"group_by": "hospital"}})
+    found = aucs(study)
+    assert found["text_redacted", "text_only"] < 0.62 < 0.9 < found["text_described", "text_only"]
+    assert found["specimen", "logistic"] == found["hospital", "logistic"] == 1
+    assert {"leak", "metadata", "hospital"} <= warnings(study)
+    more_folds_than_sites = study.variant({"folds": {"group_by": "case_id", "k": 5}})
+    audit = steps.run_audit(
+        more_folds_than_sites
+    )  # no site has both classes, so there are no pairs
+    assert [*audit.table.query("check == 'folds_by_hospital'")["metric"]] == ["accuracy"]
+    assert sum("and no pairs with one" in sentence for sentence in audit.caveats) == 4
+
+
+@given(st.lists(st.sampled_from([None, 0, 1, 2]), max_size=12), st.integers(0, 99))
+def test_a_swap_stays_in_its_group_and_moves_everyone_who_can_move(groups, seed):
+    chosen = partners(groups, np.random.default_rng(seed))
+    assert sorted(chosen) == list(range(len(groups)))
+    for taker, giver in enumerate(chosen):
+        assert groups[taker] == groups[giver]
+        assert (taker == giver) == (groups[taker] is None or groups.count(groups[taker]) == 1)

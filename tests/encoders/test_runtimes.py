@@ -1,0 +1,175 @@
+"""The ways an image encoder runs: exported, in int8 or fp16, and as it would on a GPU."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from making import stored, tissue_image, write_slide
+
+from recap_lib import devices, steps
+from recap_lib.encoders import exported
+from recap_lib.encoders.image import TorchEncoder, load_image_encoder
+from recap_lib.encoders.image_models import ImageModel, load_image_model
+from recap_lib.encoders.int8 import one_layer
+from recap_lib.encoders.preprocessing import Preprocessing, resize_by_matmul
+from recap_lib.errors import RecapError
+from recap_lib.metrics import centred_cosines
+from recap_lib.study import image_encoder, precision
+
+IMAGE = tissue_image(box=(200, 200, 1330, 830))
+PIXELS = np.stack([IMAGE[y : y + 256, x : x + 256] for y in (50, 300, 700) for x in (0, 500, 1200)])
+RECIPE = Preprocessing(224, 224, "bicubic", 1 / 255, (0.5, 0.4, 0.3), (0.2, 0.3, 0.4))
+COHORT = {"name": "study", "table": "t.csv", "slides": "s"}
+
+
+@pytest.fixture
+def study_with(here, tiny_clip):
+    write_slide(here / "s/a.svs", IMAGE)
+    (here / "t.csv").write_text("slide_id,case_id\na,1\n")
+    return lambda **own: steps.open_study(COHORT, {"encoder": {"image": str(tiny_clip)} | own})
+
+
+def features(study):
+    return steps.read_slide_features(study, "a")[0]
+
+
+def test_the_export_is_stored_once_and_gives_torchs_features(here, study_with, tiny_clip):
+    study = study_with()
+    found, coords, _ = steps.read_slide_features(study, "a")
+    with steps.tissue.open_slide(study, "a") as slide:
+        pixels = np.stack([slide.read(x, y, 0, 256, 256) for x, y in coords])
+    np.testing.assert_allclose(found, load_image_encoder(tiny_clip)(pixels), atol=1e-4)
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+    assert steps.check_precision(study) is None
+
+    before = stored(here, "exports")
+    shutil.rmtree(here / "runs/_store/features")
+    np.testing.assert_array_equal(features(study_with()), found)
+    assert len(before) == 1 and stored(here, "exports") == before
+
+    shutil.rmtree(here / "runs/_store/features")
+    image_encoder.open_encoder.cache_clear()
+    (image_encoder.image_encoder(study).exported / "model.onnx").write_text("damaged")
+    with pytest.raises(RecapError, match="Delete that folder"):
+        features(study_with())
+
+
+def test_a_model_that_cannot_be_exported_runs_in_torch(here, study_with, monkeypatch, capsys):
+    monkeypatch.setattr(torch.onnx, "export", lambda *args, **options: 1 / 0)
+    assert features(study_with()).shape == (20, 12)
+    assert "runs in torch" in capsys.readouterr().out
+    assert list((here / "runs/_store/exports").glob("*/*")) == []
+    with pytest.raises(RecapError, match=r"cannot run in int8.*to fp32"):
+        features(study_with(precision="int8"))
+
+
+@pytest.mark.parametrize("kind", ["int8", "fp16"])
+def test_a_lower_precision_is_checked_on_the_cohorts_patches(here, study_with, monkeypatch, kind):
+    with monkeypatch.context() as patch:
+        patch.setattr(precision, "LEAST_COSINE", 1)
+        with pytest.raises(RecapError, match=rf"cosine of {kind} to fp32 is .* Set encoder"):
+            features(study_with(precision=kind))
+    assert stored(here, "features") == {}
+
+    study = study_with(precision=kind)
+    found, said = features(study), steps.check_precision(study)
+    monkeypatch.setattr(torch.onnx, "export", None)  # torch will do for the reference
+    cosines = centred_cosines(features(study_with()), found)
+    assert (said.patches, len(stored(here, "features"))) == (20, 2)
+    assert (said.mean, said.lowest) == pytest.approx((cosines.mean(), cosines.min()), abs=1e-5)
+    assert 0.95 < said.mean < 1
+
+
+def test_int8_gives_each_token_a_scale_of_its_own():
+    random = np.random.default_rng(0)
+    weights, x = random.standard_normal((64, 16), "f4"), random.standard_normal((4, 64), "f4")
+    x *= np.float32([[1e-3], [1], [1e3], [0]])
+    layer = exported._session(one_layer(weights), careful_int8=exported._int8_overflows())
+    found = layer.run(None, {"x": x})[0]
+    errors, lengths = (np.linalg.norm(own, axis=1) for own in (found - x @ weights, x @ weights))
+    assert (errors <= 0.02 * lengths).all() and errors[0] > 0
+    np.testing.assert_array_equal(layer.run(None, {"x": x[:1]})[0], found[:1])
+
+
+def test_int8_refuses_a_cnn(tmp_path):
+    cnn = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 224), torch.nn.Flatten()).eval()
+    with pytest.raises(exported.ExportError, match="not a transformer"):
+        exported.export(ImageModel(RECIPE, cnn), 256, tmp_path, int8=True)
+
+
+def test_centring_shows_what_the_plain_cosine_hides():
+    reference, other = 100 + np.array([[1.0, 0], [-1, 0]]), 100 + np.array([[0, 1.0], [-2, 0]])
+    np.testing.assert_allclose(centred_cosines(reference, other), [0, 1], atol=1e-12)
+
+
+@pytest.mark.parametrize("mode", ["bicubic", "bilinear"])
+@pytest.mark.parametrize("side", [96, 256, 512])
+def test_a_gpus_resize_is_the_cpus(mode, side):
+    pixels = torch.from_numpy(
+        np.random.default_rng(0).integers(256, size=(2, side, side, 3), dtype="u1")
+    )
+    expected = Preprocessing(224, None, mode, 1, (0,), (1,)).resize(pixels).int()
+    found = resize_by_matmul(pixels.permute(0, 3, 1, 2), 224, mode).permute(0, 2, 3, 1)
+    assert (found - expected).abs().max() <= 2
+    assert (found - expected).abs().float().mean() < 0.1  # a tie may round either way
+
+
+def test_preprocessing_stays_on_the_pixels_device():
+    found = RECIPE(torch.from_numpy(PIXELS).to("meta"))
+    assert (found.device.type, found.shape, found.dtype) == (
+        "meta",
+        (9, 3, 224, 224),
+        torch.float32,
+    )
+
+
+def test_running_out_of_memory_halves_the_batch_for_good(tiny_clip):
+    model, sizes, room = load_image_model(tiny_clip), [], [3]
+    expected = TorchEncoder(model, torch.device("cpu"))(PIXELS)
+
+    def cramped(_, inputs):
+        sizes.append(len(inputs[0]))
+        if sizes[-1] > room[0]:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    model.network.register_forward_pre_hook(cramped)
+    encode = TorchEncoder(model, torch.device("cpu"))
+    np.testing.assert_allclose(encode(PIXELS), expected, atol=1e-5)
+    assert sizes == [8, 4, 2, 2, 2, 2, 1]
+    room[0] = 0
+    with pytest.raises(RecapError, match="on a single patch"):
+        encode(PIXELS)
+
+
+@pytest.mark.skipif(devices.best_device().type == "cpu", reason="there is no GPU")
+@pytest.mark.parametrize("half", [False, True])
+def test_a_gpu_gives_the_cpus_features(tiny_clip, half):
+    expected = TorchEncoder(load_image_model(tiny_clip), torch.device("cpu"))(PIXELS)
+    found = TorchEncoder(load_image_model(tiny_clip), devices.best_device(), half=half)(PIXELS)
+    assert centred_cosines(expected, found).min() > (0.99 if half else 0.999)
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    def having(cuda=0, mps=False, **environment):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda > 0)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
+        monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+        for name in ("RECAP_DEVICE", "CUDA_VISIBLE_DEVICES"):
+            monkeypatch.setenv(name, environment.get(name, ""))
+        devices.best_device.cache_clear()
+        return devices.best_device().type, devices.gpus()
+
+    yield having
+    devices.best_device.cache_clear()
+
+
+def test_the_device_is_chosen_in_order_unless_it_is_named(machine):
+    assert machine(2, True) == ("cuda", ["0", "1"])
+    assert machine(2, CUDA_VISIBLE_DEVICES="5,GPU-7") == ("cuda", ["5", "GPU-7"])
+    assert machine(0, True) == ("mps", [""])
+    assert machine() == machine(2, RECAP_DEVICE="CPU") == ("cpu", [])
+    with pytest.raises(RecapError, match="torch finds only cpu"):
+        machine(RECAP_DEVICE="cuda")

@@ -1,0 +1,171 @@
+"""Local workers, and a real Dask scheduler with two worker processes on loopback."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import worker_tasks
+from conftest import ROOT
+from making import stored, tissue_image, write_slide
+
+from recap_lib import parallel, steps
+from recap_lib.errors import RecapError
+from recap_lib.parallel import cluster, run_all
+from recap_lib.params import Compute
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+SLIDES = 16
+
+
+def test_each_gpu_gets_one_worker(tmp_path, monkeypatch):
+    monkeypatch.setattr(parallel, "gpus", lambda: ["4", "6"])
+    jobs = [partial(worker_tasks.meet, tmp_path, 2)] * 6
+    found = set(run_all(jobs, Compute(workers=5), "", tmp_path, on_gpu=True))
+    assert sorted(gpu for _, gpu in found) == ["4", "6"]
+    monkeypatch.setattr(parallel, "gpus", lambda: ["4"])
+    assert (
+        run_all([os.getpid] * 2, Compute(workers=5), "", tmp_path, on_gpu=True) == [os.getpid()] * 2
+    )
+
+
+def test_a_dead_local_worker_is_explained(tmp_path):
+    with pytest.raises(RecapError, match=r"smaller compute\.workers"):
+        run_all([worker_tasks.die] * 2, Compute(workers=2), "", tmp_path)
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.workers = folder, []
+        file = folder / "scheduler.json"
+        self.scheduler = self.start("scheduler", "--port", "0", "--scheduler-file", file)
+        wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+        self.address = json.loads(file.read_text())["address"]
+
+    def start(self, *words):
+        command = [sys.executable, "-m", "dask", *words, *LOOPBACK]
+        environment = os.environ | {"PYTHONPATH": str(ROOT / "tests"), "OMP_NUM_THREADS": "1"}
+        return subprocess.Popen(command, cwd=self.folder, env=environment)
+
+    def add_worker(self):
+        self.workers.append(self.start("worker", self.address, "--no-nanny", "--nthreads", "2"))
+
+    def stop(self):
+        for process in [*self.workers, self.scheduler]:
+            process.kill()
+            process.wait()
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+@pytest.fixture(scope="module")
+def dask(tmp_path_factory):
+    own = Cluster(tmp_path_factory.mktemp("dask"))
+    own.add_worker()
+    own.add_worker()
+    yield own
+    own.stop()
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, tiny_clip):
+    """A function that takes one cohort from slides to predictions, and one that checks them."""
+    folder = tmp_path_factory.mktemp("cohort")
+    for i in range(SLIDES):
+        image = tissue_image(2048, 2048, (0, 0, 2048, 1024 + 64 * i))
+        write_slide(folder / f"s/{i}.svs", image[..., :: 1 - 2 * (i % 2)])
+    rows = "".join(f"{i},{i},c{i % 2}\n" for i in range(SLIDES))
+    (folder / "t.csv").write_text(f"slide_id,case_id,label\n{rows}")
+    cohort = {"name": "study", "table": str(folder / "t.csv"), "slides": str(folder / "s")}
+    train = {"models": ["mean", "abmil"], "steps": 30, "batch_size": 4, "width": 8, "dropout": 0.2}
+    exports = folder / "serial/runs/_store/exports"
+
+    def running(output, scheduler=None):
+        if exports.exists():  # exporting again would only cost time
+            shutil.copytree(exports, output / "runs/_store/exports", dirs_exist_ok=True)
+        settings = {
+            "output": str(output / "runs"),
+            "encoder": {"image": str(tiny_clip)},
+            "folds": {"k": 2},
+            "train": train,
+            "compute": {"scheduler": scheduler},
+        }
+        return steps.predictions(steps.open_study(cohort, settings))
+
+    def equals_serial(output, found):
+        pd.testing.assert_frame_equal(found, serial, check_exact=True)
+        for i in range(SLIDES):
+            name = f"runs/study/features/{i}.h5"
+            with h5py.File(output / name) as own, h5py.File(folder / "serial" / name) as theirs:
+                np.testing.assert_array_equal(own["features"], theirs["features"])
+        for kind in ("tissue", "features", "fits"):
+            assert stored(output, kind).keys() == stored(folder / "serial", kind).keys()
+
+    serial = running(folder / "serial")
+    return running, equals_serial
+
+
+def test_two_runs_that_share_a_store_both_get_the_serial_results(dask, run, tmp_path):
+    running, equals_serial = run
+    with ThreadPoolExecutor(2) as pool:
+        for found in list(pool.map(running, [tmp_path] * 2, [dask.address] * 2)):
+            equals_serial(tmp_path, found)
+    assert list(tmp_path.rglob("*.partial")) == []
+
+
+def test_a_worker_killed_midway_loses_nothing(dask, run, tmp_path):
+    running, equals_serial = run
+
+    def midway():
+        """Both workers are writing a slide, or if they never overlap, a third are done."""
+        writing = list(tmp_path.glob("runs/_store/features/*/*.partial"))
+        return len(writing) == 2 or len(stored(tmp_path, "features")) > SLIDES / 3
+
+    with ThreadPoolExecutor(1) as pool:
+        found = pool.submit(running, tmp_path, dask.address)
+        wait_for(lambda: found.done() or midway())
+        dask.workers[0].kill()
+        assert len(stored(tmp_path, "features")) < SLIDES
+        equals_serial(tmp_path, found.result())
+
+
+def test_a_workers_error_arrives_and_a_stale_worker_is_refused(dask, tmp_path, monkeypatch):
+    compute = Compute(scheduler=dask.address)
+    with pytest.raises(RecapError, match=r"absent\.yaml"):
+        run_all([partial(steps.open_study, "absent.yaml")], compute, "", tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(cluster, "make_folder", lambda path: None)
+        with pytest.raises(RecapError, match="cannot see"):
+            run_all([os.getpid], compute, "", tmp_path / "elsewhere")
+    monkeypatch.setattr(cluster, "_code", lambda: "other")
+    with pytest.raises(RecapError, match="another version"):
+        run_all([os.getpid], compute, "", tmp_path)
+
+
+def test_a_scheduler_that_dies_or_is_absent_is_explained(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 2)
+    own, said = Cluster(tmp_path), []
+    call = partial(run_all, [os.getpid], Compute(scheduler=own.address), "", tmp_path)
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(call)
+        try:
+            wait_for(lambda: said.append(capsys.readouterr().out) or "Waiting for" in said[-1])
+        finally:
+            own.stop()
+        with pytest.raises(RecapError, match="has gone"):
+            waiting.result()
+    with pytest.raises(RecapError, match="No Dask scheduler answers"):
+        call()

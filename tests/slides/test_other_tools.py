@@ -1,0 +1,97 @@
+"""Features as CLAM, TRIDENT and STAMP write them, through to a heatmap on the slide."""
+
+import json
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+from making import tissue_image, write_slide
+
+from recap_lib import limits, steps
+from recap_lib.analysis.heatmaps import slide_heatmap
+
+
+def study_of(here, rows="slide_id,case_id\na,1\n", **cohort):
+    (here / "t.csv").write_text(rows)
+    return steps.open_study({"name": "n", "table": "t.csv", "features": "f", **cohort})
+
+
+def write_h5(path, attrs=(), **arrays):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w") as file:
+        file.attrs.update(attrs)
+        file.update(arrays)
+
+
+def mapped(study, slide):
+    count = steps.embed_slides(study).set_index("slide_id").at[slide, "patches"]
+    return slide_heatmap(study, "1", slide, "", np.arange(count, dtype=float), np.ones(count, bool))
+
+
+@pytest.mark.parametrize(
+    ("folder", "count"),
+    [("clam", 50), ("clam/h5_files", 50), ("clam/pt_files", 50), ("trident", 58)],
+)
+def test_the_real_outputs_lie_on_the_real_slides_tissue(here, real_data, folder, count):
+    (here / "s").mkdir()
+    shutil.copy(real_data / "slides/CMU-1-Small-Region.svs", "s/cmu_small_region.svs")
+    study = study_of(
+        here,
+        "slide_id,case_id\ncmu_small_region.svs,1\n",
+        features=str(real_data / "peer_outputs" / folder),
+        slides="s",
+    )
+    own = mapped(study, "cmu_small_region")
+    assert (len(own.coords), own.side, own.note) == (count, 256, "")
+    boxes = (np.hstack([own.coords, own.coords + 256]) / own.overview.downsample).astype(int)
+    stained = np.ptp(own.overview.rgb, axis=2) > 20
+    assert sum(stained[t:b, x:r].sum() for x, t, r, b in boxes) > 0.9 * stained.sum()
+
+
+def test_clams_patch_size_comes_from_its_grid(here):
+    coords = np.array([[0, 0], [512, 0], [1024, 0]])
+    write_h5(here / "f/h5_files/a.h5", features=np.ones((3, 4)), coords=coords)
+    write_h5(here / "f/patches/a.h5", coords=coords)
+    with h5py.File(here / "f/patches/a.h5", "a") as file:
+        file["coords"].attrs.update(patch_size=256, patch_level=1, downsample=[4.0001, 4.0002])
+    assert mapped(study_of(here), "a").side == 1024
+
+
+def test_stamps_micrometres_become_the_slides_pixels(here):
+    about = {"unit": "um", "tile_size_um": 256.0, "tile_size_px": 224, "extractor": "ctranspath"}
+    write_h5(
+        here / "f/ctranspath-0a/a.h5",
+        about,
+        feats=np.ones((2, 4), np.float16),
+        coords=np.float32([[0, 0], [256, 128]]),
+    )
+    write_slide(here / "s/a.svs", tissue_image(), mpp=0.5)
+    rows = "PATIENT,FILENAME\n1,a.h5\n"
+    for study in (study_of(here, "PATIENT,FILENAME,mpp\n1,a.h5,0.5\n"), None):
+        own = mapped(study or study_of(here, rows, slides="s"), "a")
+        assert (own.coords.tolist(), own.side) == ([[0, 0], [512, 256]], 512)
+    study = study_of(here, rows)
+    assert steps.export_heatmap(study, own) == []
+    tiles = json.loads((study.folder / "heatmaps/a.geojson").read_text())["features"]
+    assert tiles[1]["geometry"]["coordinates"][0][2] == [1024, 768]
+    assert "micrometres" in steps.export_heatmap(study, mapped(study, "a"))[0]
+
+
+def test_features_of_another_slide_are_not_drawn_on_this_one(here):
+    write_h5(here / "f/a.h5", features=np.ones((2, 4)), coords=[[0, 0], [90_000, 0]])
+    write_slide(here / "s/a.svs", tissue_image())
+    own = mapped(study_of(here, slides="s"), "a")
+    assert own.overview is None and "lie outside it" in own.note
+
+
+def test_odd_features_are_refused_by_name(here):
+    for name, encoder in zip("abc", ("uni", "uni", "conch"), strict=True):
+        write_h5(here / f"f/{name}.h5", {"extractor": encoder}, feats=np.ones((2, 4)))
+    write_h5(here / "f/d.h5", features=np.ones((1, 4)), coords=[[np.nan, 0]])
+    with h5py.File(here / "f/e.h5", "w") as file:
+        file.create_dataset("features", (limits.PATCHES + 1, 10**6), "f4", chunks=(1, 4))
+    rows = "slide_id,case_id\n" + "".join(f"{own},{own}\n" for own in "abcde")
+    reasons = steps.embed_slides(study_of(here, rows))["reason"].tolist()
+    assert reasons[:2] == ["", ""] and "from 'conch', and the cohort's uni" in reasons[2]
+    assert "coords that are not numbers" in reasons[3] and "too many patches" in reasons[4]

@@ -1,0 +1,207 @@
+"""A finished run on new patients."""
+
+import shutil
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from making import read_csv, save_tiny_clip, tissue_image, write_slide
+
+from recap_lib import steps
+from recap_lib.errors import RecapError
+from recap_lib.study.examples import examples
+from recap_lib.study.fits import load_predictor
+from recap_lib.study.training import fits
+
+PROFILE = np.random.default_rng(0).normal(0, 3, 32)
+
+
+def write_cohort(folder, count, seed, profile=PROFILE):
+    random, rows = np.random.default_rng(seed), []
+    (folder / "f").mkdir(parents=True, exist_ok=True)
+    for i in range(count):
+        case, label = f"{folder.name}{i:02d}", ("Foamy", "Glassy")[i % 2]
+        with h5py.File(folder / f"f/{case}.h5", "w") as file:
+            file["features"] = profile + random.normal(size=(6, len(profile))) + 2 * (i % 2)
+            file["coords"] = [[256 * x, 0] for x in range(6)]
+        text = (
+            f"MICROSCOPIC DESCRIPTION: Nests of {label.lower()} cells with "
+            f"{'fine' if i % 2 else 'coarse'} chromatin."
+        )
+        rows.append((case, case, label, 3000 - 2800 * (i % 2) + i, 1, text))
+    table = pd.DataFrame(
+        rows, columns=["slide_id", "case_id", "label", "time_days", "event", "text"]
+    )
+    table.iloc[:, :5].to_csv(folder / "t.csv", index=False)
+    table.iloc[:, :2].to_csv(folder / "bare.csv", index=False)
+    table[["case_id", "text"]].to_csv(folder / "r.csv", index=False)
+    return {
+        "name": folder.name,
+        "table": f"{folder}/t.csv",
+        "features": f"{folder}/f",
+        "reports": f"{folder}/r.csv",
+    }
+
+
+def settings(root, encoder, models):
+    train = {"models": models, "steps": 60, "width": 8, "learning_rate": 0.01}
+    return {
+        "output": str(root / "runs"),
+        "encoder": {"text": str(encoder), "image": str(encoder)},
+        "folds": {"k": 2},
+        "train": train,
+    }
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, tiny_clip):
+    root = tmp_path_factory.mktemp("trained")
+    study = steps.open_study(
+        write_cohort(root / "old", 24, 0), settings(root, tiny_clip, ["abmil", "recap_fused"])
+    )
+    steps.predictions(study)
+    return study
+
+
+def predicting(run, cohort, **more):
+    return steps.open_prediction(cohort, {"predict": {"run": str(run)}, **more})
+
+
+def test_a_prediction_is_the_mean_of_the_folds_and_is_scored(trained, here):
+    study = predicting(
+        trained.folder, write_cohort(here / "new", 10, 1), output=trained.settings.output
+    )
+    table = steps.ensemble(study).set_index("model")
+    for model, jobs in fits(trained).items():
+        people = list(examples(study, model).values())
+        each = [load_predictor(trained.store, job.key)(people)[:, 1] for job in jobs]
+        np.testing.assert_allclose(table.loc[model, "p_Glassy"], np.mean(each, 0), atol=1e-6)
+        np.testing.assert_allclose(table.loc[model, "spread"], np.std(each, 0), atol=1e-6)
+    assert (
+        steps.ensemble_scores(study).set_index(["model", "metric"]).at[("abmil", "auc"), "value"]
+        == 1
+    )
+    assert [own.slide_id for own in steps.ensemble_heatmaps(study)] == [
+        f"new{i:02d}" for i in range(10)
+    ]
+
+
+def test_labels_change_nothing_and_the_runs_redaction_applies(trained, here):
+    cohort = write_cohort(here / "new", 4, 1)
+    shutil.copytree(trained.folder, here / "copied")  # it follows the links, and leaves the store
+    labelled, bare = (
+        predicting("copied", cohort | {"table": f"new/{own}.csv"}) for own in ("t", "bare")
+    )
+    pd.testing.assert_frame_equal(
+        *(steps.ensemble(own).drop(columns="label") for own in (labelled, bare))
+    )
+    prompts = steps.prompts(bare)["prompt"]
+    assert (
+        prompts.str.contains("chromatin").all() and not prompts.str.contains("foamy|glassy").any()
+    )
+    assert steps.ensemble_scores(bare).empty
+
+
+def test_without_reports_and_with_labels_that_the_run_does_not_know(trained, here):
+    cohort = write_cohort(here / "new", 3, 1) | {"reports": None}
+    (here / "new/t.csv").write_text(
+        "slide_id,case_id,label\nnew00,a,FOAMY\nnew01,b,Other\ngone,c,\n"
+    )
+    study = predicting(trained.folder, cohort)
+    assert steps.ensemble(study).query("model == 'abmil'")["predicted"].tolist() == [
+        "Foamy",
+        "Glassy",
+    ]
+    assert (
+        steps.ensemble_scores(study)
+        .set_index(["model", "metric"])
+        .at[("abmil", "accuracy"), "value"]
+        == 1
+    )
+    said = " ".join(steps.prediction_warnings(study))
+    assert (
+        "no prediction: c" in said
+        and "labels Other" in said
+        and "2 patients have no report" in said
+    )
+
+
+def test_warnings_know_what_the_run_was_and_was_not_given(here, tiny_clip):
+    cohort = write_cohort(here / "old", 12, 0)
+    table = read_csv(here / "old/t.csv").assign(age=60)
+    table.assign(label=table["label"].mask(table.index < 2)).to_csv(cohort["table"], index=False)
+    fits(run := steps.open_study(cohort, settings(here, tiny_clip, ["text_only"])))
+    bare = cohort | {"name": "bare", "table": f"{here}/old/bare.csv"}
+    said = " ".join(steps.prediction_warnings(predicting(run.folder, bare)))
+    assert "10 patients have a slide that the run trained on" in said
+    assert "The run's prompts gave age, which" in said
+
+
+def test_the_runs_own_cohort_is_flagged_and_its_results_are_kept(trained):
+    before = (trained.folder / "predictions.csv").read_bytes()
+    study = predicting(trained.folder, trained.cohort.model_dump(), output=trained.settings.output)
+    assert "24 patients have a slide that the run trained on" in steps.prediction_warnings(study)[0]
+    assert (
+        study.folder.name == "old_by_old"
+        and (trained.folder / "predictions.csv").read_bytes() == before
+    )
+
+
+@pytest.mark.parametrize(
+    ("profile", "message"),
+    [
+        (PROFILE[:16], "are 16 wide, and the run's 32"),
+        (PROFILE[::-1], "another encoder made them"),
+        (PROFILE * 9, "on another scale"),
+    ],
+)
+def test_features_from_another_encoder_are_refused(trained, here, profile, message):
+    with pytest.raises(RecapError, match=f"The features of new00, new01 .*{message}"):
+        steps.ensemble(predicting(trained.folder, write_cohort(here / "new", 2, 1, profile)))
+
+
+def test_a_run_on_features_cannot_take_slides(trained, here):
+    with pytest.raises(RecapError, match="cannot embed slides"):
+        predicting(trained.folder, {"name": "n", "table": "t.csv", "slides": "s"})
+
+
+def test_a_run_on_slides_insists_on_its_own_encoder(here):
+    for i in range(8):
+        write_slide(here / f"s/{i}.svs", tissue_image(512, 512, (0, 0, 256 + 32 * i, 256)))
+    (here / "t.csv").write_text(
+        "slide_id,case_id,label\n" + "".join(f"{i},{i},{i % 2}\n" for i in range(8))
+    )
+    cohort, encoder = (
+        {"name": "old", "table": "t.csv", "slides": "s"},
+        save_tiny_clip(here / "clip"),
+    )
+    steps.predictions(steps.open_study(cohort, settings(here, encoder, ["mean"])))
+    from_slides = steps.ensemble(predicting("runs/old", cohort | {"name": "a"}))
+    ours = {"name": "b", "table": "t.csv", "features": "runs/old/features"}
+    pd.testing.assert_frame_equal(steps.ensemble(predicting("runs/old", ours)), from_slides)
+
+    other = steps.open_study(
+        cohort | {"name": "other"}, settings(here, save_tiny_clip(here / "clip2", 1), ["mean"])
+    )
+    steps.embed_slides(other)
+    with pytest.raises(RecapError, match=r"are from 'ReCAP encoder.*Give the slides"):
+        steps.ensemble(predicting("runs/old", ours | {"features": "runs/other/features"}))
+    encoder.rename("moved")
+    with pytest.raises(RecapError, match="is not to be had"):
+        predicting("runs/old", cohort, encoder={"image": "clip2"})
+    assert (
+        predicting("runs/old", cohort, encoder={"image": "moved"}).settings.encoder.image == "moved"
+    )
+
+
+def test_survival_with_and_without_follow_up(here, tiny_clip):
+    old = write_cohort(here / "old", 24, 0) | {"task": "survival"}
+    steps.predictions(steps.open_study(old, settings(here, tiny_clip, ["abmil"])))
+    new = write_cohort(here / "new", 10, 1)
+    scores = steps.ensemble_scores(predicting("runs/old", new)).set_index(["model", "metric"])
+    assert scores.at[("abmil", "c_index"), "value"] > 0.6
+    bare = predicting("runs/old", new | {"table": "new/bare.csv"})
+    assert steps.ensemble_scores(bare).empty
+    table = read_csv(bare.folder / "predictions.csv")
+    assert table["p_5y"][::2].min() > table["p_5y"][1::2].max()

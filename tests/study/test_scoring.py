@@ -1,0 +1,188 @@
+"""Scores count pairs inside a fold, wherever they are given."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from making import auc_within_folds, write_bags, write_feature_cohort
+from planted import MINILM
+from sklearn.metrics import roc_auc_score
+
+from recap_lib import metrics, plots, steps
+from recap_lib.outcomes import Survival
+from recap_lib.study.scoring import score
+from recap_lib.survival import log_rank, stratified_log_rank
+
+QUICK = {"steps": 10, "batch_size": 16, "width": 4, "learning_rate": 0.03}
+FOLDS = {
+    "by patient": {"k": 5},
+    "by hospital": {"k": 5, "group_by": "hospital"},
+    "published": {"file": "apart.csv"},
+    "published, overlapping": {"file": "overlapping.csv"},
+}
+
+
+def same_bags(folder, task):
+    """300 patients with one bag, in ten hospitals that differ in class mix and in death rate."""
+    random, site = np.random.default_rng(0), np.arange(300) // 30
+    share = 0.1 + 0.08 * site
+    classes = random.binomial(2 if task == "three classes" else 1, share)
+    table = pd.DataFrame({"label": [f"c{c}" for c in classes], "hospital": site.astype(str)})
+    table = table.assign(time_days=random.integers(30, 2500, 300), event=classes.clip(0, 1))
+    cohort = write_bags(folder, table, [random.normal(size=(3, 6))] * 300)
+    ids = pd.read_csv(cohort["table"])[["case_id"]]
+    ids.assign(fold=site // 2).to_csv(folder / "apart.csv", index=False)
+    draws = {f"fold{i}": np.where(random.random(300) < share, "test", "train") for i in range(3)}
+    ids.assign(**draws).to_csv(folder / "overlapping.csv", index=False)
+    return cohort | ({"task": "survival"} if task == "survival" else {})
+
+
+@pytest.mark.parametrize("folds", FOLDS)
+@pytest.mark.parametrize("task", ["two classes", "three classes", "survival"])
+def test_a_model_that_knows_nothing_scores_one_half(here, task, folds):
+    settings = {"folds": FOLDS[folds], "train": QUICK | {"models": ["linear", "abmil"]}}
+    study = steps.open_study(same_bags(here, task), settings)
+    ranking = steps.scores(study).query("metric.str.match('auc|c_index')")
+    assert {*ranking["model"]} == {"linear", "abmil", "majority"}
+    np.testing.assert_allclose(ranking[["value", "low", "high"]], 0.5)
+    np.testing.assert_allclose(steps.comparisons(study)[["value", "low", "high"]], 0, atol=1e-12)
+    answer = json.loads((study.folder / "summary.json").read_text())["answer"]
+    assert answer[0] == "No model is clearly better than chance."
+
+
+def test_the_audit_and_the_curves_of_a_model_that_knows_nothing(here):
+    settings = {"folds": FOLDS["by hospital"], "train": QUICK | {"models": "linear"}}
+    study = steps.open_study(same_bags(here, "two classes"), settings)
+    rows = steps.predictions(study)
+    assert roc_auc_score(rows["label"], rows["p_c1"]) < 0.45  # pooled
+    assert "resamples the 10 values of hospital" in steps.pairs_counted(study)
+    audit = steps.run_audit(study).table.query("metric == 'auc'").set_index(["check", "model"])
+    for check in ("intact", "folds_by_hospital", "folds_by_patient"):
+        assert audit.at[(check, "abmil"), "value"] == pytest.approx(0.5)
+    assert audit.at[("hospital", "logistic"), "value"] > 0.65
+    curve = plots.roc(rows).axes[0].lines[0]
+    np.testing.assert_allclose(curve.get_xdata(), curve.get_ydata(), atol=1e-6)
+
+
+def uneven_predictions(classes=2):
+    random = np.random.default_rng(0)
+    fold = random.choice(4, 120, p=[0.1, 0.2, 0.3, 0.4])
+    labels = np.where(fold == 0, 0, random.integers(classes, size=120))  # fold 0 has one class
+    p = random.integers(1, 6, (120, classes)) + np.eye(classes)[labels] * fold[:, None]
+    p = pd.DataFrame(p / p.sum(1, keepdims=True)).add_prefix("p_c")
+    cases, names = [f"{i:03d}" for i in range(120)], [f"c{label}" for label in labels]
+    return p.assign(model="abmil", fold=fold, case_id=cases, label=names)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_auc_adds_up_the_folds_pairs_and_is_the_area_under_the_drawn_curve(classes):
+    rows = uneven_predictions(classes)
+    expected = [auc_within_folds(rows, f"c{c}") for c in range(classes == 2, classes)]
+    table = score(rows).set_index(["model", "metric"])
+    assert table.at[("abmil", "auc"), "value"] == pytest.approx(np.mean(expected))
+    for axes, auc in zip(plots.roc(rows).axes, expected, strict=True):
+        x, y = axes.lines[0].get_data()
+        assert np.trapezoid(y, x) == pytest.approx(auc, abs=1e-6)
+        assert axes.get_legend().get_texts()[0].get_text().startswith(f"abmil: {auc:.3f} (0.")
+        assert "n = 120" in axes.get_legend().get_title().get_text()
+
+
+def test_the_c_index_adds_up_the_folds_pairs():
+    random = np.random.default_rng(0)
+    days, died, risks, folds = (random.integers(n, size=60) for n in (999, 2, 5, 3))
+    right = [
+        (risks[a] > risks[b]) + (risks[a] == risks[b]) / 2
+        for a, b in np.ndindex(60, 60)
+        if folds[a] == folds[b] and died[a] and (days[a], 0) < (days[b], 1 - died[b])
+    ]
+    truth = Survival(died, days)
+    assert sum(metrics.count_pairs(truth, folds)) == len(right)
+    (value,) = metrics.c_index_within(truth, risks, np.ones((1, 60)), folds)
+    assert value == pytest.approx(np.mean(right))
+
+
+def test_an_interval_that_resamples_hospitals_covers_how_they_differ():
+    """The model is right in six hospitals and wrong in four."""
+    site, positive = np.arange(400) // 40, np.arange(400) % 2 == 1
+    p = np.where(positive == (site < 6), 0.9, 0.1)
+    cases, labels = [f"{i:03d}" for i in range(400)], np.where(positive, "b", "a")
+    rows = pd.DataFrame({"case_id": cases, "label": labels, "p_a": 1 - p, "p_b": p})
+    rows = rows.assign(model="m", fold=site)
+    by_patient, by_hospital = (
+        score(rows, 0, groups).set_index(["model", "metric"]).loc["m", "auc"]
+        for groups in (None, pd.Series(site.astype(str), cases))
+    )
+    assert by_patient["value"] == by_hospital["value"] == pytest.approx(0.6)
+    assert by_hospital["low"] < 0.35 and by_patient["low"] > 0.5
+
+
+def test_risk_groups_are_compared_inside_their_folds():
+    """The groups do not differ in either fold, but one fold dies sooner and is mostly one group."""
+    early, late = (Survival(np.ones(20, int), start + np.arange(20)) for start in (1, 101))
+    triple = [np.tile(np.arange(20), 3)] * 2
+    strata = [(early[triple[0]], early), (late, late[triple[1]])]
+    assert stratified_log_rank(strata) == pytest.approx((0, 1))
+    assert stratified_log_rank([(early, late)]) == pytest.approx(log_rank(early, late))
+
+
+@pytest.mark.parametrize("telling", ["age", "sex", "having a report"])
+def test_images_of_noise_give_nothing_whatever_else_predicts_the_label(here, telling):
+    random = np.random.default_rng(0)
+    label = np.arange(150) % 2
+    cue = {name: random.integers(2, size=150) for name in ("age", "sex", "having a report")}
+    cue[telling] = label
+    table = pd.DataFrame({"label": np.where(label, "b2", "a1"), "age": 35 + 40 * cue["age"]})
+    table["sex"] = np.where(cue["sex"], "male", "female")
+    cohort = write_bags(here, table, random.normal(size=(150, 5, 6))) | {"reports": "r.csv"}
+    reports = pd.read_csv(cohort["table"]).assign(text="Microscopic description: Nests of cells.")
+    reports[cue["having a report"] == 1][["case_id", "text"]].to_csv("r.csv", index=False)
+    models = ["text_only", "vision_language", "recap_fused"]
+    train = QUICK | {"models": models, "steps": 40, "width": 8}
+    settings = {"encoder": {"text": MINILM}, "folds": {"k": 3}, "train": train}
+    audit = steps.run_audit(steps.open_study(cohort, settings)).table
+    audit = audit.query("metric.str.startswith('auc')").set_index(["check", "model"])
+    assert audit.at[("from_image", "text_only"), "value"] == pytest.approx(0, abs=1e-9)
+    for model in models:
+        assert audit.at[("intact", model), "value"] > 0.85
+        assert audit.at[("from_content", model), "value"] > 0.3
+        assert audit.at[("from_image", model), "low"] <= 1e-9
+        assert audit.at[("from_image", model), "value"] == pytest.approx(0, abs=0.06)
+
+
+def relabelled(folder, labels):
+    cohort = write_feature_cohort(folder, len(labels))
+    table = pd.read_csv(cohort["table"], dtype=str)
+    table.assign(label=labels).to_csv(cohort["table"], index=False)
+    return steps.open_study(cohort, {"train": QUICK | {"models": ["linear", "abmil"]}})
+
+
+def sentences(study):
+    audit = steps.run_audit(study)
+    text = " ".join(finding.sentence for finding in steps.verdict(audit.table, audit.caveats))
+    text += (study.folder / "summary.json").read_text()
+    assert "nan" not in text.lower() and not audit.table.isna().any(axis=None)
+    return text
+
+
+def test_a_rare_class_gets_a_sentence_and_is_left_out_of_the_auc(here):
+    study = relabelled(here, ["a1", "b2"] * 14 + ["rare"] * 2)
+    rows = steps.predictions(study).query("model == 'linear'")
+    auc = steps.scores(study).set_index(["model", "metric"]).at[("linear", "auc"), "value"]
+    assert auc == pytest.approx(np.mean([auc_within_folds(rows, name) for name in ("a1", "b2")]))
+    assert "The class rare has 2 of the patients, fewer than the 5 folds" in sentences(study)
+    assert len(plots.roc(rows).axes) == 2
+
+
+def test_with_one_class_beside_a_rare_one_there_is_no_auc_and_no_verdict(here):
+    study = relabelled(here, ["a1"] * 27 + ["rare"] * 3)
+    assert "auc" not in {*steps.scores(study)["metric"]}
+    assert "There is no verdict" in sentences(study)
+    assert "No model can be ranked" in sentences(study)
+
+
+def test_a_class_whose_slides_all_failed_is_named(here):
+    study = relabelled(here, ["a1", "b2"] * 12 + ["gone"] * 6)
+    for number in range(24, 30):
+        (here / f"features/{number:03d}.1.h5").write_bytes(b"broken")
+    assert "The class gone was lost: none of its patients (6) has a usable" in sentences(study)
