@@ -45,31 +45,27 @@ def tune_tissue(
         "remove_pen": widgets.Checkbox(start.remove_pen, description="remove_pen")
     }
     for name, (low, high, step) in SLIDERS.items():
-        kind, value = (
-            widgets.FloatSlider if isinstance(step, float) else widgets.IntSlider,
-            getattr(start, name),
-        )
+        slider = widgets.FloatSlider if isinstance(step, float) else widgets.IntSlider
+        value = getattr(start, name)
         options = {"continuous_update": False, "style": {"description_width": "8em"}}
-        controls[name] = kind(
+        controls[name] = slider(
             value, min=low, max=max(high, value), step=step, description=name, **options
         )
-    picture, lines = (
-        widgets.Image(format="png", width=1000),
-        widgets.Textarea(rows=5, layout={"width": "50em"}),
-    )
+    picture = widgets.Image(format="png", width=1000)
+    lines = widgets.Textarea(rows=5, layout={"width": "50em"})
 
     def redraw(_: object = None) -> None:
         chosen = {
-            name: round(own.value, 6) if name in SLIDERS else own.value
-            for name, own in controls.items()
+            name: round(control.value, 6) if name in SLIDERS else control.value
+            for name, control in controls.items()
         }
         figure = draw(overview, segment(overview, Tissue(**start.model_dump() | chosen)))
         figure.savefig(data := io.BytesIO(), format="png")
         changed = {k: v for k, v in chosen.items() if v != getattr(study.settings.tissue, k)}
         picture.value, lines.value = data.getvalue(), _advice(slide_id, changed)
 
-    for own in controls.values():
-        own.observe(redraw, "value")
+    for control in controls.values():
+        control.observe(redraw, "value")
     redraw()
     return widgets.VBox(
         [widgets.HBox([*controls.values()], layout={"flex_flow": "row wrap"}), picture, lines]
@@ -79,13 +75,13 @@ def tune_tissue(
 def _advice(slide_id: str, changed: dict[str, Any]) -> str:
     if not changed:
         return "These are the cohort's settings."
-    one, every = (
-        yaml.safe_dump(own, default_flow_style=True, allow_unicode=True, width=1000).strip()
-        for own in ({slide_id: changed}, changed)
+    for_slide, for_cohort = (
+        yaml.safe_dump(settings, default_flow_style=True, allow_unicode=True, width=1000).strip()
+        for settings in ({slide_id: changed}, changed)
     )
     return (
-        f"# Under `settings`, for this slide:\ntissue_by_slide: {one}\n# or for all:\ntissue: "
-        f"{every}"
+        f"# Under `settings`, for this slide:\ntissue_by_slide: {for_slide}\n"
+        f"# or for all:\ntissue: {for_cohort}"
     )
 
 
@@ -94,36 +90,40 @@ def view_heatmap(study: Study, own: Heatmap) -> Any:
 
     Tiles go through the kernel: no port opens.
     """
-    if not someone_is_watching() or own.overview is None:
+    heatmap = own  # the parameter's name is released
+    if not someone_is_watching() or heatmap.overview is None:
         return None
     import ipywidgets as widgets
     from islide import SlideViewer
 
-    slide = open_slide(study, own.slide_id)
-    viewer = SlideViewer(slide=Zoomable(slide, thumbnail(study, own.slide_id, OVERLAY_PX)))
-    layers = {f"Evidence: {own.predicted}": "evidence"} if own.predicted else {}
+    slide = open_slide(study, heatmap.slide_id)
+    viewer = SlideViewer(slide=Zoomable(slide, thumbnail(study, heatmap.slide_id, OVERLAY_PX)))
+    layers = {f"Evidence: {heatmap.predicted}": "evidence"} if heatmap.predicted else {}
     switch = widgets.ToggleButtons(options=layers | {"Attention": "attention", "Tissue alone": ""})
 
     def redraw(_: object = None) -> None:
-        image = overlay(own, slide.width, slide.height, evidence=switch.value == "evidence")
-        viewer.set_overlay(image, alpha=0.45 * bool(switch.value), transparent=None)
+        image = overlay(heatmap, slide.width, slide.height, evidence=switch.value == "evidence")
+        viewer.set_overlay(image, alpha=0.45 if switch.value else 0.0, transparent=None)
 
     switch.observe(redraw, "value")
     redraw()
-    return widgets.VBox([widgets.Label(own.caption), switch, viewer])
+    return widgets.VBox([widgets.Label(heatmap.caption), switch, viewer])
 
 
-def overlay(own: Heatmap, width: int, height: int, *, evidence: bool = False) -> Any:
+def overlay(heatmap: Heatmap, width: int, height: int, *, evidence: bool = False) -> Any:
     """An RGBA image of the whole slide, in the colours of the heatmap's figure."""
     from matplotlib import colormaps
     from PIL import Image
 
     scale = min(1, OVERLAY_PX / max(width, height))
     rgba = np.zeros((max(1, round(height * scale)), max(1, round(width * scale)), 4), np.uint8)
-    boxes = (np.hstack([own.coords, own.coords + own.side]) * scale).round().astype(int).clip(0)
-    colours = colormaps["viridis"](percentiles(own.scores) / 100, bytes=True)
+    corners = np.hstack([heatmap.coords, heatmap.coords + heatmap.side])
+    boxes = (corners * scale).round().astype(int).clip(0)
+    colours = colormaps["viridis"](percentiles(heatmap.scores) / 100, bytes=True)
     if evidence:
-        shares = np.interp(own.evidence[own.predicted], [0, own.neutral, 1], [0, 0.5, 1])
+        shares = np.interp(
+            heatmap.evidence[heatmap.predicted], [0, heatmap.neutral, 1], [0, 0.5, 1]
+        )
         colours = colormaps["RdBu_r"](shares, bytes=True)
     for (left, top, right, bottom), colour in zip(boxes, colours, strict=True):
         rgba[top:bottom, left:right] = colour

@@ -73,12 +73,14 @@ def heatmap(
 ) -> Figure:
     """The slide with its `marks`, its patches' attention and `evidence`, and which were kept.
 
-    `evidence` is named after its class, and speaks for it above `neutral`. Beside it, the last
-    panel is drawn only if patches were dropped. Without pixels or marks, the first is not.
+    `evidence` is named after its class, and favours that class above `neutral`. With `evidence`,
+    the selection is drawn only if patches were dropped. The slide's panel needs pixels or marks.
     """
-    titles = ["Slide"] * bool(overview or marks) + ["Attention"]
-    titles += ["Evidence"] * (evidence is not None)
-    titles += ["Selection"] * (evidence is None or not kept.all())
+    titles = ["Slide", "Attention"] if overview or marks else ["Attention"]
+    if evidence is not None:
+        titles.append("Evidence")
+    if evidence is None or not kept.all():
+        titles.append("Selection")
     width = min(3.7, 12.4 / len(titles))
     shape = aspect(overview) if overview else 0.8
     figure, all_axes = panels(len(titles), width, (width - 0.15) * shape + 0.95)
@@ -86,13 +88,13 @@ def heatmap(
     for title, axes in panel.items():
         _backdrop(axes, overview, coords, side, grey=title in ("Attention", "Evidence"))
         axes.set_title(title)
-    _key(panel["Attention"], _ranks(panel["Attention"], coords, side, scores), "Percentile")
+    _colour_bar(panel["Attention"], _ranks(panel["Attention"], coords, side, scores), "Percentile")
     if evidence is not None:
         norm = TwoSlopeNorm(float(np.clip(neutral, 1e-6, 1 - 1e-6)), 0, 1)
         options = TINT | {"array": evidence.to_numpy(), "norm": norm, "cmap": "RdBu_r"}
         name = shorten(str(evidence.name), 20)
         label = "Risk" if name == "risk" else f"Chance of {name}"
-        _key(
+        _colour_bar(
             panel["Evidence"],
             squares(panel["Evidence"], coords, side, **options),
             f"{label}, from the patch alone",
@@ -105,7 +107,7 @@ def heatmap(
     return figure
 
 
-def _key(axes: Axes, colours: ScalarMappable, label: str) -> None:
+def _colour_bar(axes: Axes, colours: ScalarMappable, label: str) -> None:
     below = axes.inset_axes((0.1, -0.07 if not axes.axison else -0.25, 0.8, 0.04))
     axes.figure.colorbar(colours, below, orientation="horizontal", label=label)
 
@@ -113,11 +115,11 @@ def _key(axes: Axes, colours: ScalarMappable, label: str) -> None:
 def _marks(axes: Axes, marks: Mapping[str, Marks]) -> None:
     axes.set_autoscale_on(False)
     keys = []
-    for colour, each in zip(cycle(MARK_COLOURS), marks.values()):
-        size = 16 if len(each.points) < 1000 else 1
-        x, y = each.points.T
+    for colour, marked in zip(cycle(MARK_COLOURS), marks.values()):
+        size = 16 if len(marked.points) < 1000 else 1
+        x, y = marked.points.T
         axes.scatter(x, y, s=size, c=colour, edgecolors="black", linewidths=size / 40)
-        for ring in (ring for region in each.regions for ring in region):
+        for ring in (ring for region in marked.regions for ring in region):
             axes.plot(*ring.T, color=colour, linewidth=1.2)
         keys.append(Line2D([], [], color=colour, marker="o", markeredgecolor="black", linestyle=""))
     names = [f"marked: {shorten(kind, 20)}".removesuffix(": marked") for kind in marks]
@@ -148,16 +150,16 @@ def extremes(most: np.ndarray, least: np.ndarray, mpp: float) -> Figure:
     columns = max(len(most), len(least), 1)
     figure = Figure((1.45 * columns + 0.3, 3))
     rows = {"Most attended": most, "Least attended": least}
-    for row, (name, own) in zip(
+    for row, (name, patches) in zip(
         figure.subplots(2, columns, squeeze=False), rows.items(), strict=True
     ):
         for axes in row:
             axes.set(xticks=[], yticks=[], frame_on=False)
-        for axes, pixels in zip(row, own, strict=False):
+        for axes, pixels in zip(row, patches, strict=False):
             axes.imshow(pixels)
         row[0].set_ylabel(name)
-        if len(own):
-            scale_bar(row[0], own.shape[2], mpp)
+        if len(patches):
+            scale_bar(row[0], patches.shape[2], mpp)
     return figure
 
 

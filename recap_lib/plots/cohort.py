@@ -13,18 +13,18 @@ def classes(patients: pd.DataFrame) -> Figure:
     """Patients per class, and the share of each class that has a report."""
     groups = patients.groupby(patients["label"].replace("", "unlabelled"))
     figure, (left, right) = panels(2, 4, 0.9 + 0.35 * len(groups))
-    names, colours = (
-        [shorten(name) for name in groups.groups],
-        class_colours(patients["label"][patients["label"] != ""]),
-    )
-    own = [colours.get(name, GREY) for name in groups.groups]
-    places = np.arange(len(names))
-    left.bar_label(left.barh(places, groups.size(), color=own), padding=3)
+    names = [shorten(name) for name in groups.groups]
+    colours = class_colours(patients["label"][patients["label"] != ""])
+    bar_colours = [colours.get(name, GREY) for name in groups.groups]
+    positions = np.arange(len(names))
+    left.bar_label(left.barh(positions, groups.size(), color=bar_colours), padding=3)
     right.bar_label(
-        right.barh(places, 100 * groups["report"].mean(), color=own), fmt="%.0f", padding=3
+        right.barh(positions, 100 * groups["report"].mean(), color=bar_colours),
+        fmt="%.0f",
+        padding=3,
     )
     for axes, label in ((left, "Patients"), (right, "With a report (%)")):
-        axes.set_yticks(places, names)
+        axes.set_yticks(positions, names)
         axes.set(xlabel=label, ylabel="Class")
         axes.invert_yaxis()
     right.set(xlim=(0, 108), ylabel="", yticklabels=[])
@@ -36,8 +36,8 @@ def folds(table: pd.DataFrame) -> Figure:
     figure, all_axes = panels(3, 3, 2.6)
     colours = class_colours(table["label"])
     for axes, role in zip(all_axes, ("train", "validation", "test"), strict=True):
-        own = table[table["role"] == role]
-        counts = pd.crosstab(own["fold"], own["label"])
+        rows = table[table["role"] == role]
+        counts = pd.crosstab(rows["fold"], rows["label"])
         _stacked(axes, counts.reindex(columns=list(colours), fill_value=0), list(colours.values()))
         axes.set(title=role, xlabel="Fold", ylabel="Patients")
     legend(figure, colours)
@@ -68,8 +68,8 @@ def histogram(values: pd.Series, label: str, counted: str) -> Figure:
 
 
 def _stacked(axes: Axes, counts: pd.DataFrame, colours: list[str]) -> None:
-    places, below = np.arange(len(counts)), counts.cumsum(axis=1) - counts
+    positions, below = np.arange(len(counts)), counts.cumsum(axis=1) - counts
     for column, colour in zip(counts, colours, strict=True):
-        axes.bar(places, counts[column], bottom=below[column], color=colour)
-    axes.set_xticks(places, [shorten(str(name), 14) for name in counts.index])
+        axes.bar(positions, counts[column], bottom=below[column], color=colour)
+    axes.set_xticks(positions, [shorten(str(name), 14) for name in counts.index])
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))

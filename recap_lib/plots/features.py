@@ -17,14 +17,14 @@ def _components(features: np.ndarray, count: int) -> np.ndarray:
 
 
 def feature_matrix(features: np.ndarray) -> Figure:
-    """One bag: a row per patch, each feature less its mean over the bag."""
+    """One bag: a row per patch, each feature minus its mean over the bag."""
     figure, (axes,) = panels(1, 7, 2.6)
     centred = features - features.mean(0)
     limit = float(np.percentile(np.abs(centred), 99)) or 1.0
     image = axes.imshow(centred, aspect="auto", cmap="RdBu_r", vmin=-limit, vmax=limit)
     axes.set(xlabel="Feature", ylabel="Patch")
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-    figure.colorbar(image, label="Value less the bag's mean")
+    figure.colorbar(image, label="Value minus the bag's mean")
     return figure
 
 
@@ -46,13 +46,13 @@ def feature_map(overview: Overview, coords: np.ndarray, side: int, features: np.
 def slide_scatter(means: pd.DataFrame, labels: pd.Series) -> Figure:
     """Slides by the principal components of their mean features. Both are indexed by slide."""
     figure, (axes,) = panels(1, 5.2, 3.6)
-    points, own = _components(means.to_numpy(), 2), labels[means.index].to_numpy()
+    points, slide_labels = _components(means.to_numpy(), 2), labels[means.index].to_numpy()
     colours = class_colours(labels[labels != ""])
-    names = sorted({*own})
+    names = sorted({*slide_labels})
     dots = [
         axes.scatter(
-            points[own == name, 0],
-            points[own == name, 1],
+            points[slide_labels == name, 0],
+            points[slide_labels == name, 1],
             s=12,
             alpha=0.7,
             linewidths=0,

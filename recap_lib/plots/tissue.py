@@ -24,14 +24,15 @@ from recap_lib.slides.tissue import Segmentation
 
 def segmentation(overview: Overview, found: Segmentation) -> Figure:
     """The stages from overview to contours."""
+    stages = found  # the parameter's name is released
     figure, (first, second, third, fourth) = panels(4, 2.5, 2.5 * aspect(overview) + 0.35)
     show_slide(first, overview)
-    show_slide(second, overview, found.saturation, cmap="viridis", vmin=0)
-    show_slide(third, overview, found.closed, cmap="gray_r", vmin=0, vmax=1)
+    show_slide(second, overview, stages.saturation, cmap="viridis", vmin=0)
+    show_slide(third, overview, stages.closed, cmap="gray_r", vmin=0, vmax=1)
     show_slide(fourth, overview)
-    ys, xs = ((np.arange(-1, n + 1) + 0.5) * overview.downsample for n in found.mask.shape)
+    ys, xs = ((np.arange(-1, n + 1) + 0.5) * overview.downsample for n in stages.mask.shape)
     fourth.set_autoscale_on(False)
-    for area, colour in ((found.mask, GREEN), (found.pen, ORANGE)):
+    for area, colour in ((stages.mask, GREEN), (stages.pen, ORANGE)):
         if area.any():
             fourth.contour(xs, ys, np.pad(area, 1), [0.5], colors=colour, linewidths=1.2)
     titles = ("Overview", "Blurred saturation", "Threshold and closing", "Contours kept")

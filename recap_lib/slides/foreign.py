@@ -19,7 +19,7 @@ NAMES = ("features", "feats")  # the second is STAMP's
 class Foreign:
     features: np.ndarray  # [N, D]
     coords: np.ndarray | None = None  # [N, 2]
-    about: dict[str, Any] = field(default_factory=dict)  # the attributes of `coords`
+    attributes: dict[str, Any] = field(default_factory=dict)  # of `coords`
     encoder: str = ""  # and its resolution, as the file names them
 
 
@@ -43,10 +43,10 @@ def grid_beside(path: Path) -> list[Path]:
 
 
 def read_features(path: Path) -> Foreign:
-    """Coordinates are in level-0 pixels, unless `about` has the `unit` um."""
+    """Coordinates are in level-0 pixels, unless `attributes` has the `unit` um."""
     try:
         own = _read_pt(path) if path.suffix.lower() == ".pt" else _read_h5(path)
-        coords, about = own.coords, own.about
+        coords, about = own.coords, own.attributes
         for grid in grid_beside(path):
             coords, about = _with_clam_grid(grid, len(own.features), coords, about)
     except SlideError:

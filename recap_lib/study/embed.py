@@ -1,5 +1,6 @@
 """Step 04, images: each slide's patch features, computed here or taken from another tool."""
 
+import math
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -36,7 +37,7 @@ from recap_lib.study.tissue import read_grid, segment_slides
 from recap_lib.study.workspace import Study, once
 
 VERSION = 1
-MOST_UNREADABLE = 0.5  # the share of a slide's patches that corrupt tiles may cost
+MAX_UNREADABLE = 0.5  # the fraction of a slide's patches that may lie on corrupt tiles
 
 Plan = dict[str, tuple[str, Callable[[], str]]]  # slide_id: its key, and the job that stores it
 
@@ -60,7 +61,7 @@ def embed_slides(study: Study) -> pd.DataFrame:
             rows[slide]["reason"] = str(outcome)
         else:
             rows[slide] |= _describe(store, key, str(rows[slide].get("note", "")))
-    _refuse_odd_ones(rows)
+    _fail_mismatched_features(rows)
     table = status_table(
         [{"slide_id": slide, **row} for slide, row in rows.items()],
         ["width", "encoder", "placed", "key"],
@@ -98,7 +99,7 @@ def _plan_import(study: Study) -> tuple[dict[str, dict[str, Any]], Plan]:
     plan: Plan = {}
     for slide, source in sources(study).items():
         if isinstance(source, Source):
-            grids = [study.store.digest(own) for own in grid_beside(source.path)]
+            grids = [study.store.digest(file) for file in grid_beside(source.path)]
             key = make_key("imported features", VERSION, source.key, *grids)
             plan[slide] = key, partial(_import, study.store, key, source.path)
         rows[slide] = {"mpp": source.mpp} if isinstance(source, Source) else {"reason": str(source)}
@@ -116,8 +117,8 @@ def _prepare_encoder(study: Study) -> None:
 
 
 def _embed(key: str, source: Source, grid: str, encoder: StoredEncoder, made_by: str) -> str:
-    coords, about = read_grid(encoder.store, grid)
-    encode, side = open_encoder(encoder), int(about["patch_size_level0"])
+    coords, attributes = read_grid(encoder.store, grid)
+    encode, side = open_encoder(encoder), int(attributes["patch_size_level0"])
     kept: list[np.ndarray] = []
     with (
         Slide(source.path, source.mpp) as slide,
@@ -126,7 +127,7 @@ def _embed(key: str, source: Source, grid: str, encoder: StoredEncoder, made_by:
             encode.stream(partial(read_patches, slide, side=side, size=encoder.size), coords)
         ) as batches,
     ):
-        total = -(-len(coords) // encode.batch_size)
+        total = math.ceil(len(coords) / encode.batch_size)
         for corners, features in track(batches, f"{source.path.name} batches", total, nested=True):
             if not np.isfinite(features).all():
                 raise SlideError("The encoder gave NaN or infinite features. Check its weights.")
@@ -140,22 +141,22 @@ def _embed(key: str, source: Source, grid: str, encoder: StoredEncoder, made_by:
             stored[-len(features) :] = features
             kept.append(corners)
         lost = len(coords) - sum(map(len, kept))
-        if lost > MOST_UNREADABLE * len(coords):
+        if lost > MAX_UNREADABLE * len(coords):
             raise SlideError(
                 f"{lost} of {len(coords)} patches lie on corrupt tiles. Copy the file again."
             )
-        file.create_dataset("coords", data=np.concatenate(kept)).attrs.update(about)
+        file.create_dataset("coords", data=np.concatenate(kept)).attrs.update(attributes)
         stored.attrs["encoder"] = made_by
         file.attrs.update(unreadable_patches=lost, mpp=slide.mpp)
     return key
 
 
 def _import(store: Store, key: str, path: Path) -> str:
-    own = read_features(path)
+    imported = read_features(path)
     with create_h5(features_path(store, key)) as file:
-        file.create_dataset("features", data=own.features).attrs["encoder"] = own.encoder
-        if own.coords is not None:
-            file.create_dataset("coords", data=own.coords).attrs.update(own.about)
+        file.create_dataset("features", data=imported.features).attrs["encoder"] = imported.encoder
+        if imported.coords is not None:
+            file.create_dataset("coords", data=imported.coords).attrs.update(imported.attributes)
     return key
 
 
@@ -176,16 +177,21 @@ def _describe(store: Store, key: str, note: str) -> dict[str, Any]:
     }
 
 
-def _refuse_odd_ones(rows: dict[str, dict[str, Any]]) -> None:
+def _fail_mismatched_features(rows: dict[str, dict[str, Any]]) -> None:
+    """Fail each slide whose feature width or encoder differs from the cohort's commonest."""
     for column, wording in (("width", "{} wide"), ("encoder", "from '{}'")):
         values = pd.Series(
-            {s: r[column] for s, r in rows.items() if r.get(column) and not r.get("reason")}
+            {
+                slide: row[column]
+                for slide, row in rows.items()
+                if row.get(column) and not row.get("reason")
+            }
         )
         if values.nunique() > 1:
             usual = values.mode().iloc[0]
-            for slide, own in values[values != usual].items():
+            for slide, value in values[values != usual].items():
                 rows[str(slide)]["reason"] = (
-                    f"Its features are {wording.format(own)}, and the cohort's {usual}. "
+                    f"Its features are {wording.format(value)}, and the cohort's {usual}. "
                     "Extract them with the same encoder as the others."
                 )
 
@@ -202,10 +208,10 @@ def read_slide_coords(study: Study, slide_id: str, mpp: float = 1) -> tuple[np.n
     into level-0 pixels. If the file states no side, it is the grid's step.
     """
     with open_h5(_stored_features(study, slide_id)) as file:
-        coords, about = file["coords"][()], dict(file["coords"].attrs)
-    side = about.get("patch_size_level0", 0)
-    if in_um := about.get("unit") == "um":
-        coords, side = coords / mpp, about["patch_size_um"] / mpp
+        coords, attributes = file["coords"][()], dict(file["coords"].attrs)
+    side = attributes.get("patch_size_level0", 0)
+    if in_um := attributes.get("unit") == "um":
+        coords, side = coords / mpp, attributes["patch_size_um"] / mpp
     coords = coords.round().astype(np.int64)
     steps = np.abs(np.diff(coords[np.lexsort(coords.T)], axis=0)).max(1, initial=0)
     return coords, round(side) or int(pd.Series([*steps[steps > 0]] or [256]).mode().iloc[0]), in_um

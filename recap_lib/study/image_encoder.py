@@ -20,7 +20,7 @@ ENCODER = "the encoder "  # and its name, in `study.read`
 
 
 def encoder_key(study: Study, name: str) -> tuple[Path, str]:
-    """An encoder's folder, and a key for its files' content: its name and place do not count."""
+    """An encoder's folder, and a key for its files' content: its name and path do not count."""
     folder = locate(name)
     key = make_key("encoder", 1, study.store.digest(*model_files(folder)))
     study.read[ENCODER + name] = key
@@ -45,7 +45,7 @@ class StoredEncoder:
 
     @property
     def prefers_export(self) -> bool:
-        """On this machine. int8 runs on the CPU even beside a GPU, so that it means one thing."""
+        """Whether to run the export here. int8 always does, so that a GPU does not change it."""
         return self.precision == "int8" or (self.precision, best_device().type) == ("fp32", "cpu")
 
 
@@ -84,7 +84,7 @@ def open_encoder(encoder: StoredEncoder) -> "ImageEncoder":
     from recap_lib.encoders.image import load_image_encoder
 
     if encoder.precision == "int8":
-        export_and_store(encoder)  # torch is no stand-in for it
+        export_and_store(encoder)  # int8 cannot fall back on torch
     if not (encoder.prefers_export and encoder.exported.exists()):
         return load_image_encoder(encoder.folder, encoder.precision)
     try:

@@ -14,7 +14,7 @@ from recap_lib.study.workspace import Study, once
 
 def _files(study: Study) -> list[Path]:
     files = sorted(walk(resolve(study.cohort.masks))) if study.cohort.masks else []
-    return [own for own in files if own.suffix.lower() in GEOJSON_SUFFIXES]
+    return [file for file in files if file.suffix.lower() in GEOJSON_SUFFIXES]
 
 
 def slide_named(slides: Iterable[str]) -> Callable[[str], str | None]:
@@ -29,7 +29,7 @@ def slide_named(slides: Iterable[str]) -> Callable[[str], str | None]:
 
 
 def files_by_slide(files: Iterable[Path], slides: Iterable[str], what: str) -> dict[str, Path]:
-    """Those that are named after a slide. `what` they are is for the error about two."""
+    """The files named after a slide. `what` names them in the error for a slide with two."""
     lookup, matched = slide_named(slides), dict[str, Path]()
     for file in files:
         if (slide := lookup(file.stem)) in matched:
@@ -48,20 +48,20 @@ def mask_files(study: Study) -> dict[str, Path]:
     for name in sorted(study.settings.tissue_by_slide.keys() - slides):
         hint = suggest(bare_name(name), slides)[:300]
         raise RecapError(f"tissue_by_slide: there is no slide '{name}'. {hint}")
-    found = files_by_slide(_files(study), slides, "masks")
-    if study.cohort.masks and not found:
+    masks = files_by_slide(_files(study), slides, "masks")
+    if study.cohort.masks and not masks:
         raise RecapError(
             f"cohort.masks: no file in {study.cohort.masks} is named after a slide. It has "
-            f"{some((own.name for own in _files(study)), 2) or 'no GeoJSON'}; name each as "
+            f"{some((file.name for file in _files(study)), 2) or 'no GeoJSON'}; name each as "
             f"{min(slides)}.geojson."
         )
-    return found
+    return masks
 
 
 def mask_warnings(study: Study) -> list[str]:
     unused = sorted({*_files(study)} - {*mask_files(study).values()})
-    said = (
+    message = (
         "These masks are named after no slide_id, and not used: "
-        f"{some(own.name for own in unused)}."
+        f"{some(file.name for file in unused)}."
     )
-    return [said] if unused else []
+    return [message] if unused else []

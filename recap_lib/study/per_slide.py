@@ -36,27 +36,27 @@ class Source:
 def sources(study: Study) -> dict[str, Source | SlideError]:
     """Each slide of the table, or why it has no file."""
     table = slide_table(study)
-    found: dict[str, Source | SlideError] = {}
+    by_slide: dict[str, Source | SlideError] = {}
     paths, unread = slide_paths(study), {}
     default = study.cohort.mpp if study.cohort.embeds else None
     for slide, mpp in zip(table["slide_id"], table["mpp"], strict=True):
         if isinstance(path := paths[slide], SlideError):
-            found[slide] = path
+            by_slide[slide] = path
             continue
         job = partial(_source, study.store, path, None if math.isnan(mpp) else mpp, default)
         if study.store.knows(*slide_files(path)):
-            found[slide] = job()
+            by_slide[slide] = job()
         else:
             unread[slide] = job
-    found |= run_jobs(study, unread, "Fingerprinting files")
-    found = {slide: found[slide] for slide in table["slide_id"]}
+    by_slide |= run_jobs(study, unread, "Fingerprinting files")
+    by_slide = {slide: by_slide[slide] for slide in table["slide_id"]}
     contents = [
         [source.key, *map(study.store.digest, grid_beside(source.path))]
-        for source in found.values()
+        for source in by_slide.values()
         if isinstance(source, Source)
     ]
     study.read[SLIDES] = make_key("slides", 1, contents)
-    return found
+    return by_slide
 
 
 def resolution(path: Path, mpp: float | None, default: float | None) -> float | None:
@@ -77,7 +77,7 @@ def _source(store: Store, path: Path, mpp: float | None, default: float | None) 
 def run_jobs(
     study: Study, jobs: Mapping[str, Callable[[], T]], what: str, *, on_gpu: bool = False
 ) -> dict[str, T | SlideError]:
-    """Failures are returned and never stored, so a mended slide is tried again."""
+    """Failures are returned and never stored, so a repaired slide is tried again."""
     tasks = [partial(_attempt, job) for job in jobs.values()]
     outcomes = run_all(tasks, study.settings.compute, what, study.store.root, on_gpu=on_gpu)
     return dict(zip(jobs, outcomes, strict=True))
@@ -113,8 +113,8 @@ def usable(table: pd.DataFrame) -> pd.DataFrame:
 
 def problems(table: pd.DataFrame) -> pd.DataFrame:
     """The slides of a status table that failed, or that carry a note."""
-    said = (table["reason"] + " " + table["note"]).str.strip()
-    return table[["slide_id", "status"]].assign(reason=said)[said != ""]
+    messages = (table["reason"] + " " + table["note"]).str.strip()
+    return table[["slide_id", "status"]].assign(reason=messages)[messages != ""]
 
 
 def example_slide(table: pd.DataFrame) -> str:
@@ -124,5 +124,5 @@ def example_slide(table: pd.DataFrame) -> str:
 
 
 def spread(total: int, count: int) -> np.ndarray:
-    """Up to `count` places, evenly through `total`."""
+    """Up to `count` evenly spaced indices below `total`."""
     return np.unique(np.linspace(0, total - 1, count).astype(int))

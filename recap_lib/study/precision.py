@@ -19,7 +19,7 @@ from recap_lib.study.workspace import Study, once
 
 VERSION = 1
 SLIDES, PATCHES = 16, 64
-LEAST_COSINE = 0.95
+MIN_COSINE = 0.95
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,16 @@ def check_precision(study: Study) -> Agreement | None:
     chosen = good.iloc[spread(len(good), SLIDES)]
     key = make_key("precision", VERSION, encoder.key, list(chosen["key"]))
     if not (path := study.store.path("precision", key, ".json")).exists():
-        files = {slide: own for slide, own in sources(study).items() if isinstance(own, Source)}
+        files = {
+            slide: source for slide, source in sources(study).items() if isinstance(source, Source)
+        }
         sample = [(files[row.slide_id], row.key) for row in chosen.itertuples()]
         task = partial(_compare_and_store, path, encoder, sample)
         run_all([task], study.settings.compute, "Comparing with fp32", study.store.root)
-    found = Agreement(**load_json(path))
-    if not found.mean >= LEAST_COSINE:
-        raise RecapError(f"{found} It must reach {LEAST_COSINE}. Set encoder.precision to fp32.")
-    return found
+    agreement = Agreement(**load_json(path))
+    if not agreement.mean >= MIN_COSINE:
+        raise RecapError(f"{agreement} It must reach {MIN_COSINE}. Set encoder.precision to fp32.")
+    return agreement
 
 
 def _compare_and_store(
@@ -64,11 +66,11 @@ def _compare_and_store(
 
     batches = []
     for source, grid in sample:
-        coords, about = read_grid(encoder.store, grid)
+        coords, attributes = read_grid(encoder.store, grid)
         coords = coords[spread(len(coords), PATCHES // len(sample))]
         with Slide(source.path, source.mpp) as slide:
             batches.append(
-                read_patches(slide, coords, int(about["patch_size_level0"]), encoder.size)[1]
+                read_patches(slide, coords, int(attributes["patch_size_level0"]), encoder.size)[1]
             )
     pixels = np.concatenate(batches)
     if len(pixels) < 2 or (pixels == pixels[0]).all():
@@ -79,5 +81,7 @@ def _compare_and_store(
     cosines = centred_cosines(
         load_image_encoder(encoder.folder)(pixels), open_encoder(encoder)(pixels)
     )
-    found = Agreement(encoder.precision, len(pixels), float(cosines.mean()), float(cosines.min()))
-    save_json(path, asdict(found))
+    agreement = Agreement(
+        encoder.precision, len(pixels), float(cosines.mean()), float(cosines.min())
+    )
+    save_json(path, asdict(agreement))

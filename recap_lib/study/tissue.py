@@ -1,5 +1,6 @@
 """Step 02: each slide's tissue mask and patch grid."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -33,7 +34,7 @@ from recap_lib.study.per_slide import (
 from recap_lib.study.workspace import Study, once
 
 VERSION = 3
-LEAST_PICTURE_PX = 300
+MIN_PICTURE_PX = 300
 BACKDROPS = "the slides behind the heatmaps"
 LOG_COLUMNS = [
     "width_px",
@@ -67,17 +68,16 @@ def segment_slides(study: Study) -> pd.DataFrame:
             "This cohort gives `features`, so there is nothing to segment. Go on to 03_reports."
         )
     store, patches = study.store, study.settings.patches
-    failed = {slide: own for slide, own in sources(study).items() if isinstance(own, SlideError)}
+    failed = _failures(sources(study))
     keys, jobs, masks = {}, {}, mask_files(study)
-    for slide, own in sources(study).items():
-        if isinstance(own, Source):
+    for slide, source in sources(study).items():
+        if isinstance(source, Source):
             tissue, mask = study.settings.tissue_for(slide), masks.get(slide)
-            inputs = own.key, own.mpp, tissue, patches, mask and store.digest(mask)
+            inputs = source.key, source.mpp, tissue, patches, mask and store.digest(mask)
             keys[slide] = key = make_key("tissue", VERSION, *inputs)
             if not (grid_path(store, key).exists() and _picture_path(store, key).exists()):
-                jobs[slide] = partial(_segment_and_store, store, key, own, tissue, patches, mask)
-    outcomes = run_jobs(study, jobs, "Segmenting slides")
-    failed |= {slide: own for slide, own in outcomes.items() if isinstance(own, SlideError)}
+                jobs[slide] = partial(_segment_and_store, store, key, source, tissue, patches, mask)
+    failed |= _failures(run_jobs(study, jobs, "Segmenting slides"))
     keys = {slide: key for slide, key in keys.items() if slide not in failed}
     rows = [
         {
@@ -92,6 +92,10 @@ def segment_slides(study: Study) -> pd.DataFrame:
     study.link("outlines", {f"{s}.geojson": _outline_path(store, key) for s, key in keys.items()})
     _write_log(study, log)
     return log
+
+
+def _failures(outcomes: Mapping[str, object]) -> dict[str, SlideError]:
+    return {slide: error for slide, error in outcomes.items() if isinstance(error, SlideError)}
 
 
 def _write_log(study: Study, log: pd.DataFrame) -> None:
@@ -131,15 +135,17 @@ def _log(store: Store, key: str) -> dict[str, object]:
 def _tile(slide: Slide, tissue: Tissue, patches: Patches, mask: Path | None) -> Tiling:
     side = patch_side(slide, patches)
     overview = read_overview(slide, tissue.mpp)
-    if slide.is_plain:  # a small crop is no speck
+    if slide.is_plain:  # or the area filter would drop a small crop whole
         quarter_mm2 = slide.width * slide.height * (slide.mpp / 1000) ** 2 / 4
         tissue = tissue.model_copy(update={"min_area_mm2": min(tissue.min_area_mm2, quarter_mm2)})
-    found = segment(overview, tissue)
+    segmentation = segment(overview, tissue)
     if mask:
-        found = with_drawn(found, overview, read_drawn(mask, slide.origin))
+        segmentation = with_drawn(segmentation, overview, read_drawn(mask, slide.origin))
     extent = slide.width, slide.height
-    coords = grid(found.mask, overview.downsample, extent, side, patches.min_tissue, found.pen)
-    return Tiling(overview, found, coords, side)
+    coords = grid(
+        segmentation.mask, overview.downsample, extent, side, patches.min_tissue, segmentation.pen
+    )
+    return Tiling(overview, segmentation, coords, side)
 
 
 def _segment_and_store(
@@ -148,9 +154,9 @@ def _segment_and_store(
     with Slide(source.path, source.mpp) as slide:
         tiling = _tile(slide, tissue, patches, mask)
         backdrop = tiling.overview
-        if max(backdrop.rgb.shape) < LEAST_PICTURE_PX:
-            backdrop = _overview_of(slide, 2 * LEAST_PICTURE_PX)
-    found, coords, reason, note = tiling.segmentation, tiling.coords, "", ""
+        if max(backdrop.rgb.shape) < MIN_PICTURE_PX:
+            backdrop = _overview_of(slide, 2 * MIN_PICTURE_PX)
+    segmentation, coords, reason, note = tiling.segmentation, tiling.coords, "", ""
     if is_dark_field(tiling.overview):
         coords = coords[:0]
         reason = "The slide is dark: it is blank, or a fluorescence scan. Use a brightfield scan."
@@ -163,15 +169,17 @@ def _segment_and_store(
         )
     # With wrong colours the glass passes for tissue, and the tissue perhaps for ink.
     # A plain image is often cut from inside the tissue, and has no glass.
-    if len(coords) and (found.mask | found.pen).mean() > 0.98 and not (mask or slide.is_plain):
+    no_glass = (segmentation.mask | segmentation.pen).mean() > 0.98
+    if len(coords) and no_glass and not (mask or slide.is_plain):
         note = (
             "All of it was taken for tissue. If its picture in masks/ shows tinted glass, raise "
             "tissue.saturation; if the colours are wrong, export the slide again. "
         )
-    pen_mm2 = float(found.pen.sum() * (tiling.overview.mpp / 1000) ** 2)
-    if found.stains:
-        note += f"Most of it is {' or '.join(found.stains)}, which was taken for a stain, not ink. "
-    if pen_mm2 > found.area_mm2 / 2 and not mask:
+    pen_mm2 = float(segmentation.pen.sum() * (tiling.overview.mpp / 1000) ** 2)
+    if segmentation.stains:
+        colours = " or ".join(segmentation.stains)
+        note += f"Most of it is {colours}, which was taken for a stain, not ink. "
+    if pen_mm2 > segmentation.area_mm2 / 2 and not mask:
         note += (
             f"{pen_mm2:.2g} mm² was removed as ink. If its picture in masks/ shows tissue outlined "
             "in orange, turn remove_pen off for it in tissue_by_slide. "
@@ -183,8 +191,10 @@ def _segment_and_store(
             "Raise patches.mpp to compare it fairly with finer scans."
         )
     with atomic(_picture_path(store, key)) as temporary:
-        temporary.write_bytes(mask_picture(backdrop, found.mask, found.pen, coords, tiling.side))
-    outlines = tissue_geojson(found.mask, tiling.overview.downsample, slide.origin)
+        temporary.write_bytes(
+            mask_picture(backdrop, segmentation.mask, segmentation.pen, coords, tiling.side)
+        )
+    outlines = tissue_geojson(segmentation.mask, tiling.overview.downsample, slide.origin)
     write_text(_outline_path(store, key), outlines)
     with create_h5(grid_path(store, key)) as file:
         file.create_dataset("coords", data=coords).attrs.update(
@@ -192,18 +202,18 @@ def _segment_and_store(
             patch_size_level0=tiling.side,
             patch_mpp=tiling.side * slide.mpp / patches.size,
         )
-        file.create_dataset("mask", data=found.mask, compression="gzip")
+        file.create_dataset("mask", data=segmentation.mask, compression="gzip")
         file["mask"].attrs["downsample"] = tiling.overview.downsample
         file.attrs.update(
             mpp=slide.mpp,
             width_px=slide.width,
             height_px=slide.height,
             levels=len(slide.downsamples),
-            tissue_mm2=found.area_mm2,
+            tissue_mm2=segmentation.area_mm2,
             pen_mm2=pen_mm2,
             own_mask=bool(mask),
-            fragments=found.fragments,
-            holes=found.holes,
+            fragments=segmentation.fragments,
+            holes=segmentation.holes,
             reason=reason,
             note=note.strip(),
         )
@@ -212,7 +222,7 @@ def _segment_and_store(
 
 @once
 def note_backdrops(study: Study) -> None:
-    """Beside ready-made features, slides are never hashed. Their sizes and dates stand for them."""
+    """With imported features, slides are not hashed: their sizes and dates identify them."""
     stats = [file.stat() for file in slide_folder(study).files if file.exists()]
     study.read[BACKDROPS] = make_key("backdrops", 1, [(s.st_size, s.st_mtime_ns) for s in stats])
 

@@ -40,9 +40,10 @@ def embed_prompts(study: Study) -> pd.DataFrame:
     """A row per patient: how many `tokens` were encoded, how many were `cut`, and their `key`."""
     texts = prompts(study)["prompt"]
     keys = texts.map(embed_texts(study, texts))
-    about = [load_tensors(_path(study.store, key))[1] for key in keys]
-    counts = {"tokens": [len(own["pieces"]) for own in about], "cut": [own["cut"] for own in about]}
-    return pd.DataFrame({**counts, "key": keys})
+    records = [load_tensors(_path(study.store, key))[1] for key in keys]
+    tokens = [len(record["pieces"]) for record in records]
+    cut = [record["cut"] for record in records]
+    return pd.DataFrame({"tokens": tokens, "cut": cut, "key": keys})
 
 
 def read_tokens(store: Store, key: str, pooled: bool = False) -> np.ndarray:
@@ -53,8 +54,8 @@ def read_tokens(store: Store, key: str, pooled: bool = False) -> np.ndarray:
 
 def read_prompt_tokens(study: Study, case_id: str) -> pd.DataFrame:
     """One patient's token features [T, D], indexed by the tokens' text."""
-    tensors, about = load_tensors(_path(study.store, embed_prompts(study).at[case_id, "key"]))
-    return pd.DataFrame(tensors["features"], about["pieces"])
+    tensors, record = load_tensors(_path(study.store, embed_prompts(study).at[case_id, "key"]))
+    return pd.DataFrame(tensors["features"], record["pieces"])
 
 
 def _path(store: Store, key: str) -> Path:
@@ -70,6 +71,6 @@ def _encoder(folder: Path, key: str) -> "TextEncoder":
 
 def _encode(store: Store, key: str, text: str, settings: Text, folder: Path, encoder: str) -> str:
     tokens = _encoder(folder, encoder)(text, settings.max_tokens)
-    about = {"pieces": tokens.pieces, "cut": tokens.cut}
-    save_tensors(_path(store, key), {"features": tokens.features, "pooled": tokens.pooled}, about)
+    record = {"pieces": tokens.pieces, "cut": tokens.cut}
+    save_tensors(_path(store, key), {"features": tokens.features, "pooled": tokens.pooled}, record)
     return key

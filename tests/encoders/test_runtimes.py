@@ -68,7 +68,7 @@ def test_a_model_that_cannot_be_exported_runs_in_torch(here, study_with, monkeyp
 @pytest.mark.parametrize("kind", ["int8", "fp16"])
 def test_a_lower_precision_is_checked_on_the_cohorts_patches(here, study_with, monkeypatch, kind):
     with monkeypatch.context() as patch:
-        patch.setattr(precision, "LEAST_COSINE", 1)
+        patch.setattr(precision, "MIN_COSINE", 1)
         with pytest.raises(RecapError, match=rf"cosine of {kind} to fp32 is .* Set encoder"):
             features(study_with(precision=kind))
     assert stored(here, "features") == {}
