@@ -58,16 +58,16 @@ def _parser() -> argparse.ArgumentParser:
         (predict, "output=runs"),
         (figures, "output=runs"),
     ):
-        said = f"change a setting, such as {example}"
+        help_text = f"change a setting, such as {example}"
         command.add_argument(
-            "--set", metavar="KEY=VALUE", nargs="+", action="extend", default=[], help=said
+            "--set", metavar="KEY=VALUE", nargs="+", action="extend", default=[], help=help_text
         )
 
     fetch = commands.add_parser("fetch", help="download what a TCGA params file needs")
     fetch.add_argument("file", metavar="FILE", help="such as params/tcga_rcc_hipt.yaml")
     fetch.add_argument("--limit", type=_positive, metavar="N", help="only N patients, for a trial")
-    said = "a GDC manifest to use in place of the API; it may be repeated"
-    fetch.add_argument("--manifest", action="append", default=[], metavar="FILE", help=said)
+    help_text = "a GDC manifest to use in place of the API; it may be repeated"
+    fetch.add_argument("--manifest", action="append", default=[], metavar="FILE", help=help_text)
     fetch.add_argument(
         "--dry-run", action="store_true", help="make the table, show the size, and stop"
     )

@@ -20,12 +20,12 @@ def best_device() -> "torch.device":
     """CUDA, else MPS, else the CPU, unless the environment's RECAP_DEVICE names one of them."""
     import torch
 
-    found = {
+    available = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
         "cpu": True,
     }
-    usable = [name for name, present in found.items() if present]
+    usable = [name for name, present in available.items() if present]
     if (name := os.environ.get("RECAP_DEVICE", "").strip().lower() or usable[0]) not in usable:
         raise RecapError(
             f"RECAP_DEVICE is '{name}', and torch finds only {' and '.join(usable)} here. "
@@ -46,8 +46,8 @@ def has_bfloat16() -> bool:
     if best_device().type == "mps":
         return torch.backends.mps.is_macos_or_newer(14, 0)
     # Older releases of torch do not say.
-    found: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
-    return any(found.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
 def gpus() -> list[str]:
@@ -58,7 +58,7 @@ def gpus() -> list[str]:
         return [""] if best_device().type == "mps" else []
     count = torch.cuda.device_count()
     if given := os.environ.get("CUDA_VISIBLE_DEVICES"):  # as a batch scheduler sets it
-        return [own.strip() for own in given.split(",")][:count]
+        return [gpu.strip() for gpu in given.split(",")][:count]
     return [str(number) for number in range(count)]
 
 
@@ -76,7 +76,7 @@ def one_torch_thread() -> Iterator[None]:
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """CUDA has an exception for it; MPS and cuBLAS only say so."""
+    """CUDA has an exception for it; MPS and cuBLAS have only a message."""
     return "out of memory" in str(error).lower() or "ALLOC_FAILED" in str(error)
 
 
@@ -92,11 +92,15 @@ def describe_device() -> str:
 
     if best_device().type == "cuda":
         return torch.cuda.get_device_name()
-    return describe_processor() + ", MPS" * (best_device().type == "mps")
+    if best_device().type == "mps":
+        return f"{describe_processor()}, MPS"
+    return describe_processor()
 
 
 def describe_hardware() -> str:
     """The same, and for a processor the number of cores in use."""
     import torch
 
-    return describe_device() + f", {torch.get_num_threads()} cores" * (best_device().type == "cpu")
+    if best_device().type == "cpu":
+        return f"{describe_device()}, {torch.get_num_threads()} cores"
+    return describe_device()

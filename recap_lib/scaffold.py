@@ -18,9 +18,9 @@ def shipped() -> Path:
 def init_study(folder: Path) -> tuple[int, list[Path]]:
     """Returns how many files were copied, and those that differ there and were left alone."""
     files = [
-        own
+        file
         for part, pattern in PARTS.items()
-        for own in sorted(shipped().glob(f"{part}/{pattern}"))
+        for file in sorted(shipped().glob(f"{part}/{pattern}"))
     ]
     if not files:
         raise RecapError("This installation has no notebooks. Install ReCAP again.")

@@ -22,12 +22,8 @@ VERSION = 1
 SIDE_PX = 128
 FIELD_PX = 512  # of a texture, across one image: 128 micrometres, as in a patch of the slide demo
 CLASS_SETS = ("architecture", "stroma", "mixtures")
-HALVES = (
-    (0, 0, 0.5, 1),
-    (0.5, 0, 1, 1),
-    (0, 0, 1, 0.5),
-    (0, 0.5, 1, 1),
-)  # left, top, right, bottom
+# Left, top, right and bottom of each half of an image.
+HALVES = ((0, 0, 0.5, 1), (0.5, 0, 1, 1), (0, 0, 1, 0.5), (0, 0.5, 1, 1))
 TEMPLATES = (
     "Tumour in {architecture} of {cells} cells, beside {finding}.",
     "The lesion forms {architecture} of {cells} cells. The stroma holds {finding}.",
@@ -35,13 +31,13 @@ TEMPLATES = (
 )
 
 
-def write_datasets(own: SyntheticBags, folder: Path) -> None:
-    streams = (np.random.default_rng([own.seed, number]) for number in range(6))
-    _write_bags(folder / "bags", own.bags, next(streams))
+def write_datasets(settings: SyntheticBags, folder: Path) -> None:
+    streams = (np.random.default_rng([settings.seed, number]) for number in range(6))
+    _write_bags(folder / "bags", settings.bags, next(streams))
     for name in CLASS_SETS:
-        _write_classes(folder / name, own.patches, next(streams))
+        _write_classes(folder / name, settings.patches, next(streams))
     random = next(streams)
-    for number in range(own.patches // 2):
+    for number in range(settings.patches // 2):
         mask = draw_glands(image := _field(random), random)
         _save(image, folder / f"glands/images/{number}.png")
         _save(mask, folder / f"glands/masks/{number}.png")
@@ -49,7 +45,7 @@ def write_datasets(own: SyntheticBags, folder: Path) -> None:
 
 
 def read_places(folder: Path) -> pd.DataFrame:
-    """`bag, word, image, left, top, right, bottom`: where each thing is, in shares of a side."""
+    """`bag, word, image, left, top, right, bottom`: where each thing is, in fractions of a side."""
     return pd.read_csv(folder / "bags/places.csv", dtype={"bag": str})
 
 
@@ -98,9 +94,9 @@ def _write_bags(folder: Path, count: int, random: np.random.Generator) -> None:
         bag, tumour, beside = f"{number:05d}", _tumour(random), str(random.choice(FINDINGS))
         images = [_field(random) for _ in range(random.choice([1, 2, 3], p=[0.6, 0.3, 0.1]))]
         half = int(random.integers(4))
-        for name, own in ((tumour, half), ((beside,), half ^ 1)):
-            _fill(images[where := int(random.integers(len(images)))], own, random, *name)
-            places.append((bag, name[0], where, *HALVES[own]))
+        for name, side in ((tumour, half), ((beside,), half ^ 1)):
+            _fill(images[where := int(random.integers(len(images)))], side, random, *name)
+            places.append((bag, name[0], where, *HALVES[side]))
         text = random.choice(TEMPLATES).format(
             architecture=tumour[0], cells=tumour[1], finding=beside
         )
@@ -121,11 +117,8 @@ def _write_classes(folder: Path, count: int, random: np.random.Generator) -> Non
     """Two folders of classes, and `mixtures`: a table in which an image has two labels."""
     rows = []
     for number in range(count):
-        tumour, beside, half = (
-            _tumour(random),
-            str(random.choice(FINDINGS)),
-            int(random.integers(4)),
-        )
+        tumour, beside = _tumour(random), str(random.choice(FINDINGS))
+        half = int(random.integers(4))
         _fill(image := _field(random), half, random, *tumour)
         _fill(image, half ^ 1, random, beside)
         label = {"architecture": tumour[0], "stroma": beside}.get(folder.name, "images")
@@ -137,20 +130,20 @@ def _write_classes(folder: Path, count: int, random: np.random.Generator) -> Non
 
 def _write_figures(folder: Path, random: np.random.Generator) -> None:
     """As PDFFigures 2.0 leaves them: a few micrographs and a bar chart in each."""
-    found: list[dict[str, Any]] = []
+    figures: list[dict[str, Any]] = []
     for number in range(1, 7):
         tumours = [_tumour(random) for _ in range(1 + number % 3)]
         chart = np.full((SIDE_PX, SIDE_PX, 3), 255, np.uint8)
         for left in range(4, SIDE_PX - 20, 30):
             chart[int(random.integers(5, 50)) :, left : left + 30] = (70, 130, 180)
-        panels = [*(_field(random, *own) for own in tumours), chart]
-        padded = [np.pad(own, ((8, 8), (5, 5), (0, 0)), constant_values=255) for own in panels]
+        panels = [*(_field(random, *tumour) for tumour in tumours), chart]
+        padded = [np.pad(panel, ((8, 8), (5, 5), (0, 0)), constant_values=255) for panel in panels]
         _save(np.hstack(padded), folder / (file := f"book-Figure{number}-1.png"))
-        said = " ".join(
+        legends = " ".join(
             f"({'abc'[i]}) Tumour in {a} of {c} cells." for i, (a, c) in enumerate(tumours)
         )
-        caption = f"Figure {number}: {said} The chart shows counts."
-        found.append(
+        caption = f"Figure {number}: {legends} The chart shows counts."
+        figures.append(
             {"figType": "Figure", "name": str(number), "caption": caption, "renderURL": file}
         )
-    (folder / "book.json").write_text(json.dumps(found))
+    (folder / "book.json").write_text(json.dumps(figures))

@@ -39,7 +39,9 @@ def generate(settings: Synthetic, table: Path, slides: Path, reports: Path) -> N
     marker = json.loads(_marker(table).read_text()) if is_generated(table) else {}
     ours = marker.get("recipe", {}).get("files", [])
     foreign = [path for path in (slides, reports) if path.exists() and path.name not in ours]
-    if foreign := foreign + [table] * (table.exists() and not marker):
+    if table.exists() and not marker:
+        foreign.append(table)
+    if foreign:
         raise RecapError(
             f"{foreign[0]} exists, and the demo did not write it. To use your own data, remove "
             "`synthetic` from the params file."
@@ -50,9 +52,9 @@ def generate(settings: Synthetic, table: Path, slides: Path, reports: Path) -> N
         for file in (table, reports, *files):
             file.unlink(missing_ok=True)
         lesions = [
-            {"slide_id": row["slide_id"], "described": lesion is own[0], **asdict(lesion)}
-            for row, own, _ in patients
-            for lesion in own
+            {"slide_id": row["slide_id"], "described": lesion is pair[0], **asdict(lesion)}
+            for row, pair, _ in patients
+            for lesion in pair
         ]
         write_text(_marker(table), json.dumps({"recipe": recipe, "lesions": lesions}))
     missing = [number for number, file in enumerate(files) if not file.exists()]
@@ -75,8 +77,8 @@ def _patient(number: int, seed: int) -> tuple[dict[str, Any], list[Lesion], str]
     xs = random.permutation([0.29, 0.71]) * WIDTH_UM + random.normal(0, 10, 2)
     ys = HEIGHT_UM / 2 + random.normal(0, 20, 2)
     lesions = [
-        Lesion(*own, radius_um=random.uniform(150, 175))
-        for own in zip(architectures, cell_types, xs, ys, strict=True)
+        Lesion(*fields, radius_um=random.uniform(150, 175))
+        for fields in zip(architectures, cell_types, xs, ys, strict=True)
     ]
     case = f"demo{seed or ''}-{number:03d}"  # another seed's patients are other people
     row = {

@@ -36,7 +36,7 @@ ASIDES = (
 def write_report(
     architecture: str, label: str, microscopic: bool, random: np.random.Generator
 ) -> str:
-    """A report on the index lesion; without `microscopic`, that section holds only a formula."""
+    """A report on the index lesion; without `microscopic`, that section holds only boilerplate."""
     diagnosis = DIAGNOSES[label]
     narrative = "Microscopic examination performed."
     if microscopic:

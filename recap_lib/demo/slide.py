@@ -32,8 +32,12 @@ def paint(lesions: Sequence[Lesion], mpp: float, random: np.random.Generator) ->
     levels = np.clip(255 - np.outer(255 - np.arange(256), stain), 0, 255).astype(np.uint8)
     regions = [(texture(), (WIDTH_UM / 2, HEIGHT_UM / 2), (0.45 * WIDTH_UM, 0.41 * HEIGHT_UM))]
     regions += [
-        (texture(own.architecture, own.cell_type), (own.x_um, own.y_um), (own.radius_um,) * 2)
-        for own in lesions
+        (
+            texture(lesion.architecture, lesion.cell_type),
+            (lesion.x_um, lesion.y_um),
+            (lesion.radius_um,) * 2,
+        )
+        for lesion in lesions
     ]
     for source, centre, radii in regions:
         outline = np.round(_blob(centre, radii, random) / mpp).astype(np.int32)

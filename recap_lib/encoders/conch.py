@@ -11,7 +11,7 @@ from recap_lib.encoders.weights import cannot_load, import_extra, model_files, r
 from recap_lib.errors import RecapError, some
 
 INSTALL = "pip install git+https://github.com/mahmoodlab/CONCH.git"
-CONTEXT = 127  # of 128 places, the last is for the token that sums the text up
+CONTEXT = 127  # of 128 positions, the last is for the class token
 MEAN, STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 PREPROCESSING = Preprocessing(448, None, "bicubic", 1 / 255, MEAN, STD)
 

@@ -22,14 +22,14 @@ from recap_lib.encoders.preprocessing import Preprocessing
 from recap_lib.threads import cores
 
 MODEL_FILE, RECIPE_FILE = "model.onnx", "preprocessing.json"
-MOST_ERROR = 1e-3  # of an fp32 export against torch, relative to the features' length
+MAX_ERROR = 1e-3  # of an fp32 export against torch, relative to the features' norm
 
 
 class ExportError(Exception):
     """This model cannot be exported; the message says why."""
 
 
-def _session(model: Path | bytes, *, careful_int8: bool) -> Any:
+def _session(model: Path | bytes, *, safe_int8: bool) -> Any:
     # ONNX Runtime reports to Microsoft unless it is told not to before it is imported.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -37,15 +37,15 @@ def _session(model: Path | bytes, *, careful_int8: bool) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    options.add_session_config_entry("session.x64quantprecision", str(int(careful_int8)))
+    options.add_session_config_entry("session.x64quantprecision", str(int(safe_int8)))
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
 def _int8_overflows() -> bool:
-    """x86 CPUs without VNNI overflow in their quickest product. The careful one is half as fast."""
+    """x86 CPUs without VNNI overflow in the fast int8 kernel. The safe one is half as fast."""
     tokens, weights = np.ones((8, 64), np.float32), np.ones((64, 16), np.float32)
-    (found,) = _session(one_layer(weights), careful_int8=False).run(None, {"x": tokens})
-    return not np.allclose(found, tokens @ weights, rtol=1e-3)
+    (product,) = _session(one_layer(weights), safe_int8=False).run(None, {"x": tokens})
+    return not np.allclose(product, tokens @ weights, rtol=1e-3)
 
 
 class OnnxEncoder(ImageEncoder):
@@ -54,7 +54,7 @@ class OnnxEncoder(ImageEncoder):
     batch_size = 8  # its activations stay in the CPU's cache
 
     def __init__(self, folder: Path) -> None:
-        self._session = _session(folder / MODEL_FILE, careful_int8=_int8_overflows())
+        self._session = _session(folder / MODEL_FILE, safe_int8=_int8_overflows())
         self._preprocess = Preprocessing(**json.loads((folder / RECIPE_FILE).read_text()))
         self.threads = cores()
 
@@ -106,11 +106,11 @@ def export(model: ImageModel, size: int, folder: Path, *, int8: bool) -> None:
     (folder / RECIPE_FILE).write_text(json.dumps(asdict(model.preprocess)))
     del graph, program
     try:
-        found = OnnxEncoder(folder)(noise)
+        features = OnnxEncoder(folder)(noise)
     except Exception as error:  # so does the runtime
         raise ExportError(f"ONNX Runtime stopped with {type(error).__name__}") from error
     with torch.inference_mode():
         expected = network(resized).numpy()
     # int8 is judged on real patches instead.
-    if not int8 and np.linalg.norm(found - expected) > MOST_ERROR * np.linalg.norm(expected):
+    if not int8 and np.linalg.norm(features - expected) > MAX_ERROR * np.linalg.norm(expected):
         raise ExportError("its export gives other features")

@@ -15,7 +15,7 @@ TINY = np.float32(1e-12)
 def quantise(model: ModelProto) -> int:
     """Rewrite each product of tokens with a weight matrix, and return how many there were."""
     graph = model.graph
-    matrices = {own.name: own for own in graph.initializer if len(own.dims) == 2}
+    matrices = {tensor.name: tensor for tensor in graph.initializer if len(tensor.dims) == 2}
     added: dict[str, np.ndarray | np.generic] = {
         "int8.last_axis": np.array([-1]),
         "int8.one": np.float32(1),

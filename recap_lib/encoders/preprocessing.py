@@ -46,8 +46,8 @@ class Preprocessing:
         """uint8 [B, S, S, 3] to float32 [B, 3, S, S]."""
         # Repeated along a row of pixels, the constants let the loops vectorise.
         gain, offset = (
-            torch.tensor(np.resize(own, 3 * pixels.shape[2]).tolist(), device=pixels.device)
-            for own in (np.divide(self.scale, self.std), np.divide(self.mean, self.std))
+            torch.tensor(np.resize(constants, 3 * pixels.shape[2]).tolist(), device=pixels.device)
+            for constants in (np.divide(self.scale, self.std), np.divide(self.mean, self.std))
         )
         rows = pixels.flatten(2).float().mul_(gain).sub_(offset)
         return rows.unflatten(2, (-1, 3)).permute(0, 3, 1, 2)
@@ -72,18 +72,20 @@ def transformers_recipe(folder: Path) -> Preprocessing:
     from transformers import AutoImageProcessor
 
     try:
-        own = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+        processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:
         raise cannot_load(folder, "image processor", error) from error
-    side = own.size.get("shortest_edge") or own.size.get("height")
-    crop = own.crop_size["height"] if getattr(own, "do_center_crop", False) else None
-    if getattr(own, "crop_pct", None) and side < 384:  # ConvNeXt's recipe, which ResNets share
-        side, crop = int(side / own.crop_pct), side
+    side = processor.size.get("shortest_edge") or processor.size.get("height")
+    crop = processor.crop_size["height"] if getattr(processor, "do_center_crop", False) else None
+    if (
+        getattr(processor, "crop_pct", None) and side < 384
+    ):  # ConvNeXt's recipe, which ResNets share
+        side, crop = int(side / processor.crop_pct), side
     return Preprocessing(
-        resize_px=side if own.do_resize else None,
+        resize_px=side if processor.do_resize else None,
         crop_px=crop,
-        interpolation="bilinear" if int(own.resample) == 2 else "bicubic",
-        scale=own.rescale_factor if own.do_rescale else 1.0,
-        mean=tuple(np.ravel(own.image_mean).tolist()) if own.do_normalize else (0.0,),
-        std=tuple(np.ravel(own.image_std).tolist()) if own.do_normalize else (1.0,),
+        interpolation="bilinear" if int(processor.resample) == 2 else "bicubic",
+        scale=processor.rescale_factor if processor.do_rescale else 1.0,
+        mean=tuple(np.ravel(processor.image_mean).tolist()) if processor.do_normalize else (0.0,),
+        std=tuple(np.ravel(processor.image_std).tolist()) if processor.do_normalize else (1.0,),
     )

@@ -55,7 +55,7 @@ class _TransformersText(torch.nn.Module):
         self.context = min(positions, self.tokenizer.model_max_length)
 
     def forward(self, ids: Tensor) -> tuple[Tensor, Tensor]:
-        """A window's token features, and those rows whose mean stands for all of it.
+        """A window's token features, and the rows to average for its pooled vector.
 
         CLIP was trained to sum a text up in its end token; sentence encoders take the mean.
         """
@@ -84,7 +84,9 @@ class TextEncoder:
             windows.append([*self.start, *ids[:room], *self.end] or [self.tokenizer.eos_token_id])
             ids, max_tokens = ids[room:], max_tokens - len(windows[-1])
         with torch.inference_mode():
-            found = [self._tower(torch.tensor(own, device=best_device())) for own in windows]
-        rows, summaries = (torch.cat(own).cpu() for own in zip(*found, strict=True))
+            outputs = [
+                self._tower(torch.tensor(window, device=best_device())) for window in windows
+            ]
+        rows, summaries = (torch.cat(parts).cpu() for parts in zip(*outputs, strict=True))
         pieces = self.tokenizer.convert_ids_to_tokens([i for window in windows for i in window])
         return Tokens(rows.numpy(), pieces, len(ids), summaries.mean(0).numpy())

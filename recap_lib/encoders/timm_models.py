@@ -16,7 +16,7 @@ CLASSIFIERS = ("fc.", "head.", "classifier.")
 
 def load_timm(folder: Path, config: dict[str, Any]) -> tuple[Preprocessing, nn.Module]:
     """The whole patch is resized, without the crop that timm would take: its border is tissue."""
-    weights, own = read_weights(folder), config.get("pretrained_cfg") or config
+    weights, recipe = read_weights(folder), config.get("pretrained_cfg") or config
     resnet18 = config["architecture"] == "resnet18"
     timm = None if resnet18 else import_extra("timm", folder, "pip install timm")
     try:
@@ -29,8 +29,8 @@ def load_timm(folder: Path, config: dict[str, Any]) -> tuple[Preprocessing, nn.M
         raise cannot_load(folder, "model", ValueError(" ".join(str(error).split()))) from error
     if getattr(model, "global_pool", None) == "":
         model = ClassAndMean(model)
-    mean, std = tuple(own.get("mean", IMAGENET[0])), tuple(own.get("std", IMAGENET[1]))
-    side, method = own.get("input_size", [224])[-1], own.get("interpolation", "bilinear")
+    mean, std = tuple(recipe.get("mean", IMAGENET[0])), tuple(recipe.get("std", IMAGENET[1]))
+    side, method = recipe.get("input_size", [224])[-1], recipe.get("interpolation", "bilinear")
     return Preprocessing(side, None, method, 1 / 255, mean, std), model
 
 

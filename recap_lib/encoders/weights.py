@@ -1,4 +1,4 @@
-"""Finding an encoder's files, and loading them without any random stand-in."""
+"""Finding an encoder's files, and loading them with no weight left random."""
 
 import importlib
 import re
@@ -36,15 +36,15 @@ def locate(name: str) -> Path:
         for weights in WEIGHTS_FILES:
             try:
                 patterns = [*SETTINGS_FILES, weights]
-                found = snapshot_download(name, allow_patterns=patterns, local_files_only=cached)
+                snapshot = snapshot_download(name, allow_patterns=patterns, local_files_only=cached)
             except Exception as error:  # the hub client raises many kinds
                 if not cached:
                     cause = str(error).strip().split("\n")[0].rstrip(".")
                     refused = isinstance(error, GatedRepoError)
                     break
             else:
-                if _complete(Path(found)):
-                    return Path(found)
+                if _complete(Path(snapshot)):
+                    return Path(snapshot)
     if refused or name.lower().startswith(GATED):
         raise RecapError(
             f"The weights of '{name}' are gated, and could not be downloaded ({cause}). Ask for "

@@ -18,7 +18,7 @@ def as_list(value: Any) -> Any:
 def as_values(value: Any) -> Any:
     """One value or a list. Plain YAML may have read them as numbers."""
     values = value if isinstance(value, list | tuple) else [value]
-    return [str(own) if type(own) in (int, float) else own for own in values]
+    return [str(item) if type(item) in (int, float) else item for item in values]
 
 
 Words = Annotated[str, Field(min_length=1)]

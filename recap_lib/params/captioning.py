@@ -8,8 +8,8 @@ from recap_lib.params.base import Named, Shared, Strict, WordList, Words, as_lis
 from recap_lib.params.model import ModelName
 
 Method = Literal["ss", "mtl", "mic", "mtl_mic"]
-Distinct = AfterValidator(lambda own: tuple(dict.fromkeys(own)))
-Listed = BeforeValidator(lambda own: as_values(as_list(own)))
+Distinct = AfterValidator(lambda items: tuple(dict.fromkeys(items)))
+Listed = BeforeValidator(lambda value: as_values(as_list(value)))
 Methods = Annotated[tuple[Method, ...], Listed, Distinct]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Column = Literal["image", "caption", "bag", "label", "split", "group", "keep"]
@@ -56,7 +56,7 @@ class CaptionCohort(Named):
             )
         if len(dict(sets)) < len(sets):
             raise ValueError("two datasets have one name. Give each its own")
-        if len({own.path for own in self.classes.values()}) < len(self.classes):
+        if len({source.path for source in self.classes.values()}) < len(self.classes):
             raise ValueError("two `classes` have one path, so neither could be left out. Keep one")
         return self
 
@@ -111,8 +111,8 @@ class Pretrain(Schedule):
     steps_for: dict[Method, Annotated[int, Field(ge=1)]] = {}
 
     def schedule(self, method: str) -> Schedule:
-        """One method's own, so that adding a method retrains no other."""
-        steps = next((n for own, n in self.steps_for.items() if own == method), self.steps)
+        """One method's schedule, so that adding a method retrains no other."""
+        steps = next((n for name, n in self.steps_for.items() if name == method), self.steps)
         return Schedule(**self.model_dump(exclude={"methods", "steps_for"}) | {"steps": steps})
 
 
@@ -151,7 +151,7 @@ class Dimension(Subspace):
     sizes: Annotated[
         tuple[Annotated[int, Field(ge=1)], ...],
         Listed,
-        AfterValidator(lambda own: tuple(sorted({*own}))),
+        AfterValidator(lambda sizes: tuple(sorted({*sizes}))),
         Field(min_length=1),
     ] = (10, 100, 1000, 10_000, 100_000)
     datasets: WordList = ()

@@ -13,13 +13,13 @@ KEYS = ("table", "clinical", "slides", "features", "masks", "annotations", "repo
 
 def check_inputs(params: Params, file: str = "") -> None:
     """`file` is the params file, if it is known."""
-    own = params.cohort
-    paths = {f"cohort.{key}": getattr(own, key) for key in KEYS if not own.synthetic}
+    cohort = params.cohort
+    paths = {f"cohort.{key}": getattr(cohort, key) for key in KEYS if not cohort.synthetic}
     for key, path in (paths | {"folds.file": params.settings.folds.file}).items():
         if path and not resolve(path).exists():
             remedy = "Correct the path, or put the data there."
-            if own.tcga:
-                remedy = f"Download it with `recap fetch {file or f'params/{own.name}.yaml'}`."
+            if cohort.tcga:
+                remedy = f"Download it with `recap fetch {file or f'params/{cohort.name}.yaml'}`."
             raise RecapError(f"{key}: {resolve(path)} does not exist. {remedy}")
 
 

@@ -1,4 +1,4 @@
-"""Identifiers, diagnosis codes and staging, with the slips that OCR makes in them."""
+"""Identifiers, diagnosis codes and staging, with the errors that OCR makes in them."""
 
 import re
 

@@ -56,9 +56,9 @@ def _inflections(term: str) -> set[str]:
     return forms | {stem for stem in stems if len(stem) >= 7} | {term}
 
 
-def _slips(length: int) -> int:
+def _allowed_edits(length: int) -> int:
     """How many wrong letters still leave a term of this length recognisable."""
-    return sum(length >= least for least in (6, 8, 13))
+    return sum(length >= threshold for threshold in (6, 8, 13))
 
 
 class Matcher:
@@ -77,7 +77,7 @@ class Matcher:
         self._exact = {fold(form) for term in terms for form in _inflections(term)}
         self._exact -= {*self._spared}
         self._prefixes = {form[:end] for form in self._exact for end in range(1, len(form))}
-        self._long = [term for term in self._terms if _slips(len(term))]
+        self._long = [term for term in self._terms if _allowed_edits(len(term))]
         self._longest = re.compile("|".join(t for t in self._terms if len(t) >= 8) or "(?!)")
         self._glued = tuple(fold(term) for term in glued)
         self._distance = lru_cache(maxsize=500_000)(self._find_distance)
@@ -87,7 +87,7 @@ class Matcher:
         """Start and end of each match, in order. Matches may overlap."""
         words = list(WORD.finditer(text))
         pieces = [fold(word[0]) for word in words]
-        found = []
+        matches = []
         for i, word in enumerate(words):
             if word[0].isdigit():
                 continue
@@ -105,17 +105,19 @@ class Matcher:
                     last = j
             if last is not None:
                 end = words[last].end()
-                found.append((word.start(), end + bool(_LAST_DOT.match(text, max(0, end - 2)))))
-        return found
+                if _LAST_DOT.match(text, max(0, end - 2)):
+                    end += 1
+                matches.append((word.start(), end))
+        return matches
 
     def _joins(self, pieces: list[str], last: str) -> bool:
         """Whether the pieces spell a term better together than without the first or the last."""
         joined = "".join(pieces)
         if len(joined) < 5 and (max(map(len, pieces)) > 1 or last.isdigit()):
             return False  # "a is" and "a 1.5" are not AIS, though "A.I.S." is
-        own_word = last.isdigit() or last.lower() in {"a", "is", "are", "us"}
+        last_stands_alone = last.isdigit() or last.lower() in {"a", "is", "are", "us"}
         if (
-            own_word
+            last_stands_alone
             and joined not in self._terms
             and (len(joined) < 7 or "".join(pieces[:-1]) in self._terms)
         ):
@@ -126,15 +128,15 @@ class Matcher:
         if distance == 0:
             return True
         if any(piece in self._spared for piece in pieces if len(piece) > 4):
-            return False  # "invasive tubular" is not a slip for "invasive lobular"
+            return False  # "invasive tubular" is not a misreading of "invasive lobular"
         parts = (self._distance("".join(part)) for part in (pieces[1:], pieces[:-1]))
-        tolerable = distance <= (len(joined) >= 8) + (len(joined) >= 12)
+        tolerable = distance <= sum(len(joined) >= length for length in (8, 12))
         return tolerable and all(part is None or part > distance for part in parts)
 
     def _straddles(self, first: str, second: str) -> bool:
         """Whether a term is both split and run together: "clear cellsand", "ofclear cell"."""
-        found = (self._longest.match(first + second, start) for start in range(len(first)))
-        if not any(own and own.end() > len(first) for own in found):
+        matches = (self._longest.match(first + second, start) for start in range(len(first)))
+        if not any(match and match.end() > len(first) for match in matches):
             return False
         return not any(len(word) > 6 and first.endswith(word) for word in self._spared)
 
@@ -148,8 +150,9 @@ class Matcher:
         fits = (
             edits
             for term, edits, _ in near
-            # Two slips that include the first letter usually make a short word into another.
-            if edits <= _slips(len(term)) and (edits < 2 or word[0] == term[0] or len(term) > 8)
+            # Two edits that include the first letter usually make a short word into another.
+            if edits <= _allowed_edits(len(term))
+            and (edits < 2 or word[0] == term[0] or len(term) > 8)
         )
         if (best := next(fits, None)) is None:
             return None

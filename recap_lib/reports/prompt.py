@@ -21,7 +21,7 @@ class PatientPrompt:
 def build_prompt(
     report: str, age: float, sex: str, specimen: str, source: str, redact: Redactor
 ) -> PatientPrompt:
-    """Leaves out whatever is unknown. The hospital has no way in."""
+    """Leaves out whatever is unknown. The hospital is never part of a prompt."""
     selected = SOURCES[source](report)
     description = redact(selected)
     person = " ".join(

@@ -27,9 +27,9 @@ class Redactor:
     def __init__(self, extra: Iterable[str] = (), names: Iterable[str] = ()) -> None:
         """`names`, such as hospitals, are removed only as written or in capitals."""
         extra, built_in = list(extra), [*words("paper_terms"), *words("terms")]
-        own = [form for term in extra for form in _other_forms(term)]
+        variants = [form for term in extra for form in _other_forms(term)]
         acronyms = [term for term in built_in if term.isupper() and len(term) > 3]
-        self._terms = Matcher([*built_in, *extra, *own], words("spared"), acronyms)
+        self._terms = Matcher([*built_in, *extra, *variants], words("spared"), acronyms)
         self._companions = Matcher(words("companions"), words("spared"))
         # "3+4" has no letters to match tolerantly. A bare 0 or 1 is a code, not a name.
         literal = {term for term in extra if not re.search(r"[^\W\d]|^\d?$", term)}
@@ -93,10 +93,10 @@ def _other_forms(term: str) -> Iterator[str]:
     # "serous" gives "serous carcinoma" away on its own; "high" does not.
     yield from (word for word in WORD.findall(term) if len(word) > 5 and word.lower() not in common)
     if graded := re.fullmatch(r"(.*[^\W\d]{3})[ _-]*(?:\d+|(?<=[ _-])[IV]+)", term):
-        # Every level goes, or the ones left standing would tell by contrast.
+        # Every level is removed, or those that remain would reveal the class by elimination.
         levels = [*range(11), "I", "II", "III", "IV", "V"]
         yield from (f"{graded[1]} {word} {level}" for word in ("", "score") for level in levels)
-    if not term.isupper() and len(term) < 6:  # too short to be matched with a slip
+    if not term.isupper() and len(term) < 6:  # too short to be matched with a wrong letter
         yield from (term.replace("e", "ae", 1), term.replace("or", "our"), re.sub("us$", "i", term))
 
 

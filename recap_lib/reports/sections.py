@@ -36,14 +36,14 @@ def split_sections(report: str) -> list[Section]:
     """The report in order. What precedes the first heading is of kind `other`."""
     text = clean(report)
     tokens = list(_WORD.finditer(text))
-    found = [("other", 0, 0)]
+    headings = [("other", 0, 0)]
     for i, token in enumerate(tokens):
-        if token.start() >= found[-1][2] and (heading := _heading_at(text, tokens, i)):
-            found.append(heading)
-    ends = [start for _, start, _ in found[1:]] + [len(text)]
+        if token.start() >= headings[-1][2] and (heading := _heading_at(text, tokens, i)):
+            headings.append(heading)
+    ends = [start for _, start, _ in headings[1:]] + [len(text)]
     return [
         Section(kind, text[start:body].strip(), text[body:end].strip())
-        for (kind, start, body), end in zip(found, ends, strict=True)
+        for (kind, start, body), end in zip(headings, ends, strict=True)
         if end > start
     ]
 
@@ -61,7 +61,7 @@ def morphology_sentences(report: str) -> str:
         sentence
         for section in sections
         for sentence in sentences(
-            f"{section.heading} " * (section.kind == "checklist") + section.text
+            f"{section.heading} {section.text}" if section.kind == "checklist" else section.text
         )
         if _matches("morphology", sentence)
         and not _matches("not_morphology", sentence)
@@ -86,8 +86,8 @@ def _narrative(sections: list[Section]) -> list[str]:
                 in_checklist = True
             if not in_checklist and _describes(sentence):
                 kept.append(sentence)
-    about_tissue = any(_matches("histology", s) or _matches("morphology", s) for s in kept)
-    return kept if about_tissue else []
+    describes_tissue = any(_matches("histology", s) or _matches("morphology", s) for s in kept)
+    return kept if describes_tissue else []
 
 
 def _describes(sentence: str) -> bool:
@@ -106,7 +106,9 @@ def _heading_at(text: str, tokens: list[re.Match[str]], i: int) -> tuple[str, in
     """
     start = tokens[i].start()
     before = text[max(0, start - 5) : start]
-    on_new_line = bool(_STARTS_LINE.search("x" * (start > 5) + before))
+    if start > 5:
+        before = f"x{before}"  # so that ^ matches only at the start of the text
+    on_new_line = bool(_STARTS_LINE.search(before))
     capital = not tokens[i][0][0].islower()
     if not (capital or on_new_line):
         return None
@@ -150,8 +152,10 @@ def _kind(phrase: str) -> str | None:
     letters, headings = _letters(phrase), _headings()
     if letters in headings or len(letters) < 9 or letters.endswith("ally"):
         return headings.get(letters)
-    slips = 1 if len(letters) < 14 else 2
-    near = process.extractOne(letters, [*headings], scorer=Levenshtein.distance, score_cutoff=slips)
+    allowed_edits = 1 if len(letters) < 14 else 2
+    near = process.extractOne(
+        letters, [*headings], scorer=Levenshtein.distance, score_cutoff=allowed_edits
+    )
     if near is None or re.match(r"\w\W", phrase) or re.search(r"\W\w{1,2}$", phrase):
         return None  # a stray letter or number beside a heading is not damage to it
     return headings[near[0]]

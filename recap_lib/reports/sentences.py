@@ -2,7 +2,7 @@
 
 import re
 
-_FURNITURE = re.compile(
+_PAGE_MARKS = re.compile(
     r"(?:(?<!-)-++)?(?:(?<!\s)\s++)?"  # from a run's start alone, or a long run takes hours
     r"\bpage:? ?\d+(?: ?(?:of|/) ?\d+)?\b\s*-*\.?|\(continued\)|continued on next page",
     re.I,
@@ -24,7 +24,7 @@ def clean(text: str) -> str:
     text = re.sub(
         r"[\u00ad\u200b-\u200d\ufeff]", "", text.replace("\r\n", "\n").replace("\r", "\n")
     )
-    text = _FURNITURE.sub(" ", re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd]", " ", text))
+    text = _PAGE_MARKS.sub(" ", re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd]", " ", text))
     return re.sub(r" ?\n[ \n]*", "\n", re.sub(r"[^\S\n]+", " ", text)).strip()
 
 
@@ -41,5 +41,5 @@ def sentences(text: str) -> list[str]:
             lines.append(line)
     mended = (_FALSE_STOP.sub(lambda stop: stop[1] or "", line) for line in lines)
     pieces = (piece for line in mended for piece in re.split(r"(?<=[.!?]) +", line))
-    found = (_ITEM_NUMBER.sub("", piece).strip(" .,;:-") for piece in pieces)
-    return [f"{sentence}." for sentence in found if re.search(r"[^\W\d]{2}", sentence)]
+    stripped = (_ITEM_NUMBER.sub("", piece).strip(" .,;:-") for piece in pieces)
+    return [f"{sentence}." for sentence in stripped if re.search(r"[^\W\d]{2}", sentence)]

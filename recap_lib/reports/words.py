@@ -8,14 +8,14 @@ SPECIAL = re.compile(r"\[[A-Z]+\]|<\|?/?\w+\|?>")
 
 
 def join_pieces(pieces: Sequence[str]) -> list[tuple[str, list[int]]]:
-    """Each word with the places of its pieces. Start and end tokens are left out.
+    """Each word with the indices of its pieces. Start and end tokens are left out.
 
     WordPiece marks a continuation, CLIP a word's end, and the others a word's start.
     """
     marks_ends = any(piece.endswith("</w>") for piece in pieces)
     marks_starts = any(piece[:1] in "Ġ▁" for piece in pieces if piece)
     words: list[tuple[str, list[int]]] = []
-    for place, piece in enumerate(pieces):
+    for index, piece in enumerate(pieces):
         if SPECIAL.fullmatch(piece):
             continue
         text = MARKS.sub("", piece)
@@ -27,6 +27,6 @@ def join_pieces(pieces: Sequence[str]) -> list[tuple[str, list[int]]]:
             continues = text == piece and text.isalnum()
         else:
             continues = piece.startswith("##")
-        before, places = words.pop() if continues else ("", [])
-        words.append((before + text, [*places, place]))
+        before, indices = words.pop() if continues else ("", [])
+        words.append((before + text, [*indices, index]))
     return words

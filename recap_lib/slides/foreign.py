@@ -38,17 +38,17 @@ def rank(path: Path) -> int:
 
 def grid_beside(path: Path) -> list[Path]:
     """CLAM keeps the patch size in patches/, beside the folder of its features."""
-    own = path.parent.parent / "patches" / f"{path.stem}.h5"
-    return [own] if path.parent.name in {"h5_files", "pt_files"} and own.is_file() else []
+    grid = path.parent.parent / "patches" / f"{path.stem}.h5"
+    return [grid] if path.parent.name in {"h5_files", "pt_files"} and grid.is_file() else []
 
 
 def read_features(path: Path) -> Foreign:
     """Coordinates are in level-0 pixels, unless `attributes` has the `unit` um."""
     try:
-        own = _read_pt(path) if path.suffix.lower() == ".pt" else _read_h5(path)
-        coords, about = own.coords, own.attributes
+        raw = _read_pt(path) if path.suffix.lower() == ".pt" else _read_h5(path)
+        coords, attributes = raw.coords, raw.attributes
         for grid in grid_beside(path):
-            coords, about = _with_clam_grid(grid, len(own.features), coords, about)
+            coords, attributes = _with_clam_grid(grid, len(raw.features), coords, attributes)
     except SlideError:
         raise
     except Exception as error:  # torch and h5py raise many kinds for a damaged file
@@ -56,7 +56,7 @@ def read_features(path: Path) -> Foreign:
             f"{path.name} cannot be read as features ({type(error).__name__}): it is damaged, or "
             f"holds more than arrays. {LAYOUT}"
         ) from error
-    features = own.features
+    features = raw.features
     if features.ndim != 2 or features.size == 0 or features.dtype.kind not in "fiu":
         raise SlideError(f"{path.name} holds {features.dtype} of shape {features.shape}. {LAYOUT}")
     if features.dtype != np.float16:
@@ -71,34 +71,34 @@ def read_features(path: Path) -> Foreign:
         )
     if coords is not None and not (coords.dtype.kind in "fiu" and np.isfinite(coords).all()):
         raise SlideError(f"{path.name} has coords that are not numbers. Extract it again.")
-    return Foreign(features, coords, about, own.encoder)
+    return Foreign(features, coords, attributes, raw.encoder)
 
 
 def _check_size(path: Path, shape: Sequence[int]) -> None:
     remedy = "Extract it with larger patches, or without overlap."
-    for amount, most, what in (
+    for amount, limit, what in (
         (max(shape[:1], default=0), limits.PATCHES, "patches"),
         (int(np.prod(shape, dtype=object)), limits.FEATURE_VALUES, "values"),
     ):
-        limits.check(amount, most, f"{path.name} has too many {what}", remedy, SlideError)
+        limits.check(amount, limit, f"{path.name} has too many {what}", remedy, SlideError)
 
 
 def _read_h5(path: Path) -> Foreign:
     with h5py.File(path, "r", locking=False) as file:
-        if not (name := next((own for own in NAMES if own in file), "")):
+        if not (name := next((key for key in NAMES if key in file), "")):
             raise SlideError(f"{path.name} has no `features`, only {', '.join(file)}. {LAYOUT}")
-        for own in {name, "coords"} & {*file}:
-            _check_size(path, file[own].shape)
+        for dataset in {name, "coords"} & {*file}:
+            _check_size(path, file[dataset].shape)
         encoder = str(file[name].attrs.get("encoder", file.attrs.get("extractor", "")))
         encoder += _scale(file) if encoder else ""
-        # A STAMP file that states no unit counts in one of several, so its patches have no place.
+        # A STAMP file that states no unit could be in any of several, so its coords are unusable.
         if "coords" not in file or (name == "feats" and file.attrs.get("unit") != "um"):
             return Foreign(file[name][()], encoder=encoder)
-        about = dict(file["coords"].attrs)
+        attributes = dict(file["coords"].attrs)
         if file.attrs.get("unit") == "um":
             side = file.attrs.get("tile_size_um", file.attrs.get("tile_size", 0))
-            about = {"unit": "um", "patch_size_um": float(side)}
-        return Foreign(file[name][()], file["coords"][()], about, encoder)
+            attributes = {"unit": "um", "patch_size_um": float(side)}
+        return Foreign(file[name][()], file["coords"][()], attributes, encoder)
 
 
 def _scale(file: h5py.File) -> str:
@@ -110,14 +110,16 @@ def _scale(file: h5py.File) -> str:
 
 
 def _with_clam_grid(
-    grid: Path, patches: int, coords: np.ndarray | None, about: dict[str, Any]
+    grid: Path, patches: int, coords: np.ndarray | None, attributes: dict[str, Any]
 ) -> tuple[np.ndarray | None, dict[str, Any]]:
     """A grid of another length is from another run, and says nothing about these features."""
     with h5py.File(grid, "r", locking=False) as file:
-        if len(own := file["coords"]) != patches:
-            return coords, about
-        side = own.attrs["patch_size"] * np.ravel(own.attrs.get("downsample", 1))[0]
-        return own[()] if coords is None else coords, about | {"patch_size_level0": round(side)}
+        if len(grid_coords := file["coords"]) != patches:
+            return coords, attributes
+        side = grid_coords.attrs["patch_size"] * np.ravel(grid_coords.attrs.get("downsample", 1))[0]
+        if coords is None:
+            coords = grid_coords[()]
+        return coords, attributes | {"patch_size_level0": round(side)}
 
 
 def _read_pt(path: Path) -> Foreign:

@@ -69,8 +69,8 @@ def geometries(
 ) -> Iterator[tuple[Mapping[str, Any], str, Any]]:
     """Each single Point or Polygon: its feature's properties, its type and its coordinates."""
     if isinstance(node, list):
-        for each in node:
-            yield from geometries(each, properties)
+        for child in node:
+            yield from geometries(child, properties)
     elif node["type"] == "Feature":
         yield from geometries(node["geometry"] or [], node.get("properties") or {})
     elif node["type"].endswith("Collection"):
@@ -84,7 +84,7 @@ def rasterise(polygons: list[Polygon], shape: tuple[int, ...], downsample: float
     mask = np.zeros(shape, np.uint8)
     for rings in polygons:
         sixteenths = [((ring / downsample - 0.5) * 16).clip(-1e8, 1e8) for ring in rings]
-        cv2.fillPoly(mask, [own.round().astype(np.int32) for own in sixteenths], 1, shift=4)
+        cv2.fillPoly(mask, [ring.round().astype(np.int32) for ring in sixteenths], 1, shift=4)
     return mask > 0
 
 
@@ -100,8 +100,8 @@ def tissue_geojson(mask: np.ndarray, downsample: float, origin: Origin) -> str:
         parent = hierarchy[0, number, 3]
         ring = (contour[:, 0] + 0.5) * downsample / 2 - origin
         polygons.setdefault(number if parent < 0 else parent, []).append(ring)
-    about = {"objectType": "annotation", "classification": TISSUE}
-    return _collection([_feature(rings, about) for rings in polygons.values()])
+    properties = {"objectType": "annotation", "classification": TISSUE}
+    return _collection([_feature(rings, properties) for rings in polygons.values()])
 
 
 def tiles_geojson(
@@ -111,13 +111,13 @@ def tiles_geojson(
     corners = coords[:, None] - origin + side * np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
     features = []
     for number, square in enumerate(corners):
-        values = {name: float(f"{own[number]:.6g}") for name, own in measured.items()}
-        about = {
+        values = {name: float(f"{column[number]:.6g}") for name, column in measured.items()}
+        properties = {
             "objectType": "tile",
             "classification": KEPT if kept[number] else DROPPED,
             "measurements": {name: v if np.isfinite(v) else "NaN" for name, v in values.items()},
         }
-        features.append(_feature([square], about))
+        features.append(_feature([square], properties))
     return _collection(features)
 
 

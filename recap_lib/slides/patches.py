@@ -51,8 +51,8 @@ def grid(
     xs = np.minimum(np.arange(columns + 1) * side / downsample, mask.shape[1])
     ys = np.minimum(np.arange(rows + 1) * side / downsample, mask.shape[0])
 
-    def covered(own: np.ndarray) -> np.ndarray:
-        below = _sample(_sample(cv2.integral(own.astype(np.uint8)), ys).T, xs).T
+    def covered(area: np.ndarray) -> np.ndarray:
+        below = _sample(_sample(cv2.integral(area.astype(np.uint8)), ys).T, xs).T
         return np.diff(np.diff(below, axis=0), axis=1) / (side / downsample) ** 2
 
     keep = covered(mask) >= min_tissue - 1e-6
@@ -63,8 +63,8 @@ def grid(
     centres = np.minimum(centres, np.subtract(mask.shape, 1))
     for fragment in np.setdiff1d(np.arange(1, count), fragments[*centres.T]):
         left, top, width, height, _ = boxes[fragment]
-        own = np.argwhere(fragments[top : top + height, left : left + width] == fragment)
-        row, column = ((own + np.add((top, left), 0.5)) * downsample // side).astype(int).T
+        pixels = np.argwhere(fragments[top : top + height, left : left + width] == fragment)
+        row, column = ((pixels + np.add((top, left), 0.5)) * downsample // side).astype(int).T
         inside = (row < rows) & (column < columns)
         cells = row[inside] * columns + column[inside]
         if len(cells) and not keep.flat[cells].any():
@@ -90,15 +90,17 @@ def _sample(integral: np.ndarray, at: np.ndarray) -> np.ndarray:
 def read_patch(slide: Slide, x: int, y: int, side: int, size: int) -> np.ndarray:
     """RGB [size, size, 3] of the square of `side` level-0 pixels at `x, y`."""
     level = slide.level_for(side / size)
-    own = max(1, round(side / slide.downsamples[level]))
-    if own <= READ_SIDE_PX:
-        return resize(slide.read(x, y, level, own, own), size, size)
+    level_side = max(1, round(side / slide.downsamples[level]))
+    if level_side <= READ_SIDE_PX:
+        return resize(slide.read(x, y, level, level_side, level_side), size, size)
     patch = np.empty((size, size, 3), np.uint8)  # too large for one read: take it in blocks
-    step, scale = max(1, READ_SIDE_PX * size // own), side / size
+    step, scale = max(1, READ_SIDE_PX * size // level_side), side / size
     for top, left in product(range(0, size, step), repeat=2):
         height, width = patch[top : top + step, left : left + step].shape[:2]
         corner = x + round(left * scale), y + round(top * scale)
-        block = slide.read(*corner, level, round(width * own / size), round(height * own / size))
+        block = slide.read(
+            *corner, level, round(width * level_side / size), round(height * level_side / size)
+        )
         patch[top : top + step, left : left + step] = resize(block, width, height)
     return patch
 

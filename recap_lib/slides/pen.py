@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-MOST_OF_TISSUE = 0.5  # a colour that covers more is the stain
+MAX_TISSUE_FRACTION = 0.5  # a colour that covers more is the stain
 MIN_STROKE_MM2 = 0.02
 REACH_MM = 0.8  # how far faint ink may lie from clear ink
 RIM_MM = 0.04
-MOST_PIXELS = 1_500_000
+MAX_PIXELS = 1_500_000
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,12 @@ class Ink:
 
 def find_ink(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> Ink:
     """A stroke is wide, so a large overview is searched at a lower resolution."""
-    if (scale := (MOST_PIXELS / stained.size) ** 0.5) >= 1:
+    if (scale := (MAX_PIXELS / stained.size) ** 0.5) >= 1:
         return _search(rgb, mpp, stained)
     size = [max(1, round(side * scale)) for side in stained.shape[::-1]]
-    small = (
-        cv2.resize(own, size, interpolation=cv2.INTER_AREA) for own in (rgb, stained.view(np.uint8))
-    )
-    ink = _search(next(small), mpp / scale, next(small) > 0)
+    small_rgb = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
+    small_stained = cv2.resize(stained.view(np.uint8), size, interpolation=cv2.INTER_AREA) > 0
+    ink = _search(small_rgb, mpp / scale, small_stained)
     return Ink(cv2.resize(ink.mask.view(np.uint8), stained.shape[::-1]) > 0, ink.stains)
 
 
@@ -63,20 +62,20 @@ def _search(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> Ink:
             grey & (top < 125),
         ),
     }
-    found, stains = np.zeros(stained.shape, bool), []
+    mask, stains = np.zeros(stained.shape, bool), []
     smallest = MIN_STROKE_MM2 * (1000 / mpp) ** 2
     for colour, (strict, middle, loose) in rules.items():
         if not _large(strict, smallest).any():
             continue
         strokes = _large(strict | middle, smallest)
-        own = (strokes | loose) & _within(strokes, REACH_MM * 1000 / mpp)
-        parts = cv2.connectedComponents(own.astype(np.uint8))[1]
-        own = np.isin(parts, np.unique(parts[strokes]))
-        if colour != "black" and (own & stained).sum() > MOST_OF_TISSUE * stained.sum():
+        candidates = (strokes | loose) & _within(strokes, REACH_MM * 1000 / mpp)
+        parts = cv2.connectedComponents(candidates.astype(np.uint8))[1]
+        inked = np.isin(parts, np.unique(parts[strokes]))
+        if colour != "black" and (inked & stained).sum() > MAX_TISSUE_FRACTION * stained.sum():
             stains.append(colour)
         else:
-            found |= own
-    return Ink(_within(found, RIM_MM * 1000 / mpp) if found.any() else found, stains)
+            mask |= inked
+    return Ink(_within(mask, RIM_MM * 1000 / mpp) if mask.any() else mask, stains)
 
 
 def _large(mask: np.ndarray, pixels: float) -> np.ndarray:

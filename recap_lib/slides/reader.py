@@ -19,7 +19,8 @@ from recap_lib.slides.tiles import JpegLevel, jpeg_level
 PLAUSIBLE_MPP = (0.05, 10.0)
 LEVEL_TOLERANCE = 1.02  # a level that steps by 4 often reports 4.0001
 PLAIN_TIFF_VENDORS = ("aperio", "generic-tiff")  # the others overlap or move their tiles
-MOST_ROUNDED, MOST_SHIFTED = 0.5, 4.0  # mean differences, of 255, that count as the same picture
+# Mean absolute differences, out of 255, at which two decodes count as the same picture.
+ROUNDING_TOLERANCE, SHIFT_TOLERANCE = 0.5, 4.0
 
 
 class UnreadableRegion(Exception):
@@ -66,7 +67,8 @@ class Slide:
 
     def level_for(self, downsample: float) -> int:
         """The coarsest level that still has the detail asked for."""
-        fine = [i for i, own in enumerate(self.downsamples) if own <= downsample * LEVEL_TOLERANCE]
+        limit = downsample * LEVEL_TOLERANCE
+        fine = [level for level, step in enumerate(self.downsamples) if step <= limit]
         return max(fine, default=0)
 
     def read(self, x: int, y: int, level: int, width: int, height: int) -> np.ndarray:
@@ -76,7 +78,7 @@ class Slide:
         nearer.
         """
         if tiles := self.direct_level(level):
-            left, top = (round(own / self.downsamples[level]) for own in (x, y))
+            left, top = (round(position / self.downsamples[level]) for position in (x, y))
             if (rgb := tiles.read(left, top, width, height)) is not None:
                 return rgb
         return self._through_openslide(x, y, level, width, height)
@@ -91,7 +93,7 @@ class Slide:
 
     def _agrees(self, tiles: JpegLevel, level: int) -> bool:
         left, top, *size = tiles.busiest_tile()
-        x, y = (round(own * self.downsamples[level]) for own in (left, top))
+        x, y = (round(position * self.downsamples[level]) for position in (left, top))
         try:
             theirs = self._through_openslide(x, y, level, *size)
         except UnreadableRegion:
@@ -99,7 +101,8 @@ class Slide:
         if (ours := tiles.read(left, top, *size)) is None:
             return False
         # Rounding x and y to level-0 pixels shifts OpenSlide's picture by a part of a pixel.
-        return bool(cv2.absdiff(ours, theirs).mean() <= (MOST_SHIFTED if level else MOST_ROUNDED))
+        tolerance = SHIFT_TOLERANCE if level else ROUNDING_TOLERANCE
+        return bool(cv2.absdiff(ours, theirs).mean() <= tolerance)
 
     def _through_openslide(self, x: int, y: int, level: int, width: int, height: int) -> np.ndarray:
         try:
@@ -168,7 +171,7 @@ def _is_truncated(path: Path) -> bool:
             tiff.filehandle.seek(tiff.pages.next_page_offset)
             link = tiff.filehandle.read(tiff.tiff.offsetsize)
             return bool(struct.unpack(tiff.tiff.offsetformat, link)[0] >= size)
-    except Exception:  # not a TIFF that tifffile knows: OpenSlide has the last word
+    except Exception:  # not a TIFF that tifffile knows: leave it to OpenSlide
         return False
 
 

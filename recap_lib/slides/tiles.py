@@ -92,9 +92,9 @@ def jpeg_level(path: Path, size: tuple[int, int]) -> JpegLevel | None:
     try:
         with tifffile.TiffFile(path) as tiff:
             (page,) = (
-                own
-                for own in tiff.pages
-                if own.is_tiled and (own.imagewidth, own.imagelength) == size
+                candidate
+                for candidate in tiff.pages
+                if candidate.is_tiled and (candidate.imagewidth, candidate.imagelength) == size
             )
             layout = page.compression, page.samplesperpixel, page.bitspersample, page.planarconfig
             plain = (

@@ -54,28 +54,30 @@ def segment(overview: Overview, settings: Tissue) -> Segmentation:
 
     mask = np.zeros_like(closed)
     for fragment in kept:  # filled even-odd, so a hole stays open and an island in it is added
-        own = [contours[i] for i in (fragment, *holes[parents[holes] == fragment])]
-        cv2.drawContours(mask, own, -1, 1, cv2.FILLED)
+        rings = [contours[i] for i in (fragment, *holes[parents[holes] == fragment])]
+        cv2.drawContours(mask, rings, -1, 1, cv2.FILLED)
     mask[ink.mask] = 0
     counts = len(kept), len(holes), float(mask.sum() * pixel_mm2)
     return Segmentation(saturation, closed > 0, mask > 0, *counts, ink.mask, ink.stains)
 
 
-def with_drawn(found: Segmentation, overview: Overview, drawn: Drawn) -> Segmentation:
+def with_drawn(segmentation: Segmentation, overview: Overview, drawn: Drawn) -> Segmentation:
     """Areas to keep replace the segmentation, ink removal included. Others are cut out of it."""
-    shape, nothing = found.mask.shape, np.zeros_like(found.mask)
-    out = rasterise(drawn.leave_out, shape, overview.downsample)
-    mask = (rasterise(drawn.keep, shape, overview.downsample) if drawn.keep else found.mask) & ~out
+    shape, nothing = segmentation.mask.shape, np.zeros_like(segmentation.mask)
+    excluded = rasterise(drawn.leave_out, shape, overview.downsample)
+    mask = (
+        rasterise(drawn.keep, shape, overview.downsample) if drawn.keep else segmentation.mask
+    ) & ~excluded
     hierarchy = cv2.findContours(mask.astype(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)[1]
     is_hole = hierarchy[0, :, 3] >= 0 if mask.any() else np.empty(0, bool)
     return replace(
-        found,
+        segmentation,
         mask=mask,
         fragments=int((~is_hole).sum()),
         holes=int(is_hole.sum()),
         area_mm2=float(mask.sum() * (overview.mpp / 1000) ** 2),
-        pen=out | (nothing if drawn.keep else found.pen),
-        stains=[] if drawn.keep else found.stains,
+        pen=excluded | (nothing if drawn.keep else segmentation.pen),
+        stains=[] if drawn.keep else segmentation.stains,
     )
 
 

@@ -18,9 +18,12 @@ class Zoomable:
 
     def __init__(self, slide: Slide, overview: Overview) -> None:
         self._slide, self._overview, self.path = slide, Image.fromarray(overview.rgb), slide.path
-        own = [step for step in slide.downsamples if step == 1 or step < overview.downsample / 1.5]
-        self._own_levels = len(own)
-        self.level_downsamples = own + [overview.downsample] * (overview.downsample >= 1.5)
+        self.level_downsamples = [
+            step for step in slide.downsamples if step == 1 or step < overview.downsample / 1.5
+        ]
+        self._file_levels = len(self.level_downsamples)
+        if overview.downsample >= 1.5:
+            self.level_downsamples.append(overview.downsample)
         self.level_count = len(self.level_downsamples)
         self.dimensions = slide.width, slide.height
         self.level_dimensions = [
@@ -33,11 +36,11 @@ class Zoomable:
         self, location: tuple[int, int], level: int, size: tuple[int, int]
     ) -> Image.Image:
         step = self.level_downsamples[level]
-        if level >= self._own_levels:
-            left, top = (round(own / step) for own in location)
+        if level >= self._file_levels:
+            left, top = (round(position / step) for position in location)
             return self._overview.crop((left, top, left + size[0], top + size[1]))
         rgb = np.full((size[1], size[0], 3), 255, np.uint8)
-        for left, top in product(*(range(0, own, READ_SIDE_PX) for own in size)):
+        for left, top in product(*(range(0, length, READ_SIDE_PX) for length in size)):
             block = rgb[top : top + READ_SIDE_PX, left : left + READ_SIDE_PX]
             corner = location[0] + round(left * step), location[1] + round(top * step)
             with suppress(UnreadableRegion):

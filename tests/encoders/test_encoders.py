@@ -27,9 +27,9 @@ def test_clip_gives_projected_patch_features(tiny_clip):
     expected = AutoModel.from_pretrained(tiny_clip).get_image_features(
         **reference_pixels(tiny_clip)
     )
-    found = load_image_encoder(tiny_clip)(PIXELS)
-    assert found.shape == (2, 12)
-    np.testing.assert_allclose(found, expected.pooler_output, atol=2e-3)
+    features = load_image_encoder(tiny_clip)(PIXELS)
+    assert features.shape == (2, 12)
+    np.testing.assert_allclose(features, expected.pooler_output, atol=2e-3)
 
 
 @torch.no_grad()
@@ -38,11 +38,11 @@ def test_clip_gives_projected_token_features(tiny_clip):
     output = model.get_text_features(
         **AutoTokenizer.from_pretrained(tiny_clip)(PROMPT, return_tensors="pt")
     )
-    found = TextEncoder(tiny_clip)(PROMPT, 256)
+    tokens = TextEncoder(tiny_clip)(PROMPT, 256)
     np.testing.assert_allclose(
-        found.features, model.text_projection(output.last_hidden_state[0]), atol=1e-5
+        tokens.features, model.text_projection(output.last_hidden_state[0]), atol=1e-5
     )
-    np.testing.assert_allclose(found.features[-1], output.pooler_output[0], atol=1e-5)
+    np.testing.assert_allclose(tokens.features[-1], output.pooler_output[0], atol=1e-5)
 
 
 def test_a_long_prompt_is_encoded_in_windows_up_to_the_cap(tiny_clip):
@@ -93,13 +93,16 @@ def test_a_folder_without_weights_is_an_error(copy):
 
 def test_a_half_precision_bin_loads_in_fp32(copy, tiny_clip):
     weights = load_file(copy / "model.safetensors")
-    torch.save({name: own.half() for name, own in weights.items()}, copy / "pytorch_model.bin")
+    torch.save(
+        {name: tensor.half() for name, tensor in weights.items()}, copy / "pytorch_model.bin"
+    )
     (copy / "model.safetensors").unlink()
-    found = load_image_encoder(locate(str(copy)))(PIXELS)
-    assert found.dtype == np.float32
-    np.testing.assert_allclose(found, load_image_encoder(tiny_clip)(PIXELS), atol=0.01)
+    features = load_image_encoder(locate(str(copy)))(PIXELS)
+    assert features.dtype == np.float32
+    np.testing.assert_allclose(features, load_image_encoder(tiny_clip)(PIXELS), atol=0.01)
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_dinov2_gives_its_class_token():
     folder = locate("facebook/dinov2-small")
@@ -109,6 +112,7 @@ def test_dinov2_gives_its_class_token():
         TextEncoder(folder)
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_minilm_gives_its_hidden_states():
     folder = locate(MINILM)
@@ -121,6 +125,7 @@ def test_minilm_gives_its_hidden_states():
         load_image_encoder(folder)
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_resnet18_agrees_with_an_independent_implementation():
     folder = locate("timm/resnet18.a1_in1k")
@@ -161,5 +166,7 @@ def test_a_narrow_encoder_has_the_gradients_of_double_precision(channels):
     for kind in (torch.float32, torch.float64):
         block.to(kind, memory_format=torch.channels_last).zero_grad()
         block(images.to(kind, memory_format=torch.channels_last)).square().mean().backward()
-        gradients.append(torch.cat([own.grad.double().flatten() for own in block.parameters()]))
+        gradients.append(
+            torch.cat([weights.grad.double().flatten() for weights in block.parameters()])
+        )
     assert (gradients[0] - gradients[1]).norm() < 1e-4 * gradients[1].norm()

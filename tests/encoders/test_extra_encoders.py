@@ -41,8 +41,8 @@ def test_uni_gives_its_class_token_with_the_layer_scale(tmp_path):
     timm = pytest.importorskip("timm", reason="the timm extra is not installed")
     name = "vit_large_patch16_224"
     model = timm.create_model(name, init_values=1e-5, num_classes=0, **SMALL).eval()
-    found = load_image_encoder(save_timm(tmp_path, model, name, **SMALL))(PIXELS)
-    np.testing.assert_allclose(found, model(normalised(PIXELS, *IMAGENET)), atol=1e-4)
+    features = load_image_encoder(save_timm(tmp_path, model, name, **SMALL))(PIXELS)
+    np.testing.assert_allclose(features, model(normalised(PIXELS, *IMAGENET)), atol=1e-4)
 
 
 @torch.no_grad()
@@ -52,10 +52,10 @@ def test_virchow2_joins_its_class_token_with_the_mean_of_its_patches(tmp_path):
     given |= {"mlp_ratio": 5.3375, "global_pool": "", "num_classes": 0}
     layers = {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": torch.nn.SiLU}
     model = timm.create_model(name, **given, **layers).eval()
-    found = load_image_encoder(save_timm(tmp_path, model, name, **given))(PIXELS)
+    features = load_image_encoder(save_timm(tmp_path, model, name, **given))(PIXELS)
     tokens = model(normalised(PIXELS, *IMAGENET))
     np.testing.assert_allclose(
-        found, torch.cat([tokens[:, 0], tokens[:, 5:].mean(1)], 1), atol=1e-4
+        features, torch.cat([tokens[:, 0], tokens[:, 5:].mean(1)], 1), atol=1e-4
     )
 
 
@@ -114,12 +114,12 @@ def test_conch_gives_projected_patches_and_tokens(tmp_path, tiny_clip, monkeypat
     np.testing.assert_allclose(
         load_image_encoder(tmp_path)(grey), model.visual(x[..., 0, 0]), atol=1e-4
     )
-    found, text = TextEncoder(tmp_path)("a b", 64), model.text
+    tokens, text = TextEncoder(tmp_path)("a b", 64), model.text
     rows = (
         text.ln_final(text.embed(torch.tensor(tokenizer("a b").input_ids))) @ text.text_projection
     )
-    np.testing.assert_allclose(found.features, rows, atol=1e-6)
-    assert found.pooled.tolist() == [7] * 4
+    np.testing.assert_allclose(tokens.features, rows, atol=1e-6)
+    assert tokens.pooled.tolist() == [7] * 4
 
     torch.save(model.text.state_dict(), tmp_path / "pytorch_model.bin")
     with pytest.raises(RecapError, match=r"lacks text\."):

@@ -28,25 +28,28 @@ COHORT = {"name": "study", "table": "t.csv", "slides": "s"}
 def study_with(here, tiny_clip):
     write_slide(here / "s/a.svs", IMAGE)
     (here / "t.csv").write_text("slide_id,case_id\na,1\n")
-    return lambda **own: steps.open_study(COHORT, {"encoder": {"image": str(tiny_clip)} | own})
+    return lambda **encoder: steps.open_study(
+        COHORT, {"encoder": {"image": str(tiny_clip)} | encoder}
+    )
 
 
 def features(study):
     return steps.read_slide_features(study, "a")[0]
 
 
+@pytest.mark.slow
 def test_the_export_is_stored_once_and_gives_torchs_features(here, study_with, tiny_clip):
     study = study_with()
-    found, coords, _ = steps.read_slide_features(study, "a")
+    embedded, coords, _ = steps.read_slide_features(study, "a")
     with steps.tissue.open_slide(study, "a") as slide:
         pixels = np.stack([slide.read(x, y, 0, 256, 256) for x, y in coords])
-    np.testing.assert_allclose(found, load_image_encoder(tiny_clip)(pixels), atol=1e-4)
+    np.testing.assert_allclose(embedded, load_image_encoder(tiny_clip)(pixels), atol=1e-4)
     assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
     assert steps.check_precision(study) is None
 
     before = stored(here, "exports")
     shutil.rmtree(here / "runs/_store/features")
-    np.testing.assert_array_equal(features(study_with()), found)
+    np.testing.assert_array_equal(features(study_with()), embedded)
     assert len(before) == 1 and stored(here, "exports") == before
 
     shutil.rmtree(here / "runs/_store/features")
@@ -65,6 +68,7 @@ def test_a_model_that_cannot_be_exported_runs_in_torch(here, study_with, monkeyp
         features(study_with(precision="int8"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["int8", "fp16"])
 def test_a_lower_precision_is_checked_on_the_cohorts_patches(here, study_with, monkeypatch, kind):
     with monkeypatch.context() as patch:
@@ -74,25 +78,30 @@ def test_a_lower_precision_is_checked_on_the_cohorts_patches(here, study_with, m
     assert stored(here, "features") == {}
 
     study = study_with(precision=kind)
-    found, said = features(study), steps.check_precision(study)
+    embedded, agreement = features(study), steps.check_precision(study)
     monkeypatch.setattr(torch.onnx, "export", None)  # torch will do for the reference
-    cosines = centred_cosines(features(study_with()), found)
-    assert (said.patches, len(stored(here, "features"))) == (20, 2)
-    assert (said.mean, said.lowest) == pytest.approx((cosines.mean(), cosines.min()), abs=1e-5)
-    assert 0.95 < said.mean < 1
+    cosines = centred_cosines(features(study_with()), embedded)
+    assert (agreement.patches, len(stored(here, "features"))) == (20, 2)
+    assert (agreement.mean, agreement.lowest) == pytest.approx(
+        (cosines.mean(), cosines.min()), abs=1e-5
+    )
+    assert 0.95 < agreement.mean < 1
 
 
 def test_int8_gives_each_token_a_scale_of_its_own():
     random = np.random.default_rng(0)
     weights, x = random.standard_normal((64, 16), "f4"), random.standard_normal((4, 64), "f4")
     x *= np.float32([[1e-3], [1], [1e3], [0]])
-    layer = exported._session(one_layer(weights), careful_int8=exported._int8_overflows())
-    found = layer.run(None, {"x": x})[0]
-    errors, lengths = (np.linalg.norm(own, axis=1) for own in (found - x @ weights, x @ weights))
+    layer = exported._session(one_layer(weights), safe_int8=exported._int8_overflows())
+    product = layer.run(None, {"x": x})[0]
+    errors, lengths = (
+        np.linalg.norm(rows, axis=1) for rows in (product - x @ weights, x @ weights)
+    )
     assert (errors <= 0.02 * lengths).all() and errors[0] > 0
-    np.testing.assert_array_equal(layer.run(None, {"x": x[:1]})[0], found[:1])
+    np.testing.assert_array_equal(layer.run(None, {"x": x[:1]})[0], product[:1])
 
 
+@pytest.mark.slow
 def test_int8_refuses_a_cnn(tmp_path):
     cnn = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 224), torch.nn.Flatten()).eval()
     with pytest.raises(exported.ExportError, match="not a transformer"):
@@ -111,14 +120,14 @@ def test_a_gpus_resize_is_the_cpus(mode, side):
         np.random.default_rng(0).integers(256, size=(2, side, side, 3), dtype="u1")
     )
     expected = Preprocessing(224, None, mode, 1, (0,), (1,)).resize(pixels).int()
-    found = resize_by_matmul(pixels.permute(0, 3, 1, 2), 224, mode).permute(0, 2, 3, 1)
-    assert (found - expected).abs().max() <= 2
-    assert (found - expected).abs().float().mean() < 0.1  # a tie may round either way
+    resized = resize_by_matmul(pixels.permute(0, 3, 1, 2), 224, mode).permute(0, 2, 3, 1)
+    assert (resized - expected).abs().max() <= 2
+    assert (resized - expected).abs().float().mean() < 0.1  # a tie may round either way
 
 
 def test_preprocessing_stays_on_the_pixels_device():
-    found = RECIPE(torch.from_numpy(PIXELS).to("meta"))
-    assert (found.device.type, found.shape, found.dtype) == (
+    images = RECIPE(torch.from_numpy(PIXELS).to("meta"))
+    assert (images.device.type, images.shape, images.dtype) == (
         "meta",
         (9, 3, 224, 224),
         torch.float32,
@@ -147,8 +156,8 @@ def test_running_out_of_memory_halves_the_batch_for_good(tiny_clip):
 @pytest.mark.parametrize("half", [False, True])
 def test_a_gpu_gives_the_cpus_features(tiny_clip, half):
     expected = TorchEncoder(load_image_model(tiny_clip), torch.device("cpu"))(PIXELS)
-    found = TorchEncoder(load_image_model(tiny_clip), devices.best_device(), half=half)(PIXELS)
-    assert centred_cosines(expected, found).min() > (0.99 if half else 0.999)
+    on_gpu = TorchEncoder(load_image_model(tiny_clip), devices.best_device(), half=half)(PIXELS)
+    assert centred_cosines(expected, on_gpu).min() > (0.99 if half else 0.999)
 
 
 @pytest.fixture

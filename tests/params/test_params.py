@@ -15,11 +15,19 @@ FILE = "cohort: {name: 007, table: t.csv, slides: s, redact: [no, 1.10]}\n"
 
 
 def test_defaults_are_the_papers():
-    own = load_params(COHORT).settings
-    assert (own.patches.size, own.patches.mpp, own.folds.k) == (256, 0.5, 5)
-    assert (own.train.steps, own.train.batch_size, own.train.learning_rate) == (1500, 256, 1e-3)
-    assert (own.recap.top_k, own.recap.align_weight, own.recap.temperature) == (0.7, 0.4, 0.1)
-    assert own.encoder.image == own.encoder.text == "vinid/plip"
+    settings = load_params(COHORT).settings
+    assert (settings.patches.size, settings.patches.mpp, settings.folds.k) == (256, 0.5, 5)
+    assert (settings.train.steps, settings.train.batch_size, settings.train.learning_rate) == (
+        1500,
+        256,
+        1e-3,
+    )
+    assert (settings.recap.top_k, settings.recap.align_weight, settings.recap.temperature) == (
+        0.7,
+        0.4,
+        0.1,
+    )
+    assert settings.encoder.image == settings.encoder.text == "vinid/plip"
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("params/*.yaml")), ids=lambda file: file.name)
@@ -49,9 +57,13 @@ def test_yaml_scalars_keep_their_meaning(here, encoding):
 def test_overrides_keep_the_rest_of_a_section(here):
     (here / "p.yaml").write_text(FILE + "settings: {train: {steps: 7, width: 9}}")
     changes = parse_overrides(["train.steps=3", "train.models=abmil,mean", "output=a=b"])
-    own = load_params("p.yaml", changes).settings
-    assert (own.train.steps, own.train.width, own.train.models) == (3, 9, ("abmil", "mean"))
-    assert own.output == "a=b"
+    settings = load_params("p.yaml", changes).settings
+    assert (settings.train.steps, settings.train.width, settings.train.models) == (
+        3,
+        9,
+        ("abmil", "mean"),
+    )
+    assert settings.output == "a=b"
 
 
 def test_paths_start_above_the_notebooks_folder(here, monkeypatch):
@@ -91,6 +103,7 @@ def test_a_name_that_papermill_turned_into_a_number_is_refused():
         load_params(COHORT | {"name": 7})
 
 
+@pytest.mark.slow
 def test_a_misspelt_setting_is_refused_before_anything_heavy_loads(here):
     (here / "p.yaml").write_text(FILE)
     script = (

@@ -38,8 +38,8 @@ CARRIERS = [
 def test_every_diagnosis_leaves_the_same_sentence(carrier):
     expected = redact(carrier.format("carcinoma"))
     assert "carc" not in expected and len(expected) > 10
-    left = {own: redact(carrier.format(own)) for own in DIAGNOSES}
-    assert {own: text for own, text in left.items() if text != expected} == {}
+    left = {diagnosis: redact(carrier.format(diagnosis)) for diagnosis in DIAGNOSES}
+    assert {diagnosis: text for diagnosis, text in left.items() if text != expected} == {}
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def damaged_terms(draw):
 
 
 @given(damaged_terms(), st.sampled_from(CARRIERS))
-def test_any_one_slip_is_still_removed(term, carrier):
+def test_a_term_with_any_one_wrong_letter_is_still_removed(term, carrier):
     assert redact(carrier.format(term)) == redact(carrier.format("carcinoma"))
 
 
@@ -148,8 +148,16 @@ def test_the_order_of_the_class_names_does_not_matter(names):
 
 
 @pytest.mark.parametrize("filler", [" ", "-", ", ", "("])
-def test_a_long_run_of_layout_characters_is_got_through(filler):
+def test_a_long_run_of_layout_characters_is_parsed_quickly(filler):
     """Patterns that start again at each character would take hours here."""
     report = f"MICROSCOPIC: The cells form nests {filler * 200_000} and show necrosis."
-    said = build_prompt(report, 60, "", "", "microscopic", Redactor()).description
-    assert re.findall(r"\w+", said) == ["The", "cells", "form", "nests", "and", "show", "necrosis"]
+    description = build_prompt(report, 60, "", "", "microscopic", Redactor()).description
+    assert re.findall(r"\w+", description) == [
+        "The",
+        "cells",
+        "form",
+        "nests",
+        "and",
+        "show",
+        "necrosis",
+    ]

@@ -34,7 +34,7 @@ def cohort(here, image=None, settings=None, **more):
 def coords(study, slide):
     steps.segment_slides(study)
     with h5py.File(study.folder / f"patches/{slide}.h5") as file:
-        return {tuple(own) for own in file["coords"][()].tolist()}
+        return {tuple(corner) for corner in file["coords"][()].tolist()}
 
 
 def square(left, top, right, bottom, **properties):
@@ -63,10 +63,11 @@ def test_no_patch_holds_ink_and_the_tissue_inside_the_ring_stays(here, colour):
 def test_a_green_stain_is_not_ink():
     rgb = np.full((200, 200, 3), GLASS, np.uint8)
     rgb[20:180, 20:180] = (90, 170, 160)
-    found = segment(Overview(rgb, 1, 8), Tissue())
-    assert found.stains == ["green"] and found.mask[30:170, 30:170].all()
+    segmentation = segment(Overview(rgb, 1, 8), Tissue())
+    assert segmentation.stains == ["green"] and segmentation.mask[30:170, 30:170].all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mpp", [8, 16, 32])  # the thumbnails state no scale
 @pytest.mark.parametrize("colour", ["black", "green", "red"])
 def test_histoqcs_pen_marks_are_removed_and_their_tissue_kept(real_data, colour, mpp):
@@ -74,13 +75,16 @@ def test_histoqcs_pen_marks_are_removed_and_their_tissue_kept(real_data, colour,
         np.array(Image.open(real_data / f"thumbnails/histoqc/pen_{colour}{end}.png"))
         for end in ("", "_mask")
     )
-    found, plain = (segment(Overview(rgb, 1, mpp), Tissue(remove_pen=own)) for own in (True, False))
+    cleaned, plain = (
+        segment(Overview(rgb, 1, mpp), Tissue(remove_pen=remove)) for remove in (True, False)
+    )
     tissue = plain.mask & ~cv2.dilate((pen > 0).astype(np.uint8), np.ones((15, 15))).astype(bool)
-    print(colour, mpp, found.pen[pen > 0].mean(), found.mask[tissue].mean())
-    assert found.pen[pen > 0].mean() > 0.9
-    assert colour == "black" or found.mask[tissue].mean() > 0.95  # the black one has no tissue
+    print(colour, mpp, cleaned.pen[pen > 0].mean(), cleaned.mask[tissue].mean())
+    assert cleaned.pen[pen > 0].mean() > 0.9
+    assert colour == "black" or cleaned.mask[tissue].mean() > 0.95  # the black one has no tissue
 
 
+@pytest.mark.slow
 def test_real_tissue_without_ink_is_untouched(real_data):
     rgb = np.array(Image.open(real_data / "thumbnails/histoprep/tma_spots.jpeg"))
     assert not segment(Overview(rgb, 1, 8), Tissue()).pen.any()
@@ -125,10 +129,11 @@ def test_outlines_are_valid_polygons_and_count_from_qupaths_origin(tmp_path):
     mask = cv2.GaussianBlur(np.random.default_rng(0).random((60, 80)), (0, 0), 2) > 0.5
     (file := tmp_path / "a.geojson").write_text(tissue_geojson(mask, 16, (1000, 300)))
     shapes = [
-        shapely.geometry.shape(own["geometry"]) for own in json.loads(file.read_text())["features"]
+        shapely.geometry.shape(feature["geometry"])
+        for feature in json.loads(file.read_text())["features"]
     ]
-    assert all(own.is_valid for own in shapes) and any(own.interiors for own in shapes)
-    assert min(own.bounds[0] for own in shapes) == 4 - 1000
+    assert all(shape.is_valid for shape in shapes) and any(shape.interiors for shape in shapes)
+    assert min(shape.bounds[0] for shape in shapes) == 4 - 1000
     assert (rasterise(read_drawn(file, (1000, 300)).keep, mask.shape, 16) == mask).mean() > 0.97
 
 
@@ -141,20 +146,21 @@ def test_a_tile_as_qupath_reads_it():
         score=np.float32([0.1]),
         other=np.array([np.nan]),
     )
-    (own,) = json.loads(text)["features"]
-    assert own["geometry"]["coordinates"] == [[[10, 0], [15, 0], [15, 5], [10, 5], [10, 0]]]
-    assert own["properties"]["measurements"] == {"score": 0.1, "other": "NaN"}
+    (tile,) = json.loads(text)["features"]
+    assert tile["geometry"]["coordinates"] == [[[10, 0], [15, 0], [15, 5], [10, 5], [10, 0]]]
+    assert tile["properties"]["measurements"] == {"score": 0.1, "other": "NaN"}
     assert (
-        own["properties"]["objectType"] == "tile" and own["properties"]["classification"]["color"]
+        tile["properties"]["objectType"] == "tile" and tile["properties"]["classification"]["color"]
     )
 
 
+@pytest.mark.slow
 def test_tridents_outline_is_a_mask(real_data):
     file = real_data / "peer_outputs/trident/contours_geojson/cmu_small_region.geojson"
     mask = rasterise(read_drawn(file, (999, 999)).keep, (371, 278), 8)  # it is not QuPath's
     with h5py.File(next(real_data.glob("peer_outputs/trident/*/patches/*.h5"))) as theirs:
-        theirs = {tuple(own) for own in theirs["coords"][()].tolist()}
-    ours = {tuple(own) for own in patches.grid(mask, 8, (2220, 2967), 256, 0.05).tolist()}
+        theirs = {tuple(corner) for corner in theirs["coords"][()].tolist()}
+    ours = {tuple(corner) for corner in patches.grid(mask, 8, (2220, 2967), 256, 0.05).tolist()}
     assert len(ours) > 40 and ours <= theirs
 
 

@@ -29,6 +29,7 @@ def mapped(study, slide):
     return slide_heatmap(study, "1", slide, "", np.arange(count, dtype=float), np.ones(count, bool))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("folder", "count"),
     [("clam", 50), ("clam/h5_files", 50), ("clam/pt_files", 50), ("trident", 58)],
@@ -42,10 +43,12 @@ def test_the_real_outputs_lie_on_the_real_slides_tissue(here, real_data, folder,
         features=str(real_data / "peer_outputs" / folder),
         slides="s",
     )
-    own = mapped(study, "cmu_small_region")
-    assert (len(own.coords), own.side, own.note) == (count, 256, "")
-    boxes = (np.hstack([own.coords, own.coords + 256]) / own.overview.downsample).astype(int)
-    stained = np.ptp(own.overview.rgb, axis=2) > 20
+    heatmap = mapped(study, "cmu_small_region")
+    assert (len(heatmap.coords), heatmap.side, heatmap.note) == (count, 256, "")
+    boxes = (
+        np.hstack([heatmap.coords, heatmap.coords + 256]) / heatmap.overview.downsample
+    ).astype(int)
+    stained = np.ptp(heatmap.overview.rgb, axis=2) > 20
     assert sum(stained[t:b, x:r].sum() for x, t, r, b in boxes) > 0.9 * stained.sum()
 
 
@@ -59,20 +62,25 @@ def test_clams_patch_size_comes_from_its_grid(here):
 
 
 def test_stamps_micrometres_become_the_slides_pixels(here):
-    about = {"unit": "um", "tile_size_um": 256.0, "tile_size_px": 224, "extractor": "ctranspath"}
+    attributes = {
+        "unit": "um",
+        "tile_size_um": 256.0,
+        "tile_size_px": 224,
+        "extractor": "ctranspath",
+    }
     write_h5(
         here / "f/ctranspath-0a/a.h5",
-        about,
+        attributes,
         feats=np.ones((2, 4), np.float16),
         coords=np.float32([[0, 0], [256, 128]]),
     )
     write_slide(here / "s/a.svs", tissue_image(), mpp=0.5)
     rows = "PATIENT,FILENAME\n1,a.h5\n"
     for study in (study_of(here, "PATIENT,FILENAME,mpp\n1,a.h5,0.5\n"), None):
-        own = mapped(study or study_of(here, rows, slides="s"), "a")
-        assert (own.coords.tolist(), own.side) == ([[0, 0], [512, 256]], 512)
+        heatmap = mapped(study or study_of(here, rows, slides="s"), "a")
+        assert (heatmap.coords.tolist(), heatmap.side) == ([[0, 0], [512, 256]], 512)
     study = study_of(here, rows)
-    assert steps.export_heatmap(study, own) == []
+    assert steps.export_heatmap(study, heatmap) == []
     tiles = json.loads((study.folder / "heatmaps/a.geojson").read_text())["features"]
     assert tiles[1]["geometry"]["coordinates"][0][2] == [1024, 768]
     assert "micrometres" in steps.export_heatmap(study, mapped(study, "a"))[0]
@@ -81,8 +89,8 @@ def test_stamps_micrometres_become_the_slides_pixels(here):
 def test_features_of_another_slide_are_not_drawn_on_this_one(here):
     write_h5(here / "f/a.h5", features=np.ones((2, 4)), coords=[[0, 0], [90_000, 0]])
     write_slide(here / "s/a.svs", tissue_image())
-    own = mapped(study_of(here, slides="s"), "a")
-    assert own.overview is None and "lie outside it" in own.note
+    heatmap = mapped(study_of(here, slides="s"), "a")
+    assert heatmap.overview is None and "lie outside it" in heatmap.note
 
 
 def test_odd_features_are_refused_by_name(here):
@@ -91,7 +99,7 @@ def test_odd_features_are_refused_by_name(here):
     write_h5(here / "f/d.h5", features=np.ones((1, 4)), coords=[[np.nan, 0]])
     with h5py.File(here / "f/e.h5", "w") as file:
         file.create_dataset("features", (limits.PATCHES + 1, 10**6), "f4", chunks=(1, 4))
-    rows = "slide_id,case_id\n" + "".join(f"{own},{own}\n" for own in "abcde")
+    rows = "slide_id,case_id\n" + "".join(f"{name},{name}\n" for name in "abcde")
     reasons = steps.embed_slides(study_of(here, rows))["reason"].tolist()
     assert reasons[:2] == ["", ""] and "from 'conch', and the cohort's uni" in reasons[2]
     assert "coords that are not numbers" in reasons[3] and "too many patches" in reasons[4]

@@ -79,8 +79,8 @@ def test_a_corrupt_tile_costs_only_its_patch(tmp_path, levels):
     corrupt_tile(path, 6 + 2)
     coords, readable, _ = tile(path)
     assert [512, 256] in coords.tolist()
-    assert readable.tolist() == [own for own in coords.tolist() if own != [512, 256]]
-    assert all(own in coords.tolist() for own in BOX)
+    assert readable.tolist() == [corner for corner in coords.tolist() if corner != [512, 256]]
+    assert all(corner in coords.tolist() for corner in BOX)
 
 
 def test_a_corrupt_tile_higher_in_the_pyramid_costs_nothing(tmp_path):
@@ -115,11 +115,11 @@ def overview_with(*discs):
 
 
 def test_the_area_filter_keeps_a_small_biopsy_and_drops_a_speck():
-    found = segment(overview_with((48, 48, 0.0115, PINK), (150, 150, 0.005, PINK)), Tissue())
-    assert found.fragments == 1
-    assert found.area_mm2 == pytest.approx(0.0115, rel=0.1)
+    segmentation = segment(overview_with((48, 48, 0.0115, PINK), (150, 150, 0.005, PINK)), Tissue())
+    assert segmentation.fragments == 1
+    assert segmentation.area_mm2 == pytest.approx(0.0115, rel=0.1)
     # It lies on the corner of four cells and fills a quarter of none.
-    assert len(grid(found.mask, 16, (3200, 3200), 256, 0.25)) == 1
+    assert len(grid(segmentation.mask, 16, (3200, 3200), 256, 0.25)) == 1
 
 
 def test_a_hole_stays_open_and_an_island_in_it_is_tissue():
@@ -129,13 +129,16 @@ def test_a_hole_stays_open_and_an_island_in_it_is_tissue():
         (100, 100, 0.05, PINK),
         (30, 100, 0.004, GLASS),
     ]
-    found = segment(overview_with(*discs), Tissue())
-    assert (found.fragments, found.holes) == (2, 1)
-    assert [found.mask[100, x] for x in (30, 65, 100)] == [True, False, True]
-    assert found.area_mm2 == pytest.approx(1.15, rel=0.02)
+    segmentation = segment(overview_with(*discs), Tissue())
+    assert (segmentation.fragments, segmentation.holes) == (2, 1)
+    assert [segmentation.mask[100, x] for x in (30, 65, 100)] == [True, False, True]
+    assert segmentation.area_mm2 == pytest.approx(1.15, rel=0.02)
 
 
 def test_noisy_glass_has_no_tissue():
     rgb = np.random.default_rng(0).normal(240, 2, (200, 200, 3)).astype(np.uint8)
-    found = segment(Overview(rgb, 16, 8), Tissue())
-    assert (found.fragments, len(grid(found.mask, 16, (3200, 3200), 256, 0.25))) == (0, 0)
+    segmentation = segment(Overview(rgb, 16, 8), Tissue())
+    assert (segmentation.fragments, len(grid(segmentation.mask, 16, (3200, 3200), 256, 0.25))) == (
+        0,
+        0,
+    )

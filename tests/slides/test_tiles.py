@@ -42,10 +42,11 @@ def pair(request, tmp_path_factory):
 def test_any_region_is_the_same_both_ways(pair, x, y, width, height):
     direct, usual = pair
     assert usual.direct_level(0) is None
-    found = direct.direct_level(0).read(x, y, width, height)
-    np.testing.assert_array_equal(found, usual.read(x, y, 0, width, height))
+    region = direct.direct_level(0).read(x, y, width, height)
+    np.testing.assert_array_equal(region, usual.read(x, y, 0, width, height))
 
 
+@pytest.mark.slow
 def test_every_real_slide_is_the_same_both_ways(real_data):
     decoded, compared = set(), set()
     for path in sorted((real_data / "slides").iterdir()):
@@ -59,7 +60,7 @@ def test_every_real_slide_is_the_same_both_ways(real_data):
                 decoded.add(path.name)
             for share in np.linspace(0, 1, 9):
                 x, y = (round(share * n // step * step) for n in (direct.width, direct.height))
-                ours, theirs = (own.read(x, y, level, 500, 300) for own in (direct, usual))
+                ours, theirs = (slide.read(x, y, level, 500, 300) for slide in (direct, usual))
                 # At a coarser level, OpenSlide may interpolate between pixels.
                 assert np.abs(ours.astype(int) - theirs).mean() <= (4 if level else 0), path.name
     assert len(compared) == 8
@@ -72,7 +73,7 @@ def test_a_decode_that_disagrees_with_openslide_is_not_used(tmp_path, monkeypatc
     monkeypatch.setattr(tiles.simplejpeg, "decode_jpeg", lambda *a, **k: decode(*a, **k)[..., ::-1])
     direct, usual = both_ways(write_tiff(tmp_path / "s.tif"))
     assert direct.direct_level(0) is None
-    np.testing.assert_array_equal(*(own.read(300, 300, 0, 99, 99) for own in (direct, usual)))
+    np.testing.assert_array_equal(*(slide.read(300, 300, 0, 99, 99) for slide in (direct, usual)))
 
 
 def test_other_compressions_go_through_openslide(tmp_path):
@@ -111,7 +112,9 @@ def test_on_threads_a_corrupt_tile_still_costs_only_its_patch(tmp_path, direct):
     whole = read_patches(Slide(path), coords, 256, 256)[1]
     corrupt_tile(path, 1)
     with Slide(path, direct=direct) as slide:
-        parts = ahead(lambda own: read_patches(slide, own, 256, 256)[1], np.split(coords, 80), 6)
+        parts = ahead(
+            lambda batch: read_patches(slide, batch, 256, 256)[1], np.split(coords, 80), 6
+        )
         np.testing.assert_array_equal(np.concatenate([*parts]), whole[np.arange(240) % 24 != 1])
 
 
