@@ -47,26 +47,25 @@ def compare_pipelines(folder: Path, clip: Path, model: ImageModel) -> float:
     """Prints the ratios, and returns our fp32 seconds a patch."""
     slide, eager = write_slide(folder / "slides/small.svs", 5_000, 0.5), eager_model(clip)
     coords, side = find_patches(slide)
-    patches, few = (
-        PatchDataset(slide, own, side, model.preprocess) for own in (coords, coords[:64])
-    )
+    patches = PatchDataset(slide, coords, side, model.preprocess)
+    few = PatchDataset(slide, coords[:64], side, model.preprocess)
     choices = product({0, 1, cores()}, {max(1, cores() - 1), cores()}, (8, 32))
-    tried = quickest({own: partial(embed, eager, few, *own) for own in choices}, 1)
+    tried = quickest({choice: partial(embed, eager, few, *choice) for choice in choices}, 1)
     best = min(tried, key=tried.get)
     print(f"The usual loop is quickest with (workers, threads, batch) = {best}")
     usual, per_patch = partial(embed, eager, patches, *best), {}
     reference = usual()
     for precision in ("fp32", "int8"):
         ours, start = partial(embed_afresh, slide, clip, precision), time.perf_counter()
-        cosines, first = centred_cosines(reference, ours()), time.perf_counter() - start
-        theirs, own = quickest({"usual": usual, "ours": ours}, 3).values()
-        per_patch[precision] = own / len(coords)
-        hours = [COHORT_PATCHES * seconds / len(coords) / 3600 for seconds in (theirs, own)]
+        cosines, first_s = centred_cosines(reference, ours()), time.perf_counter() - start
+        usual_s, our_s = quickest({"usual": usual, "ours": ours}, 3).values()
+        per_patch[precision] = our_s / len(coords)
+        hours = [COHORT_PATCHES * seconds / len(coords) / 3600 for seconds in (usual_s, our_s)]
         print(
-            f"> {precision}: usual {len(coords) / theirs:.1f}, ours {len(coords) / own:.1f} "
-            f"patches a second: {theirs / own:.2f}x. Centred cosine: mean "
+            f"> {precision}: usual {len(coords) / usual_s:.1f}, ours {len(coords) / our_s:.1f} "
+            f"patches a second: {usual_s / our_s:.2f}x. Centred cosine: mean "
             f"{cosines.mean():.5f}, lowest {cosines.min():.5f}. "
-            f"Preparing the encoder, once: {first - own:.0f} s. "
+            f"Preparing the encoder, once: {first_s - our_s:.0f} s. "
             f"1,000 slides of 14,000 patches: {hours[0]:.0f} h against {hours[1]:.0f} h."
         )
     return per_patch["fp32"]
@@ -87,9 +86,9 @@ def compare_with_matmul(folder: Path, clip: Path, model: ImageModel) -> None:
     torch.set_num_threads(1)
     with threadpool_limits(1):
         seconds = quickest(rivals, 5)
-    own = counter.get_total_flops() / seconds.pop("encoder") / 1e9
+    gflops = counter.get_total_flops() / seconds.pop("encoder") / 1e9
     peak = 2 * len(square) ** 3 / min(seconds.values()) / 1e9
-    print(f"> Encoder {own:.0f} GFLOP/s, quickest matmul {peak:.0f}: {own / peak:.0%}")
+    print(f"> Encoder {gflops:.0f} GFLOP/s, quickest matmul {peak:.0f}: {gflops / peak:.0%}")
 
 
 def compare_segmentation(folder: Path, clip: Path, per_patch: float) -> None:

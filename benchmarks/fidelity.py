@@ -32,8 +32,8 @@ def against_the_usual_loop(weights: Path, slide: Path, encoders: dict[str, OnnxE
     coords, side = find_patches(slide)
     patches = PatchDataset(slide, coords, side, load_image_model(weights).preprocess)
     theirs = embed(eager_model(weights), patches, 0, cores(), 8)
-    with Slide(slide) as own:
-        pixels = read_patches(own, coords, side, 256)[1]
+    with Slide(slide) as reader:
+        pixels = read_patches(reader, coords, side, 256)[1]
     for precision, encode in encoders.items():
         cosines = metrics.centred_cosines(theirs, encode(pixels))
         print(
@@ -53,12 +53,15 @@ def probe(folder: Path, encoders: dict[str, OnnxEncoder]) -> None:
 
     features, accuracy, counts = {}, {}, metrics.resample(len(files), 0)
     for precision, encode in encoders.items():
-        x = np.concatenate([own for _, own in encode.stream(read, np.arange(len(files)))])
-        found = np.zeros((len(x), labels.max() + 1))
+        x = np.concatenate([batch for _, batch in encode.stream(read, np.arange(len(files)))])
+        probabilities = np.zeros((len(x), labels.max() + 1))
         for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(x, labels):
             model = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=2000))
-            found[test] = model.fit(x[train], labels[train]).predict_proba(x[test])
-        features[precision], accuracy[precision] = x, metrics.accuracy(labels, found, counts)
+            probabilities[test] = model.fit(x[train], labels[train]).predict_proba(x[test])
+        features[precision], accuracy[precision] = (
+            x,
+            metrics.accuracy(labels, probabilities, counts),
+        )
     change = "{:+.3f} ({:+.3f} to {:+.3f})".format(
         *metrics.estimate(accuracy["int8"] - accuracy["fp32"])
     )

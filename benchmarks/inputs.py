@@ -32,9 +32,9 @@ def write_slide(path: Path, side: int, mpp: float, radius: float = 0.42) -> Path
         for step in (1, 4, 16):
             period = round(4 * TILE * 0.5 / mpp / step)
             method = cv2.INTER_AREA if period < len(pattern) else cv2.INTER_CUBIC
-            own = cv2.resize(pattern, (period, period), interpolation=method)
+            resized = cv2.resize(pattern, (period, period), interpolation=method)
             tiff.write(
-                _tiles(own, side // step, radius),
+                _tiles(resized, side // step, radius),
                 shape=(side // step, side // step, 3),
                 dtype="uint8",
                 tile=(TILE, TILE),
@@ -58,10 +58,9 @@ def _tiles(pattern: np.ndarray, side: int, radius: float) -> Iterator[bytes]:
 
     repeated = cache(encode)
     for top, left in product(range(0, side, TILE), repeat=2):
-        down, across = (((own + span) / side - 0.5) ** 2 for own in (top, left))
-        if (
-            inside := down.max() + across.max() < radius**2
-        ) or down.min() + across.min() > radius**2:
+        down, across = (((start + span) / side - 0.5) ** 2 for start in (top, left))
+        inside = down.max() + across.max() < radius**2
+        if inside or down.min() + across.min() > radius**2:
             yield repeated(top % period, left % period, bool(inside))
         else:
             yield encode(top, left, (down[:, None] + across < radius**2)[..., None])

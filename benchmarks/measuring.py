@@ -26,9 +26,9 @@ def quickest(
 
 def memory_gb(field: str = "VmHWM") -> float:
     """This process's peak resident memory, or with `VmRSS` its present one. Linux only."""
-    found = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
-    assert found
-    return int(found[1]) * 1024 / 1e9
+    match = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    assert match
+    return int(match[1]) * 1024 / 1e9
 
 
 def in_new_process(function: Callable[..., Any], *args: Any) -> Any:

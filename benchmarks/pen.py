@@ -17,17 +17,16 @@ MPP = 16  # the thumbnails state no scale
 
 def with_and_without(file: Path) -> list[Segmentation]:
     overview = Overview(Picture(file).rgb(), 1, MPP)
-    return [segment(overview, Tissue(remove_pen=own)) for own in (True, False)]
+    return [segment(overview, Tissue(remove_pen=remove)) for remove in (True, False)]
 
 
 if __name__ == "__main__":
     for colour in ("black", "green", "red"):
-        found, plain = with_and_without(DATA / f"thumbnails/histoqc/pen_{colour}.png")
+        cleaned, plain = with_and_without(DATA / f"thumbnails/histoqc/pen_{colour}.png")
         pen = Picture(DATA / f"thumbnails/histoqc/pen_{colour}_mask.png").numbers() > 0
         tissue = plain.mask & (cv2.dilate(pen.astype(np.uint8), np.ones((15, 15))) == 0)
-        print(
-            f"{colour}: {found.pen[pen].mean():.1%} removed, {found.mask[tissue].mean():.1%} kept"
-        )
+        removed, retained = cleaned.pen[pen].mean(), cleaned.mask[tissue].mean()
+        print(f"{colour}: {removed:.1%} removed, {retained:.1%} kept")
     pairs = map(with_and_without, sorted(DATA.glob("captions/pathology_atlas/images/*")))
-    kept = np.array([found.mask.sum() / max(1, plain.mask.sum()) for found, plain in pairs])
+    kept = np.array([cleaned.mask.sum() / max(1, plain.mask.sum()) for cleaned, plain in pairs])
     print(f"Of {len(kept)} atlas overviews, {(kept > 0.95).sum()} keep over 95% of their tissue.")

@@ -35,9 +35,9 @@ def compare(path: Path) -> None:
                 _, pixels = read_patches(slide, coords[start : start + BATCH], side, 256)
                 RECIPE(torch.from_numpy(pixels))
 
-    theirs, own = quickest({"usual": usual, "ours": ours}, 3, time.process_time).values()
-    rates = f"usual {len(coords) / theirs:.0f}, ours {len(coords) / own:.0f} patches a CPU-second"
-    print(f"{path.name}: {rates}: {theirs / own:.1f}x", flush=True)
+    usual_s, our_s = quickest({"usual": usual, "ours": ours}, 3, time.process_time).values()
+    rates = f"usual {len(coords) / usual_s:.0f}, ours {len(coords) / our_s:.0f}"
+    print(f"{path.name}: {rates} patches a CPU-second: {usual_s / our_s:.1f}x", flush=True)
 
 
 if __name__ == "__main__":

@@ -33,13 +33,13 @@ def main(folder: Path) -> None:
         flat = " ".join(report.split())
         spans = re.findall(r"(\d+)-(\d+)", row.spans)
         true = words(" ".join(flat[int(start) : int(end)] for start, end in spans))
-        found = words(microscopic_description(report))
-        counts["reports"].append((bool(true and found), bool(found), bool(true)))
-        counts["words"].append(((true & found).total(), found.total(), true.total()))
-    for unit, own in counts.items():
-        right, taken, wanted = labels["weight"].to_numpy() @ np.array(own)
+        parsed = words(microscopic_description(report))
+        counts["reports"].append((bool(true and parsed), bool(parsed), bool(true)))
+        counts["words"].append(((true & parsed).total(), parsed.total(), true.total()))
+    for unit, rows in counts.items():
+        right, taken, wanted = labels["weight"].to_numpy() @ np.array(rows)
         print(f"{unit}: precision {right / taken:.2f}, recall {right / wanted:.2f}", end="; ")
-        print("unweighted: {} right, of {} found and {} labelled".format(*np.sum(own, 0)))
+        print("unweighted: {} right, of {} found and {} labelled".format(*np.sum(rows, 0)))
 
 
 if __name__ == "__main__":

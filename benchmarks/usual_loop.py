@@ -21,7 +21,7 @@ class PatchDataset(Dataset):
         self.slide, self.coords = openslide.OpenSlide(path), coords.tolist()
         self.side, self.recipe = side, recipe
         self.mean, self.std = (
-            torch.tensor(own)[:, None, None] for own in (recipe.mean, recipe.std)
+            torch.tensor(values)[:, None, None] for values in (recipe.mean, recipe.std)
         )
 
     def __len__(self) -> int:
