@@ -9,24 +9,35 @@ from scipy import ndimage
 from recap_lib.captioning.augment import Box
 
 PAPER = 242  # a pixel whose darkest channel is above this is the page
-SUGGESTED = 0.5
+SUGGESTED = 0.5  # the histology score from which a panel is marked to keep
 
 
 def split_panels(rgb: np.ndarray, min_side_px: int) -> list[Box]:
-    """Row by row. Lettering and leader lines are erased first, so that they join nothing. The
-    rest is cut at blank gutters, and then wherever a straight edge runs right across it.
+    """The boxes of a figure's panels, in reading order.
+
+    Lettering and leader lines are erased first, so that they do not connect panels. The rest is
+    cut at blank gutters, and then wherever a straight edge runs right across it.
     """
     stroke = np.ones((max(3, max(rgb.shape) // 150) | 1,) * 2, np.uint8)
     ink = cv2.morphologyEx((rgb.min(2) <= PAPER).astype(np.uint8), cv2.MORPH_OPEN, stroke)
     parts = ndimage.find_objects(ndimage.label(ink, np.ones((3, 3)))[0])
     boxes = [(x.start, y.start, x.stop, y.stop) for y, x in parts]
-    boxes = _merged([own for own in boxes if _side(own) >= min_side_px / 2])
-    found = [panel for box in boxes for panel in _cut(rgb, ink, box, min_side_px)]
-    return sorted(found, key=lambda own: (min(o[1] for o in found if _same_row(own, o)), own[0]))
+    boxes = _merged([box for box in boxes if _side(box) >= min_side_px / 2])
+    panels = [panel for box in boxes for panel in _cut(rgb, ink, box, min_side_px)]
+
+    def reading_order(panel: Box) -> tuple[int, int]:
+        row_top = min(other[1] for other in panels if _same_row(panel, other))
+        return row_top, panel[0]
+
+    return sorted(panels, key=reading_order)
 
 
 def _side(box: Box) -> int:
     return min(box[2] - box[0], box[3] - box[1])
+
+
+def _area(box: Box) -> int:
+    return (box[2] - box[0]) * (box[3] - box[1])
 
 
 def _same_row(a: Box, b: Box) -> bool:
@@ -36,14 +47,12 @@ def _same_row(a: Box, b: Box) -> bool:
 def _merged(boxes: list[Box]) -> list[Box]:
     """Pieces of tissue that lie mostly within another's box are one micrograph."""
     kept: list[Box] = []
-    for box in sorted(boxes, key=lambda own: -(own[2] - own[0]) * (own[3] - own[1])):
-        for place, big in enumerate(kept):
-            shared = np.maximum(0, np.minimum(box, big)[2:] - np.maximum(box, big)[:2]).prod()
-            if shared > 0.6 * (box[2] - box[0]) * (box[3] - box[1]):
-                kept[place] = (
-                    *np.minimum(box, big)[:2].tolist(),
-                    *np.maximum(box, big)[2:].tolist(),
-                )
+    for box in sorted(boxes, key=_area, reverse=True):
+        for index, larger in enumerate(kept):
+            low, high = np.minimum(box, larger), np.maximum(box, larger)
+            overlap = np.maximum(0, low[2:] - high[:2]).prod()
+            if overlap > 0.6 * (box[2] - box[0]) * (box[3] - box[1]):
+                kept[index] = (*low[:2].tolist(), *high[2:].tolist())
                 break
         else:
             kept.append(box)
@@ -54,28 +63,29 @@ def _cut(rgb: np.ndarray, ink: np.ndarray, box: Box, min_side_px: int) -> Iterat
     left, top, right, bottom = box
     if _side(box) < min_side_px:
         return
-    area = rgb[top:bottom, left:right].astype(np.int16)
-    for across in (True, False):
-        lines = area if across else area.transpose(1, 0, 2)
+    pixels = rgb[top:bottom, left:right].astype(np.int16)
+    for horizontal in (True, False):
+        lines = pixels if horizontal else pixels.transpose(1, 0, 2)
         jump = np.abs(lines[2:] - lines[:-2]).max(2)
         straight = (jump > 20).mean(1)
-        around = ndimage.maximum_filter(straight, footprint=np.abs(np.arange(-10, 11)) > 4)
-        seams = np.flatnonzero((straight > 0.85) & (straight - around > 0.15)) + 1
-        if len(
-            seams := seams[(seams >= min_side_px / 2) & (seams <= len(lines) - min_side_px / 2)]
-        ):
-            at = int(seams[straight[seams - 1].argmax()]) + (top if across else left)
-            first = (left, top, right, at - 1) if across else (left, top, at - 1, bottom)
-            second = (left, at + 2, right, bottom) if across else (at + 2, top, right, bottom)
-            for half in (first, second):
+        nearby = ndimage.maximum_filter(straight, footprint=np.abs(np.arange(-10, 11)) > 4)
+        seams = np.flatnonzero((straight > 0.85) & (straight - nearby > 0.15)) + 1
+        seams = seams[(seams >= min_side_px / 2) & (seams <= len(lines) - min_side_px / 2)]
+        if len(seams):
+            seam = int(seams[straight[seams - 1].argmax()]) + (top if horizontal else left)
+            if horizontal:
+                halves = (left, top, right, seam - 1), (left, seam + 2, right, bottom)
+            else:
+                halves = (left, top, seam - 1, bottom), (seam + 2, top, right, bottom)
+            for half in halves:
                 yield from _cut(rgb, ink, _trimmed(ink, half), min_side_px)
             return
     yield box
 
 
 def _trimmed(ink: np.ndarray, box: Box) -> Box:
-    own = ink[box[1] : box[3], box[0] : box[2]]
-    columns, rows = (np.flatnonzero(own.mean(axis) > 0.15) for axis in (0, 1))
+    inside = ink[box[1] : box[3], box[0] : box[2]]
+    columns, rows = (np.flatnonzero(inside.mean(axis) > 0.15) for axis in (0, 1))
     if not (len(columns) and len(rows)):
         return 0, 0, 0, 0
     x, y = box[:2]
@@ -83,7 +93,7 @@ def _trimmed(ink: np.ndarray, box: Box) -> Box:
 
 
 def histology_score(rgb: np.ndarray) -> float:
-    """From 0 to 1: the lesser of how much is textured, and how much has a stain's colour.
+    """From 0 to 1: the minimum of the textured share and the squared share in a stain's colour.
 
     Drawings have flat fills, and yellows and greens. H&E is blue to red; DAB is a dull brown.
     """

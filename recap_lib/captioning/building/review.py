@@ -54,7 +54,7 @@ def cut_figures(figures: Iterable[Figure], folder: Path, min_side_px: int) -> Re
             continue
         bag = f"{re.sub(r'[^A-Za-z0-9]+', '-', figure.name)[:60].strip('-')}_{_hash(figure.image)}"
         panels = [rgb[top:bottom, left:right] for left, top, right, bottom in boxes]
-        scores = [histology_score(own) for own in panels]
+        scores = [histology_score(panel) for panel in panels]
         for number, (panel, score) in enumerate(zip(panels, scores, strict=True), 1):
             name = f"images/{bag}_{number}_{_hash(panel.tobytes())}.png"
             if not (folder / name).exists():
@@ -64,9 +64,8 @@ def cut_figures(figures: Iterable[Figure], folder: Path, min_side_px: int) -> Re
                 (name, "yes" if score >= SUGGESTED else "no", figure.caption, bag, round(score, 2))
             )
         if len(review.examples) < SHOWN and (len(boxes) > 1 or not review.examples):
-            review.examples.append(
-                Cut(figure.name, rgb, boxes, [own >= SUGGESTED for own in scores])
-            )
+            suggested = [score >= SUGGESTED for score in scores]
+            review.examples.append(Cut(figure.name, rgb, boxes, suggested))
     review.panels = pd.DataFrame(rows, columns=COLUMNS).drop_duplicates("image")
     return review
 

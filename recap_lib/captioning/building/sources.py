@@ -31,12 +31,13 @@ class Figure:
 
 
 def find_figures(path: Path, journals: Sequence[str] = ()) -> Iterator[Figure]:
-    """All under `path`. With `journals`, an article's journal must have one in its title."""
+    """Every figure under `path`. With `journals`, a journal's title must contain one of them."""
     table = table_in(path, "captions") if path.is_dir() else path
     if table and table.suffix.lower() in {".csv", ".tsv", ".xlsx"}:
         for bag in read_bags(table, Source(path=(str(table),))):
             yield from (
-                _figure(Path(own.name).stem, "".join(bag.captions), own) for own in bag.pictures
+                _figure(Path(picture.name).stem, "".join(bag.captions), picture)
+                for picture in bag.pictures
             )
         return
     readers: dict[tuple[str, ...], Callable[[Path], Iterator[Figure]]] = {
@@ -45,7 +46,10 @@ def find_figures(path: Path, journals: Sequence[str] = ()) -> Iterator[Figure]:
     }
     files = sorted(walk(path)) if path.is_dir() else [path]
     documents = [
-        (f, read) for f in files for ends, read in readers.items() if f.name.lower().endswith(ends)
+        (file, read)
+        for file in files
+        for suffixes, read in readers.items()
+        if file.name.lower().endswith(suffixes)
     ]
     if not documents:
         raise RecapError(
@@ -79,47 +83,50 @@ def _figure(name: str, caption: str, picture: Picture) -> Figure:
 
 def _checked(name: str, caption: str, image: bytes) -> Figure:
     caption = tidy_caption(caption)
-    problem = "no caption" if not caption else "" if image else "no image file"
-    return Figure(name, caption, image, problem)
+    if not caption:
+        return Figure(name, caption, image, "no caption")
+    return Figure(name, caption, image, "" if image else "no image file")
 
 
 def _pdffigures(file: Path) -> Iterator[Figure]:
     """`renderURL` is a path on the machine that ran it, so the image is also sought nearby."""
     data = parse_json(read_text(file), file)
-    for number, own in enumerate(data.get("figures", []) if isinstance(data, dict) else data):
-        if own.get("figType") == "Figure":
-            given = Path(own.get("renderURL", "none").replace("\\", "/"))
-            tails = [Path(*given.parts[start:]) for start in range(len(given.parts))]
-            places = [root / tail for root in (file.parent, file.parent.parent) for tail in tails]
-            found = next(filter(Path.is_file, places), file.parent / given.name)
-            name = given.stem if "renderURL" in own else f"{file.stem}-{number}"
-            yield _figure(name, own.get("caption", ""), Picture(found))
+    for number, entry in enumerate(data.get("figures", []) if isinstance(data, dict) else data):
+        if entry.get("figType") == "Figure":
+            rendered = Path(entry.get("renderURL", "none").replace("\\", "/"))
+            tails = [Path(*rendered.parts[start:]) for start in range(len(rendered.parts))]
+            candidates = [
+                root / tail for root in (file.parent, file.parent.parent) for tail in tails
+            ]
+            image_file = next(filter(Path.is_file, candidates), file.parent / rendered.name)
+            name = rendered.stem if "renderURL" in entry else f"{file.stem}-{number}"
+            yield _figure(name, entry.get("caption", ""), Picture(image_file))
 
 
 def _package(file: Path, journals: Sequence[str]) -> Iterator[Figure]:
     if file.suffix.lower() == ".nxml":
-        beside = {own.name: own.read_bytes for own in file.parent.iterdir()}
-        yield from _article(file.stem, file.read_bytes(), beside, journals)
+        siblings = {sibling.name: sibling.read_bytes for sibling in file.parent.iterdir()}
+        yield from _article(file.stem, file.read_bytes(), siblings, journals)
         return
-    held, size = {}, 0
+    contents, size = {}, 0
     with tarfile.open(file) as archive:  # read into memory: nothing is unpacked onto the disk
         for member in archive:
             if member.name.lower().endswith((".nxml", *SUFFIXES)) and member.isfile():
                 size += member.size
                 limits.check(size, limits.FILE_BYTES, "It unpacks to too many bytes", "Unpack it.")
-                held[PurePosixPath(member.name).name] = (
-                    archive.extractfile(member) or io.BytesIO()
-                ).read()
-    images = {name: partial(bytes, data) for name, data in held.items()}
-    for name in sorted(own for own in held if own.endswith(".nxml") and not own.startswith(".")):
-        yield from _article(file.name.partition(".")[0], held[name], images, journals)
+                stream = archive.extractfile(member) or io.BytesIO()
+                contents[PurePosixPath(member.name).name] = stream.read()
+    images = {name: partial(bytes, data) for name, data in contents.items()}
+    for name in sorted(contents):
+        if name.endswith(".nxml") and not name.startswith("."):
+            yield from _article(file.name.partition(".")[0], contents[name], images, journals)
 
 
 def _article(
     name: str, xml: bytes, files: Mapping[str, Callable[[], bytes]], journals: Sequence[str]
 ) -> Iterator[Figure]:
-    """pubmed_parser drops text under nested markup, gives a figure without a caption the one
-    before's, and takes a graphic's first attribute for its file. So the XML is made plain first.
+    """pubmed_parser drops text under nested markup, repeats the previous caption for a figure that
+    has none, and takes a graphic's first attribute for its file. So the XML is simplified first.
     """
     from lxml import etree
 
@@ -129,18 +136,18 @@ def _article(
         yield Figure(name, problem="its journal is not among panels.journals")
         return
     for number, figure in enumerate(root.iter("fig")):
-        words = " ".join("".join(own.itertext()) for own in figure.findall("caption/*"))
-        link = next((own.get(XLINK, "") for own in figure.iter("graphic")), "")
+        words = " ".join("".join(part.itertext()) for part in figure.findall("caption/*"))
+        link = next((graphic.get(XLINK, "") for graphic in figure.iter("graphic")), "")
         label = figure.get("id", str(number))
         figure.clear(keep_tail=True)
         figure.set("id", label)
         etree.SubElement(etree.SubElement(figure, "caption"), "p").text = words
         etree.SubElement(figure, "graphic", href=link)
-    for own in _pubmed_parser().parse_pubmed_caption(io.BytesIO(etree.tostring(root))) or []:
-        names = [own["graphic_ref"] + suffix for suffix in (*BEST_FIRST, "")]
-        image = next((files[each]() for each in names if each in files), b"")
-        article = f"PMC{own['pmc'].removeprefix('PMC')}" if own["pmc"] else name
-        yield _checked(f"{article}-{own['fig_id']}", own["fig_caption"], image)
+    for entry in _pubmed_parser().parse_pubmed_caption(io.BytesIO(etree.tostring(root))) or []:
+        candidates = [entry["graphic_ref"] + suffix for suffix in (*BEST_FIRST, "")]
+        image = next((files[file]() for file in candidates if file in files), b"")
+        article = f"PMC{entry['pmc'].removeprefix('PMC')}" if entry["pmc"] else name
+        yield _checked(f"{article}-{entry['fig_id']}", entry["fig_caption"], image)
 
 
 def _pubmed_parser() -> Any:

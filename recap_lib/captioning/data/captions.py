@@ -26,7 +26,7 @@ def read_bags(path: Path, source: Source) -> list[Example]:
     if path.suffix.lower() == ".json" and path.is_file():
         if "annotations" in (data := parse_json(read_text(path), path)):
             return _coco(data, path, resolve(source.images) if source.images else path.parent)
-        return _release(data, path, _by_stem(Picture(own) for own in walk(path.parent)))
+        return _release(data, path, _by_stem(Picture(file) for file in walk(path.parent)))
     if path.is_dir() or path.suffix.lower() == ".zip":
         if bags := [bag for part in _releases(path) for bag in part]:
             return bags
@@ -49,26 +49,25 @@ def parse_json(text: str, origin: object) -> Any:
 def _releases(path: Path) -> Iterator[list[Example]]:
     """A folder may hold both sets, as archives, unpacked, or both ways."""
     if path.is_dir():
-        files = [Picture(own) for own in sorted(walk(path))]
-        for own in files:
-            if own.file.suffix.lower() == ".zip" and not own.file.with_suffix("").is_dir():
-                yield from _releases(own.file)
+        entries = [Picture(file) for file in sorted(walk(path))]
+        for entry in entries:
+            if entry.file.suffix.lower() == ".zip" and not entry.file.with_suffix("").is_dir():
+                yield from _releases(entry.file)
     else:
-        files = [Picture(path, name) for name in sorted(open_zip(path).namelist())]
-    files = [own for own in files if "__MACOSX" not in Path(str(own)).parts]
-    for own in files:
-        if own.name == RELEASE:
-            raw = open_zip(path).read(own.member) if own.member else None
-            text = read_text(own.file) if raw is None else raw.decode("utf-8-sig", "replace")
-            beside = (
-                each for each in files if str(each).startswith(str(own).removesuffix(RELEASE))
-            )
-            yield _release(parse_json(text, own), Path(str(own)), _by_stem(beside))
+        entries = [Picture(path, name) for name in sorted(open_zip(path).namelist())]
+    entries = [entry for entry in entries if "__MACOSX" not in Path(str(entry)).parts]
+    for entry in entries:
+        if entry.name == RELEASE:
+            raw = open_zip(path).read(entry.member) if entry.member else None
+            text = read_text(entry.file) if raw is None else raw.decode("utf-8-sig", "replace")
+            folder = str(entry).removesuffix(RELEASE)
+            in_folder = (other for other in entries if str(other).startswith(folder))
+            yield _release(parse_json(text, entry), Path(str(entry)), _by_stem(in_folder))
 
 
-def _by_stem(files: Iterator[Picture]) -> dict[str, Picture]:
-    named = ((PurePosixPath(own.name), own) for own in files)
-    return {name.stem: own for name, own in named if name.suffix.lower() in SUFFIXES}
+def _by_stem(pictures: Iterator[Picture]) -> dict[str, Picture]:
+    named = ((PurePosixPath(picture.name), picture) for picture in pictures)
+    return {name.stem: picture for name, picture in named if name.suffix.lower() in SUFFIXES}
 
 
 def _release(data: Any, origin: Path, pictures: dict[str, Picture]) -> list[Example]:
@@ -83,9 +82,10 @@ def _release(data: Any, origin: Path, pictures: dict[str, Picture]) -> list[Exam
                 "Give other data as a table of image, caption and bag."
             )
         caption = _tidy(row["caption"] or "")
-        bags[
-            str(row.get("figure_id", "")), "" if "figure_id" in row else caption or row["uuid"]
-        ].append(row)
+        if "figure_id" in row:
+            bags[str(row["figure_id"]), ""].append(row)
+        else:
+            bags["", caption or row["uuid"]].append(row)
     return [
         Example(
             f"{origin.parent.name}/{figure or rows[0]['uuid']}",
@@ -100,7 +100,7 @@ def _release(data: Any, origin: Path, pictures: dict[str, Picture]) -> list[Exam
 
 
 def _table(path: Path, source: Source) -> list[Example]:
-    """Without a `bag`, an image is its own. With a `keep` column, only rows marked yes count."""
+    """Without a `bag`, each image is a bag. With a `keep` column, only rows marked yes count."""
     table = read_listing(path, source, "caption")
     if "keep" in table:
         marks = table["keep"].str.lower()
@@ -114,10 +114,10 @@ def _table(path: Path, source: Source) -> list[Example]:
         Example(
             str(name),
             tuple(dict.fromkeys(rows["picture"])),
-            _joined([re.sub(r"^'(?=[=+@-])", "", own) for own in rows["caption"]]),
+            _joined([re.sub(r"^'(?=[=+@-])", "", caption) for caption in rows["caption"]]),
             group=rows["group"].max(),
             role=next(
-                (own for own in ("test", "validation", "train") if own in {*rows["role"]}), ""
+                (role for role in ("test", "validation", "train") if role in {*rows["role"]}), ""
             ),
         )
         for name, rows in table.groupby(bags)
@@ -127,15 +127,15 @@ def _table(path: Path, source: Source) -> list[Example]:
 def _coco(data: dict[str, Any], origin: Path, root: Path) -> list[Example]:
     try:
         captions = defaultdict(list)
-        for own in data["annotations"]:
-            captions[own["image_id"]].append(_tidy(own["caption"]))
+        for annotation in data["annotations"]:
+            captions[annotation["image_id"]].append(_tidy(annotation["caption"]))
         return [
             Example(
-                str(own["id"]),
-                (Picture(root / own["file_name"]),),
-                tuple(filter(None, captions[own["id"]])),
+                str(image["id"]),
+                (Picture(root / image["file_name"]),),
+                tuple(filter(None, captions[image["id"]])),
             )
-            for own in data["images"]
+            for image in data["images"]
         ]
     except (KeyError, TypeError) as error:
         raise RecapError(
@@ -148,6 +148,6 @@ def _tidy(caption: str) -> str:
 
 
 def _joined(captions: list[str]) -> tuple[str, ...]:
-    """A bag has one caption: that of its images, or each distinct one in turn."""
+    """A bag has one caption: the distinct captions of its images, joined in order."""
     whole = " ".join(dict.fromkeys(filter(None, map(_tidy, captions))))
     return (whole,) if whole else ()

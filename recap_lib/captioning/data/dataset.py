@@ -1,4 +1,4 @@
-"""One shape for all three kinds of dataset."""
+"""The classes that hold a dataset of any kind: captions, classes or masks."""
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
@@ -30,28 +30,34 @@ class Dataset:
 
     @property
     def classes(self) -> list[str]:
-        return sorted({label for own in self.examples for label in own.labels})
+        return sorted({label for example in self.examples for label in example.labels})
 
     @property
     def multi_label(self) -> bool:
-        return any(len(own.labels) > 1 for own in self.examples)
+        return any(len(example.labels) > 1 for example in self.examples)
 
     def having(self, role: str) -> list[Example]:
-        return [own for own in self.examples if own.role == role]
+        return [example for example in self.examples if example.role == role]
 
     def pictures(self) -> list[Picture]:
-        """Masks included."""
-        return [own for each in self.examples for own in (*each.pictures, each.mask) if own]
+        """Every image and every mask."""
+        return [
+            picture
+            for example in self.examples
+            for picture in (*example.pictures, example.mask)
+            if picture
+        ]
 
     def holding(self, examples: Iterable[Example]) -> "Dataset":
         return replace(self, examples=tuple(examples))
 
     def usable(self, bad: Container[Picture] = ()) -> "Dataset":
         """Without the `bad` pictures, and without examples that lack an image or a target."""
-        unlabelled_counts = self.multi_label  # there, no label means none of them
-        kept = (
-            replace(own, pictures=tuple(each for each in own.pictures if each not in bad))
-            for own in self.examples
-            if own.captions or own.labels or unlabelled_counts or (own.mask and own.mask not in bad)
-        )
-        return self.holding(own for own in kept if own.pictures)
+        multi_label = self.multi_label  # there, an empty label means that no class is present
+        kept = []
+        for example in self.examples:
+            pictures = tuple(picture for picture in example.pictures if picture not in bad)
+            has_mask = example.mask is not None and example.mask not in bad
+            if pictures and (example.captions or example.labels or multi_label or has_mask):
+                kept.append(replace(example, pictures=pictures))
+        return self.holding(kept)

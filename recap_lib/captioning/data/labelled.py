@@ -24,32 +24,33 @@ def read_classes(path: Path, source: Source) -> list[Example]:
     """
     if table := (table_in(path, "labels") if path.is_dir() else path):
         return _class_table(table, source)
-    found, inner = [], dict[str, set[str]]()
+    examples, subfolders = [], dict[str, set[str]]()
     for file in _images(path):
         folders = file.relative_to(path).parts[:-1]
-        roles = [ROLE_OF[own.lower()] for own in folders if own.lower() in ROLE_OF]
-        names = tuple(own for own in folders if own.lower() not in ROLE_OF)
+        roles = [ROLE_OF[folder.lower()] for folder in folders if folder.lower() in ROLE_OF]
+        names = tuple(folder for folder in folders if folder.lower() not in ROLE_OF)
         name = "/".join((*folders, file.name))
-        found.append(Example(name, (Picture(file),), labels=names[:1], role="".join(roles[:1])))
-        inner.setdefault("".join(names[:1]), set()).update(names[1:2])
-    first, *others = inner.values()
-    if others and len(first) > 1 and all(own == first for own in others):
+        examples.append(Example(name, (Picture(file),), labels=names[:1], role="".join(roles[:1])))
+        subfolders.setdefault("".join(names[:1]), set()).update(names[1:2])
+    first, *others = subfolders.values()
+    if others and len(first) > 1 and all(other == first for other in others):
         raise RecapError(
-            f"{path}: the folders {some(inner, 3)} each hold {some(sorted(first), 3)}, so either "
-            "could be the classes. Name the outer ones train and test, or write a labels.csv."
+            f"{path}: the folders {some(subfolders, 3)} each hold {some(sorted(first), 3)}, so "
+            "either could be the classes. Name the outer ones train and test, or write a "
+            "labels.csv."
         )
-    return found
+    return examples
 
 
 def _class_table(path: Path, source: Source) -> list[Example]:
     table = read_listing(path, source, "label")
-    each = table["label"].str.split("|", regex=False).explode().str.strip()
-    each = tidy_labels(each[~each.str.lower().isin(missing_labels(each))])
-    labels = each.groupby(level=0).agg(lambda own: tuple(sorted({*own}))).to_dict()
+    names = table["label"].str.split("|", regex=False).explode().str.strip()
+    names = tidy_labels(names[~names.str.lower().isin(missing_labels(names))])
+    labels = names.groupby(level=0).agg(lambda row_names: tuple(sorted({*row_names}))).to_dict()
     table["labels"] = pd.Series([labels.get(line, ()) for line in table.index], table.index)
     table = table.drop_duplicates(["picture", "labels", "role"])
-    if len(twice := table[table.duplicated("picture", keep=False)]):
-        lines = twice.index[twice["picture"] == twice["picture"].iloc[0]]
+    if len(conflicting := table[table.duplicated("picture", keep=False)]):
+        lines = conflicting.index[conflicting["picture"] == conflicting["picture"].iloc[0]]
         raise RecapError(
             f"{path}: lines {some(lines)} give one image different labels or splits. "
             "Keep one row, with several labels as a|b."
@@ -65,15 +66,14 @@ def read_masks(path: Path, _: Source) -> list[Example]:
     files = _images(path) if path.is_dir() else []
     paired: dict[str, dict[tuple[str, ...], Path]] = {"images": {}, "masks": {}}
     for file in files:
-        folders = [own.lower() for own in file.relative_to(path).parts[:-1]]
+        folders = [folder.lower() for folder in file.relative_to(path).parts[:-1]]
         for kind in paired.keys() & {*folders}:
             name = re.sub(r"[_-](mask|anno)$", "", file.stem)
-            paired[kind][*(own for own in folders if own != kind), name] = file
+            paired[kind][*(folder for folder in folders if folder != kind), name] = file
     if not (paired["images"] and paired["masks"]):
         raise RecapError(f"{path} needs the folders images and masks, with files of like names.")
-    if lossy := [
-        own for own in paired["masks"].values() if own.suffix.lower() in {".jpg", ".jpeg"}
-    ]:
+    masks = paired["masks"].values()
+    if lossy := [file for file in masks if file.suffix.lower() in {".jpg", ".jpeg"}]:
         raise RecapError(
             f"The mask {lossy[0]} is a JPEG, which blurs its values. Save masks as PNG."
         )
@@ -92,18 +92,18 @@ def instances(mask: Picture, side_px: int) -> np.ndarray:
     """[S, S]: 0 for background, and a number for each connected region of one value."""
     values = mask.numbers()
     rows, columns = (((np.arange(side_px) + 0.5) * n / side_px).astype(int) for n in values.shape)
-    values, found = values[np.ix_(rows, columns)], np.zeros((side_px, side_px), np.int32)
+    values, objects = values[np.ix_(rows, columns)], np.zeros((side_px, side_px), np.int32)
     numbers = np.searchsorted(np.union1d(values, 0), values)
     total = 0
     for number, box in enumerate(ndimage.find_objects(numbers), 1):
         parts, count = ndimage.label(numbers[box] == number, np.ones((3, 3)))
-        found[box] += np.where(parts > 0, parts + total, 0)
+        objects[box] += np.where(parts > 0, parts + total, 0)
         total += count
-    return found
+    return objects
 
 
 def _images(folder: Path) -> list[Path]:
-    files = (own for own in walk(folder) if "__MACOSX" not in own.parts)
-    if not (found := sorted(own for own in files if own.suffix.lower() in SUFFIXES)):
+    files = (file for file in walk(folder) if "__MACOSX" not in file.parts)
+    if not (images := sorted(file for file in files if file.suffix.lower() in SUFFIXES)):
         raise RecapError(f"{folder} holds no images. Correct the path, or unpack them there.")
-    return found
+    return images

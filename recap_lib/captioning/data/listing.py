@@ -44,11 +44,12 @@ def read_listing(path: Path, source: Source, target: str) -> pd.DataFrame:
 
 
 def _find(root: Path, name: str) -> Path:
-    """With either kind of slash, and with or without the extension."""
+    """The image file, named with either kind of slash, and with or without the extension."""
     path = Path(os.path.normpath(root / name.replace("\\", "/")))
     if path.suffix.lower() in SUFFIXES:
         return path
-    return next((own for end in SUFFIXES if (own := Path(f"{path}{end}")).is_file()), path)
+    candidates = (Path(f"{path}{suffix}") for suffix in SUFFIXES)
+    return next(filter(Path.is_file, candidates), path)
 
 
 def table_in(folder: Path, stem: str) -> Path | None:

@@ -48,7 +48,7 @@ class Picture:
 
 
 def decode(file: Path | IO[bytes], name: object) -> Image.Image:
-    """Upright, if the camera noted that it was not."""
+    """The image, rotated as its EXIF orientation says."""
     try:
         with Image.open(file) as image:
             return ImageOps.exif_transpose(image)
@@ -76,7 +76,7 @@ def open_zip(file: Path) -> zipfile.ZipFile:
 
 
 @lru_cache(maxsize=8)
-def _open_zip(file: Path, _changed: int) -> zipfile.ZipFile:
+def _open_zip(file: Path, _mtime_ns: int) -> zipfile.ZipFile:
     try:
         return zipfile.ZipFile(file)
     except (OSError, zipfile.BadZipFile) as error:
@@ -84,7 +84,7 @@ def _open_zip(file: Path, _changed: int) -> zipfile.ZipFile:
 
 
 class Cache:
-    """Decoded pictures, up to CACHE_BYTES. An epoch visits all alike, so none is ever evicted."""
+    """Decoded pictures, up to CACHE_BYTES. All are used equally often, so none is evicted."""
 
     def __init__(self, short_px: int) -> None:
         self._short_px, self._room = short_px, CACHE_BYTES

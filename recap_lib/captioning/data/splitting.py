@@ -1,4 +1,4 @@
-"""Train, validation and test, with nothing on two sides."""
+"""Splitting into train, validation and test, with no caption, image or group in two of them."""
 
 import re
 from collections import defaultdict
@@ -18,11 +18,11 @@ def split(
 ) -> list[Dataset]:
     """Give each example a role. Those that share a caption, pixels or a group share it.
 
-    Roles that the data gives are kept, and what they lack is drawn from its training examples.
-    Captions get no test role: nothing is chosen by a score on them but the checkpoint.
+    Roles that the data gives are kept, and a missing role is drawn from its training examples.
+    Captions get no test role, since their score only chooses the checkpoint.
     """
-    examples = [own for dataset in datasets for own in dataset.examples]
-    roles = [own.role or "train" for own in examples]
+    examples = [example for dataset in datasets for example in dataset.examples]
+    roles = [example.role or "train" for example in examples]
     wanted = {"test": shares.test, "validation": shares.validation}
     if any(dataset.kind == "captions" for dataset in datasets):
         del wanted["test"]
@@ -37,22 +37,27 @@ def split(
             for group in _draw(members, wanted[role], random):
                 for i in group:
                     roles[i] = role
-    given = iter(roles)
-    return [own.holding(replace(e, role=next(given)) for e in own.examples) for own in datasets]
+    assigned = iter(roles)
+    return [
+        dataset.holding(replace(example, role=next(assigned)) for example in dataset.examples)
+        for dataset in datasets
+    ]
 
 
 def _draw(
     groups: list[list[int]], share: float, random: np.random.Generator
 ) -> Iterator[list[int]]:
-    """About `share` of the examples. One group always stays, and so does one that would overshoot
-    by far, unless nothing else is left.
+    """Random groups that hold about `share` of the examples. At least one group is never drawn.
+
+    A group of more than twice the wanted size is skipped, unless no group is smaller.
     """
-    left = wanted = max(1, round(share * sum(map(len, groups))))
-    order = [groups[place] for place in random.permutation(len(groups))]
-    small = [own for own in order if len(own) <= max(2 * wanted, min(map(len, order)))]
-    for group in small[len(small) == len(order) :]:
-        if left > 0:
-            left -= len(group)
+    remaining = wanted = max(1, round(share * sum(map(len, groups))))
+    shuffled = [groups[i] for i in random.permutation(len(groups))]
+    small = [group for group in shuffled if len(group) <= max(2 * wanted, min(map(len, shuffled)))]
+    candidates = small[1:] if len(small) == len(shuffled) else small
+    for group in candidates:
+        if remaining > 0:
+            remaining -= len(group)
             yield group
 
 
@@ -74,7 +79,7 @@ def _groups(examples: Sequence[Example], content: Mapping[Picture, str]) -> list
 
 
 def _ties(example: Example, content: Mapping[Picture, str]) -> Iterator[Hashable]:
-    yield from (content[own] for own in example.pictures)
+    yield from (content[picture] for picture in example.pictures)
     for caption in example.captions[:1]:
         yield "caption", re.sub(r"\W+", "", caption.casefold())
     if example.group:
