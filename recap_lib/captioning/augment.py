@@ -16,9 +16,9 @@ def resize(rgb: np.ndarray, side_px: int) -> np.ndarray:
 
 
 def find_letters(rgb: np.ndarray) -> Box | None:
-    """The box around whatever in the corners looks like a letter: a small black or white mark.
+    """The box around all small black or white marks in the corners, which may be letters.
 
-    A false find only makes the crops larger.
+    A false positive only makes the crops larger.
     """
     height, width = rgb.shape[:2]
     brightest, darkest = rgb.max(2), rgb.min(2)
@@ -26,11 +26,11 @@ def find_letters(rgb: np.ndarray) -> Box | None:
     for ink in (grey & (brightest < 110), grey & (darkest > 235)):
         stats = cv2.connectedComponentsWithStats(ink.astype(np.uint8))[2][1:]
         x, y, w, h, area = stats.T
-        cornered = (x + w < CORNER * width) | (x > (1 - CORNER) * width)
-        cornered &= (y + h < CORNER * height) | (y > (1 - CORNER) * height)
-        sized = (h >= max(4, 0.025 * min(height, width))) & (w < 1.6 * h)
-        strokes = (area < 0.75 * w * h) | (3 * w < h)
-        boxes += np.stack([x, y, x + w, y + h], 1)[cornered & sized & strokes].tolist()
+        in_corner = (x + w < CORNER * width) | (x > (1 - CORNER) * width)
+        in_corner &= (y + h < CORNER * height) | (y > (1 - CORNER) * height)
+        letter_sized = (h >= max(4, 0.025 * min(height, width))) & (w < 1.6 * h)
+        thin = (area < 0.75 * w * h) | (3 * w < h)
+        boxes += np.stack([x, y, x + w, y + h], 1)[in_corner & letter_sized & thin].tolist()
     if not boxes:
         return None
     (left, top, _, _), (_, _, right, bottom) = np.min(boxes, 0), np.max(boxes, 0)
@@ -41,43 +41,44 @@ def random_crop(
     shape: tuple[int, ...], min_share: float, keep: Box | None, random: np.random.Generator
 ) -> Box:
     """A box of at least `min_share` of the area, about as wide as tall, that contains `keep`."""
-    share, stretch = random.uniform(min_share, 1), np.exp(random.uniform(-1, 1) * np.log(4 / 3))
-    across = float(np.clip(np.sqrt(share * stretch * shape[0] / shape[1]), share, 1))
+    share, aspect = random.uniform(min_share, 1), np.exp(random.uniform(-1, 1) * np.log(4 / 3))
+    width_share = float(np.clip(np.sqrt(share * aspect * shape[0] / shape[1]), share, 1))
     starts, ends = [], []
-    for axis, (size, part) in enumerate(((shape[1], across), (shape[0], share / across))):
+    sides = (shape[1], width_share), (shape[0], share / width_share)
+    for axis, (size, side_share) in enumerate(sides):
         low, high = (keep[axis], keep[axis + 2]) if keep else (size, 0)
-        length = min(size, max(int(np.ceil(size * part)), high - low))
+        length = min(size, max(int(np.ceil(size * side_share)), high - low))
         starts.append(int(random.integers(max(0, high - length), min(low, size - length) + 1)))
         ends.append(starts[-1] + length)
     return starts[0], starts[1], ends[0], ends[1]
 
 
 def augment(
-    rgb: np.ndarray, side_px: int, own: Augment, keep: Box | None, random: np.random.Generator
+    rgb: np.ndarray, side_px: int, settings: Augment, keep: Box | None, random: np.random.Generator
 ) -> np.ndarray:
     """Crop, resize, jitter the colours, add noise, and compress. uint8 [S, S, 3]."""
-    left, top, right, bottom = random_crop(rgb.shape, own.min_crop, keep, random)
-    x = resize(rgb[top:bottom, left:right], side_px)
+    left, top, right, bottom = random_crop(rgb.shape, settings.min_crop, keep, random)
+    view = resize(rgb[top:bottom, left:right], side_px)
     if random.random() < 0.8:
-        x = _jitter(x, own, random)
-    if random.random() < own.noise:
-        noise = random.standard_normal(x.shape, np.float32) * random.uniform(0, 12)
-        x = (x + noise).clip(0, 255).astype(np.uint8)
-    if random.random() < own.noise:
-        hit = random.random(x.shape[:2]) < random.uniform(0, 0.01)
-        x[hit] = 255 * random.integers(0, 2, (hit.sum(), 1))
-    if random.random() < own.jpeg:
+        view = _jitter(view, settings, random)
+    if random.random() < settings.noise:
+        noise = random.standard_normal(view.shape, np.float32) * random.uniform(0, 12)
+        view = (view + noise).clip(0, 255).astype(np.uint8)
+    if random.random() < settings.noise:
+        speckled = random.random(view.shape[:2]) < random.uniform(0, 0.01)
+        view[speckled] = 255 * random.integers(0, 2, (speckled.sum(), 1))
+    if random.random() < settings.jpeg:
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(40, 95))]
-        x = cv2.imdecode(cv2.imencode(".jpg", x, quality)[1], cv2.IMREAD_COLOR)
-    return x
+        view = cv2.imdecode(cv2.imencode(".jpg", view, quality)[1], cv2.IMREAD_COLOR)
+    return view
 
 
-def _jitter(rgb: np.ndarray, own: Augment, random: np.random.Generator) -> np.ndarray:
+def _jitter(rgb: np.ndarray, settings: Augment, random: np.random.Generator) -> np.ndarray:
     """Brightness, contrast, saturation and hue are each linear in RGB, so they make one matrix."""
-    brightness, contrast, saturation = random.uniform(1 - own.jitter, 1 + own.jitter, 3)
-    turn, grey = 2 * np.pi * random.uniform(-own.hue, own.hue), np.full((3, 3), 1 / 3)
-    around_grey = np.cross(np.eye(3), np.ones(3)) / np.sqrt(3)
-    colour = np.cos(turn) * (np.eye(3) - grey) + np.sin(turn) * around_grey
+    brightness, contrast, saturation = random.uniform(1 - settings.jitter, 1 + settings.jitter, 3)
+    angle, grey = 2 * np.pi * random.uniform(-settings.hue, settings.hue), np.full((3, 3), 1 / 3)
+    cross_with_grey = np.cross(np.eye(3), np.ones(3)) / np.sqrt(3)
+    colour = np.cos(angle) * (np.eye(3) - grey) + np.sin(angle) * cross_with_grey
     offset = np.full((3, 1), (1 - contrast) * np.mean(cv2.mean(rgb)[:3]))
     return cv2.transform(
         rgb, brightness * np.hstack([contrast * (grey + saturation * colour), offset])

@@ -18,17 +18,17 @@ def pack(examples: Iterable[Example], most_images: int) -> Iterator[list[Example
     """Whole bags, in order, in batches of at most `most_images`."""
     batch: list[Example] = []
     images = 0
-    for own in examples:
-        if len(own.pictures) > most_images:
+    for example in examples:
+        if len(example.pictures) > most_images:
             raise RecapError(
-                f"The bag '{own.name}' has {len(own.pictures)} images, and a batch holds "
+                f"The bag '{example.name}' has {len(example.pictures)} images, and a batch holds "
                 f"{most_images}. Divide the bag, or raise batch_images."
             )
-        if images + len(own.pictures) > most_images:
+        if images + len(example.pictures) > most_images:
             yield batch
             batch, images = [], 0
-        batch.append(own)
-        images += len(own.pictures)
+        batch.append(example)
+        images += len(example.pictures)
     if batch:
         yield batch
 
@@ -36,18 +36,18 @@ def pack(examples: Iterable[Example], most_images: int) -> Iterator[list[Example
 def epochs(examples: Sequence[Example], most_images: int, *seed: int) -> Iterator[list[Example]]:
     """Batches without end, packed anew from each epoch's shuffle.
 
-    An epoch's last batch is dropped if it is under half full: batch norm needs company.
+    An epoch's last batch is dropped if it is under half full: its batch statistics are noisy.
     """
     for epoch in count():
         order = np.random.default_rng([*seed, epoch]).permutation(len(examples))
         *full, last = pack((examples[i] for i in order), most_images)
         yield from full
-        if not full or 2 * sum(len(own.pictures) for own in last) >= most_images:
+        if not full or 2 * sum(len(example.pictures) for example in last) >= most_images:
             yield last
 
 
 def mix(batches: Sequence[Sequence[Example]]) -> list[Part]:
-    """Deal one batch of each task into as many parts, each holding some of every task.
+    """Divide one batch of each task into as many parts as tasks, each with some of every task.
 
     Gradients are accumulated over the parts. A part from one dataset alone would be normalised
     by that dataset's statistics, which the frozen encoder could not reproduce.
@@ -55,15 +55,15 @@ def mix(batches: Sequence[Sequence[Example]]) -> list[Part]:
     parts: list[Part] = [[[] for _ in batches] for _ in batches]
     images = [0] * len(parts)
     for task, batch in enumerate(batches):
-        for own in batch:
+        for example in batch:
             emptiest = images.index(min(images))
-            parts[emptiest][task].append(own)
-            images[emptiest] += len(own.pictures)
-    return [part for part, held in zip(parts, images, strict=True) if held]
+            parts[emptiest][task].append(example)
+            images[emptiest] += len(example.pictures)
+    return [part for part, size in zip(parts, images, strict=True) if size]
 
 
 class Loader:
-    """Examples to pixels: augmented when given a generator, else whole."""
+    """Examples to pixels: augmented when given a random generator, else only resized."""
 
     def __init__(self, side_px: int, augmentation: Augment | None = None) -> None:
         self._side_px, self._augmentation = side_px, augmentation
@@ -74,8 +74,8 @@ class Loader:
         self, examples: Sequence[Example], random: np.random.Generator | None = None
     ) -> np.ndarray:
         """uint8 [images, S, S, 3]."""
-        pairs = [(own, picture) for own in examples for picture in own.pictures]
-        return np.stack([self._view(own, picture, random) for own, picture in pairs])
+        pairs = [(example, picture) for example in examples for picture in example.pictures]
+        return np.stack([self._view(example, picture, random) for example, picture in pairs])
 
     def _view(
         self, example: Example, picture: Picture, random: np.random.Generator | None

@@ -12,7 +12,7 @@ from recap_lib.params.captioning import Captioner
 
 
 class Layer(nn.Module):
-    """A post-norm decoder layer, with a head per 64 of width. It also gives its attention."""
+    """A post-norm decoder layer, with one head per 64 channels. It also returns its attention."""
 
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
@@ -26,13 +26,15 @@ class Layer(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, cells: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
-        later = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool, device=x.device).triu(1)
-        x = self.norms[0](
-            x + self.dropout(self.words(x, x, x, attn_mask=later, need_weights=False)[0])
-        )
-        seen, attention = self.cells(x, cells, cells, key_padding_mask=padding)
-        x = self.norms[1](x + self.dropout(seen))
-        return self.norms[2](x + self.dropout(self.mlp(x))), attention
+        """Token states [B, T, H] attend to earlier tokens, then to the cells [B, N, H]."""
+        length = x.shape[1]
+        future = torch.ones(length, length, dtype=torch.bool, device=x.device).triu(1)  # [T, T]
+        from_words, _ = self.words(x, x, x, attn_mask=future, need_weights=False)  # [B, T, H]
+        x = self.norms[0](x + self.dropout(from_words))
+        from_cells, attention = self.cells(x, cells, cells, key_padding_mask=padding)
+        x = self.norms[1](x + self.dropout(from_cells))
+        x = self.norms[2](x + self.dropout(self.mlp(x)))
+        return x, attention  # [B, T, H], [B, T, N]
 
 
 class CaptionHead(nn.Module):
@@ -42,25 +44,26 @@ class CaptionHead(nn.Module):
     also the output layer. Cells carry no position, so the order of a bag's images means nothing.
     """
 
-    def __init__(self, features: int, vocabulary: int, own: Captioner) -> None:
+    def __init__(self, features: int, vocabulary: int, settings: Captioner) -> None:
         super().__init__()
-        self.project = nn.Sequential(nn.Linear(features, own.width), nn.ReLU())
-        self.word = nn.Embedding(vocabulary, own.width)
-        self.place = nn.Embedding(own.max_tokens, own.width)
-        self.embedded = nn.Sequential(nn.LayerNorm(own.width), nn.Dropout(own.dropout))
+        self.project = nn.Sequential(nn.Linear(features, settings.width), nn.ReLU())
+        self.word = nn.Embedding(vocabulary, settings.width)
+        self.place = nn.Embedding(settings.max_tokens, settings.width)
+        self.embedded = nn.Sequential(nn.LayerNorm(settings.width), nn.Dropout(settings.dropout))
         self.forwards, self.backwards = (
-            nn.ModuleList(Layer(own.width, own.dropout) for _ in range(own.layers)) for _ in "fb"
+            nn.ModuleList(Layer(settings.width, settings.dropout) for _ in range(settings.layers))
+            for _ in range(2)
         )
         self.bias = nn.Parameter(torch.zeros(vocabulary))
         for weight in self.parameters():
             if weight.dim() > 1:  # VirTex's 0.02 at the paper's width, and the same gain at others
-                nn.init.normal_(weight, std=0.02 * (512 / own.width) ** 0.5)
+                nn.init.normal_(weight, std=0.02 * (512 / settings.width) ** 0.5)
 
     def cells(self, maps: Tensor, sizes: Sequence[int]) -> tuple[Tensor, Tensor]:
         """Maps [images, C, h, w] of bags of `sizes`, to cells [B, N, H] and padding [B, N]."""
-        bags = self.project(maps.permute(0, 2, 3, 1)).split(list(sizes))
-        cells = pad_sequence([own.flatten(0, 2) for own in bags], batch_first=True)
-        lengths = torch.tensor(sizes, device=maps.device) * maps.shape[2] * maps.shape[3]
+        bags = self.project(maps.permute(0, 2, 3, 1)).split(list(sizes))  # each [size, h, w, H]
+        cells = pad_sequence([bag.flatten(0, 2) for bag in bags], batch_first=True)  # [B, N, H]
+        lengths = torch.tensor(sizes, device=maps.device) * maps.shape[2] * maps.shape[3]  # [B]
         return cells, torch.arange(cells.shape[1], device=maps.device) >= lengths[:, None]
 
     def decode(
@@ -69,12 +72,13 @@ class CaptionHead(nn.Module):
         """Tokens [B, T] in reading order of that decoder, to its states [B, T, H] and its last
         layer's attention [B, T, N]. Row t predicts token t + 1.
         """
-        x = self.embedded(self.word(tokens) + self.place.weight[: tokens.shape[1]])
+        x = self.embedded(self.word(tokens) + self.place.weight[: tokens.shape[1]])  # [B, T, H]
         for layer in self.backwards if backward else self.forwards:
             x, attention = layer(x, cells, padding)
         return x, attention
 
     def logits(self, states: Tensor) -> Tensor:
+        """States [..., H] to logits [..., vocabulary]."""
         return functional.linear(states, self.word.weight, self.bias).float()
 
     def token_losses(
@@ -82,20 +86,19 @@ class CaptionHead(nn.Module):
     ) -> Tensor:
         """[B, T]: -log p of each token, in the caption's order; 0 for those not predicted."""
         order = _reversal(tokens) if backward else None
-        read = tokens if order is None else tokens.gather(1, order)
-        states = self.decode(read[:, :-1], cells, padding, backward=backward)[0]
-        scored = read[:, 1:] != PAD
-        each = functional.cross_entropy(
-            self.logits(states[scored]), read[:, 1:][scored], reduction="none"
-        )
-        losses = functional.pad(each.new_zeros(scored.shape).masked_scatter(scored, each), (1, 0))
+        ordered = tokens if order is None else tokens.gather(1, order)  # [B, T]
+        states, _ = self.decode(ordered[:, :-1], cells, padding, backward=backward)  # [B, T-1, H]
+        targets = ordered[:, 1:]  # [B, T-1]
+        scored = targets != PAD
+        logits = self.logits(states[scored])  # [scored tokens, vocabulary]
+        losses = functional.cross_entropy(logits, targets[scored], reduction="none")
+        losses = losses.new_zeros(scored.shape).masked_scatter(scored, losses)  # [B, T-1]
+        losses = functional.pad(losses, (1, 0))  # [B, T]
         return losses if order is None else losses.gather(1, order)
 
 
 def _reversal(tokens: Tensor) -> Tensor:
     """The indices that reverse each caption and leave its padding at the end."""
-    places, lengths = (
-        torch.arange(tokens.shape[1], device=tokens.device),
-        (tokens != PAD).sum(1, True),
-    )
-    return torch.where(places < lengths, lengths - 1 - places, places)
+    positions = torch.arange(tokens.shape[1], device=tokens.device)  # [T]
+    lengths = (tokens != PAD).sum(1, keepdim=True)  # [B, 1]
+    return torch.where(positions < lengths, lengths - 1 - positions, positions)

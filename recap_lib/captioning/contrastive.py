@@ -29,8 +29,8 @@ class Contrasting(Task):
         self.predict = nn.ModuleList(nn.Conv2d(WIDTH, WIDTH, 1) for _ in self.ahead)
 
     def inputs(self, images: Tensor) -> Tensor:
-        """[B, 3, S, S] to [B x grid², 3, s, s]. Each crop gets a tint of its own while training,
-        or its image's colour would give the answer away.
+        """[B, 3, S, S] to [B x grid², 3, s, s]. Each crop is tinted at random in training,
+        or the task could be solved by matching an image's colour.
         """
         stride = images.shape[-1] // (self.grid + 1)
         crops = images.unfold(2, 2 * stride, stride).unfold(3, 2 * stride, stride)
@@ -40,19 +40,21 @@ class Contrasting(Task):
         return crops * (0.8 + 0.4 * torch.rand(len(crops), 3, 1, 1, device=crops.device))
 
     def context(self, codes: Tensor) -> Tensor:
-        """[B, W, grid, grid]; no row sees those below it."""
+        """Codes to contexts, both [B, WIDTH, grid, grid]. No row sees those below it."""
         for block in self.blocks:
             codes = codes + block(codes)
         return codes
 
     def loss(self, stages: list[Tensor], examples: Sequence[Example]) -> Tensor:
-        pooled = stages[-1].mean((2, 3)).unflatten(0, (-1, self.grid, self.grid))
-        codes = self.embed(pooled.permute(0, 3, 1, 2))
-        context, candidates = self.context(codes), codes.permute(0, 2, 3, 1).flatten(0, 2)
-        number = torch.arange(len(candidates), device=codes.device).view(pooled.shape[:3])
+        pooled = stages[-1].mean((2, 3)).unflatten(0, (-1, self.grid, self.grid))  # [B, g, g, C]
+        codes = self.embed(pooled.permute(0, 3, 1, 2))  # [B, WIDTH, g, g]
+        context = self.context(codes)  # [B, WIDTH, g, g]
+        candidates = codes.permute(0, 2, 3, 1).flatten(0, 2)  # [B x g², WIDTH]
+        crop_index = torch.arange(len(candidates), device=codes.device).view(pooled.shape[:3])
         losses = []
         for rows, predict in zip(self.ahead, self.predict, strict=True):
-            guesses = predict(context[:, :, :-rows]).permute(0, 2, 3, 1).flatten(0, 2)
-            logits = (guesses @ candidates.T).float() / WIDTH**0.5
-            losses.append(functional.cross_entropy(logits, number[:, rows:].flatten()))
+            predicted = predict(context[:, :, :-rows])  # [B, WIDTH, g - rows, g]
+            predicted = predicted.permute(0, 2, 3, 1).flatten(0, 2)  # [P, WIDTH]
+            logits = (predicted @ candidates.T).float() / WIDTH**0.5  # [P, B x g²]
+            losses.append(functional.cross_entropy(logits, crop_index[:, rows:].flatten()))
         return torch.stack(losses).mean() * len(examples)

@@ -12,13 +12,13 @@ def hadamard(x: Tensor) -> Tensor:
     """x H for rows [B, n], n a power of two. H_n is a Kronecker product of small ones, and a few
     matrix products are much faster than log n passes of butterflies.
     """
-    rows, inner = x.shape, 1
-    while inner < rows[1]:
-        size = min(32, rows[1] // inner)
+    shape, inner = x.shape, 1
+    while inner < shape[1]:
+        size = min(32, shape[1] // inner)
         small = _small(size, x.device, x.dtype)
         x = x.reshape(-1, size) @ small if inner == 1 else small @ x.reshape(-1, size, inner)
         inner *= size
-    return x.reshape(rows)
+    return x.reshape(shape)
 
 
 @cache
@@ -52,15 +52,15 @@ class Fastfood(nn.Module):
         return _Project.apply(theta, self)
 
     def times(self, theta: Tensor) -> Tensor:
-        padded = nn.functional.pad(theta, (0, self.signs.shape[1] - self.inputs))
+        padded = nn.functional.pad(theta, (0, self.signs.shape[1] - self.inputs))  # [n]
         mixed = hadamard(self.signs * padded).gather(1, self.order).mul_(self.gaussians)
-        return hadamard(mixed).flatten()[: self.outputs]
+        return hadamard(mixed).flatten()[: self.outputs]  # [blocks, n] to [D]
 
     def transposed_times(self, vector: Tensor) -> Tensor:
         blocks = nn.functional.pad(vector, (0, self.signs.numel() - self.outputs))
-        mixed = hadamard(blocks.view_as(self.signs)).mul_(self.gaussians)
+        mixed = hadamard(blocks.view_as(self.signs)).mul_(self.gaussians)  # [blocks, n]
         restored = torch.empty_like(mixed).scatter_(1, self.order, mixed)
-        return hadamard(restored).mul_(self.signs).sum(0)[: self.inputs]
+        return hadamard(restored).mul_(self.signs).sum(0)[: self.inputs]  # [d]
 
 
 class _Project(torch.autograd.Function):

@@ -1,4 +1,4 @@
-"""The pre-training methods of Table 1, and the folder that each leaves."""
+"""The pre-training methods of Table 1, and saving and loading their models."""
 
 import json
 from collections.abc import Sequence
@@ -39,16 +39,18 @@ def build(recipe: Recipe, seed: int, tokenizer: Tokenizer | None = None) -> Mode
     features = encoder.widths[-1]
     tasks: list[Task] = []
     if recipe.captions and recipe.captioner:
-        texts = (own.captions[0] for own in recipe.captions.having("train"))
+        texts = (bag.captions[0] for bag in recipe.captions.having("train"))
         tokenizer = tokenizer or train_tokenizer(texts, recipe.captioner.vocabulary)
         tasks.append(Captioning(recipe.captions, features, tokenizer, recipe.captioner))
     if recipe.cpc:
-        unlabelled = (replace(own, labels=()) for data in recipe.classes for own in data.examples)
+        unlabelled = (
+            replace(patch, labels=()) for data in recipe.classes for patch in data.examples
+        )
         pooled = Dataset("all patches", "classes", tuple(unlabelled))
         tasks.append(Contrasting(pooled, features, recipe.cpc.grid))
     else:  # by size, so that their order in a params file does not matter
-        ordered = sorted(recipe.classes, key=lambda own: len(own.examples))
-        tasks += [Classifying(own, features) for own in ordered]
+        ordered = sorted(recipe.classes, key=lambda data: len(data.examples))
+        tasks += [Classifying(data, features) for data in ordered]
     return Model(encoder, tasks, recipe.network)
 
 
@@ -59,8 +61,8 @@ def settle_norms(model: Model, seed: int) -> None:
         if isinstance(module, nn.BatchNorm2d):
             module.momentum = None  # a plain mean over the batches
     loader = Loader(model.network.image_px)
-    examples = [own for task in model.tasks for own in task.data.having("train")]
-    most_images = max(32, *(len(own.pictures) for own in examples))
+    examples = [example for task in model.tasks for example in task.data.having("train")]
+    most_images = max(32, *(len(example.pictures) for example in examples))
     for batch in islice(epochs(examples, most_images, seed), 10):
         model.encoder.train()(model.images(loader(batch)))
     model.eval()
@@ -69,11 +71,14 @@ def settle_norms(model: Model, seed: int) -> None:
 def save_model(model: Model, folder: Path) -> None:
     """config.json and model.safetensors are the encoder, in the form that `encoder.image` takes."""
     side = model.network.image_px
-    recipe = {"input_size": [3, side, side], "mean": [0] * 3, "std": [1] * 3}
-    config = {"architecture": "resnet18", "pretrained_cfg": recipe | {"interpolation": "bicubic"}}
+    preprocessing = {"input_size": [3, side, side], "mean": [0] * 3, "std": [1] * 3}
+    config = {
+        "architecture": "resnet18",
+        "pretrained_cfg": preprocessing | {"interpolation": "bicubic"},
+    }
     (folder / "config.json").write_text(json.dumps(config, indent=1))
     for name, part in (("model", model.encoder), ("heads", model.heads)):
-        weights = {key: own.cpu().contiguous() for key, own in part.state_dict().items()}
+        weights = {key: tensor.cpu().contiguous() for key, tensor in part.state_dict().items()}
         save_file(weights, folder / f"{name}.safetensors")
     if isinstance(first := model.tasks[0], Captioning):
         first.tokenizer.save(str(folder / "tokenizer.json"))

@@ -16,20 +16,20 @@ from recap_lib.encoders.resnet import ResNet18
 from recap_lib.params.captioning import Network
 
 
-def new_encoder(own: Network) -> ResNet18:
-    return ResNet18(own.channels, input_norm=True)
+def new_encoder(network: Network) -> ResNet18:
+    return ResNet18(network.channels, input_norm=True)
 
 
 class Model(nn.Module):
-    def __init__(self, encoder: ResNet18, tasks: Sequence[Task], own: Network) -> None:
+    def __init__(self, encoder: ResNet18, tasks: Sequence[Task], network: Network) -> None:
         super().__init__()
         self.encoder, self.heads = encoder, nn.ModuleList(tasks)
-        self.tasks, self.network, self.device = list(tasks), own, best_device()
+        self.tasks, self.network, self.device = list(tasks), network, best_device()
         self.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def precision(self) -> AbstractContextManager[Any]:
-        lower = self.network.precision == "bf16" and has_bfloat16()
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=lower)
+        use_bfloat16 = self.network.precision == "bf16" and has_bfloat16()
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=use_bfloat16)
 
     def images(self, pixels: np.ndarray) -> Tensor:
         """uint8 [B, S, S, 3] to [B, 3, S, S] from 0 to 1."""
@@ -37,22 +37,23 @@ class Model(nn.Module):
 
     def forward(self, part: Part, pixels: Sequence[np.ndarray | None]) -> Tensor:
         """[tasks]: each task's summed loss, from one pass of all their images."""
-        inputs = {
-            number: task.inputs(self.images(own))
-            for number, (task, own) in enumerate(zip(self.tasks, pixels, strict=True))
-            if own is not None
+        inputs = {  # each [images of the task, 3, S, S]
+            number: task.inputs(self.images(rgb))
+            for number, (task, rgb) in enumerate(zip(self.tasks, pixels, strict=True))
+            if rgb is not None
         }
+        sizes = [len(task_images) for task_images in inputs.values()]
         losses = [torch.zeros((), device=self.device)] * len(self.tasks)
         with self.precision():
             images = torch.cat([*inputs.values()]).contiguous(memory_format=torch.channels_last)
-            if lone := (len(images) == 1 and self.training):  # batch norm refuses a single value
+            if len(images) == 1 and self.training:  # batch norm refuses a single value
                 images = images.expand(2, -1, -1, -1)
-            sizes = [len(own) for own in inputs.values()] + [1] * lone
-            split = [maps.split(sizes) for maps in self.encoder.stages(images)]
-            for place, number in enumerate(inputs):
-                losses[number] = self.tasks[number].loss(
-                    [own[place] for own in split], part[number]
-                )
+                sizes.append(1)
+            stages = self.encoder.stages(images)  # five of [images, C, h, w]
+            stages_by_task = [maps.split(sizes) for maps in stages]
+            for position, number in enumerate(inputs):
+                task_stages = [maps[position] for maps in stages_by_task]
+                losses[number] = self.tasks[number].loss(task_stages, part[number])
         return torch.stack(losses)
 
     @torch.no_grad()
@@ -64,4 +65,4 @@ class Model(nn.Module):
         for batch in pack(examples, most_images):
             with self.precision():
                 stages = self.encoder.stages(self.images(loader(batch)))
-            yield batch, [own.float() for own in stages]
+            yield batch, [maps.float() for maps in stages]

@@ -33,16 +33,16 @@ def pooled_features(folder: Path, pictures: Sequence[Picture]) -> list[np.ndarra
     size = (model.preprocess.resize_px or 224,) * 2
 
     def read(start: int) -> Tensor:
-        images = (Image.fromarray(own.rgb()) for own in pictures[start : start + 32])
-        return torch.from_numpy(np.stack([np.asarray(own.resize(size)) for own in images]))
+        images = (Image.fromarray(picture.rgb()) for picture in pictures[start : start + 32])
+        return torch.from_numpy(np.stack([np.asarray(image.resize(size)) for image in images]))
 
-    found = []
+    pooled = []
     threads = 1 if device.type == "cpu" else min(cores(), 16)
     with closing(ahead(read, range(0, len(pictures), 32), threads)) as batches:
         for pixels in batches:
             stages = network.stages(model.preprocess(pixels.to(device)))
-            found.append([own.mean((2, 3)).cpu().numpy() for own in stages])
-    return [np.concatenate(depth) for depth in zip(*found, strict=True)]
+            pooled.append([maps.mean((2, 3)).cpu().numpy() for maps in stages])
+    return [np.concatenate(depth) for depth in zip(*pooled, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -58,19 +58,23 @@ def probe(
     truth: np.ndarray,
     roles: np.ndarray,
     hidden: int,
-    own: Probe,
+    settings: Probe,
     seed: int,
 ) -> Probed:
     """A decoder of `hidden` layers. Its dropout and checkpoint are chosen on validation alone."""
     train = features[roles == "train"]
     scaled = (features - train.mean(0)) / (train.std(0) + 1e-6)
     data = {
-        role: tuple(torch.from_numpy(a[roles == role]).to(best_device()) for a in (scaled, truth))
+        role: tuple(
+            torch.from_numpy(array[roles == role]).to(best_device()) for array in (scaled, truth)
+        )
         for role in ("train", "validation", "test")
     }
     multi_label = bool((truth.sum(1) > 1).any())
-    tried = [_fit(data, multi_label, hidden, dropout, own, seed) for dropout in own.dropouts]
-    return max(tried, key=lambda found: (found.validation, -found.loss))
+    fits = [
+        _fit(data, multi_label, hidden, dropout, settings, seed) for dropout in settings.dropouts
+    ]
+    return max(fits, key=lambda fit: (fit.validation, -fit.loss))
 
 
 def _fit(
@@ -78,30 +82,33 @@ def _fit(
     multi_label: bool,
     hidden: int,
     dropout: float,
-    own: Probe,
+    settings: Probe,
     seed: int,
 ) -> Probed:
     torch.manual_seed(seed)
     x, y = data["train"]
-    widths = [x.shape[1], *[own.width] * hidden]
+    x_validation, y_validation = data["validation"]
+    widths = [x.shape[1], *[settings.width] * hidden]
     layers: list[nn.Module] = []
-    for into, out in zip(widths, [*widths[1:], y.shape[1]], strict=True):
-        layers += [nn.Dropout(dropout), nn.Linear(into, out), nn.ReLU()]
+    for inputs, outputs in zip(widths, [*widths[1:], y.shape[1]], strict=True):
+        layers += [nn.Dropout(dropout), nn.Linear(inputs, outputs), nn.ReLU()]
     decoder = nn.Sequential(*layers[:-1]).to(x.device)
     rate = 1e-3 if hidden else 1 / x.shape[1] ** 0.5 / 10  # narrow features need larger weights
     optimiser = torch.optim.Adam(decoder.parameters(), rate, fused=True)
     best, weights = (-1.0, 0.0), {}
-    for step in range(1, own.steps + 1):
-        chosen = torch.randint(len(x), (BATCH,), device=x.device)
+    for step in range(1, settings.steps + 1):
+        batch = torch.randint(len(x), (BATCH,), device=x.device)
         optimiser.zero_grad()
-        class_losses(decoder.train()(x[chosen]), y[chosen], multi_label).mean().backward()
+        class_losses(decoder.train()(x[batch]), y[batch], multi_label).mean().backward()
         optimiser.step()
-        if step % max(1, own.steps // CHECKS) == 0:
+        if step % max(1, settings.steps // CHECKS) == 0:
             with torch.no_grad():
-                held = decoder.eval()(data["validation"][0]), data["validation"][1], multi_label
-                now = correctness(*held).mean().item(), -class_losses(*held).mean().item()
-            if now > best:
-                best, weights = now, {k: v.clone() for k, v in decoder.state_dict().items()}
+                logits = decoder.eval()(x_validation)
+                accuracy = correctness(logits, y_validation, multi_label).mean().item()
+                loss = class_losses(logits, y_validation, multi_label).mean().item()
+            if (accuracy, -loss) > best:
+                best = accuracy, -loss
+                weights = {name: tensor.clone() for name, tensor in decoder.state_dict().items()}
     decoder.load_state_dict(weights)
     with torch.no_grad():
         test = correctness(decoder.eval()(data["test"][0]), data["test"][1], multi_label)

@@ -1,4 +1,4 @@
-"""Panoptic quality, CIDEr-D, and what Fig. 6 makes of a curve."""
+"""Panoptic quality, CIDEr-D, and the inverse area under a curve of Fig. 6."""
 
 import math
 import re
@@ -16,10 +16,9 @@ def panoptic_quality(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> float:
     Objects match above an IoU of one half, and 0 is background (Kirillov et al. 2019).
     """
     quality = objects = 0.0
-    for truth, found in pairs:
-        (rows, row), (columns, column) = (
-            np.unique(own, return_inverse=True) for own in (truth, found)
-        )
+    for truth, predicted in pairs:
+        rows, row = np.unique(truth, return_inverse=True)
+        columns, column = np.unique(predicted, return_inverse=True)
         overlap = np.zeros((len(rows), len(columns)))
         np.add.at(overlap, (row.ravel(), column.ravel()), 1)
         iou = overlap / (overlap.sum(1, keepdims=True) + overlap.sum(0) - overlap)
@@ -33,27 +32,30 @@ def cider(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> flo
     """CIDEr-D (Vedantam et al. 2015), from 0 to 10: the clipped cosine of TF-IDF weighted 1- to
     4-grams, with a Gaussian penalty on the difference in length. IDF is over `references`.
     """
-    truths = [[_grams(own) for own in each] for each in references]
-    seen_in = Counter(gram for each in truths for gram in set[Gram]().union(*each))
+    truths = [[_grams(text) for text in texts] for texts in references]
+    document_frequency = Counter(gram for truth in truths for gram in set[Gram]().union(*truth))
 
     def vector(grams: Counter[Gram], n: int) -> dict[Gram, float]:
         return {
-            gram: count * math.log(len(truths) / max(1, seen_in[gram]))
+            gram: count * math.log(len(truths) / max(1, document_frequency[gram]))
             for gram, count in grams.items()
             if len(gram) == n
         }
 
-    def similarity(ours: Counter[Gram], theirs: Counter[Gram]) -> float:
+    def similarity(candidate: Counter[Gram], reference: Counter[Gram]) -> float:
         total = 0.0
         for n in range(1, 5):
-            a, b = vector(ours, n), vector(theirs, n)
+            a, b = vector(candidate, n), vector(reference, n)
             if norms := math.hypot(*a.values()) * math.hypot(*b.values()):
                 total += sum(min(a[gram], b[gram]) * b[gram] for gram in a.keys() & b) / norms
-        gap = _length(ours) - _length(theirs)
+        gap = _length(candidate) - _length(reference)
         return total / 4 * math.exp(-(gap**2) / (2 * 6**2))
 
-    each = zip(map(_grams, candidates), truths, strict=True)
-    return 10 * float(np.mean([np.mean([similarity(a, b) for b in own]) for a, own in each]))
+    scores = [
+        np.mean([similarity(candidate, reference) for reference in truth])
+        for candidate, truth in zip(map(_grams, candidates), truths, strict=True)
+    ]
+    return 10 * float(np.mean(scores))
 
 
 def _grams(caption: str) -> Counter[Gram]:

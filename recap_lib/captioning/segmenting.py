@@ -29,17 +29,19 @@ class Segmenting(Task):
 
     def logits(self, stages: list[Tensor]) -> Tensor:
         """[B, 3, S, S]."""
-        levels = [
+        levels = [  # each [B, WIDTH, S/4, S/4]
             functional.interpolate(lateral(maps), stages[0].shape[2:], mode="bilinear")
             for lateral, maps in zip(self.lateral, stages, strict=True)
         ]
         return self.out(torch.stack(levels).sum(0)).float()
 
     def truth(self, examples: Sequence[Example]) -> list[np.ndarray]:
-        return [instances(own.mask, self.side_px) for own in examples if own.mask]
+        return [instances(example.mask, self.side_px) for example in examples if example.mask]
 
     def loss(self, stages: list[Tensor], examples: Sequence[Example]) -> Tensor:
-        kinds = torch.from_numpy(np.stack([pixel_kinds(own) for own in self.truth(examples)]))
+        kinds = torch.from_numpy(
+            np.stack([pixel_kinds(objects) for objects in self.truth(examples)])
+        )
         logits = self.logits(stages)
         return functional.cross_entropy(logits, kinds.to(logits.device)) * len(examples)
 

@@ -31,15 +31,17 @@ def model_for(data: Dataset, network: Network, captioner: Captioner | None, seed
     return build(Recipe(network, classes=[data]), seed)
 
 
-def train_in_subspace(model: Model, size: int | None, own: Subspace, seed: int) -> None:
+def train_in_subspace(model: Model, size: int | None, settings: Subspace, seed: int) -> None:
     """weights = initial weights + M theta, for a Fastfood matrix M and theta of `size` numbers.
 
     With no size every weight is free. Adam's first steps move the weights by `step_length`
     whatever the size, and the rate falls linearly to zero: no checkpoint is chosen.
     """
-    prefix = "encoder." if own.wraps == "encoder" else ""
-    named = dict(model.named_parameters())
-    wrapped = {name: w for name, w in named.items() if size and name.startswith(prefix)}
+    prefix = "encoder." if settings.wraps == "encoder" else ""
+    parameters = dict(model.named_parameters())
+    wrapped = {
+        name: weight for name, weight in parameters.items() if size and name.startswith(prefix)
+    }
     sizes = [weight.numel() for weight in wrapped.values()]
     theta = nn.Parameter(torch.zeros(size or 1, device=model.device))
     matrix = Fastfood(sum(sizes), size, seed).to(model.device) if size else None
@@ -51,46 +53,51 @@ def train_in_subspace(model: Model, size: int | None, own: Subspace, seed: int) 
             for (name, start), move in zip(wrapped.items(), moves, strict=True)
         }
 
-    free = [weight for name, weight in named.items() if name not in wrapped]
-    groups = [{"params": free}, {"params": [theta], "lr": own.step_length / len(theta) ** 0.5}]
-    optimiser = torch.optim.Adam(groups, own.learning_rate)
-    decay = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, own.steps)
+    free = [weight for name, weight in parameters.items() if name not in wrapped]
+    groups = [{"params": free}, {"params": [theta], "lr": settings.step_length / len(theta) ** 0.5}]
+    optimiser = torch.optim.Adam(groups, settings.learning_rate)
+    decay = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, settings.steps)
     loader = Loader(model.network.image_px)
-    steps = draw_steps(model, loader, own.batch_images, seed, range(own.steps))
-    for step in track(steps, "steps", own.steps, nested=True):
+    steps = draw_steps(model, loader, settings.batch_images, seed, range(settings.steps))
+    for step in track(steps, "steps", settings.steps, nested=True):
         optimiser.zero_grad()
-        accumulate(model, step, lambda *given: functional_call(model, weights(), given))
+        accumulate(model, step, lambda *inputs: functional_call(model, weights(), inputs))
         optimiser.step()
         decay.step()
     with torch.no_grad():
         for name, value in weights().items():
-            named[name].copy_(value)
+            parameters[name].copy_(value)
 
 
 @torch.no_grad()
 def held_out_score(model: Model, most_images: int, *, shuffled: bool = False) -> float:
     """Accuracy or panoptic quality on the test examples, or CIDEr on the validation bags.
 
-    With `shuffled`, each example is answered from another's images: the score of not looking.
+    With `shuffled`, each example is predicted from another's images, which gives chance level.
     """
     task = model.tasks[0]
-    held = task.data.having("test") or task.data.having("validation")[:MOST_VALIDATED]
-    order = np.random.default_rng(0).permutation(len(held)) if shuffled else range(len(held))
-    seen = model.look([held[i] for i in order], Loader(model.network.image_px), most_images)
+    examples = task.data.having("test") or task.data.having("validation")[:MOST_VALIDATED]
+    shown = examples
+    if shuffled:
+        shown = [examples[i] for i in np.random.default_rng(0).permutation(len(examples))]
+    batches = model.look(shown, Loader(model.network.image_px), most_images)
     if isinstance(task, Segmenting):
-        found = (own for _, stages in seen for own in task.logits(stages).argmax(1).cpu().numpy())
+        predicted = (
+            kinds for _, stages in batches for kinds in task.logits(stages).argmax(1).cpu().numpy()
+        )
         return panoptic_quality(
             (task.truth([example])[0], to_objects(kinds))
-            for example, kinds in zip(held, found, strict=True)
+            for example, kinds in zip(examples, predicted, strict=True)
         )
     if isinstance(task, Captioning):
-        said = [
+        generated = [
             caption(task, maps, BEAM)
-            for batch, stages in seen
-            for maps in stages[-1].split([len(own.pictures) for own in batch])
+            for batch, stages in batches
+            for maps in stages[-1].split([len(bag.pictures) for bag in batch])
         ]
-        return cider(said, [[task.as_learned(text) for text in own.captions] for own in held])
+        references = [[task.as_learned(text) for text in bag.captions] for bag in examples]
+        return cider(generated, references)
     assert isinstance(task, Classifying)
-    logits = torch.cat([task.logits(stages).cpu() for _, stages in seen])
-    truth = torch.from_numpy(indicators(held, task.classes))
+    logits = torch.cat([task.logits(stages).cpu() for _, stages in batches])
+    truth = torch.from_numpy(indicators(examples, task.classes))
     return correctness(logits, truth, task.multi_label).mean().item()

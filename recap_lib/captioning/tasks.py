@@ -26,7 +26,7 @@ class Task(nn.Module, ABC):
         return images
 
     def weight(self, examples: Sequence[Example]) -> int:
-        """What their summed loss is divided by."""
+        """The divisor that turns the summed loss of `examples` into a mean."""
         return len(examples)
 
     @abstractmethod
@@ -37,27 +37,31 @@ class Task(nn.Module, ABC):
 class Captioning(Task):
     """The loss per token, summed over the two directions."""
 
-    def __init__(self, data: Dataset, features: int, tokenizer: Tokenizer, own: Captioner) -> None:
+    def __init__(
+        self, data: Dataset, features: int, tokenizer: Tokenizer, settings: Captioner
+    ) -> None:
         super().__init__(data)
-        self.tokenizer, self.max_tokens = tokenizer, own.max_tokens
-        self.head = CaptionHead(features, tokenizer.get_vocab_size(), own)
+        self.tokenizer, self.max_tokens = tokenizer, settings.max_tokens
+        self.head = CaptionHead(features, tokenizer.get_vocab_size(), settings)
 
     def tokens(self, example: Example) -> list[int]:
         return encode(self.tokenizer, example.captions[0], self.max_tokens)
 
     def as_learned(self, caption: str) -> str:
-        """Cut as the decoder's own captions are, or CIDEr would punish it for their length."""
+        """Normalised and cut like a generated caption, so that CIDEr does not penalise length."""
         return decode(self.tokenizer, encode(self.tokenizer, caption, self.max_tokens))
 
     def weight(self, examples: Sequence[Example]) -> int:
-        return sum(len(self.tokens(own)) - 1 for own in examples)
+        return sum(len(self.tokens(bag)) - 1 for bag in examples)
 
     def loss(self, stages: list[Tensor], examples: Sequence[Example]) -> Tensor:
-        bags = self.head.cells(stages[-1], [len(own.pictures) for own in examples])
-        tokens = pad_sequence([torch.tensor(self.tokens(own)) for own in examples], True)
-        tokens = tokens.to(stages[-1].device)
-        both = [self.head.token_losses(tokens, *bags, backward=way) for way in (False, True)]
-        return torch.stack(both).sum()
+        sizes = [len(bag.pictures) for bag in examples]
+        cells, padding = self.head.cells(stages[-1], sizes)  # [B, N, H], [B, N]
+        captions = [torch.tensor(self.tokens(bag)) for bag in examples]
+        tokens = pad_sequence(captions, batch_first=True).to(cells.device)  # [B, T]
+        forward = self.head.token_losses(tokens, cells, padding)  # [B, T]
+        backward = self.head.token_losses(tokens, cells, padding, backward=True)  # [B, T]
+        return torch.stack([forward, backward]).sum()
 
 
 class Classifying(Task):
@@ -69,7 +73,7 @@ class Classifying(Task):
         self.head = nn.Linear(features, len(self.classes))
 
     def logits(self, stages: list[Tensor]) -> Tensor:
-        return self.head(stages[-1].mean((2, 3))).float()
+        return self.head(stages[-1].mean((2, 3))).float()  # [B, C, h, w] to [B, classes]
 
     def loss(self, stages: list[Tensor], examples: Sequence[Example]) -> Tensor:
         truth = torch.from_numpy(indicators(examples, self.classes)).to(stages[-1].device)
@@ -78,7 +82,9 @@ class Classifying(Task):
 
 def indicators(examples: Sequence[Example], classes: Sequence[str]) -> np.ndarray:
     """float32 [N, classes]: 1 where an example has that label."""
-    return np.array([[name in own.labels for name in classes] for own in examples], np.float32)
+    return np.array(
+        [[name in example.labels for name in classes] for example in examples], np.float32
+    )
 
 
 def class_losses(logits: Tensor, truth: Tensor, multi_label: bool) -> Tensor:

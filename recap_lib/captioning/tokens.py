@@ -36,15 +36,15 @@ def decode(tokenizer: Tokenizer, ids: Iterable[int]) -> str:
 
 
 def words(tokenizer: Tokenizer, ids: list[int]) -> list[tuple[str, list[int]]]:
-    """Each word or punctuation mark, with the places of its tokens in `ids`."""
+    """Each word or punctuation mark, with the positions of its tokens in `ids`."""
     spans: list[list[int]] = []
-    last = ""
-    for place, token in enumerate(ids):
+    previous = ""
+    for position, token in enumerate(ids):
         if token > END:
             piece = tokenizer.decode([token])
-            turns = last.strip() and last[-1].isalnum() != piece[0].isalnum()
-            if piece[0] == " " or not spans or turns:
+            boundary = previous.strip() and previous[-1].isalnum() != piece[0].isalnum()
+            if piece[0] == " " or not spans or boundary:
                 spans.append([])
-            spans[-1].append(place)
-            last = piece
-    return [(decode(tokenizer, (ids[place] for place in span)), span) for span in spans]
+            spans[-1].append(position)
+            previous = piece
+    return [(decode(tokenizer, (ids[position] for position in span)), span) for span in spans]

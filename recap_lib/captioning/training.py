@@ -25,7 +25,7 @@ Step = list[tuple[Part, list[np.ndarray | None]]]
 CHECKPOINT_SECONDS = 60
 MOST_VALIDATED = 2000  # examples of a task
 LONGEST_EPOCH = 2000  # steps
-CLIP = 10
+CLIP = 10  # the largest gradient norm
 
 
 @dataclass
@@ -47,9 +47,12 @@ def draw_steps(
     ]
 
     def load(numbered: tuple[int, Sequence[Any]]) -> Step:
-        random = np.random.default_rng([seed, numbered[0]])
-        parts = mix(numbered[1])
-        return [(part, [loader(own, random) if own else None for own in part]) for part in parts]
+        number, batches = numbered
+        random = np.random.default_rng([seed, number])
+        return [
+            (part, [loader(batch, random) if batch else None for batch in part])
+            for part in mix(batches)
+        ]
 
     plan = islice(enumerate(zip(*streams, strict=True)), span.start, span.stop)
     with closing(ahead(load, plan, 1 if model.device.type == "cpu" else min(cores(), 8))) as steps:
@@ -82,21 +85,23 @@ def accumulate(model: Model, step: Step, forward: Callable[..., Tensor] | None =
 def validate(model: Model, loader: Loader, most_images: int) -> list[float]:
     """Each task's mean loss on its validation examples."""
     model.eval()
-    found = []
+    losses = []
     for number, task in enumerate(model.tasks):
-        held = task.data.having("validation")
-        held = [held[i] for i in np.random.default_rng(0).permutation(len(held))[:MOST_VALIDATED]]
+        examples = task.data.having("validation")
+        order = np.random.default_rng(0).permutation(len(examples))
+        examples = [examples[i] for i in order[:MOST_VALIDATED]]
         total = 0.0
-        for batch in pack(held, most_images):
-            part = [batch if own is task else [] for own in model.tasks]
-            total += model(part, [loader(own) if own else None for own in part])[number].item()
-        found.append(total / task.weight(held))
-    return found
+        for batch in pack(examples, most_images):
+            part = [batch if other is task else [] for other in model.tasks]
+            pixels = [loader(batch) if other is task else None for other in model.tasks]
+            total += model(part, pixels)[number].item()
+        losses.append(total / task.weight(examples))
+    return losses
 
 
 def pretrain(
     model: Model,
-    own: Schedule,
+    schedule: Schedule,
     augmentation: Augment,
     seed: int,
     resumed: Checkpoint | None = None,
@@ -106,35 +111,36 @@ def pretrain(
 
     By default a check follows each epoch. `save` gets all that `resumed` needs.
     """
-    matrices, others = (
-        [p for p in model.parameters() if (p.dim() > 1) == own] for own in (True, False)
-    )
+    matrices = [weight for weight in model.parameters() if weight.dim() > 1]
+    others = [weight for weight in model.parameters() if weight.dim() <= 1]
     groups: list[dict[str, Any]] = [
-        {"params": matrices, "weight_decay": own.weight_decay},
+        {"params": matrices, "weight_decay": schedule.weight_decay},
         {"params": others},
     ]
-    optimiser = torch.optim.Adam(groups, own.learning_rate, fused=True)
+    optimiser = torch.optim.Adam(groups, schedule.learning_rate, fused=True)
     record, best = _resume(model, optimiser, resumed) if resumed else (Record(), {})
     loader = Loader(model.network.image_px, augmentation)
-    every = own.validate_every or _epoch(model, own.batch_images)
-    span, recent, saved = range(record.step, own.steps), [], time.monotonic()
-    steps = draw_steps(model, loader, own.batch_images, seed, span)
+    every = schedule.validate_every or _epoch_steps(model, schedule.batch_images)
+    span, train_losses, saved_at = range(record.step, schedule.steps), [], time.monotonic()
+    steps = draw_steps(model, loader, schedule.batch_images, seed, span)
     for step in track(steps, "steps", len(span), nested=True):
         optimiser.zero_grad()
-        recent.append(accumulate(model, step))
+        train_losses.append(accumulate(model, step))
         nn.utils.clip_grad_norm_(model.parameters(), CLIP)
         optimiser.step()
         record.step += 1
-        if record.step % every == 0 or record.step == own.steps:
-            losses = validate(model, loader, own.batch_images)
-            if _note(record, model, torch.stack(recent).mean(0).tolist(), losses):
-                best = {name: v.to("cpu", copy=True) for name, v in model.state_dict().items()}
-            recent = []
-            if record.stale >= own.patience:
+        if record.step % every == 0 or record.step == schedule.steps:
+            validation_losses = validate(model, loader, schedule.batch_images)
+            mean_train_losses = torch.stack(train_losses).mean(0).tolist()
+            if _record_check(record, model, mean_train_losses, validation_losses):
+                state = model.state_dict()
+                best = {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}
+            train_losses = []
+            if record.stale >= schedule.patience:
                 break
-        if time.monotonic() - saved >= CHECKPOINT_SECONDS:
-            save(_state(model, optimiser, best), asdict(record))
-            saved = time.monotonic()
+        if time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+            save(_checkpoint_arrays(model, optimiser, best), asdict(record))
+            saved_at = time.monotonic()
     if not best:
         raise RecapError("The loss is not a number. Lower pretrain.learning_rate.")
     model.load_state_dict(best)
@@ -142,8 +148,8 @@ def pretrain(
     return record
 
 
-def _epoch(model: Model, most_images: int) -> int:
-    """Steps for one pass over the captions; without them over the largest set, within reason."""
+def _epoch_steps(model: Model, most_images: int) -> int:
+    """Steps for one pass over the captions, or else over the largest set, up to LONGEST_EPOCH."""
     passes = {task.data.kind: 0 for task in model.tasks}
     for task in model.tasks:
         steps = len(list(pack(task.data.having("train"), most_images)))
@@ -151,26 +157,36 @@ def _epoch(model: Model, most_images: int) -> int:
     return passes.get("captions") or min(max(passes.values()), LONGEST_EPOCH)
 
 
-def _note(record: Record, model: Model, trained: list[float], held: list[float]) -> bool:
+def _record_check(
+    record: Record, model: Model, train_losses: list[float], validation_losses: list[float]
+) -> bool:
     """Add a check to the record. True if it is the best so far."""
     record.history += [
         {"step": record.step, "task": task.data.name, "train": train, "validation": validation}
-        for task, train, validation in zip(model.tasks, trained, held, strict=True)
+        for task, train, validation in zip(
+            model.tasks, train_losses, validation_losses, strict=True
+        )
     ]
     record.stale += 1
-    if sum(held) < record.best_loss:
-        record.best_step, record.best_loss, record.stale = record.step, sum(held), 0
+    if sum(validation_losses) < record.best_loss:
+        record.best_step, record.best_loss, record.stale = record.step, sum(validation_losses), 0
     return not record.stale
 
 
-def _state(model: Model, optimiser: torch.optim.Adam, best: dict[str, Tensor]) -> dict[str, Any]:
+def _checkpoint_arrays(
+    model: Model, optimiser: torch.optim.Adam, best: dict[str, Tensor]
+) -> dict[str, Any]:
     moments = {
         f"{number}.{name}": value
-        for number, own in optimiser.state_dict()["state"].items()
-        for name, value in own.items()
+        for number, state in optimiser.state_dict()["state"].items()
+        for name, value in state.items()
     }
     parts = {"now": model.state_dict(), "best": best, "adam": moments}
-    return {f"{part}/{k}": v.cpu().numpy() for part, own in parts.items() for k, v in own.items()}
+    return {
+        f"{part}/{name}": tensor.cpu().numpy()
+        for part, tensors in parts.items()
+        for name, tensor in tensors.items()
+    }
 
 
 def _resume(
@@ -185,7 +201,7 @@ def _resume(
     moments: dict[int, dict[str, Tensor]] = {}
     for name, value in parts["adam"].items():
         number, _, kind = name.partition(".")
-        if kind != "step":  # fused Adam walks memory, so a moment must be laid out as its weight
+        if kind != "step":  # fused Adam needs a moment to have its weight's memory layout
             value = torch.empty_like(weights[int(number)]).copy_(value)
         moments.setdefault(int(number), {})[kind] = value
     optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
