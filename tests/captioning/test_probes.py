@@ -1,0 +1,18 @@
+"""Decoders on frozen features."""
+
+import numpy as np
+import pytest
+
+from recap_lib.captioning.probes import probe
+from recap_lib.params.captioning import Probe
+
+
+@pytest.mark.slow
+def test_only_a_hidden_layer_separates_xor():
+    x = np.random.default_rng(0).normal(size=(600, 2)).astype(np.float32)
+    truth = np.eye(2, dtype=np.float32)[(x.prod(1) > 0).astype(int)]
+    roles = np.resize(["train", "validation", "test"], 600)
+    linear, deep = (
+        probe(x, truth, roles, n, Probe(steps=200, width=32, dropouts=[0, 0.9]), 0) for n in (0, 1)
+    )
+    assert linear.test.mean() < 0.72 and deep.test.mean() > 0.9 and deep.dropout == 0
