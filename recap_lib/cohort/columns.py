@@ -41,7 +41,7 @@ GDC_FOLLOW_UP = "follow_up.tsv"
 
 @dataclass(frozen=True)
 class Source:
-    """A public table, known by columns that it alone has."""
+    """A public table, recognised by `marks`: columns that no other source has."""
 
     name: str
     marks: tuple[str, ...]
@@ -95,13 +95,13 @@ SOURCES = (
 
 @dataclass(frozen=True)
 class Named:
-    """A table whose columns have our names too."""
+    """A table with its recognised columns added under the standard names."""
 
     path: Path
     table: pd.DataFrame
-    source: str  # the public table that it was taken for, and its sheet or member; may be ""
-    origins: dict[str, str]  # for each of our columns, which of theirs it is
-    days_in: float  # a unit of its time column
+    source: str  # the public source that was recognised, and its sheet or member; may be ""
+    origins: dict[str, str]  # standard column name -> the file's column name
+    days_in: float  # days per unit of its time column
     header: list[str]
 
 
@@ -109,21 +109,20 @@ def read_named(path: Path, chosen: Mapping[str, str]) -> Named:
     """`chosen` wins where the table has that column; it may be meant for the other table."""
     chosen = {ours: column_name(theirs) for ours, theirs in chosen.items()}
     _refuse_mismatches(chosen)
-    ids = [*USUAL["slide_id"], *USUAL["case_id"], *(own.marks[0] for own in SOURCES)]
-    ids += [chosen[own] for own in ("slide_id", "case_id") if own in chosen]
+    ids = [*USUAL["slide_id"], *USUAL["case_id"], *(source.marks[0] for source in SOURCES)]
+    ids += [chosen[ours] for ours in ("slide_id", "case_id") if ours in chosen]
     known = [*chosen.values(), *(name for names in USUAL.values() for name in names)]
     remedy = "Or name yours in cohort.columns, as in {slide_id: Scan, case_id: Nr, label: Type}."
     header = find_header(path, [ids], "clinical.tsv", known, remedy)
     table = read_under(path, header)
     _refuse_swallowed_rows(path, table, header)
-    source = next((own for own in SOURCES if {*own.marks} <= {*table}), Source("", (), {}))
+    source = next((public for public in SOURCES if {*public.marks} <= {*table}), Source("", (), {}))
     origins = {ours: theirs for ours, theirs in chosen.items() if theirs in table}
     for ours, names in {**USUAL, **source.columns}.items():
-        rivals = next((own for own in ALTERNATIVES if ours in own), (ours,))
-        if not {*rivals} & {*origins, *chosen} and (
-            found := [own for own in names if own in table]
-        ):
-            origins[ours] = found[0]
+        rivals = next((group for group in ALTERNATIVES if ours in group), (ours,))
+        present = [name for name in names if name in table]
+        if present and not {*rivals} & {*origins, *chosen}:
+            origins[ours] = present[0]
     if "case_id" in origins.keys() - chosen:
         _refuse_split_patients(path, table, origins["case_id"])
     named = {ours: table[theirs] for ours, theirs in origins.items()}
@@ -135,7 +134,7 @@ def read_named(path: Path, chosen: Mapping[str, str]) -> Named:
     table = table.drop(columns=[*USUAL], errors="ignore").assign(**named)
     if (primary := table.get("diagnoses.diagnosis_is_primary_disease")) is not None:
         table = table[primary.str.lower() != "false"]
-    unit = next((own for own in ALTERNATIVES[0] if own in origins), "time_days")
+    unit = next((name for name in ALTERNATIVES[0] if name in origins), "time_days")
     where = ", ".join(filter(None, [source.name, header.part.member, header.part.sheet]))
     return Named(path, table, where, origins, {**DAYS_IN, **source.days_in}[unit], header.names)
 
@@ -155,14 +154,13 @@ def _refuse_mismatches(chosen: Mapping[str, str]) -> None:
     """These mistakes would train without complaint."""
     for names in ALTERNATIVES:
         for ours in {*names} & {*chosen}:
-            like = [own for own in names if re.search(SOUNDS_LIKE[own], chosen[ours])]
-            if like and ours not in like:
+            resembles = [name for name in names if re.search(SOUNDS_LIKE[name], chosen[ours])]
+            if resembles and ours not in resembles:
                 raise RecapError(
-                    f"cohort.columns: {ours} is '{chosen[ours]}', which sounds like {like[0]}. "
-                    "Give "
-                    f"it as {like[0]}, or rename the column if it really holds {ours}."
+                    f"cohort.columns: {ours} is '{chosen[ours]}', which sounds like {resembles[0]}. "
+                    f"Give it as {resembles[0]}, or rename the column if it really holds {ours}."
                 )
-    time, event = ([chosen[own] for own in names if own in chosen] for names in ALTERNATIVES)
+    time, event = ([chosen[name] for name in names if name in chosen] for names in ALTERNATIVES)
     if not (time and event) and re.search(OTHER_ENDPOINTS, given := "".join(time + event)):
         raise RecapError(
             f"cohort.columns: '{given}' is not overall survival, so name both its time and its "
@@ -181,22 +179,25 @@ def _refuse_split_patients(path: Path, table: pd.DataFrame, case: str) -> None:
 
 
 def _gdc_days(path: Path, table: pd.DataFrame, source: Source) -> tuple[pd.Series, str]:
-    """The dead have their day of death. The living have their last contact, which may be in the
-    download's follow_up.tsv and later than the diagnosis row says.
+    """Days to death, or to last contact for the living. The download's follow_up.tsv may have a
+    later contact than the diagnosis row.
     """
     case, *names = source.marks
-    death, seen = (pd.to_numeric(table[own], errors="coerce") for own in names)
+    death, last_contact = (pd.to_numeric(table[name], errors="coerce") for name in names)
     origin, beside = f"{names[0]}, or for the living {names[1]}", path.with_name(GDC_FOLLOW_UP)
-    packed = any(own.member == GDC_FOLLOW_UP for own in parts_of(path))
+    packed = any(part.member == GDC_FOLLOW_UP for part in parts_of(path))
     if packed or (path.name == "clinical.tsv" and beside.is_file()):
-        column = ("follow_ups.days_to_follow_up", "days_to_follow_up")
+        day_columns = ("follow_ups.days_to_follow_up", "days_to_follow_up")
         file = path if packed else beside
-        visits = read_under(file, find_header(file, [[case], column], GDC_FOLLOW_UP), empty=True)
-        days = pd.to_numeric(visits[next(own for own in column if own in visits)], errors="coerce")
-        seen = pd.concat([seen, table[case].map(days.groupby(visits[case]).max())], axis=1).max(
-            axis=1
+        visits = read_under(
+            file, find_header(file, [[case], day_columns], GDC_FOLLOW_UP), empty=True
         )
+        days = pd.to_numeric(
+            visits[next(name for name in day_columns if name in visits)], errors="coerce"
+        )
+        last_visit = table[case].map(days.groupby(visits[case]).max())
+        last_contact = pd.concat([last_contact, last_visit], axis=1).max(axis=1)
         origin += f" and {GDC_FOLLOW_UP}"
     dead = table.get(source.columns["event"][0], pd.Series("", table.index)).str.lower() == "dead"
-    days = death.where(dead, seen.groupby(table[case]).transform("max"))
-    return days.map(lambda own: f"{own:.0f}" if own >= 0 else ""), origin
+    days = death.where(dead, last_contact.groupby(table[case]).transform("max"))
+    return days.map(lambda day: f"{day:.0f}" if day >= 0 else ""), origin

@@ -34,7 +34,7 @@ class Part:
 
 
 def parts_of(path: Path) -> list[Part]:
-    """Told apart by content, since a download's extension is often wrong."""
+    """The format is recognised by content, since a download's extension is often wrong."""
     try:
         return list(_parts(path, "", read_bytes(path), MOST_NESTED))
     except RecapError:
@@ -63,9 +63,9 @@ def _parts(path: Path, member: str, raw: bytes, depth: int) -> Iterator[Part]:
 
 
 def _is_table(name: str) -> bool:
-    own = PurePosixPath(name)
-    hidden = "__MACOSX" in own.parts or own.name.startswith(".")
-    return own.suffix.lower() in TABLE_SUFFIXES and not hidden
+    member = PurePosixPath(name)
+    hidden = "__MACOSX" in member.parts or member.name.startswith(".")
+    return member.suffix.lower() in TABLE_SUFFIXES and not hidden
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -77,7 +77,7 @@ def _check_size(path: Path, size: int) -> None:
 
 def _unzip(path: Path, raw: bytes) -> Iterator[tuple[str, bytes | Callable[[], Rows]]]:
     archive = zipfile.ZipFile(io.BytesIO(raw))
-    _check_size(path, sum(own.file_size for own in archive.infolist()))
+    _check_size(path, sum(entry.file_size for entry in archive.infolist()))
     if "xl/workbook.xml" not in archive.namelist():
         for name in filter(_is_table, archive.namelist()):
             with archive.open(name) as stream:
@@ -97,9 +97,9 @@ def _gunzip(path: Path, member: str, raw: bytes) -> Iterator[tuple[str, bytes]]:
         yield member, inner
         return
     with tarfile.open(fileobj=io.BytesIO(inner)) as archive:
-        for own in archive:
-            if own.isfile() and _is_table(own.name) and (stream := archive.extractfile(own)):
-                yield PurePosixPath(own.name).name, _bounded(path, stream)
+        for entry in archive:
+            if entry.isfile() and _is_table(entry.name) and (stream := archive.extractfile(entry)):
+                yield PurePosixPath(entry.name).name, _bounded(path, stream)
 
 
 def _bounded(path: Path, stream: IO[bytes] | gzip.GzipFile) -> bytes:

@@ -41,12 +41,12 @@ def read_delimited(
 
     `names` lists the headers that a column may have, in order of preference.
     """
-    names = {ours: [column_name(own) for own in theirs] for ours, theirs in (names or {}).items()}
+    names = {ours: [column_name(name) for name in theirs] for ours, theirs in (names or {}).items()}
     table = read_under(
-        path, find_header(path, [names.get(own, [own]) for own in required], known=[*names])
+        path, find_header(path, [names.get(ours, [ours]) for ours in required], known=[*names])
     )
-    found = {ours: [own for own in theirs if own in table] for ours, theirs in names.items()}
-    return table.assign(**{ours: table[theirs[0]] for ours, theirs in found.items() if theirs})
+    present = {ours: [name for name in theirs if name in table] for ours, theirs in names.items()}
+    return table.assign(**{ours: table[theirs[0]] for ours, theirs in present.items() if theirs})
 
 
 def find_header(
@@ -63,30 +63,30 @@ def find_header(
     parts = parts_of(path)
     headers = [
         header
-        for part in [own for own in parts if member and own.member == member] or parts
+        for part in [candidate for candidate in parts if member and candidate.member == member]
+        or parts
         for header in _first_lines(part)
     ]
-    fitting = [own for own in headers if not lacking(own)]
-    if len(members := sorted({own.part.member for own in fitting})) > 1:
+    fitting = [header for header in headers if not lacking(header)]
+    if len(members := sorted({header.part.member for header in fitting})) > 1:
         raise RecapError(f"{path} holds several tables: {some(members)}. Unpack the one to use.")
     if fitting:
         used = {*known, *(name for choices in required for name in choices)}
-        same = [own for own in fitting if own.part is fitting[0].part]
-        found = max(same, key=lambda own: (len(used & {*own.names}), _width(own)))
-        if twice := sorted(name for name in used if found.names.count(name) > 1):
+        same_part = [header for header in fitting if header.part is fitting[0].part]
+        chosen = max(same_part, key=lambda header: (len(used & {*header.names}), _width(header)))
+        if repeated := sorted(name for name in used if chosen.names.count(name) > 1):
             raise RecapError(
-                f"{path} has more than one column named {some(twice)}. Keep one of each."
+                f"{path} has more than one column named {some(repeated)}. Keep one of each."
             )
-        return found
-    best = max(headers, key=lambda own: (-len(lacking(own)), _width(own)), default=None)
+        return chosen
+    closest = max(headers, key=lambda header: (-len(lacking(header)), _width(header)), default=None)
     wanted = [choices[0] for choices in required]
-    raise RecapError(
-        f"{path} has no column named {' or '.join(lacking(best) if best else wanted)}. "
-        f"Its header must name {' and '.join(wanted)}; "
-        "it has: "
-        f"{some((name[:30] for name in (best.names if best else ()) if name), 12) or 'nothing'}."
-        f"{remedy and ' '}{remedy}"
+    present = some((name[:30] for name in (closest.names if closest else ()) if name), 12)
+    message = (
+        f"{path} has no column named {' or '.join(lacking(closest) if closest else wanted)}. "
+        f"Its header must name {' and '.join(wanted)}; it has: {present or 'nothing'}."
     )
+    raise RecapError(f"{message} {remedy}" if remedy else message)
 
 
 def _width(header: Header) -> int:
@@ -104,18 +104,21 @@ def _first_lines(part: Part) -> list[Header]:
             for line, text in enumerate(lines, 1)
             for delimiter in DELIMITERS
         ]
-    return [Header(part, line, [column_name(c[:200]) for c in cells], d) for line, cells, d in rows]
+    return [
+        Header(part, line, [column_name(cell[:200]) for cell in cells], delimiter)
+        for line, cells, delimiter in rows
+    ]
 
 
 def read_under(path: Path, header: Header, *, empty: bool = False) -> pd.DataFrame:
-    """Blank rows, and rows that repeat the header, are dropped. It may be `empty` if told so."""
+    """Blank rows, and rows that repeat the header, are dropped. `empty` allows no rows at all."""
     names, rows = header.names, {}
-    every = header.part.rows() if header.part.rows else _text_rows(path, header)
-    filled = (own for own in every if own[0] > header.line and any(own[1]))
-    found = list(islice(filled, limits.TABLE_ROWS + 1))
+    all_rows = header.part.rows() if header.part.rows else _text_rows(path, header)
+    filled = ((line, cells) for line, cells in all_rows if line > header.line and any(cells))
+    kept = list(islice(filled, limits.TABLE_ROWS + 1))
     what = f"{path} has too many rows"
-    limits.check(len(found), limits.TABLE_ROWS, what, "Keep only the rows of this cohort.")
-    for line, raw in found:
+    limits.check(len(kept), limits.TABLE_ROWS, what, "Keep only the rows of this cohort.")
+    for line, raw in kept:
         cells = [_clean(cell) for cell in raw]
         if header.delimiter and any(cells[len(names) :]):
             raise RecapError(
@@ -139,16 +142,16 @@ def _reader(lines: Sequence[str] | io.StringIO, delimiter: str) -> Any:
 
 
 def _text_rows(path: Path, header: Header) -> Rows:
-    """A line `end` is added, since an open quote would silently take the rest into one cell."""
+    """A last line `end` is appended to detect an unclosed quote, which would swallow it."""
     body = "".join(header.part.text.split("\n", header.line)[header.line :])
     reader = _reader(io.StringIO(f"{body}\nend"), header.delimiter)
-    line, held = header.line + 1, (header.line, list[str]())
+    line, previous = header.line + 1, (header.line, list[str]())
     for cells in reader:
-        yield held
-        held, line = (line, cells), header.line + reader.line_num + 1
-    if held[1] != ["end"]:
+        yield previous
+        previous, line = (line, cells), header.line + reader.line_num + 1
+    if previous[1] != ["end"]:
         raise RecapError(
-            f"{path}, line {held[0]}: a quote opens and never closes. Close or remove it."
+            f"{path}, line {previous[0]}: a quote opens and never closes. Close or remove it."
         )
 
 

@@ -19,8 +19,8 @@ _BARCODE = re.compile(r"TCGA[-._]([A-Z0-9]{2})[-._]([A-Z0-9]{4})(?![A-Z0-9])", r
 
 
 def barcode(name: str) -> str:
-    """The TCGA patient of a sample's, slide's or file's name, as R's dots too; else ""."""
-    return f"TCGA-{found[1]}-{found[2]}".upper() if (found := _BARCODE.match(name)) else ""
+    """The TCGA patient barcode that starts a name, or "". R's TCGA.AA.0001 counts too."""
+    return f"TCGA-{match[1]}-{match[2]}".upper() if (match := _BARCODE.match(name)) else ""
 
 
 def patient_id(name: str) -> str:
@@ -49,17 +49,19 @@ def slide_ids(files: Iterable[str]) -> list[str]:
 
 
 def owner(file: PurePath, patients: Mapping[str, str]) -> str:
-    """Whose a file is, or "". `patients` gives the patient of each id, a slide's or their own.
+    """A file's patient, or "". `patients` maps slide and patient ids to patients.
 
-    That is the nearest folder's; else the one that it is named after; else that of the longest id
-    that starts its name and is followed by a space or punctuation.
+    In order of preference: the nearest folder named after a patient, the file's whole name, and
+    the longest id that starts its name and is followed by a space or punctuation.
     """
-    stem, *folders = (patient_id(own) for own in (file.stem, *file.parts[-2::-1]))
-    folder = next((own for own in folders if patients.get(own) == own), "")
+    stem, *folders = (patient_id(part) for part in (file.stem, *file.parts[-2::-1]))
+    folder = next((name for name in folders if patients.get(name) == name), "")
     if folder and stem != folder and patients.get(stem) == stem:
         raise RecapError(
             f"{file} is named after patient '{stem}', and lies in the folder of '{folder}'. "
             "Rename it or its folder; or for slides, list them in a table."
         )
     starts = [stem[: gap.start()] for gap in re.finditer(r"[\W_]", stem)]
-    return folder or next((patients[own] for own in (stem, *starts[::-1]) if own in patients), "")
+    return folder or next(
+        (patients[name] for name in (stem, *starts[::-1]) if name in patients), ""
+    )

@@ -38,9 +38,9 @@ def read_cohort(
     `clinical` has a row per patient, and adds the columns that the table lacks. If the table has
     no slides, each of `files()` goes to the patient that it is named after.
     """
-    named = [read_named(own, columns or {}) for own in (path, clinical) if own]
+    named = [read_named(file, columns or {}) for file in (path, clinical) if file]
     _check_chosen(named, columns or {})
-    table, *others = (tidy(own, survival=survival) for own in named)
+    table, *others = (tidy(source, survival=survival) for source in named)
     notes = {}
     if "slide_id" not in table:
         table = _with_files(path, table, files())
@@ -50,31 +50,27 @@ def read_cohort(
     for source, patients in zip(named[1:], others, strict=True):
         table = _join(table, patients, source.path)
     if survival and needs_outcome and (absent := OUTCOME.keys() - {*table}):
+        names = " or ".join(sorted(absent, reverse=True)).replace("status", "event")
         raise RecapError(
-            f"{some(own.path for own in named)} has no column named "
-            f"{' or '.join(sorted(absent, reverse=True)).replace('status', 'event')}, which "
-            "survival needs. "
-            "Add it, or say which column it is in cohort.columns."
+            f"{some(source.path for source in named)} has no column named {names}, which "
+            "survival needs. Add it, or say which column it is in cohort.columns."
         )
-    table = table.assign(
-        **{k: v for k, v in (BLANKS | (OUTCOME if survival else {})).items() if k not in table}
-    )
+    blanks = BLANKS | OUTCOME if survival else BLANKS
+    table = table.assign(**{name: blank for name, blank in blanks.items() if name not in table})
     if survival:
         known = table["time_days"].notna() & (table["status"] != "")
-        table["time_days"], table["status"] = (
-            table["time_days"].where(known),
-            table["status"].where(known, ""),
-        )
-    slides = _one_row_each(path, table)
+        table["time_days"] = table["time_days"].where(known)
+        table["status"] = table["status"].where(known, "")
+    slides = _one_row_per_slide(path, table)
     return CohortTable(slides, _readings(named, notes, slides, survival))
 
 
 def _check_chosen(named: Sequence[Named], columns: Mapping[str, str]) -> None:
     for ours, theirs in columns.items():
-        if not any(own.origins.get(ours) == column_name(theirs) for own in named):
-            known = [name for own in named for name in own.header if name]
+        if not any(source.origins.get(ours) == column_name(theirs) for source in named):
+            known = [name for source in named for name in source.header if name]
             raise RecapError(
-                f"cohort.columns: {some(own.path for own in named)} has no column '{theirs}' to "
+                f"cohort.columns: {some(source.path for source in named)} has no column '{theirs}' to "
                 f"read {ours} from. {suggest(column_name(theirs), known)[:300]}"
             )
 
@@ -90,49 +86,54 @@ def _barcodes(path: Path, table: pd.DataFrame) -> pd.Series:
 
 
 def _with_files(path: Path, patients: pd.DataFrame, files: Sequence[PurePath]) -> pd.DataFrame:
-    cases = {own: own for own in patients["case_id"]}
-    owned = [(own.as_posix(), case) for own in files if (case := owner(own, cases))]
-    if not owned:
+    cases = {case: case for case in patients["case_id"]}
+    pairs = [(file.as_posix(), case) for file in files if (case := owner(file, cases))]
+    if not pairs:
         raise RecapError(
             f"{path} has no column named slide_id, and no file is named after one of its patients "
             f"({some(sorted(cases), 2)}). Say which column names the files in cohort.columns, or "
             "give a table of slides in cohort.table and this one in cohort.clinical."
         )
-    return _join(pd.DataFrame(owned, columns=["slide_id", "case_id"]), patients, path)
+    return _join(pd.DataFrame(pairs, columns=["slide_id", "case_id"]), patients, path)
 
 
 def _join(slides: pd.DataFrame, patients: pd.DataFrame, path: Path) -> pd.DataFrame:
     if "case_id" not in patients:
         raise RecapError(f"{path} has no column named case_id. Say which it is in cohort.columns.")
-    if not len(own := patients[patients["case_id"].isin(slides["case_id"])]):
+    matched = patients[patients["case_id"].isin(slides["case_id"])]
+    if matched.empty:
         raise RecapError(
             f"No patient of {path} has a slide. It has ids such as {some(patients['case_id'], 2)}, "
             f"and the slides {some(slides['case_id'], 2)}. Make them the same."
         )
-    own = own.drop(columns=[*{*slides} - {"case_id"}], errors="ignore").replace("", np.nan)
-    grouped = own.groupby("case_id")
-    for column in {*OF_PATIENT} & {*own}:
+    matched = matched.drop(columns=[*{*slides} - {"case_id"}], errors="ignore").replace("", np.nan)
+    grouped = matched.groupby("case_id")
+    for column in {*OF_PATIENT} & {*matched}:
         if len(mixed := (counts := grouped[column].nunique())[counts > 1]):
             rows = (
-                own[own["case_id"] == mixed.index[0]].dropna(subset=column).drop_duplicates(column)
+                matched[matched["case_id"] == mixed.index[0]]
+                .dropna(subset=column)
+                .drop_duplicates(column)
             )
             raise RecapError(
                 f"{path}, lines {some(rows.index)}: patient '{mixed.index[0]}' has more than one "
                 f"{column}: {some(rows[column])}. Keep one."
             )
-    found = grouped.first().reindex(slides["case_id"]).set_axis(slides.index).astype(object)
-    numbers = dict.fromkeys({*patients.select_dtypes(float)} & {*found}, float)
-    found = found.fillna(dict.fromkeys({*found} - {*numbers}, "")).astype(numbers).copy()
-    return pd.concat([slides, found], axis=1)
+    per_slide = grouped.first().reindex(slides["case_id"]).set_axis(slides.index).astype(object)
+    numbers = dict.fromkeys({*patients.select_dtypes(float)} & {*per_slide}, float)
+    per_slide = (
+        per_slide.fillna(dict.fromkeys({*per_slide} - {*numbers}, "")).astype(numbers).copy()
+    )
+    return pd.concat([slides, per_slide], axis=1)
 
 
-def _one_row_each(path: Path, table: pd.DataFrame) -> pd.DataFrame:
+def _one_row_per_slide(path: Path, table: pd.DataFrame) -> pd.DataFrame:
     files = table.pop("slide_id")
     table = pd.concat([pd.Series(slide_ids(files), files.index, object, "slide_id"), table], axis=1)
-    ours = [
+    compared = [
         name for name in ("slide_id", "case_id", "hospital", *BLANKS, *OUTCOME) if name in table
     ]
-    table = table.assign(slide_file=files).drop_duplicates(ours)
+    table = table.assign(slide_file=files).drop_duplicates(compared)
     if len(repeated := table[table.duplicated("slide_id", keep=False)]):
         slide = repeated["slide_id"].iloc[0]
         raise RecapError(
@@ -146,36 +147,26 @@ def _one_row_each(path: Path, table: pd.DataFrame) -> pd.DataFrame:
 def _readings(
     named: Sequence[Named], notes: Mapping[str, str], slides: pd.DataFrame, survival: bool
 ) -> pd.DataFrame:
-    rules = {
+    remarks = {
         "censored": ", where 1 means alive",
         "time_months": ", in months",
         "time_years": ", in years",
     }
-    becomes = dict.fromkeys(("time_months", "time_years"), "time_days") | dict.fromkeys(
-        ("event", "censored"), "status"
-    )
+    becomes = dict.fromkeys(("time_months", "time_years"), "time_days")
+    becomes |= dict.fromkeys(("event", "censored"), "status")
     origins = {name: (note, "") for name, note in notes.items()}
-    for own in named:
-        file = own.path.name + f" ({own.source})" * bool(own.source)
-        for ours, theirs in own.origins.items():
-            origins.setdefault(becomes.get(ours, ours), (theirs + rules.get(ours, ""), file))
-    shown = [
-        "slide_id",
-        "case_id",
-        "label",
-        *(OUTCOME if survival else ()),
-        "age",
-        "sex",
-        "specimen",
-        "hospital",
-        "mpp",
-    ]
+    for table in named:
+        file = f"{table.path.name} ({table.source})" if table.source else table.path.name
+        for ours, theirs in table.origins.items():
+            origins.setdefault(becomes.get(ours, ours), (theirs + remarks.get(ours, ""), file))
+    outcome = list(OUTCOME) if survival else []
+    shown = ["slide_id", "case_id", "label", *outcome, "age", "sex", "specimen", "hospital", "mpp"]
     rows = []
     for name in shown:
         values = slides.get(name, pd.Series("", slides.index)).replace("", np.nan).dropna()
-        said = origins.get(name, ("no such column", ""))
+        origin = origins.get(name, ("no such column", ""))
         rows.append(
-            (name.replace("status", "event"), *said, _summary(values), len(slides) - len(values))
+            (name.replace("status", "event"), *origin, _summary(values), len(slides) - len(values))
         )
     return pd.DataFrame(rows, columns=["column", "read from", "file", "values", "slides without"])
 

@@ -17,7 +17,7 @@ INSTALL_OCR = "install Tesseract, and `pip install pytesseract`"
 @dataclass(frozen=True)
 class Document:
     text: str
-    note: str = ""  # what its reader should know
+    note: str = ""  # a warning for the user
 
 
 def has_ocr() -> bool:
@@ -34,12 +34,12 @@ def read_pdf(path: Path) -> Document:
             pages = [_page(page) for page in pdf]
     except RuntimeError as error:  # PDFium's errors, and Tesseract's
         return Document("", f"cannot be read ({error}). Save it again, without a password.")
-    text = "\n".join(own for own, _ in pages)
+    text = "\n".join(page_text for page_text, _ in pages)
     if not (scans := sum(scanned for _, scanned in pages)):
         return Document(text, "" if text.strip() else "holds no text.")
-    said = f"is a scan without a text layer ({scans} of {len(pages)} pages)"
+    note = f"is a scan without a text layer ({scans} of {len(pages)} pages)"
     return Document(
-        text, f"{said}, read by OCR." if has_ocr() else f"{said}. To read it, {INSTALL_OCR}."
+        text, f"{note}, read by OCR." if has_ocr() else f"{note}. To read it, {INSTALL_OCR}."
     )
 
 
@@ -50,13 +50,13 @@ def _page(page: Any) -> tuple[str, bool]:
     text = page.get_textpage().get_text_range()
     # PDFium marks a hyphen that only broke a line.
     text = text.replace("\r\n", "\n").replace("\ufffe", "").replace("\x02", "")
-    boxes = (own.get_bounds() for own in page.get_objects([FPDF_PAGEOBJ_IMAGE]))
+    boxes = (picture.get_bounds() for picture in page.get_objects([FPDF_PAGEOBJ_IMAGE]))
     width, height = page.get_size()
-    pictured = sum((right - left) * (top - bottom) for left, bottom, right, top in boxes)
+    image_area = sum((right - left) * (top - bottom) for left, bottom, right, top in boxes)
     if (
         len(text.strip()) >= FEWEST_CHARACTERS
-        or not pictured
-        or (text.strip() and pictured < width * height / 2)
+        or not image_area
+        or (text.strip() and image_area < width * height / 2)
     ):
         return text, False
     if has_ocr():

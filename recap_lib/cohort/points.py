@@ -1,4 +1,4 @@
-"""A table of marked points: a row for each, with its slide, its place and perhaps its kind."""
+"""A table of marked points: a row for each, with its slide, coordinates and optional kind."""
 
 from pathlib import Path
 
@@ -21,9 +21,9 @@ def read_points(path: Path) -> pd.DataFrame:
         cells = table[column]
         numbers = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
         grouped = cells.str.fullmatch(r"[1-9]\d{0,2}[,.]\d{3}")
-        # Beside nothing but whole numbers under a thousand, 1,200 is no fraction.
-        doubtful = grouped & cells[~grouped].str.fullmatch(r"\d{1,3}").all()
-        if len(bad := cells[~numbers.between(-1e9, 1e9) | doubtful]):
+        # If all other cells are integers under 1000, 1,200 probably has a thousands separator.
+        ambiguous = grouped & cells[~grouped].str.fullmatch(r"\d{1,3}").all()
+        if len(bad := cells[~numbers.between(-1e9, 1e9) | ambiguous]):
             raise RecapError(
                 f"{path}, line {bad.index[0]}: {column} is {bad.iloc[0]!r}. Give level-0 pixels, "
                 "without a separator for thousands."

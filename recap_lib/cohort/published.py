@@ -1,4 +1,4 @@
-"""Splits that someone else drew, read from `folds.file`."""
+"""Published splits, read from `folds.file`."""
 
 from pathlib import Path
 
@@ -16,28 +16,27 @@ ROLE_OF |= dict.fromkeys(("val", "valid", "validation"), "validation")
 
 
 def read_splits(path: Path, slides: pd.DataFrame, validation: float, seed: int) -> list[Split]:
-    """A patient on two sides keeps the more guarded one: test, then validation, then train.
+    """A patient with several roles in a split keeps the first of test, validation and train.
 
     A split that names no validation patients gets some from its training patients.
     """
     labels = per_patient(slides, "label")
     labels, splits = labels[labels != ""], []
     rows = _read_roles(path, slides)
-    for fold, (name, own) in enumerate(
-        sorted(rows.groupby("fold"), key=lambda own: (len(own[0]), own[0]))
-    ):
-        test, chosen, train = (
-            {*own["case_id"][own["role"] == role]} & {*labels.index}
+    in_order = sorted(rows.groupby("fold"), key=lambda group: (len(group[0]), group[0]))
+    for fold, (name, members) in enumerate(in_order):
+        test, validating, train = (
+            {*members["case_id"][members["role"] == role]} & {*labels.index}
             for role in ("test", "validation", "train")
         )
-        chosen, train = chosen - test, train - test - chosen
+        validating, train = validating - test, train - test - validating
         if not (test and train):
             raise RecapError(
                 f"{path}: split '{name}' has no labelled patient of the table to "
                 f"{'train' if test else 'test'} on. Correct the file, or remove folds.file."
             )
-        if chosen:
-            splits.append(Split(fold, *(tuple(sorted(role)) for role in (train, chosen, test))))
+        if validating:
+            splits.append(Split(fold, *(tuple(sorted(role)) for role in (train, validating, test))))
         else:
             used = labels[sorted(train | test)]
             splits.append(with_validation(fold, used, used.index.isin(test), validation, seed))

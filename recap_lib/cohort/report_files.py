@@ -22,7 +22,7 @@ NAMES = {
 @dataclass
 class Reports:
     texts: dict[str, str] = field(default_factory=dict)
-    notes: list[tuple[str, str]] = field(default_factory=list)  # a file, and what is up with it
+    notes: list[tuple[str, str]] = field(default_factory=list)  # a file, and a warning about it
     strangers: list[str] = field(default_factory=list)  # ids or files of no known patient
 
 
@@ -35,41 +35,42 @@ def read_reports(
 
     `patients` gives the patient of each name that a file may have. Without it, all are read.
     """
-    found, each = Reports(), defaultdict[str, set[str]](set)
+    reports, texts_of = Reports(), defaultdict[str, set[str]](set)
     if path.is_dir():
-        pairs = list(_files(path, patients, pdf, found))
+        pairs = list(_files(path, patients, pdf, reports))
     else:
         table = read_delimited(path, ["case_id", "text"], NAMES)
         pairs = list(zip(table["case_id"].map(patient_id), table["text"], strict=True))
     for case, text in pairs:
         if patients is not None and patients.get(case) != case:
-            found.strangers.append(case)
+            reports.strangers.append(case)
         elif text := text.strip():
-            each[case].add(text)
-    for case, texts in each.items():
+            texts_of[case].add(text)
+    for case, texts in texts_of.items():
         what = f"{path}: the reports of patient '{case}' have too many characters"
         limits.check(
             sum(map(len, texts)), limits.REPORT_CHARACTERS, what, "Keep the pathology report alone."
         )
-        found.texts[case] = "\n\nEND OF REPORT\n\n".join(sorted(texts))
-    return found
+        reports.texts[case] = "\n\nEND OF REPORT\n\n".join(sorted(texts))
+    return reports
 
 
 def _files(
     folder: Path,
     patients: Mapping[str, str] | None,
     pdf: Callable[[Path], Document],
-    found: Reports,
+    reports: Reports,
 ) -> Iterator[tuple[str, str]]:
     files = sorted(walk(folder))
     for file in track(files, "Reading report files", len(files), nested=True):
         name, suffix = file.relative_to(folder), file.suffix.lower()
         case = patient_id(file.stem) if patients is None else owner(name, patients)
         if not case:
-            found.strangers.append(str(name))
+            reports.strangers.append(str(name))
         elif suffix not in {".txt", ".pdf"}:
-            found.notes.append((str(name), "is neither .txt nor .pdf. Save it as one of them."))
+            reports.notes.append((str(name), "is neither .txt nor .pdf. Save it as one of them."))
         else:
             document = pdf(file) if suffix == ".pdf" else Document(read_text(file))
-            found.notes += [(str(name), document.note)] * bool(document.note)
+            if document.note:
+                reports.notes.append((str(name), document.note))
             yield case, document.text

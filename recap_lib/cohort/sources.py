@@ -17,11 +17,12 @@ def _normal(name: str) -> str:
 class Folder:
     """The files under a folder, by name with or without the extension.
 
-    A subfolder of DICOM files also answers to its own name, since a series is one slide. Where
-    several files answer to a name, `rank` may prefer one: the lowest wins.
+    A subfolder of DICOM files also matches by its name, since a series is one slide. Where
+    several files match a name, `rank` may prefer one: the lowest wins.
 
-    A file with a suffix of `pictures` may be a scan's thumbnail. So it is a slide only where no
-    scan answers to its name or is asked for, and is not found unasked in a folder that has scans.
+    A file with a suffix of `pictures` may be a scan's thumbnail. So it matches a name only if no
+    scan does and the name has no scan's extension, and `slides` lists it only
+    if the folder has no scans.
     """
 
     def __init__(
@@ -38,27 +39,33 @@ class Folder:
         self.files = sorted(walk(root))
         self._named: dict[str, list[Path]] = defaultdict(list)
         series = {file.parent for file in self.files if file.suffix.lower() == ".dcm"} - {root}
-        names = [(n, f) for f in self.files for n in {f.name, f.stem, bare_name(f.name)}]
+        names = [
+            (name, file)
+            for file in self.files
+            for name in {file.name, file.stem, bare_name(file.name)}
+        ]
         taken = {name for name, _ in names}
         self._series = [folder for folder in sorted(series) if folder.name not in taken]
         for name, path in (*names, *((folder.name, folder) for folder in self._series)):
             self._named[_normal(name).casefold()].append(path)
 
-    def _namesakes(self, name: str) -> list[Path]:
+    def _with_name(self, name: str) -> list[Path]:
         file = PurePosixPath(name.replace("\\", "/")).name.casefold()
         return self._named.get(file) or self._named.get(bare_name(file), [])
 
     def matches(self, name: str) -> list[Path]:
         """`name` may have folders, another letter case, or another kind of file's extension."""
         *folders, file = PurePosixPath(name.replace("\\", "/")).parts or ("",)
-        found = self._namesakes(name)
+        paths = self._with_name(name)
         if PurePosixPath(file).suffix.lower() in self.suffixes:
-            found = [path for path in found if path.suffix.lower() not in self._pictures]
-        found = self._of_a_known_kind(found) or found
-        found = [own for own in found if _normal(own.name).startswith(bare_name(file))] or found
+            paths = [path for path in paths if path.suffix.lower() not in self._pictures]
+        paths = self._of_a_known_kind(paths) or paths
+        paths = [path for path in paths if _normal(path.name).startswith(bare_name(file))] or paths
         for depth, folder in enumerate(reversed(folders), 2):
-            found = [p for p in found if _normal("".join(p.parts[-depth:][:1])) == folder] or found
-        return found
+            paths = [
+                path for path in paths if _normal("".join(path.parts[-depth:][:1])) == folder
+            ] or paths
+        return paths
 
     def _of_a_known_kind(self, files: list[Path]) -> list[Path]:
         scans = [
@@ -67,34 +74,33 @@ class Folder:
         return scans or [path for path in files if path.suffix.lower() in self._pictures]
 
     def find(self, name: str) -> Path:
-        if not (found := self.matches(name)):
+        if not (paths := self.matches(name)):
             raise SlideError(
                 f"No file named {name} is in {self.root}. Add it, or correct slide_id."
             )
-        if len(found := self._preferred(found)) > 1:
+        if len(paths := self._preferred(paths)) > 1:
             raise SlideError(
-                f"Several files match: {some(path.relative_to(self.root) for path in found)}. "
+                f"Several files match: {some(path.relative_to(self.root) for path in paths)}. "
                 "Give slide_id with its extension and folder, or keep only one of them."
             )
-        return found[0]
+        return paths[0]
 
     def _preferred(self, files: list[Path]) -> list[Path]:
-        ranks = [self._rank(own) if len(files) > 1 else 0 for own in files]
-        return [own for own, rank in zip(files, ranks, strict=True) if rank == min(ranks)]
+        ranks = [self._rank(file) if len(files) > 1 else 0 for file in files]
+        return [file for file, rank in zip(files, ranks, strict=True) if rank == min(ranks)]
 
     def slides(self) -> list[Path]:
         """Each slide's file or series, relative to the folder."""
-        sharing: dict[str, list[Path]] = defaultdict(list)
+        by_name: dict[str, list[Path]] = defaultdict(list)
         for file in self._of_a_known_kind(self.files):
             if file.parent not in self._series:
-                sharing[bare_name(file.name).removesuffix("_patches")].append(
-                    file
-                )  # TRIDENT's grids
-        found = [own for files in sharing.values() for own in self._preferred(files)]
-        return sorted(own.relative_to(self.root) for own in found + self._series)
+                name = bare_name(file.name).removesuffix("_patches")  # TRIDENT's grids
+                by_name[name].append(file)
+        preferred = [path for files in by_name.values() for path in self._preferred(files)]
+        return sorted(path.relative_to(self.root) for path in preferred + self._series)
 
     def unlisted(self, names: Iterable[str]) -> list[Path]:
         """Files that no slide of the table claims."""
-        claimed = {path for name in names for path in self._namesakes(name)}
+        claimed = {path for name in names for path in self._with_name(name)}
         claimed |= {path.with_suffix("") for path in claimed if path.suffix.lower() == ".mrxs"}
         return [file for file in self.files if not {file, file.parent} & claimed]

@@ -1,4 +1,4 @@
-"""The table of slides: selecting its rows, and folding it into a row per patient."""
+"""The table of slides: selecting its rows, and reducing it to a row per patient."""
 
 from collections.abc import Mapping, Sequence
 
@@ -16,14 +16,14 @@ def select_rows(slides: pd.DataFrame, wanted: Mapping[str, Sequence[str]]) -> pd
                 f"cohort.select: the table has no column '{name}'. "
                 f"{suggest(column, slides.columns)[:300]}"
             )
-        own = slides[column].map(lambda v: v if isinstance(v, str) else f"{v:g}")
+        cells = slides[column].map(lambda cell: cell if isinstance(cell, str) else f"{cell:g}")
         for value in values:
-            if value.casefold() not in {*own.str.casefold()}:
+            if value.casefold() not in {*cells.str.casefold()}:
                 raise RecapError(
                     f"cohort.select: no row left has the {column} '{value}'. "
-                    f"Choose from: {some(sorted({*own} - {''}), 12)}."
+                    f"Choose from: {some(sorted({*cells} - {''}), 12)}."
                 )
-        slides = slides[own.str.casefold().isin([value.casefold() for value in values])]
+        slides = slides[cells.str.casefold().isin([value.casefold() for value in values])]
     return slides.reset_index(drop=True)
 
 
@@ -44,11 +44,11 @@ def to_patients(slides: pd.DataFrame) -> pd.DataFrame:
 def per_patient(slides: pd.DataFrame, column: str) -> pd.Series:
     """The one value that each patient has in a column, or "" where they have none."""
     values = slides[column].astype(object).fillna("").astype(str).groupby(slides["case_id"])
-    distinct = values.agg(lambda own: sorted({*own} - {""}))
+    distinct = values.agg(lambda cells: sorted({*cells} - {""}))
     if len(mixed := distinct[distinct.map(len) > 1]):
         raise RecapError(
             f"Patient '{mixed.index[0]}' has more than one {column}: {some(mixed.iloc[0])} "
             f"({len(mixed)} such patients in all). A patient's slides form one bag, "
             f"so give them one {column} in the table."
         )
-    return distinct.map(lambda own: own[0] if own else "")
+    return distinct.map(lambda cells: cells[0] if cells else "")

@@ -1,4 +1,4 @@
-"""Cells as people type them, to one spelling or to numbers."""
+"""Normalising typed cells: one spelling for text, and numbers parsed and checked."""
 
 import math
 import re
@@ -17,9 +17,7 @@ MISSING |= {"[not evaluated]", "[discrepancy]", "n.a.", "."}
 CELL_ERROR = r"#(N/A|VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!)"
 SEXES = {"f": "female", "m": "male", "woman": "female", "man": "male"}
 NO_YES = dict.fromkeys(("0", "false", "no"), 0) | dict.fromkeys(("1", "true", "yes"), 1)
-DIED = dict.fromkeys(("alive", "living", "censored"), 0) | dict.fromkeys(
-    ("dead", "deceased", "died"), 1
-)
+DIED = {"alive": 0, "living": 0, "censored": 0, "dead": 1, "deceased": 1, "died": 1}
 
 
 def tidy(named: Named, *, survival: bool) -> pd.DataFrame:
@@ -57,7 +55,7 @@ def tidy(named: Named, *, survival: bool) -> pd.DataFrame:
     if "age" in table:  # de-identified tables give the oldest patients as "90+" or ">89"
         ages = table["age"].str.replace(r"^>=?\s*|\s*\+$", "", regex=True)
         table["age"] = _numbers(path, ages, "years, from 0 to 120", 120)
-    time, event = (next((own for own in names if own in table), "") for names in ALTERNATIVES)
+    time, event = (next((name for name in names if name in table), "") for names in ALTERNATIVES)
     if survival and time:
         table["time_days"] = _days(path, table.pop(time), named.days_in)
     if survival and event:
@@ -66,7 +64,7 @@ def tidy(named: Named, *, survival: bool) -> pd.DataFrame:
 
 
 def missing_labels(labels: pd.Series) -> set[str]:
-    """Beside + and ++, - is a grade."""
+    """The spellings of a missing label. In a column with + or ++, - is a grade instead."""
     return MISSING - {"-"} if labels.str.fullmatch(r"\++").any() else MISSING
 
 
@@ -77,10 +75,10 @@ def tidy_labels(labels: pd.Series) -> pd.Series:
 
 def _refuse_two_spellings(path: Path, cases: pd.Series) -> None:
     folded = cases.str.casefold()
-    if len(twins := cases[folded.duplicated(keep=False)]):
-        twins = twins[folded == folded[twins.index[0]]]
+    if len(clashing := cases[folded.duplicated(keep=False)]):
+        clashing = clashing[folded == folded[clashing.index[0]]]
         raise RecapError(
-            f"{path}, lines {some(twins.index)}: the patients {some(twins)} differ only in letter "
+            f"{path}, lines {some(clashing.index)}: the patients {some(clashing)} differ only in letter "
             "case. Spell one patient one way, or give two patients clearly different ids."
         )
 
@@ -89,11 +87,11 @@ def _days(path: Path, times: pd.Series, days_in: float) -> pd.Series:
     meaning = "the time to death or to the last contact"
     if days_in != 1:
         return (_numbers(path, times, meaning, 120 * 366 / days_in) * days_in).round()
-    return _numbers(path, _ungrouped(path, times), meaning, 120 * 366)
+    return _numbers(path, _without_separators(path, times), meaning, 120 * 366)
 
 
-def _ungrouped(path: Path, days: pd.Series) -> pd.Series:
-    """1.200 may be a thousand and more. The column's other cells decide."""
+def _without_separators(path: Path, days: pd.Series) -> pd.Series:
+    """Remove thousands separators. Whether 1.200 is 1200 is decided from the other cells."""
     plain = days.str.fullmatch(r"[1-9]\d{3,}").any()
     days = days.str.replace(r"^([1-9]\d?)(?:\s|[,.](?=\d{3}[,.]))(\d{3})", r"\1\2", regex=True)
     for mark, other in (".,", ",."):
@@ -113,9 +111,9 @@ def _ungrouped(path: Path, days: pd.Series) -> pd.Series:
 def _status(path: Path, cells: pd.Series) -> pd.Series:
     """In a `censored` column 1 means alive. cBioPortal's `1:DECEASED` is read by its word."""
     flipped = cells.name == "censored"
-    died = {word: 1 - own if flipped else own for word, own in NO_YES.items()} | DIED
-    words = cells.map(lambda own: re.sub(r"^\d:|[.,]0+$", "", own.lower()))
-    status = words.map({"": ""} | {word: STATUSES[own] for word, own in died.items()})
+    died = {word: 1 - code if flipped else code for word, code in NO_YES.items()} | DIED
+    words = cells.map(lambda cell: re.sub(r"^\d:|[.,]0+$", "", cell.lower()))
+    status = words.map({"": ""} | {word: STATUSES[code] for word, code in died.items()})
     if len(bad := cells[status.isna()]):
         raise RecapError(
             f"{path}, line {bad.index[0]}: {cells.name} is {bad.iloc[0]!r}. Give {1 - flipped} for "

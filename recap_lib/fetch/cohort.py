@@ -35,69 +35,67 @@ class Options:
 
 def fetch(params: Params, options: Options) -> bool:
     """Nothing that is there already is replaced. True if the cohort is now complete."""
-    own = params.cohort
-    if not own.tcga:
+    cohort = params.cohort
+    if not cohort.tcga:
         raise RecapError(
-            f"The cohort '{own.name}' has nothing to fetch. For TCGA, set cohort.tcga to rcc, "
+            f"The cohort '{cohort.name}' has nothing to fetch. For TCGA, set cohort.tcga to rcc, "
             "nsclc, brca or brca_regions, as the shipped params files do."
         )
-    if own.tcga == "brca_regions":
+    if cohort.tcga == "brca_regions":
         return _fetch_regions(params, options)
-    organ, cache = tcga.ORGANS[own.tcga], resolve(own.table).parent / "downloads"
-    topics = ["labels", "hipt", *["reports"] * bool(own.reports), *["slides"] * own.embeds]
+    organ, cache = tcga.ORGANS[cohort.tcga], resolve(cohort.table).parent / "downloads"
+    topics = ["labels", "hipt"]
+    if cohort.reports:
+        topics.append("reports")
+    if cohort.embeds:
+        topics.append("slides")
     print(*(tcga.TERMS[topic] for topic in topics), sep="\n", flush=True)
     slides = _table(params, organ, cache, options)
     cases = {*slides["case_id"]}
-    chosen = _first(select_rows(slides, own.select), options.limit)
-    folder = resolve(own.features or own.slides or "")
-    suffixes = SLIDE_SUFFIXES if own.embeds else FEATURE_SUFFIXES
+    chosen = _first_patients(select_rows(slides, cohort.select), options.limit)
+    folder = resolve(cohort.features or cohort.slides or "")
+    suffixes = SLIDE_SUFFIXES if cohort.embeds else FEATURE_SUFFIXES
     present = Folder(folder, suffixes) if folder.is_dir() else None
     wanted = [
         slide
         for slide in chosen["slide_id"]
-        if not (present and any(f.suffix.lower() in suffixes for f in present.matches(slide)))
+        if not (present and any(file.suffix.lower() in suffixes for file in present.matches(slide)))
     ]
-    if own.embeds:
+    if cohort.embeds:
         files = _slides(wanted, organ, folder, options.manifest)
         size = sum((file.size or 0) - file.held for file in files)
     else:
-        files, size = (
-            [tcga.features(slide, folder) for slide in wanted],
-            FEATURE_BYTES * len(wanted),
-        )
+        files = [tcga.features(slide, folder) for slide in wanted]
+        size = FEATURE_BYTES * len(wanted)
     print(f"{len(chosen) - len(wanted):,} of the cohort's {len(chosen):,} files are here.")
     if files:
-        announce(
-            "slides" if own.embeds else "feature files", len(files), size, folder, exact=own.embeds
-        )
+        what = "slides" if cohort.embeds else "feature files"
+        announce(what, len(files), size, folder, exact=cohort.embeds)
     if options.dry_run or not (options.yes or agreed(size)):
         return False
     _reports(params, cases)
     if (folds := params.settings.folds.file) and not resolve(folds).exists():
-        _write(
-            resolve(folds),
-            _made(tcga.splits(organ, cache), lambda *each: tcga.split_table([*each])),
-            cache,
-        )
+        splits = _build_from(tcga.splits(organ, cache), lambda *paths: tcga.split_table([*paths]))
+        _write(resolve(folds), splits, cache)
     _download(files)
     return True
 
 
 def _fetch_regions(params: Params, options: Options) -> bool:
-    """A patient's label comes from their cells, so even a trial fetches all of the small marks."""
+    """A patient's label comes from their cells, so even a trial fetches every annotation."""
     cohort, table = params.cohort, resolve(params.cohort.table)
     cache, folder = table.parent / "downloads", resolve(cohort.slides or table.parent / "images")
-    print(regions.TERMS, *[tcga.TERMS["reports"]] * bool(cohort.reports), sep="\n", flush=True)
-    names = _made(regions.lists(cache), regions.read_names)
+    print(regions.TERMS, flush=True)
+    if cohort.reports:
+        print(tcga.TERMS["reports"], flush=True)
+    names = _build_from(regions.lists(cache), regions.read_names)
     marks = {slide: regions.marks(name, cache) for slide, name in names.items()}
     _download([file for file in marks.values() if not file.path.exists()])
     paths = {slide: file.path for slide, file in marks.items()}
-    cells = _made([*marks.values()], lambda *_: regions.cell_table(paths))
+    cells = _build_from([*marks.values()], lambda *_: regions.cell_table(paths))
     whole = regions.slide_table(cells)
-    chosen = _first(
-        select_rows(_table_from(params, lambda: whole, cache, options), cohort.select),
-        options.limit,
-    )
+    slides = _table_from(params, lambda: whole, cache, options)
+    chosen = _first_patients(select_rows(slides, cohort.select), options.limit)
     present = Folder(folder, SLIDE_SUFFIXES, pictures=PICTURE_SUFFIXES) if folder.is_dir() else None
     files = [
         regions.image(slide, names[slide], folder)
@@ -113,7 +111,8 @@ def _fetch_regions(params: Params, options: Options) -> bool:
         listed = read_cohort(table).slides["slide_id"]
         _write(resolve(cohort.annotations), cells[cells["slide_id"].isin(listed)], cache)
     _reports(params, {*whole["case_id"]})
-    _download(files + [file for file in [regions.licence(table.parent)] if not file.path.exists()])
+    licence = regions.licence(table.parent)
+    _download(files if licence.path.exists() else [*files, licence])
     return True
 
 
@@ -122,13 +121,13 @@ def _reports(params: Params, cases: set[str]) -> None:
     if not params.cohort.reports:
         return
     path = resolve(params.cohort.reports)
-    # An earlier version kept its mark beside the table of slides.
+    # An earlier version kept the checksum beside the table of slides.
     caches = [folder / "downloads" for folder in (path.parent, resolve(params.cohort.table).parent)]
     if cache := next((folder for folder in caches if _is_ours(path, folder)), None):
         if path.exists() and path.read_text(encoding="utf-8").count("\n") > 1:
             cases = cases | read_reports(path).texts.keys()
         corpus = [tcga.reports(cache)]
-        _write(path, _made(corpus, lambda file: tcga.report_table(file, cases)), cache)
+        _write(path, _build_from(corpus, lambda file: tcga.report_table(file, cases)), cache)
 
 
 def _download(files: Sequence[Remote]) -> None:
@@ -140,21 +139,21 @@ def _download(files: Sequence[Remote]) -> None:
         )
 
 
-def _made(sources: Sequence[Remote], make: Callable[..., T]) -> T:
-    """From small downloads. One that cannot be read is dropped, so that it is fetched anew."""
-    for own in sources:
-        if not own.path.exists():
-            print(f"Downloading {own.path.name}", flush=True)
-            download(own)
+def _build_from(sources: Sequence[Remote], make: Callable[..., T]) -> T:
+    """Download small `sources` and call `make` on them. If it fails, they are deleted."""
+    for source in sources:
+        if not source.path.exists():
+            print(f"Downloading {source.path.name}", flush=True)
+            download(source)
     try:
-        return make(*(own.path for own in sources))
+        return make(*(source.path for source in sources))
     except RecapError:
-        for own in sources:
-            own.path.unlink()
+        for source in sources:
+            source.path.unlink()
         raise
 
 
-def _mark(path: Path, cache: Path) -> Path:
+def _checksum_file(path: Path, cache: Path) -> Path:
     return cache / f"{path.name}.sha256"
 
 
@@ -163,22 +162,22 @@ def _digest(path: Path) -> str:
 
 
 def _is_ours(path: Path, cache: Path) -> bool:
-    """Absent, or as an earlier fetch left it: so it may grow from a trial to the whole cohort."""
-    mark = _mark(path, cache)
+    """True if the file is absent or unedited since a fetch wrote it, so it may be rewritten."""
+    checksum = _checksum_file(path, cache)
     return not path.exists() or (
-        path.is_file() and mark.exists() and mark.read_text() == _digest(path)
+        path.is_file() and checksum.exists() and checksum.read_text() == _digest(path)
     )
 
 
 def _write(path: Path, table: pd.DataFrame, cache: Path) -> None:
     write_text(path, table.to_csv(index=False, lineterminator="\n"))
-    write_text(_mark(path, cache), _digest(path))
+    write_text(_checksum_file(path, cache), _digest(path))
 
 
 def _table(params: Params, organ: tcga.Organ, cache: Path, options: Options) -> pd.DataFrame:
     sources = [tcga.slide_list(organ, cache), tcga.outcomes(cache)]
     return _table_from(
-        params, lambda: _made(sources, partial(tcga.slide_table, organ)), cache, options
+        params, lambda: _build_from(sources, partial(tcga.slide_table, organ)), cache, options
     )
 
 
@@ -186,7 +185,7 @@ def _table_from(
     params: Params, make: Callable[[], pd.DataFrame], cache: Path, options: Options
 ) -> pd.DataFrame:
     """The whole cohort's slides. Their table is written, unless the user has one of their own."""
-    own, path = params.cohort, resolve(params.cohort.table)
+    cohort, path = params.cohort, resolve(params.cohort.table)
 
     def no_files() -> NoReturn:
         raise RecapError(
@@ -196,21 +195,25 @@ def _table_from(
 
     if not _is_ours(path, cache):
         print(f"{path} is yours or has been edited, so only its slides are fetched.")
-        return read_cohort(path, None, {str(k): v for k, v in own.columns.items()}, no_files).slides
+        columns = {str(ours): theirs for ours, theirs in cohort.columns.items()}
+        return read_cohort(path, None, columns, no_files).slides
     whole = make()
     if not (options.dry_run and path.exists()):
-        trial = _first(select_rows(whole, own.select), options.limit) if options.limit else whole
+        trial = (
+            _first_patients(select_rows(whole, cohort.select), options.limit)
+            if options.limit
+            else whole
+        )
         earlier = read_cohort(path).slides["case_id"] if path.exists() else ()
         _write(path, whole[whole["case_id"].isin({*trial["case_id"], *earlier})], cache)
     return whole
 
 
-def _first(slides: pd.DataFrame, limit: int | None) -> pd.DataFrame:
+def _first_patients(slides: pd.DataFrame, limit: int | None) -> pd.DataFrame:
     """The slides of the first `limit` patients, taking each class in turn."""
-    people = slides.drop_duplicates("case_id").sort_values("case_id")
-    ranked = people.assign(turn=people.groupby("label").cumcount()).sort_values(
-        "turn", kind="stable"
-    )
+    patients = slides.drop_duplicates("case_id").sort_values("case_id")
+    turn = patients.groupby("label").cumcount()
+    ranked = patients.assign(turn=turn).sort_values("turn", kind="stable")
     return slides[slides["case_id"].isin(ranked["case_id"][:limit])]
 
 
@@ -219,18 +222,20 @@ def _slides(
 ) -> list[Remote]:
     if not wanted:
         return []
-    listed = {k: v for path in manifests for k, v in gdc.read_manifest(resolve(path)).items()}
-    listed = {k.casefold(): v for k, v in (listed or gdc.query_slides(organ.projects)).items()}
+    listed = {} if manifests else gdc.query_slides(organ.projects)
+    for path in manifests:
+        listed |= gdc.read_manifest(resolve(path))
+    listed = {slide.casefold(): entry for slide, entry in listed.items()}
     where = "the manifest" if manifests else "the GDC"
-    found = {slide: listed[slide.casefold()] for slide in wanted if slide.casefold() in listed}
-    if absent := [slide for slide in wanted if slide not in found]:
+    available = {slide: listed[slide.casefold()] for slide in wanted if slide.casefold() in listed}
+    if absent := [slide for slide in wanted if slide not in available]:
         print(f"Warning: {len(absent)} slides of the table are not in {where}: {some(absent, 2)}.")
-    if not found and ((manifests and len(wanted) > 1) or not folder.is_dir()):
+    if not available and ((manifests and len(wanted) > 1) or not folder.is_dir()):
         raise RecapError(
             f"None of the missing slides is in {where}. Check that it is for "
             f"{some(organ.projects)}."
         )
     return [
-        Remote(gdc.data_url(own.id), folder / f"{slide}.svs", own.size, own.md5)
-        for slide, own in found.items()
+        Remote(gdc.data_url(entry.id), folder / f"{slide}.svs", entry.size, entry.md5)
+        for slide, entry in available.items()
     ]

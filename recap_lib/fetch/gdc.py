@@ -37,22 +37,25 @@ def query_slides(projects: Sequence[str]) -> dict[str, Listed]:
         "experimental_strategy": ["Diagnostic Slide"],
         "data_format": ["SVS"],
     }
-    tests = [{"op": "in", "content": {"field": k, "value": v}} for k, v in wanted.items()]
+    filters = [
+        {"op": "in", "content": {"field": field, "value": values}}
+        for field, values in wanted.items()
+    ]
     query = {
-        "filters": {"op": "and", "content": tests},
+        "filters": {"op": "and", "content": filters},
         "fields": "file_id,file_name,file_size,md5sum",
         "sort": "file_id:asc",
         "format": "JSON",
         "size": PAGE,
     }
-    url, found, seen = f"{base_url()}/files", {}, set[str]()
+    url, slides, file_ids = f"{base_url()}/files", {}, set[str]()
     while True:
-        reply, before = post_json(url, query | {"from": len(seen)}), len(seen)
+        reply, before = post_json(url, query | {"from": len(file_ids)}), len(file_ids)
         try:
             total = int(reply["data"]["pagination"]["total"])
             for hit in reply["data"]["hits"]:
-                seen.add(hit["id"])
-                found[bare_name(hit["file_name"])] = Listed(
+                file_ids.add(hit["id"])
+                slides[bare_name(hit["file_name"])] = Listed(
                     hit["id"], int(hit["file_size"]), hit["md5sum"]
                 )
         except (KeyError, TypeError, ValueError) as error:
@@ -60,24 +63,24 @@ def query_slides(projects: Sequence[str]) -> dict[str, Listed]:
                 f"{url} answered in an unknown form ({error!r}). Make a manifest at the GDC's "
                 "portal, and give it with --manifest."
             ) from error
-        if len(seen) >= total:
-            return found
-        if len(seen) == before:
+        if len(file_ids) >= total:
+            return slides
+        if len(file_ids) == before:
             raise RecapError(
-                f"{url} listed {len(seen)} of its {total} slides. Try again, or use --manifest."
+                f"{url} listed {len(file_ids)} of its {total} slides. Try again, or use --manifest."
             )
 
 
 def read_manifest(path: Path) -> dict[str, Listed]:
     """By `slide_id`. It may list slides of other projects: only the cohort's are downloaded."""
     table = read_delimited(path, ["id", "filename", "md5", "size"])
-    good = table["size"].str.fullmatch(r"[0-9]+") & table["md5"].str.fullmatch(r"[0-9a-fA-F]{32}")
-    if not good.all():
+    valid = table["size"].str.fullmatch(r"[0-9]+") & table["md5"].str.fullmatch(r"[0-9a-fA-F]{32}")
+    if not valid.all():
         raise RecapError(
-            f"{path}, line {table.index[~good][0]}: its size or md5 is not one. A spreadsheet "
-            "rounds them: download the manifest again."
+            f"{path}, line {table.index[~valid][0]}: the size or md5 is invalid. A spreadsheet "
+            "may have rounded it: download the manifest again."
         )
     return {
-        bare_name(own.filename): Listed(own.id, int(own.size), own.md5)
-        for own in table.itertuples()
+        bare_name(row.filename): Listed(row.id, int(row.size), row.md5)
+        for row in table.itertuples()
     }

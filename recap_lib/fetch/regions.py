@@ -13,9 +13,9 @@ from recap_lib.files import read_text
 
 SOURCE = "TopoXLab/Dataset-BRCA-M2C/90e595410a9c5f0baa6b45aecf671bc87f576d1e"
 TERMS = "Regions of TCGA slides with their cells marked: Abousamra et al., ICCV 2021, BSD-3-Clause."
-IMAGE_BYTES = 600_000  # about
+IMAGE_BYTES = 600_000  # on average
 CELLS = {"1": "lymphocyte", "2": "epithelial", "3": "stromal"}
-RICH_FROM = 0.1  # lymphocytes' share of a patient's cells; the cut is ours
+RICH_FROM = 0.1  # lymphocytes' share of a patient's cells; the threshold is ours
 
 
 def lists(folder: Path) -> list[Remote]:

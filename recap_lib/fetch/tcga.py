@@ -94,20 +94,13 @@ def slide_table(organ: Organ, listed: Path, cdr: Path) -> pd.DataFrame:
     """HIPT's slides and subtypes, with age, sex, hospital and overall survival from TCGA-CDR."""
     slides = read_delimited(listed, ["slide_id", "case_id", "oncotree_code"])
     slides = slides[slides["oncotree_code"].isin(organ.labels)]
-    people = read_named(cdr, {}).table.drop_duplicates("case_id").set_index("case_id")
+    patients = read_named(cdr, {}).table.drop_duplicates("case_id").set_index("case_id")
     sites = read_delimited(cdr, ["tss_code", "source_site"])
-    hospitals = dict(
-        zip(
-            sites["tss_code"].str.zfill(2),
-            sites["source_site"].replace(ONE_HOSPITAL, regex=True),
-            strict=True,
-        )
-    )
-    known = people[["age", "sex", "time_days", "event"]].reindex(slides["case_id"]).fillna("")
-    known = known.map(lambda own: "" if own.lower() in MISSING else own.lower()).set_axis(
-        slides.index
-    )
-    table = known.assign(
+    site_names = sites["source_site"].replace(ONE_HOSPITAL, regex=True)
+    hospitals = dict(zip(sites["tss_code"].str.zfill(2), site_names, strict=True))
+    clinical = patients[["age", "sex", "time_days", "event"]].reindex(slides["case_id"]).fillna("")
+    clinical = clinical.map(lambda cell: "" if cell.lower() in MISSING else cell.lower())
+    table = clinical.set_axis(slides.index).assign(
         slide_id=slides["slide_id"].map(bare_name),
         case_id=slides["case_id"],
         label=slides["oncotree_code"].map(organ.labels),
@@ -119,7 +112,8 @@ def slide_table(organ: Organ, listed: Path, cdr: Path) -> pd.DataFrame:
 
 def report_table(corpus: Path, cases: set[str]) -> pd.DataFrame:
     texts = read_reports(corpus, dict(zip(cases, cases, strict=True))).texts
-    rows = [(case, text.lstrip("=+-@ \t\n")) for case, text in sorted(texts.items())]  # no formula
+    # A spreadsheet would run text that starts like a formula.
+    rows = [(case, text.lstrip("=+-@ \t\n")) for case, text in sorted(texts.items())]
     return pd.DataFrame(rows, columns=["case_id", "text"])
 
 
@@ -128,5 +122,5 @@ def split_table(files: list[Path]) -> pd.DataFrame:
     columns = {}
     for number, file in enumerate(files):
         table = read_delimited(file, roles := ["train", "val", "test"])
-        columns[f"fold{number}"] = {own: role for role in roles for own in table[role] if own}
+        columns[f"fold{number}"] = {slide: role for role in roles for slide in table[role] if slide}
     return pd.DataFrame(columns).sort_index().rename_axis("slide_id").reset_index()

@@ -84,8 +84,8 @@ def test_slides_are_found_by_name(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     folder = Folder(tmp_path, SLIDE_SUFFIXES)
-    found = [folder.find(slide).name for slide in ("a.1", "a.2", "b", "c", "d.tif", "e", "f")]
-    assert found == ["a.1.svs", "a.2.SVS", "b.ndpi", "c.vsi", "d.tif", "e", "f.ome.tif"]
+    names = [folder.find(slide).name for slide in ("a.1", "a.2", "b", "c", "d.tif", "e", "f")]
+    assert names == ["a.1.svs", "a.2.SVS", "b.ndpi", "c.vsi", "d.tif", "e", "f.ome.tif"]
     assert [file.name for file in folder.unlisted(["a.1", "a.2", "b", "d", "e", "f"])] == ["c.vsi"]
     with pytest.raises(SlideError, match="Several files match"):
         folder.find("d")

@@ -1,4 +1,4 @@
-"""Reports as files, and what may become of their text."""
+"""Reading reports from tables, text files and PDFs."""
 
 import pytest
 from making import read_csv, write_feature_cohort
@@ -62,9 +62,11 @@ def test_several_files_of_a_patient_and_those_that_cannot_be_read(here, monkeypa
         "007": "\n".join(LINES) + "\n\nEND OF REPORT\n\nMore.",
         "NA": "By slide.",
     }
-    said = " ".join(steps.report_warnings(study))
-    assert "8/scan.pdf: is a scan without a text layer (1 of 1 pages). To read it, install" in said
-    assert "NA 2.pdf: cannot be read" in said and "8.docx: is neither" in said
+    warnings = " ".join(steps.report_warnings(study))
+    assert (
+        "8/scan.pdf: is a scan without a text layer (1 of 1 pages). To read it, install" in warnings
+    )
+    assert "NA 2.pdf: cannot be read" in warnings and "8.docx: is neither" in warnings
     assert "9.txt" in {*steps.whats_missing(study)["for example"]}
 
 
@@ -76,10 +78,11 @@ def test_a_scan_is_read_by_ocr(here):
     assert steps.report_warnings(study)[0].endswith("read by OCR.")
 
 
+@pytest.mark.slow
 def test_the_gdcs_pdfs(real_data):
-    found = read_reports(real_data / "report_pdfs")
-    assert len(found.texts) == 5 and not found.notes
-    assert all("carcinoma" in own.lower() and "\r" not in own for own in found.texts.values())
+    reports = read_reports(real_data / "report_pdfs")
+    assert len(reports.texts) == 5 and not reports.notes
+    assert all("carcinoma" in text.lower() and "\r" not in text for text in reports.texts.values())
 
 
 def test_limits_on_a_reports_length_and_pages(here, monkeypatch):
@@ -107,18 +110,19 @@ def test_no_prompt_starts_as_a_formula(here, start):
 
 
 @pytest.mark.parametrize(
-    ("described", "source", "said"),
+    ("described", "source", "expected"),
     [
         (1, "microscopic", "Only 1 of 4 reports"),
         (2, "microscopic", ""),
         (1, "morphology", "sign-out"),
     ],
 )
-def test_a_cohort_with_few_descriptions_is_told_what_to_set(here, described, source, said):
+def test_a_cohort_with_few_descriptions_is_told_what_to_set(here, described, source, expected):
     cohort = write_feature_cohort(here, 6) | {"reports": "r"}
     (here / "r").mkdir()
     for number in range(4):
         heading = "MICROSCOPIC DESCRIPTION" if number < described else "COMMENT"
         (here / f"r/00{number}.txt").write_text(f"{heading}: The cells form nests with necrosis.")
-    found = steps.prompt_warnings(steps.open_study(cohort, {"prompt": {"source": source}}))
-    assert [said in own for own in found] == [True] * bool(said)
+    warnings = steps.prompt_warnings(steps.open_study(cohort, {"prompt": {"source": source}}))
+    assert len(warnings) == (1 if expected else 0)
+    assert all(expected in warning for warning in warnings)

@@ -89,10 +89,12 @@ def test_a_mapping_and_a_second_table(tmp_path):
     )
     columns = {"case_id": "Nr", "slide_id": "Scan", "label": "befund", "age": "Alter"}
     columns |= {"time_years": "Jahre", "censored": "lebt"}
-    found = read(tmp_path, "Scan,Nr\na.1,007\nb,12\n", clinical=tmp_path / "c.csv", columns=columns)
-    told = read_cohort(tmp_path / "t.csv", tmp_path / "c.csv", columns, survival=True).readings
-    pd.testing.assert_frame_equal(found, read(tmp_path, CLEAN), check_dtype=False)
-    event = told.set_index("column").loc["event"]
+    slides = read(
+        tmp_path, "Scan,Nr\na.1,007\nb,12\n", clinical=tmp_path / "c.csv", columns=columns
+    )
+    readings = read_cohort(tmp_path / "t.csv", tmp_path / "c.csv", columns, survival=True).readings
+    pd.testing.assert_frame_equal(slides, read(tmp_path, CLEAN), check_dtype=False)
+    event = readings.set_index("column").loc["event"]
     assert list(event[["read from", "file", "slides without"]]) == [
         "lebt, where 1 means alive",
         "c.csv",
@@ -178,9 +180,9 @@ def test_a_later_follow_up_record_wins_for_the_living(tmp_path):
     )
     visits = "case_submitter_id\tdays_to_follow_up\nTCGA-AA-0001\t602\nTCGA-AA-0002\t70\n"
     files = [PurePath(f"uuid/TCGA-AA-000{i}-01Z-00-DX1.abc.svs") for i in range(1, 5)]
-    found = read(tmp_path, tarred(clinical=clinical, follow_up=visits), files=lambda: files)
-    np.testing.assert_array_equal(found["time_days"], [602, 50, np.nan, np.nan])
-    assert found["status"].tolist() == ["censored", "died", "", ""]
+    slides = read(tmp_path, tarred(clinical=clinical, follow_up=visits), files=lambda: files)
+    np.testing.assert_array_equal(slides["time_days"], [602, 50, np.nan, np.nan])
+    assert slides["status"].tolist() == ["censored", "died", "", ""]
 
 
 @pytest.mark.parametrize(
@@ -199,7 +201,9 @@ def test_a_later_follow_up_record_wins_for_the_living(tmp_path):
 )
 def test_whose_a_file_is(file, patient):
     assert (
-        owner(PurePath(file), {own: own for own in ("1", "12", "1_2", "TCGA-AA-0001")} | {"s": "1"})
+        owner(
+            PurePath(file), {case: case for case in ("1", "12", "1_2", "TCGA-AA-0001")} | {"s": "1"}
+        )
         == patient
     )
 
@@ -212,7 +216,7 @@ def test_slides_of_one_name_in_patients_folders(here):
     table = steps.slide_table(steps.open_study({"name": "n", "table": "t.csv", "slides": "s"}))
     assert table["slide_id"].tolist() == ["P1_HE.svs", "P2_HE.svs", "other"]
     folder = Folder(here / "s", SLIDE_SUFFIXES)
-    assert [folder.find(own).parent.name for own in table["slide_file"]] == ["P1", "P2", "P2"]
+    assert [folder.find(file).parent.name for file in table["slide_file"]] == ["P1", "P2", "P2"]
 
 
 def truth(real_data, name):
@@ -231,44 +235,41 @@ def truth(real_data, name):
         ("xena_old_TCGA-LUAD.survival.tsv", "nsclc", 460, 0.95, 0.97),
     ],
 )
+@pytest.mark.slow
 def test_the_portals_agree_with_the_clean_cohort(
     real_data, file, cohort, slides, same_time, same_status
 ):
     """The portals are of different dates, so a few patients differ."""
     folder = Folder(real_data / f"tcga/{cohort}_features", FEATURE_SUFFIXES)
-    found = read_cohort(real_data / "clinical" / file, files=folder.slides, survival=True).slides
-    clean = truth(real_data, cohort).loc[found["slide_id"]].reset_index()
-    both = (found["status"] != "") & (clean["status"] != "")
-    print(
-        len(found),
-        both.mean(),
-        ((found["time_days"] - clean["time_days"]).abs()[both] <= 1).mean(),
-        (found["status"] == clean["status"])[both].mean(),
-    )
-    assert len(found) >= slides and both.mean() > 0.95
-    assert (found["case_id"] == clean["case_id"]).all()
-    assert ((found["time_days"] - clean["time_days"]).abs()[both] <= 1).mean() >= same_time
-    assert (found["status"] == clean["status"])[both].mean() >= same_status
-    assert ((found["sex"] == "") | (found["sex"] == clean["sex"])).all()
+    portal = read_cohort(real_data / "clinical" / file, files=folder.slides, survival=True).slides
+    clean = truth(real_data, cohort).loc[portal["slide_id"]].reset_index()
+    both = (portal["status"] != "") & (clean["status"] != "")
+    assert len(portal) >= slides and both.mean() > 0.95
+    assert (portal["case_id"] == clean["case_id"]).all()
+    assert ((portal["time_days"] - clean["time_days"]).abs()[both] <= 1).mean() >= same_time
+    assert (portal["status"] == clean["status"])[both].mean() >= same_status
+    assert ((portal["sex"] == "") | (portal["sex"] == clean["sex"])).all()
 
 
+@pytest.mark.slow
 def test_stamps_two_tables(real_data):
     files = (
-        real_data / f"clinical/stamp_TCGA-BRCA-DX_{own}" for own in ("SLIDE.csv", "CLINI.xlsx")
+        real_data / f"clinical/stamp_TCGA-BRCA-DX_{name}" for name in ("SLIDE.csv", "CLINI.xlsx")
     )
-    found = read_cohort(*files, {"label": "TP53_driver"}).slides
-    assert {*found["label"]} - {""} == {"DRIVER", "NODRIVER"}
-    assert len({*found["slide_id"]} & {*truth(real_data, "brca").index}) > 850
+    slides = read_cohort(*files, {"label": "TP53_driver"}).slides
+    assert {*slides["label"]} - {""} == {"DRIVER", "NODRIVER"}
+    assert len({*slides["slide_id"]} & {*truth(real_data, "brca").index}) > 850
 
 
+@pytest.mark.slow
 def test_the_gdcs_archive_of_2025(real_data):
     file = real_data / "clinical/gdc_2025_dotted_COADREAD_clinical.cohort.tar.gz"
     with tarfile.open(file) as archive:
         raw = pd.read_csv(archive.extractfile("clinical.tsv"), sep="\t", dtype=str)
     people = raw.groupby("cases.submitter_id")["demographic.vital_status"].first()
     files = [PurePath(f"{case}-01Z-00-DX1.svs") for case in people.index]
-    found = read_cohort(file, files=lambda: files, survival=True).slides
+    slides = read_cohort(file, files=lambda: files, survival=True).slides
     assert (
-        len(found) == 625 and (found["status"] == "died").sum() == 129 <= (people == "Dead").sum()
+        len(slides) == 625 and (slides["status"] == "died").sum() == 129 <= (people == "Dead").sum()
     )
-    assert found["label"].mode()[0] == "Adenocarcinoma, NOS"
+    assert slides["label"].mode()[0] == "Adenocarcinoma, NOS"

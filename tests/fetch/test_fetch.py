@@ -55,14 +55,14 @@ class Handler(BaseHTTPRequestHandler):
         )
 
     def do_GET(self):
-        own, name = self.server, self.path.rpartition("/")[2]
-        own.asked.append((name, self.headers["Range"]))
-        fault = own.faults[name].pop(0) if own.faults.get(name) else None
-        if name not in own.files or isinstance(fault, int):
+        server, name = self.server, self.path.rpartition("/")[2]
+        server.asked.append((name, self.headers["Range"]))
+        fault = server.faults[name].pop(0) if server.faults.get(name) else None
+        if name not in server.files or isinstance(fault, int):
             return self.answer(fault or 404, b"")
-        body, cut = own.files[name], 70_000 if fault == "drop" else None
+        body, cut = server.files[name], 70_000 if fault == "drop" else None
         body = body[::-1] if fault == "garble" else body
-        if self.headers["Range"] and own.ranges:
+        if self.headers["Range"] and server.ranges:
             start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
             span = {"Content-Range": f"bytes {start}-{len(body) - 1}/{len(body)}"}
             return self.answer(206, body[start:], span, cut)
@@ -98,13 +98,14 @@ def cdr():
 
 @pytest.fixture
 def server(here, monkeypatch):
-    own = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    own.asked, own.queries, own.faults, own.ranges, own.hits = [], [], {}, True, []
+    httpd = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    httpd.asked, httpd.queries, httpd.faults, httpd.ranges, httpd.hits = [], [], {}, True, []
     listed = "".join(
-        f"{c},{s}.svs,{code}\n" for c, s, code in zip(CASES, SLIDES, CODES, strict=True)
+        f"{case},{slide}.svs,{code}\n"
+        for case, slide, code in zip(CASES, SLIDES, CODES, strict=True)
     )
     texts = "".join(f"{case}.UUID,-Nests of cells.\n" for case in [*CASES, "TCGA-ZZ-9999"])
-    own.files = {
+    httpd.files = {
         "file": BODY,
         tcga.CDR: cdr(),
         "tcga_kidney_subset.csv.zip": zipped(
@@ -113,32 +114,34 @@ def server(here, monkeypatch):
         "TCGA_Reports.csv.zip": zipped("TCGA_Reports.csv", f"patient_filename,text\n{texts}"),
     }
     for i in range(10):
+        validation, test = SLIDES[i - 1], SLIDES[i]
+        train = [slide for slide in SLIDES if slide not in (validation, test)]
         rows = "".join(
-            f"{n},{slide},{SLIDES[i - 1] * (n == 0)},{SLIDES[i] * (n == 0)}\n"
-            for n, slide in enumerate(s for s in SLIDES if s not in (SLIDES[i - 1], SLIDES[i]))
+            f"{row},{slide},,\n" if row else f"0,{slide},{validation},{test}\n"
+            for row, slide in enumerate(train)
         )
-        own.files[f"splits_{i}.csv"] = f",train,val,test\n{rows}".encode()
+        httpd.files[f"splits_{i}.csv"] = f",train,val,test\n{rows}".encode()
     for i, slide in enumerate([*SLIDES, "TCGA-XX-0000-01Z-00-DX1.other"]):
         torch.save(torch.full((2, 4), float(i)), data := io.BytesIO())
-        own.files |= {f"id{i}": BODY + bytes([i]), f"{slide}.pt": data.getvalue()}
-        own.hits.append(
+        httpd.files |= {f"id{i}": BODY + bytes([i]), f"{slide}.pt": data.getvalue()}
+        httpd.hits.append(
             {
                 "id": f"id{i}",
                 "file_name": f"{slide}.svs",
                 "file_size": len(BODY) + 1,
-                "md5sum": md5(own.files[f"id{i}"]),
+                "md5sum": md5(httpd.files[f"id{i}"]),
             }
         )
-    own.url = f"http://127.0.0.1:{own.server_port}"
+    httpd.url = f"http://127.0.0.1:{httpd.server_port}"
     for name in ("RECAP_GDC_URL", "RECAP_GITHUB_URL"):
-        monkeypatch.setenv(name, own.url)
+        monkeypatch.setenv(name, httpd.url)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setattr(transfer, "PAUSES", (0, 0, 0))
     shutil.copytree(ROOT / "params", here / "params")
-    threading.Thread(target=own.serve_forever, args=[0.01], daemon=True).start()
-    yield own
-    own.shutdown()
-    own.server_close()
+    threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
+    yield httpd
+    httpd.shutdown()
+    httpd.server_close()
 
 
 @pytest.fixture
@@ -178,21 +181,21 @@ def test_a_trial_and_then_the_whole_cohort(server, here, capsys):
     server.faults["id1"] = ["drop"]
     assert main(["fetch", "params/tcga_rcc.yaml", "--limit", "3"]) == 0
     assert "To download: 3 slides, 768.0 kB. Free in" in capsys.readouterr().out
-    assert [own["from"] for own in server.queries] == [0, 5, 10] and "sort" in server.queries[0]
+    assert [query["from"] for query in server.queries] == [0, 5, 10] and "sort" in server.queries[0]
     assert {"field": "experimental_strategy", "value": ["Diagnostic Slide"]} in [
-        own["content"] for own in server.queries[0]["filters"]["content"]
+        condition["content"] for condition in server.queries[0]["filters"]["content"]
     ]
     table = read_csv(here / "data/tcga/rcc_slides.csv")
     assert table["label"].tolist() == ["CCRCC", "PRCC", "CRCC"]
     assert list(table.iloc[1])[1:] == [CASES[1], "PRCC", 51, "female", "South", "10", 1]
 
     assert main(["fetch", "params/tcga_rcc.yaml"]) == 0
-    assert sorted(own.name for own in (here / "data/tcga/rcc").iterdir()) == [
-        f"{own}.svs" for own in SLIDES
+    assert sorted(file.name for file in (here / "data/tcga/rcc").iterdir()) == [
+        f"{slide}.svs" for slide in SLIDES
     ]
     assert all(
-        (here / f"data/tcga/rcc/{own}.svs").read_bytes() == BODY + bytes([i])
-        for i, own in enumerate(SLIDES)
+        (here / f"data/tcga/rcc/{slide}.svs").read_bytes() == BODY + bytes([i])
+        for i, slide in enumerate(SLIDES)
     )
     assert (
         Counter(name for name, _ in server.asked).most_common(2)[1][1] == 1
@@ -210,8 +213,10 @@ def test_a_trial_and_then_the_whole_cohort(server, here, capsys):
 def test_hipts_features_and_splits_come_with_their_licence(server, here, capsys):
     del server.files[f"{SLIDES[3]}.pt"]
     assert main(["fetch", "params/tcga_rcc_hipt_splits.yaml"]) == 1
-    said = capsys.readouterr()
-    assert "non-commercial academic" in said.out and "1 of 12 files did not arrive" in said.err
+    printed = capsys.readouterr()
+    assert (
+        "non-commercial academic" in printed.out and "1 of 12 files did not arrive" in printed.err
+    )
     study = steps.open_study("params/tcga_rcc_hipt_splits.yaml")
     assert steps.embed_slides(study)["status"].value_counts().to_dict() == {"ok": 11, "failed": 1}
     assert steps.folds(study).query("role == 'test'")["case_id"].tolist() == CASES[:10]
@@ -220,8 +225,8 @@ def test_hipts_features_and_splits_come_with_their_licence(server, here, capsys)
 
 def test_a_manifest_replaces_the_api_and_an_edited_table_is_kept(server, here, capsys):
     rows = [
-        f"{h['id']}\t{h['file_name']}\t{h['md5sum']}\t{h['file_size']}\treleased"
-        for h in server.hits[1:]
+        f"{hit['id']}\t{hit['file_name']}\t{hit['md5sum']}\t{hit['file_size']}\treleased"
+        for hit in server.hits[1:]
     ]
     (here / "m.txt").write_text("\n".join(["id\tfilename\tmd5\tsize\tstate", *rows]))
     assert (
@@ -234,7 +239,7 @@ def test_a_manifest_replaces_the_api_and_an_edited_table_is_kept(server, here, c
     )
     assert main(["fetch", "params/tcga_rcc.yaml", "--manifest", "m.txt"]) == 0
     assert table.read_text() == edited and not server.queries
-    assert [own.stem for own in (here / "data/tcga/rcc").iterdir()] == [SLIDES[1]]
+    assert [file.stem for file in (here / "data/tcga/rcc").iterdir()] == [SLIDES[1]]
     assert "1 slides of the table are not in the manifest" in capsys.readouterr().out
 
 
@@ -279,6 +284,7 @@ def test_the_regions_come_with_their_cells_and_share_the_table_of_reports(server
     assert [*steps.reports(steps.open_study("params/brca_regions.yaml"))] == CASES[:4]
 
 
+@pytest.mark.slow
 def test_the_real_cell_marks_rebuild_the_real_table_of_regions(real_data):
     folder = real_data / "brca_regions"
     expected = read_csv(folder / "slides.csv").sort_values("slide_id", ignore_index=True)
@@ -286,30 +292,34 @@ def test_the_real_cell_marks_rebuild_the_real_table_of_regions(real_data):
     pd.testing.assert_frame_equal(table, expected[list(table)], check_dtype=False)
 
 
-def test_the_api_guides_own_replies(server, real_data):
+@pytest.mark.slow
+def test_the_replies_in_the_api_guide(server, real_data):
     """They were not asked for an md5, so each lacks it."""
     server.hits = json.loads((real_data / "gdc/api/files_fields_cases.json").read_text())["data"][
         "hits"
     ]
     with pytest.raises(RecapError, match=r"unknown form.*--manifest"):
         gdc.query_slides(["x"])
-    server.hits = [own | {"md5sum": "0" * 32} for own in server.hits]
+    server.hits = [hit | {"md5sum": "0" * 32} for hit in server.hits]
     slide = gdc.query_slides(["x"])["TCGA-AN-A0FL-01Z-00-DX1.20A041C6-A306-4599-A7D1-65032A252AA9"]
     assert (slide.id, slide.size) == ("d570eccc-3c1c-4c4f-ae04-96be71fbe016", 1055798681)
 
 
+@pytest.mark.slow
 def test_the_real_sources_rebuild_the_real_lung_table(real_data, tmp_path):
     sources = (
-        real_data / "clinical" / own
-        for own in ("clam_style_tcga_lung.csv.zip", "TCGA-CDR-SupplementalTableS1.xlsx")
+        real_data / "clinical" / name
+        for name in ("clam_style_tcga_lung.csv.zip", "TCGA-CDR-SupplementalTableS1.xlsx")
     )
     tcga.slide_table(tcga.ORGANS["nsclc"], *sources).to_csv(tmp_path / "t.csv", index=False)
     ours, clean = (
-        read_cohort(own, survival=True).slides
-        for own in (tmp_path / "t.csv", real_data / "tcga/nsclc_slides.csv")
+        read_cohort(table, survival=True).slides
+        for table in (tmp_path / "t.csv", real_data / "tcga/nsclc_slides.csv")
     )
     pd.testing.assert_frame_equal(ours, clean)
     listed = {
-        k for own in real_data.glob("gdc/gdc_manifest.*LU*.txt") for k in gdc.read_manifest(own)
+        slide
+        for manifest in real_data.glob("gdc/gdc_manifest.*LU*.txt")
+        for slide in gdc.read_manifest(manifest)
     }
     assert len({*ours["slide_id"]} & listed) == 957  # those manifests lack one
