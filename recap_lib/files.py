@@ -1,11 +1,11 @@
 """Finding, decoding and safely writing files."""
 
-import codecs
+import json
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from recap_lib import limits
@@ -43,29 +43,43 @@ def read_bytes(path: Path) -> bytes:
         raise RecapError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
-def read_text(path: Path) -> str:
-    return decode(read_bytes(path))
+def read_text(path: Path, *, encoding: str | None = None) -> str:
+    return decode(read_bytes(path), str(path), encoding)
 
 
-def decode(raw: bytes) -> str:
-    """UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a BOM; lines end in LF."""
+def decode(raw: bytes, source: str, encoding: str | None = None, errors: str = "strict") -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a BOM, unless `encoding` names another codec.
+
+    Lines end in LF. `source` names the file in errors.
+    """
     try:
-        text = raw.decode(_encoding(raw))
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
+        text = raw.decode(encoding or json.detect_encoding(raw), errors).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(error.encoding, "replace")
+        line = _normalise(before).count("\n") + 1
+        raise RecapError(
+            f"{source}, line {line}: byte 0x{error.object[error.start]:02X} is not valid "
+            f"{encoding or error.encoding}. Correct that character, or save the file as UTF-8. If "
+            "a cohort's tables and reports are all in another encoding, name it in "
+            "cohort.encoding, such as cp1252."
+        ) from error
+    if encoding and errors == "strict":
+        _refuse_misread_unicode(raw, text, source, encoding)
+    return _normalise(text)
+
+
+def _refuse_misread_unicode(raw: bytes, text: str, source: str, encoding: str) -> None:
+    """A codec such as cp1252 accepts UTF-8 too, and turns each accent into two wrong letters."""
+    with suppress(UnicodeDecodeError):
+        if raw.decode(json.detect_encoding(raw)) != text:
+            raise RecapError(
+                f"{source} is Unicode, but cohort.encoding is {encoding}. Save all of the "
+                "cohort's tables and reports as UTF-8, and remove cohort.encoding."
+            )
+
+
+def _normalise(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", " ")
-
-
-def _encoding(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    head = raw[:200]
-    for start, name in ((1, "utf-16-le"), (0, "utf-16-be")):
-        if head[start::2].count(0) > 0.4 * len(head):
-            return name
-    return "utf-8-sig"
 
 
 def make_folder(path: Path) -> None:
@@ -92,7 +106,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
-    """As `atomic`, for a folder. If another process finishes it first, theirs stays."""
+    """As `atomic`, for a folder. If another process finishes first, its folder is kept."""
     make_folder(temporary := path.with_name(f".{uuid.uuid4().hex}.partial"))
     try:
         yield temporary

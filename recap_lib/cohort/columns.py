@@ -105,7 +105,7 @@ class Named:
     header: list[str]
 
 
-def read_named(path: Path, chosen: Mapping[str, str]) -> Named:
+def read_named(path: Path, chosen: Mapping[str, str], encoding: str | None = None) -> Named:
     """`chosen` wins where the table has that column; it may be meant for the other table."""
     chosen = {ours: column_name(theirs) for ours, theirs in chosen.items()}
     _refuse_mismatches(chosen)
@@ -113,7 +113,7 @@ def read_named(path: Path, chosen: Mapping[str, str]) -> Named:
     ids += [chosen[ours] for ours in ("slide_id", "case_id") if ours in chosen]
     known = [*chosen.values(), *(name for names in USUAL.values() for name in names)]
     remedy = "Or name yours in cohort.columns, as in {slide_id: Scan, case_id: Nr, label: Type}."
-    header = find_header(path, [ids], "clinical.tsv", known, remedy)
+    header = find_header(path, [ids], "clinical.tsv", known, remedy, encoding)
     table = read_under(path, header)
     _refuse_swallowed_rows(path, table, header)
     source = next((public for public in SOURCES if {*public.marks} <= {*table}), Source("", (), {}))
@@ -130,7 +130,7 @@ def read_named(path: Path, chosen: Mapping[str, str]) -> Named:
         origins["sex"] = "is_female"
         named["sex"] = table["is_female"].str[:1].map({"1": "female", "0": "male"}).fillna("")
     if source.name == "GDC" and not {*ALTERNATIVES[0]} & {*chosen, *origins}:
-        named["time_days"], origins["time_days"] = _gdc_days(path, table, source)
+        named["time_days"], origins["time_days"] = _gdc_days(path, table, source, encoding)
     table = table.drop(columns=[*USUAL], errors="ignore").assign(**named)
     if (primary := table.get("diagnoses.diagnosis_is_primary_disease")) is not None:
         table = table[primary.str.lower() != "false"]
@@ -178,7 +178,9 @@ def _refuse_split_patients(path: Path, table: pd.DataFrame, case: str) -> None:
             )
 
 
-def _gdc_days(path: Path, table: pd.DataFrame, source: Source) -> tuple[pd.Series, str]:
+def _gdc_days(
+    path: Path, table: pd.DataFrame, source: Source, encoding: str | None
+) -> tuple[pd.Series, str]:
     """Days to death, or to last contact for the living. The download's follow_up.tsv may have a
     later contact than the diagnosis row.
     """

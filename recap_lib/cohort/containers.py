@@ -29,14 +29,14 @@ class Part:
 
     member: str  # its file's name inside an archive, or ""
     sheet: str = ""
-    text: str = ""
+    text: Callable[..., str] | None = None  # decodes on demand; takes `errors`
     rows: Callable[[], Rows] | None = None
 
 
-def parts_of(path: Path) -> list[Part]:
+def parts_of(path: Path, encoding: str | None = None) -> list[Part]:
     """The format is recognised by content, since a download's extension is often wrong."""
     try:
-        return list(_parts(path, "", read_bytes(path), MOST_NESTED))
+        return list(_parts(path, "", read_bytes(path), MOST_NESTED, encoding))
     except RecapError:
         raise
     except Exception as error:  # each library raises its own kinds
@@ -47,17 +47,18 @@ def damaged(path: Path, error: Exception) -> RecapError:
     return RecapError(f"{path} is damaged ({error}). Download or save it again.")
 
 
-def _parts(path: Path, member: str, raw: bytes, depth: int) -> Iterator[Part]:
+def _parts(path: Path, member: str, raw: bytes, depth: int, encoding: str | None) -> Iterator[Part]:
     if raw.startswith(OLD_EXCEL) or raw[30:38] == b"mimetype":
         raise RecapError(
             f"{path} is an .xls or .ods workbook, or has a password. Save it as .xlsx or CSV."
         )
     if not (depth and raw.startswith((ZIP, GZIP))):
-        yield Part(member, text=decode(raw))
+        source = f"{path} ({member})" if member else str(path)
+        yield Part(member, text=partial(decode, raw, source, encoding))
         return
     for name, inner in _unzip(path, raw) if raw.startswith(ZIP) else _gunzip(path, member, raw):
         if isinstance(inner, bytes):
-            yield from _parts(path, name, inner, depth - 1)
+            yield from _parts(path, name, inner, depth - 1, encoding)
         else:
             yield Part(member, name, rows=inner)
 

@@ -35,22 +35,30 @@ def column_name(header: str) -> str:
 
 
 def read_delimited(
-    path: Path, required: Sequence[str], names: Mapping[str, Sequence[str]] | None = None
+    path: Path,
+    required: Sequence[str],
+    names: Mapping[str, Sequence[str]] | None = None,
+    *,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """The rows under the first line that names all `required` columns, indexed by line number.
 
     `names` lists the headers that a column may have, in order of preference.
     """
     names = {ours: [column_name(name) for name in theirs] for ours, theirs in (names or {}).items()}
-    table = read_under(
-        path, find_header(path, [names.get(ours, [ours]) for ours in required], known=[*names])
-    )
+    choices = [names.get(ours, [ours]) for ours in required]
+    table = read_under(path, find_header(path, choices, known=[*names], encoding=encoding))
     present = {ours: [name for name in theirs if name in table] for ours, theirs in names.items()}
     return table.assign(**{ours: table[theirs[0]] for ours, theirs in present.items() if theirs})
 
 
 def find_header(
-    path: Path, required: Choices, member: str = "", known: Sequence[str] = (), remedy: str = ""
+    path: Path,
+    required: Choices,
+    member: str = "",
+    known: Sequence[str] = (),
+    remedy: str = "",
+    encoding: str | None = None,
 ) -> Header:
     """In a workbook, the first sheet that fits. In an archive, `member` or the one that fits.
 
@@ -60,7 +68,7 @@ def find_header(
     def lacking(header: Header) -> list[str]:
         return [choices[0] for choices in required if not {*choices} & {*header.names}]
 
-    parts = parts_of(path)
+    parts = parts_of(path, encoding)
     headers = [
         header
         for part in [candidate for candidate in parts if member and candidate.member == member]
@@ -80,6 +88,8 @@ def find_header(
             )
         return chosen
     closest = max(headers, key=lambda header: (-len(lacking(header)), _width(header)), default=None)
+    if closest and closest.part.text:
+        closest.part.text()  # raises if a wrong encoding is why no header fits
     wanted = [choices[0] for choices in required]
     present = some((name[:30] for name in (closest.names if closest else ()) if name), 12)
     message = (
@@ -97,7 +107,9 @@ def _first_lines(part: Part) -> list[Header]:
     if part.rows:
         rows = [(line, cells, "") for line, cells in islice(part.rows(), HEADER_WITHIN_LINES)]
     else:
-        lines = part.text.split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES]
+        assert part.text
+        # Lenient, since this may be a README beside the table. `read_under` decodes strictly.
+        lines = part.text(errors="replace").split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES]
         csv.field_size_limit(2**31 - 1)
         rows = [
             (line, next(_reader([text[:1_000_000]], delimiter)), delimiter)
@@ -143,7 +155,8 @@ def _reader(lines: Sequence[str] | io.StringIO, delimiter: str) -> Any:
 
 def _text_rows(path: Path, header: Header) -> Rows:
     """A last line `end` is appended to detect an unclosed quote, which would swallow it."""
-    body = "".join(header.part.text.split("\n", header.line)[header.line :])
+    assert header.part.text
+    body = "".join(header.part.text().split("\n", header.line)[header.line :])
     reader = _reader(io.StringIO(f"{body}\nend"), header.delimiter)
     line, previous = header.line + 1, (header.line, list[str]())
     for cells in reader:

@@ -32,13 +32,14 @@ def read_cohort(
     *,
     survival: bool = False,
     needs_outcome: bool = True,
+    encoding: str | None = None,
 ) -> CohortTable:
     """A row per slide, sorted by patient and slide. `slide_file` is the name as it was given.
 
     `clinical` has a row per patient, and adds the columns that the table lacks. If the table has
     no slides, each of `files()` goes to the patient that it is named after.
     """
-    named = [read_named(file, columns or {}) for file in (path, clinical) if file]
+    named = [read_named(file, columns or {}, encoding) for file in (path, clinical) if file]
     _check_chosen(named, columns or {})
     table, *others = (tidy(source, survival=survival) for source in named)
     notes = {}

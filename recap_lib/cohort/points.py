@@ -14,9 +14,9 @@ NAMES = {
 }
 
 
-def read_points(path: Path) -> pd.DataFrame:
+def read_points(path: Path, *, encoding: str | None = None) -> pd.DataFrame:
     """`slide_id, x, y, kind`, with x and y in level-0 pixels. `kind` may be empty."""
-    table = read_delimited(path, ["slide_id", "x", "y"], NAMES)
+    table = read_delimited(path, ["slide_id", "x", "y"], NAMES, encoding=encoding)
     for column in ("x", "y"):
         cells = table[column]
         numbers = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")

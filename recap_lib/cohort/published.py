@@ -15,14 +15,16 @@ ROLE_OF = {"train": "train", "training": "train", "test": "test", "testing": "te
 ROLE_OF |= dict.fromkeys(("val", "valid", "validation"), "validation")
 
 
-def read_splits(path: Path, slides: pd.DataFrame, validation: float, seed: int) -> list[Split]:
+def read_splits(
+    path: Path, slides: pd.DataFrame, validation: float, seed: int, *, encoding: str | None = None
+) -> list[Split]:
     """A patient with several roles in a split keeps the first of test, validation and train.
 
     A split that names no validation patients gets some from its training patients.
     """
     labels = per_patient(slides, "label")
     labels, splits = labels[labels != ""], []
-    rows = _read_roles(path, slides)
+    rows = _read_roles(path, slides, encoding)
     in_order = sorted(rows.groupby("fold"), key=lambda group: (len(group[0]), group[0]))
     for fold, (name, members) in enumerate(in_order):
         test, validating, train = (
@@ -43,12 +45,12 @@ def read_splits(path: Path, slides: pd.DataFrame, validation: float, seed: int) 
     return splits
 
 
-def _read_roles(path: Path, slides: pd.DataFrame) -> pd.DataFrame:
+def _read_roles(path: Path, slides: pd.DataFrame, encoding: str | None) -> pd.DataFrame:
     """`fold, role, case_id`, from any of the three layouts in docs/tables.md."""
     try:
-        table, key = read_delimited(path, ["case_id"]), "case_id"
+        table, key = read_delimited(path, ["case_id"], encoding=encoding), "case_id"
     except RecapError:
-        table, key = read_delimited(path, ["slide_id"]), "slide_id"
+        table, key = read_delimited(path, ["slide_id"], encoding=encoding), "slide_id"
     table[key] = table[key].map(patient_id) if key == "case_id" else slide_ids(table[key])
     case_of = dict(zip(slides[key], slides["case_id"], strict=True))
     if not table[key].isin(case_of).any():

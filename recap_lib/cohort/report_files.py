@@ -30,6 +30,8 @@ def read_reports(
     path: Path,
     patients: Mapping[str, str] | None = None,
     pdf: Callable[[Path], Document] = read_pdf,
+    *,
+    encoding: str | None = None,
 ) -> Reports:
     """From a `case_id,text` table, or a folder of .txt and .pdf. A patient's reports are joined.
 
@@ -37,9 +39,9 @@ def read_reports(
     """
     reports, texts_of = Reports(), defaultdict[str, set[str]](set)
     if path.is_dir():
-        pairs = list(_files(path, patients, pdf, reports))
+        pairs = list(_files(path, patients, pdf, reports, encoding))
     else:
-        table = read_delimited(path, ["case_id", "text"], NAMES)
+        table = read_delimited(path, ["case_id", "text"], NAMES, encoding=encoding)
         pairs = list(zip(table["case_id"].map(patient_id), table["text"], strict=True))
     for case, text in pairs:
         if patients is not None and patients.get(case) != case:
@@ -60,6 +62,7 @@ def _files(
     patients: Mapping[str, str] | None,
     pdf: Callable[[Path], Document],
     reports: Reports,
+    encoding: str | None,
 ) -> Iterator[tuple[str, str]]:
     files = sorted(walk(folder))
     for file in track(files, "Reading report files", len(files), nested=True):
@@ -70,7 +73,9 @@ def _files(
         elif suffix not in {".txt", ".pdf"}:
             reports.notes.append((str(name), "is neither .txt nor .pdf. Save it as one of them."))
         else:
-            document = pdf(file) if suffix == ".pdf" else Document(read_text(file))
+            document = (
+                pdf(file) if suffix == ".pdf" else Document(read_text(file, encoding=encoding))
+            )
             if document.note:
                 reports.notes.append((str(name), document.note))
             yield case, document.text

@@ -33,7 +33,8 @@ def test_ids_stay_text(tmp_path):
     "saved",
     [
         CLEAN.encode("utf-8-sig"),
-        CLEAN.encode("cp1252"),
+        CLEAN.encode("utf-16-be"),
+        CLEAN.encode("utf-32"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace(",", ";").replace("0.25", "0,25").replace("\n", "\r\n"),
         "My cohort,,\n\n" + CLEAN + ",,,,,\n\n",
