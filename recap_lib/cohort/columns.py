@@ -157,8 +157,9 @@ def _refuse_mismatches(chosen: Mapping[str, str]) -> None:
             resembles = [name for name in names if re.search(SOUNDS_LIKE[name], chosen[ours])]
             if resembles and ours not in resembles:
                 raise RecapError(
-                    f"cohort.columns: {ours} is '{chosen[ours]}', which sounds like {resembles[0]}. "
-                    f"Give it as {resembles[0]}, or rename the column if it really holds {ours}."
+                    f"cohort.columns: {ours} is '{chosen[ours]}', which sounds like "
+                    f"{resembles[0]}. Give it as {resembles[0]}, or rename the column if it "
+                    f"really holds {ours}."
                 )
     time, event = ([chosen[name] for name in names if name in chosen] for names in ALTERNATIVES)
     if not (time and event) and re.search(OTHER_ENDPOINTS, given := "".join(time + event)):
@@ -191,9 +192,8 @@ def _gdc_days(
     if packed or (path.name == "clinical.tsv" and beside.is_file()):
         day_columns = ("follow_ups.days_to_follow_up", "days_to_follow_up")
         file = path if packed else beside
-        visits = read_under(
-            file, find_header(file, [[case], day_columns], GDC_FOLLOW_UP), empty=True
-        )
+        header = find_header(file, [[case], day_columns], GDC_FOLLOW_UP, encoding=encoding)
+        visits = read_under(file, header, empty=True)
         days = pd.to_numeric(
             visits[next(name for name in day_columns if name in visits)], errors="coerce"
         )

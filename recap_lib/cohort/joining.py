@@ -71,8 +71,8 @@ def _check_chosen(named: Sequence[Named], columns: Mapping[str, str]) -> None:
         if not any(source.origins.get(ours) == column_name(theirs) for source in named):
             known = [name for source in named for name in source.header if name]
             raise RecapError(
-                f"cohort.columns: {some(source.path for source in named)} has no column '{theirs}' to "
-                f"read {ours} from. {suggest(column_name(theirs), known)[:300]}"
+                f"cohort.columns: {some(source.path for source in named)} has no column "
+                f"'{theirs}' to read {ours} from. {suggest(column_name(theirs), known)[:300]}"
             )
 
 
@@ -80,7 +80,7 @@ def _barcodes(path: Path, table: pd.DataFrame) -> pd.Series:
     if (cases := table["slide_id"].map(bare_name).map(barcode)).eq("").any():
         raise RecapError(
             f"{path} has no column named case_id; it has: {some(table, 12)}. Say which is the "
-            "patient in cohort.columns. If each slide is of another patient, give "
+            "patient in cohort.columns. If each patient has one slide, give "
             "{case_id: slide_id} there."
         )
     return cases

@@ -78,8 +78,8 @@ def _refuse_two_spellings(path: Path, cases: pd.Series) -> None:
     if len(clashing := cases[folded.duplicated(keep=False)]):
         clashing = clashing[folded == folded[clashing.index[0]]]
         raise RecapError(
-            f"{path}, lines {some(clashing.index)}: the patients {some(clashing)} differ only in letter "
-            "case. Spell one patient one way, or give two patients clearly different ids."
+            f"{path}, lines {some(clashing.index)}: the patients {some(clashing)} differ only in "
+            "letter case. Spell one patient one way, or give two patients clearly different ids."
         )
 
 

@@ -105,6 +105,7 @@ def cohort(sizes, hospitals=1):
 
 
 @given(st.lists(st.integers(3, 25), min_size=2, max_size=4), st.integers(2, 5), st.integers(0, 99))
+@pytest.mark.slow
 def test_folds_partition_patients_and_spread_each_class(sizes, k, seed):
     slides = cohort(sizes)
     splits = make_splits(slides, Folds(k=k), seed)

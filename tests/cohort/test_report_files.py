@@ -71,6 +71,7 @@ def test_several_files_of_a_patient_and_those_that_cannot_be_read(here, monkeypa
 
 
 @pytest.mark.skipif(not pdfs.has_ocr(), reason="Tesseract is not installed")
+@pytest.mark.slow
 def test_a_scan_is_read_by_ocr(here):
     write_pdf(here / "r/8.pdf", scan=True)
     study = study_of(here)
