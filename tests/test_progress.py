@@ -1,0 +1,53 @@
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from recap_lib import progress
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(seconds=0)
+    monkeypatch.setattr("tqdm.std.time", lambda: clock.seconds)
+    return clock
+
+
+def work(clock, items, seconds_per_item, **options):
+    for _ in progress.track(range(items), "Work", items, **options):
+        clock.seconds += seconds_per_item
+
+
+@pytest.mark.parametrize(
+    ("items", "seconds_per_item", "nested", "lines"),
+    [
+        (40, 1, False, ["Work: 15/40 in 15 s", "Work: 30/40 in 30 s", "Work: 40/40 in 40 s"]),
+        (2, 20, False, ["Work: 1/2 in 20 s", "Work: 2/2 in 40 s"]),
+        (3, 0, False, ["Work: 3/3 in 0 s"]),
+        (0, 0, False, []),
+        (59, 1, True, []),
+        (70, 1, True, ["  Work: 60/70 in 60 s"]),
+    ],
+)
+def test_a_log_gets_a_few_plain_lines(capsys, clock, items, seconds_per_item, nested, lines):
+    work(clock, items, seconds_per_item, nested=nested)
+    assert capsys.readouterr() == ("".join(f"{line}\n" for line in lines), "")
+
+
+def test_a_loop_inside_another_writes_no_escape_codes(capsys, clock):
+    for _ in progress.track(range(1), "Outer", 1):
+        work(clock, 1, 60, nested=True)
+    assert capsys.readouterr() == ("  Work: 1/1 in 60 s\nOuter: 1/1 in 60 s\n", "")
+
+
+def test_a_person_gets_a_live_bar(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "someone_is_watching", lambda: True)
+    assert list(progress.track(range(3), "Work", 3)) == [0, 1, 2]
+    printed = capsys.readouterr()
+    assert "\rWork: 100%" in printed.out and not printed.err
+
+
+def test_tqdm_is_imported_only_when_used():
+    code = "import sys, recap_lib.progress; assert 'tqdm' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
