@@ -3,14 +3,14 @@
 import shutil
 import sys
 import threading
-import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import Any
 
 from recap_lib.errors import RecapError
 from recap_lib.fetch.transfer import Remote, download
-from recap_lib.progress import SECONDS_BETWEEN_LINES
+from recap_lib.progress import progress_bar
 
 CONNECTIONS = 4
 ASKS_ABOVE_BYTES = 5 * 10**9
@@ -18,16 +18,16 @@ GIVES_UP_AFTER = 8  # failures in a row
 
 
 def readable(size: float) -> str:
-    unit = next((own for own in (4, 3, 2) if size >= 1000**own), 1)
-    return f"{size / 1000**unit:,.1f} {' kMGT'[unit]}B"
+    exponent = next((power for power in (4, 3, 2) if size >= 1000**power), 1)
+    return f"{size / 1000**exponent:,.1f} {' kMGT'[exponent]}B"
 
 
 def announce(what: str, count: int, size: int, folder: Path, *, exact: bool = True) -> None:
-    """Say what is to come, and refuse it if it cannot fit."""
-    free = shutil.disk_usage(next(own for own in (folder, *folder.parents) if own.exists())).free
-    about = "" if exact else "about "
+    """Print the size of the download, and refuse it if the disk is too small."""
+    free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+    qualifier = "" if exact else "about "
     print(
-        f"To download: {count:,} {what}, {about}{readable(size)}. Free in {folder}: "
+        f"To download: {count:,} {what}, {qualifier}{readable(size)}. Free in {folder}: "
         f"{readable(free)}.",
         flush=True,
     )
@@ -39,51 +39,55 @@ def announce(what: str, count: int, size: int, folder: Path, *, exact: bool = Tr
 
 
 def agreed(size: int) -> bool:
-    """Only someone at a terminal is asked."""
+    """Ask before a large download, if someone is at a terminal."""
     if size <= ASKS_ABOVE_BYTES or not sys.stdin.isatty():
         return True
     return input("Go on? [y/N] ").strip().lower() in {"y", "yes"}
 
 
 def download_all(files: Sequence[Remote]) -> list[str]:
-    """One failure stops no other file, but a run of them stops all. Returns their reasons."""
-    stop, failures, streak = threading.Event(), list[str](), list[None]()
+    """Returns the failures' messages. Only `GIVES_UP_AFTER` in a row stop the other files."""
+    stop = threading.Event()
+    failures: list[str] = []
+    failed_in_a_row: list[Remote] = []
 
-    def attempt(own: Remote) -> None:
+    def attempt(remote: Remote) -> None:
         try:
             if not stop.is_set():
-                download(own, stop)
-                streak.clear()
+                download(remote, stop)
+                failed_in_a_row.clear()
         except RecapError as error:
             if not stop.is_set():
                 failures.append(str(error))
-                streak.append(None)
-            if len(streak) >= GIVES_UP_AFTER:
+                failed_in_a_row.append(remote)
+            if len(failed_in_a_row) >= GIVES_UP_AFTER:
                 stop.set()
 
-    live, start = sys.stdout.isatty(), time.monotonic()
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         try:
-            pending = futures = {pool.submit(attempt, own) for own in files}
-            while pending:
-                pending = wait(pending, 1 if live else SECONDS_BETWEEN_LINES).not_done
-                line = _progress(files, time.monotonic() - start)
-                print(line, end="   \r" if live and pending else "\n", flush=True)
+            futures = {pool.submit(attempt, remote) for remote in files}
+            _wait_with_progress(futures, files)
         finally:
             stop.set()
-    for own in futures:
-        own.result()
+    for future in futures:
+        future.result()
     return failures
 
 
-def _progress(files: Sequence[Remote], seconds: float) -> str:
-    done = held = 0
-    for own in files:
-        try:
-            held += own.part.stat().st_size
-        except FileNotFoundError:
-            if own.path.exists():
-                done, held = done + 1, held + own.path.stat().st_size
-    total = sum(own.size or 0 for own in files)
-    of = f" of {readable(total)}" * bool(total)
-    return f"{done:,} of {len(files):,} files, {readable(held)}{of}, in {seconds:.0f} s"
+def _wait_with_progress(pending: set[Future[None]], files: Sequence[Remote]) -> None:
+    """Progress is in bytes where the sizes are known, and otherwise in files."""
+    size = sum(remote.size or 0 for remote in files)
+    options: dict[str, Any] = {"unit": "file"}
+    if size:
+        options = {"unit": "B", "unit_scale": True, "initial": sum(remote.held for remote in files)}
+    with progress_bar("Downloading", size or len(files), **options) as bar:
+        while pending:
+            pending = wait(pending, timeout=1).not_done
+            complete = [remote for remote in files if remote.path.exists()]
+            if size:
+                partial_bytes = sum(remote.held for remote in files)
+                complete_bytes = sum(remote.size or 0 for remote in complete)
+                bar.set_postfix_str(f"{len(complete):,} of {len(files):,} files", refresh=False)
+                bar.update(complete_bytes + partial_bytes - bar.n)
+            else:
+                bar.update(len(complete) - bar.n)

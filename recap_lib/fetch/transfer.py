@@ -1,27 +1,38 @@
-"""HTTP that outlasts a bad connection: retries, resuming and checksums."""
+"""HTTP over an unreliable connection: retries, resuming and checksums."""
 
 import hashlib
 import re
 import threading
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import requests
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
+from urllib3.exceptions import MaxRetryError
 
 from recap_lib.errors import RecapError
 from recap_lib.files import make_folder
 
 T = TypeVar("T")
-PAUSES = (1, 2, 5, 15, 30, 60)  # seconds before each new try; progress starts the count again
+RETRY = Retry(
+    total=7,
+    backoff_factor=1,  # pauses of 0, 2, 4, ... 60 s
+    backoff_max=60,
+    status_forcelist={408, 429, *range(500, 600)},
+    allowed_methods={"GET", "POST"},  # the only POST is a query
+    raise_on_status=False,
+    respect_retry_after_header=False,  # it can ask for hours
+)
 TIMEOUT = (15, 120)  # to connect, and between bytes
 CHUNK = 2**16
 
 
-class Transient(Exception):
-    """Worth another try."""
+class BadBody(Exception):
+    """The server replied, but not with the expected content."""
 
 
 @dataclass(frozen=True)
@@ -38,91 +49,122 @@ class Remote:
 
     @property
     def held(self) -> int:
-        return self.part.stat().st_size if self.part.exists() else 0
-
-
-def _retrying(url: str, attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) -> T:
-    failures, furthest = 0, progress()
-    while True:
+        """Bytes in the partial file, which another thread may rename at any moment."""
         try:
-            return attempt()
-        except (Transient, requests.RequestException) as error:
-            failures, furthest = (
-                (failures + 1) * (progress() <= furthest),
-                max(furthest, progress()),
-            )
-            if failures > len(PAUSES):
-                cause = error if isinstance(error, Transient) else type(error).__name__
-                raise RecapError(
-                    f"{url} could not be downloaded ({cause}). Check your connection, and run the "
-                    "same command again: it goes on from here."
-                ) from error
-            time.sleep(PAUSES[max(0, failures - 1)])
+            return self.part.stat().st_size
+        except FileNotFoundError:
+            return 0
+
+
+def _gave_up(url: str, cause: object) -> RecapError:
+    return RecapError(
+        f"{url} could not be downloaded ({cause}). Check your connection, and run the same "
+        "command again: it resumes where it stopped."
+    )
+
+
+@contextmanager
+def _request(method: str, url: str, **options: Any) -> Iterator[requests.Response]:
+    """A reply whose body is still unread. urllib3 retries failed connections and statuses."""
+    with requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=RETRY))
+        try:
+            reply = session.request(method, url, stream=True, timeout=TIMEOUT, **options)
+        except requests.RequestException as error:
+            raise _gave_up(url, type(error).__name__) from error
+        with reply:
+            yield reply
 
 
 def _check(reply: requests.Response) -> None:
-    said = f"HTTP {reply.status_code} {reply.reason}"
-    if reply.status_code in (408, 429) or reply.status_code >= 500:
-        raise Transient(said)
+    status = f"HTTP {reply.status_code} {reply.reason}"
+    if reply.status_code in RETRY.status_forcelist:
+        raise _gave_up(reply.url, status)
     if not reply.ok:
-        raise RecapError(f"{reply.url} was refused ({said}). It may have moved or been withdrawn.")
+        raise RecapError(
+            f"{reply.url} was refused ({status}). It may have moved or been withdrawn."
+        )
+
+
+def _retry_body(url: str, attempt: Callable[[], T], held: Callable[[], int] = lambda: 0) -> T:
+    """urllib3 stops retrying once the headers arrive, so apply `RETRY` to a broken body here.
+
+    The count starts again whenever more bytes are `held` than before.
+    """
+    retry, furthest = RETRY, held()
+    while True:
+        try:
+            return attempt()
+        except (BadBody, requests.RequestException) as error:
+            if held() > furthest:
+                retry, furthest = RETRY, held()
+            try:
+                retry = retry.increment()
+            except MaxRetryError:
+                cause = error if isinstance(error, BadBody) else type(error).__name__
+                raise _gave_up(url, cause) from error
+            retry.sleep()
 
 
 def post_json(url: str, body: Mapping[str, Any]) -> Any:
     def attempt() -> Any:
-        _check(reply := requests.post(url, json=body, timeout=TIMEOUT))
-        return reply.json()
+        with _request("POST", url, json=body) as reply:
+            _check(reply)
+            return reply.json()
 
-    return _retrying(url, attempt)
+    return _retry_body(url, attempt)
 
 
-def download(own: Remote, stop: threading.Event | None = None) -> None:
+def download(remote: Remote, stop: threading.Event | None = None) -> None:
     """The file gets its name only once its size and md5 are right. `stop` abandons it."""
-    make_folder(own.path.parent)
+    make_folder(remote.path.parent)
     for _ in range(2):  # a wrong checksum is worth one fresh start
-        md5 = _retrying(own.url, lambda: _continue(own, stop), lambda: own.held)
-        with own.part.open("rb") as stream:
+        md5 = _retry_body(remote.url, lambda: _resume(remote, stop), lambda: remote.held)
+        with remote.part.open("rb") as stream:
             if not md5 or hashlib.file_digest(stream, "md5").hexdigest() == md5.lower():
                 break
-        own.part.unlink()
+        remote.part.unlink()
     else:
-        raise RecapError(f"{own.url} twice arrived with the wrong md5. Try again later.")
-    own.part.replace(own.path)
+        raise RecapError(f"{remote.url} twice arrived with the wrong md5. Try again later.")
+    remote.part.replace(remote.path)
 
 
-def _continue(own: Remote, stop: threading.Event | None) -> str:
+def _resume(remote: Remote, stop: threading.Event | None) -> str:
     """Fetch the rest of the file. Returns the md5 that it should have, if that is known."""
-    if own.held and own.held == own.size:
-        return own.md5
+    if remote.held and remote.held == remote.size:
+        return remote.md5
     # Without a checksum, the halves of two versions of a file could be joined unnoticed.
-    start = own.held if own.md5 else 0
+    start = remote.held if remote.md5 else 0
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
-    with requests.get(own.url, headers=headers, stream=True, timeout=TIMEOUT) as reply:
+    with _request("GET", remote.url, headers=headers) as reply:
         resumed = reply.status_code == 206
-        agreed = re.match(rf"(bytes )?{start}-", reply.headers.get("Content-Range", f"{start}-"))
-        if reply.status_code == 416 or (resumed and not agreed):
-            own.part.unlink(missing_ok=True)
-            raise Transient("the server could not resume")
+        same_start = re.match(
+            rf"(bytes )?{start}-", reply.headers.get("Content-Range", f"{start}-")
+        )
+        if reply.status_code == 416 or (resumed and not same_start):
+            remote.part.unlink(missing_ok=True)
+            raise BadBody("the server could not resume")
         _check(reply)
         if "text/html" in reply.headers.get("Content-Type", ""):
-            raise Transient("a web page came in its place; you may need to log in to the network")
+            raise BadBody("the server sent a web page; you may need to log in to the network")
         try:
-            with own.part.open("ab" if resumed else "wb") as file:  # a server may ignore Range
+            with remote.part.open("ab" if resumed else "wb") as file:  # a server may ignore Range
                 for chunk in reply.iter_content(CHUNK):
                     file.write(chunk)
                     if stop and stop.is_set():
                         raise RecapError("Stopped.")
-                    if own.size is not None and file.tell() > own.size:
+                    if remote.size is not None and file.tell() > remote.size:
                         break
         except requests.RequestException:
             raise
         except OSError as error:
             raise RecapError(
-                f"Cannot write {own.part}: {error.strerror}. Free some space."
+                f"Cannot write {remote.part}: {error.strerror}. Free some space."
             ) from error
-    if own.size is not None and (held := own.held) != own.size:
-        if held > own.size:
-            own.part.unlink()
-        raise Transient(f"{held:,} bytes came, and {own.size:,} are listed")
-    stated = reply.headers.get("Content-MD5", "")
-    return own.md5 or (stated if re.fullmatch(r"[0-9a-fA-F]{32}", stated) else "")
+    if remote.size is not None and (held := remote.held) != remote.size:
+        if held > remote.size:
+            remote.part.unlink()
+        raise BadBody(f"{held:,} bytes arrived, but {remote.size:,} were expected")
+    header_md5 = reply.headers.get("Content-MD5", "")
+    return remote.md5 or (header_md5 if re.fullmatch(r"[0-9a-fA-F]{32}", header_md5) else "")

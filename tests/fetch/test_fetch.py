@@ -47,10 +47,12 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         query = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.server.faults.get("query"):
+            return self.answer(self.server.faults["query"].pop(0), b"<html>")
         self.server.queries.append(query)
         hits = self.server.hits[query["from"] :][: min(5, query["size"])]  # fewer than were asked
         page = {"count": len(hits), "total": len(self.server.hits), "from": query["from"]}
-        self.answer(
+        return self.answer(
             200, json.dumps({"data": {"hits": hits, "pagination": page}, "warnings": {}}).encode()
         )
 
@@ -58,6 +60,8 @@ class Handler(BaseHTTPRequestHandler):
         server, name = self.server, self.path.rpartition("/")[2]
         server.asked.append((name, self.headers["Range"]))
         fault = server.faults[name].pop(0) if server.faults.get(name) else None
+        if fault == "hang up":
+            return None
         if name not in server.files or isinstance(fault, int):
             return self.answer(fault or 404, b"")
         body, cut = server.files[name], 70_000 if fault == "drop" else None
@@ -136,7 +140,7 @@ def server(here, monkeypatch):
     for name in ("RECAP_GDC_URL", "RECAP_GITHUB_URL"):
         monkeypatch.setenv(name, httpd.url)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    monkeypatch.setattr(transfer, "PAUSES", (0, 0, 0))
+    monkeypatch.setattr(transfer, "RETRY", transfer.RETRY.new(total=3, backoff_factor=0))
     shutil.copytree(ROOT / "params", here / "params")
     threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
     yield httpd
@@ -159,11 +163,33 @@ def test_a_download_outlasts_drops_errors_and_a_login_page(server, remote, range
 
 def test_a_download_that_gives_up_is_resumed_later(server, remote):
     server.faults["file"] = ["drop", *[500] * 4]
-    with pytest.raises(RecapError, match=r"HTTP 500.*goes on from here"):
+    with pytest.raises(RecapError, match=r"HTTP 500.*resumes where it stopped"):
         download(remote)
     assert remote.held == 65536 and not remote.path.exists()
     download(remote)
     assert remote.path.read_bytes() == BODY and server.asked[-1][1] == "bytes=65536-"
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("page", "log in"), ("hang up", "ConnectionError"), (503, "HTTP 503")]
+)
+def test_a_lasting_fault_is_named_after_the_last_retry(server, remote, fault, cause):
+    server.faults["file"] = [fault] * 99
+    with pytest.raises(RecapError, match=f"could not be downloaded.*{cause}"):
+        download(remote)
+    assert len(server.asked) == 1 + transfer.RETRY.total and not remote.path.exists()
+
+
+def test_drops_do_not_use_up_the_retries_while_bytes_arrive(server, remote, monkeypatch):
+    monkeypatch.setattr(transfer, "RETRY", transfer.RETRY.new(total=1))
+    server.faults["file"] = ["drop"] * 3
+    download(remote)
+    assert remote.path.read_bytes() == BODY
+
+
+def test_a_query_outlasts_an_error_and_a_login_page(server):
+    server.faults["query"] = [503, 200]
+    assert len(gdc.query_slides(["x"])) == len(server.hits)
 
 
 def test_a_wrong_checksum_is_tried_once_more_and_never_kept(server, remote):
@@ -180,7 +206,9 @@ def test_a_trial_and_then_the_whole_cohort(server, here, capsys):
     assert "`recap fetch params/tcga_rcc.yaml`" in capsys.readouterr().err
     server.faults["id1"] = ["drop"]
     assert main(["fetch", "params/tcga_rcc.yaml", "--limit", "3"]) == 0
-    assert "To download: 3 slides, 768.0 kB. Free in" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "To download: 3 slides, 768.0 kB. Free in" in printed
+    assert "Downloading: 768k/768k, 3 of 3 files in" in printed and "\r" not in printed
     assert [query["from"] for query in server.queries] == [0, 5, 10] and "sort" in server.queries[0]
     assert {"field": "experimental_strategy", "value": ["Diagnostic Slide"]} in [
         condition["content"] for condition in server.queries[0]["filters"]["content"]
@@ -210,6 +238,7 @@ def test_a_trial_and_then_the_whole_cohort(server, here, capsys):
     )
 
 
+@pytest.mark.slow
 def test_hipts_features_and_splits_come_with_their_licence(server, here, capsys):
     del server.files[f"{SLIDES[3]}.pt"]
     assert main(["fetch", "params/tcga_rcc_hipt_splits.yaml"]) == 1
