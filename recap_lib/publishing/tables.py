@@ -1,6 +1,5 @@
 """A table as CSV, Markdown, LaTeX and HTML. In each, users' text stays text."""
 
-import html
 import re
 
 import pandas as pd
@@ -56,9 +55,7 @@ def to_latex(table: pd.DataFrame, caption: str = "") -> str:
 
 def to_html(table: pd.DataFrame) -> str:
     head, *body = _cells(table)
-    rows = [
-        "".join(f'<{tag} style="text-align:left">{html.escape(cell)}</{tag}>' for cell in row)
-        for tag, row in [("th", head), *(("td", row) for row in body)]
-    ]
-    lines = "\n".join(f"<tr>{row}</tr>" for row in rows)
-    return f'<table class="tex2jax_ignore mathjax_ignore">\n{lines}\n</table>'
+    markup = pd.DataFrame(body, columns=head).to_html(
+        index=False, border=0, classes="tex2jax_ignore mathjax_ignore"
+    )
+    return re.sub("<(t[hd])>", r'<\1 style="text-align:left">', markup)  # Jupyter aligns right
