@@ -41,7 +41,8 @@ def captioning_method(study: CaptionStudy) -> str:
 
 
 @once
-def _captioner(study: CaptionStudy) -> tuple["Model", "Captioning"]:
+def trained_captioner(study: CaptionStudy) -> tuple["Model", "Captioning"]:
+    """MIC, or else MTL+MIC, in evaluation mode, and its captioning task. Trained if need be."""
     from recap_lib.captioning.methods import load_model
     from recap_lib.captioning.tasks import Captioning
 
@@ -53,13 +54,18 @@ def _captioner(study: CaptionStudy) -> tuple["Model", "Captioning"]:
 
 
 def held_out_bags(study: CaptionStudy) -> list[Example]:
-    bags = _captioner(study)[1].data.having("validation")
+    """The validation bags, thinned evenly to at most MOST_BAGS."""
+    bags = trained_captioner(study)[1].data.having("validation")
     return bags[:: -(-len(bags) // MOST_BAGS)]
 
 
-def _maps(study: CaptionStudy, bags: Sequence[Example]) -> Iterator[tuple[Example, "Tensor"]]:
-    model, own = _captioner(study)[0], study.settings
-    for batch, stages in model.look(bags, Loader(own.network.image_px), own.pretrain.batch_images):
+def _feature_maps(
+    study: CaptionStudy, bags: Sequence[Example]
+) -> Iterator[tuple[Example, "Tensor"]]:
+    """Each bag with the encoder's last feature maps [images, C, h, w]."""
+    model, settings = trained_captioner(study)[0], study.settings
+    loader = Loader(settings.network.image_px)
+    for batch, stages in model.look(bags, loader, settings.pretrain.batch_images):
         yield from zip(batch, stages[-1].split([len(bag.pictures) for bag in batch]), strict=True)
 
 
@@ -68,38 +74,41 @@ def generated_captions(study: CaptionStudy) -> pd.DataFrame:
     """captions.csv: `bag, caption, generated`, by beam search."""
     from recap_lib.captioning.describing import caption
 
-    task, beam = _captioner(study)[1], study.settings.describe.beam
+    task, beam = trained_captioner(study)[1], study.settings.describe.beam
     rows = [
         (bag.name, bag.captions[0], caption(task, maps, beam))
-        for bag, maps in _maps(study, held_out_bags(study))
+        for bag, maps in _feature_maps(study, held_out_bags(study))
     ]
     table = pd.DataFrame(rows, columns=["bag", "caption", "generated"])
     study.write_table("captions.csv", table, free_text=True)
     return table
 
 
+@once
 def caption_quality(study: CaptionStudy) -> str:
     """CIDEr, beside what the same captions score when they are given to the wrong bags."""
-    table, task = generated_captions(study), _captioner(study)[1]
-    truth = [[task.as_learned(own)] for own in table["caption"]]
-    said, random = table["generated"].to_numpy(), np.random.default_rng(study.settings.seed)
-    shuffled = np.mean([cider(random.permutation(said).tolist(), truth) for _ in range(10)])
+    table, task = generated_captions(study), trained_captioner(study)[1]
+    truth = [[task.as_learned(caption)] for caption in table["caption"]]
+    captions, random = table["generated"].to_numpy(), np.random.default_rng(study.settings.seed)
+    score = cider(captions.tolist(), truth)
+    shuffled = np.mean([cider(random.permutation(captions).tolist(), truth) for _ in range(10)])
     return (
-        f"{NAMES[captioning_method(study)]} wrote {len({*said})} distinct captions for "
-        f"{len(said)} validation bags. Their CIDEr is {cider(said.tolist(), truth):.2f} of 10, and "
+        f"{NAMES[captioning_method(study)]} wrote {len({*captions})} distinct captions for "
+        f"{len(captions)} validation bags. Their CIDEr is {score:.2f} of 10, and "
         f"{shuffled:.2f} when they are shuffled among the bags."
     )
 
 
+@once
 def described_bags(study: CaptionStudy) -> list[Described]:
-    """A few bags with the words of `describe.words`, or else those that most need a place."""
+    """A few bags with the words of `describe.words`, or else the most location-dependent."""
     from recap_lib.captioning.describing import caption, word_attention
 
-    task, own = _captioner(study)[1], study.settings.describe
-    wanted, bags = {word.casefold() for word in own.words}, held_out_bags(study)
-    naming = [bag for bag in bags if any(word in bag.captions[0].casefold() for word in wanted)]
-    found = []
-    for bag, maps in _maps(study, varied(naming or bags, own.bags)):
+    task, settings = trained_captioner(study)[1], study.settings.describe
+    wanted, bags = {word.casefold() for word in settings.words}, held_out_bags(study)
+    with_word = [bag for bag in bags if any(word in bag.captions[0].casefold() for word in wanted)]
+    described = []
+    for bag, maps in _feature_maps(study, varied(with_word or bags, settings.bags)):
         words = word_attention(task, maps, task.tokens(bag))
         ranked = sorted(
             words, key=lambda w: (w.word not in wanted, _is_filler(w.word), -w.reliance)
@@ -108,8 +117,10 @@ def described_bags(study: CaptionStudy) -> list[Described]:
             (w.word, w.attention) for w in words if any(w is top for top in ranked[:WORDS_SHOWN])
         ]
         images = [resize(picture.rgb(SHOWN_PX), SHOWN_PX) for picture in bag.pictures]
-        found.append(Described(bag.captions[0], caption(task, maps, own.beam), images, shown))
-    return found
+        described.append(
+            Described(bag.captions[0], caption(task, maps, settings.beam), images, shown)
+        )
+    return described
 
 
 def _is_filler(word: str) -> bool:
@@ -118,32 +129,27 @@ def _is_filler(word: str) -> bool:
     return not word.isalnum() or word in ENGLISH_STOP_WORDS
 
 
+@once
 def attention_on_named(study: CaptionStudy) -> pd.DataFrame:
-    """For synthetic bags, whose truth is known: each word's attention on the thing that it names,
-    and on that thing's image, beside their shares of the bag's area. Otherwise empty.
+    """For synthetic bags, whose truth is known: each word's attention on the region that it names,
+    and on that region's image, beside their shares of the bag's area. Otherwise empty.
     """
     from recap_lib.captioning.describing import word_attention
 
     if not (folder := generated(study)):
         return pd.DataFrame()
-    task, places, rows = _captioner(study)[1], read_places(folder).groupby("bag"), []
-    for bag, maps in _maps(study, held_out_bags(study)):
-        found = {own.word: own.attention for own in word_attention(task, maps, task.tokens(bag))}
-        for own in places.get_group(bag.name).itertuples():
-            if own.word in found:
-                fine = found[own.word][own.image].repeat(2, 0).repeat(2, 1) / 4
-                top, bottom, left, right = (
-                    int(len(fine) * s) for s in (own.top, own.bottom, own.left, own.right)
-                )
-                rows.append(
-                    (
-                        own.word,
-                        fine[top:bottom, left:right].sum(),
-                        0.5 / len(maps),
-                        fine.sum(),
-                        1 / len(maps),
-                    )
-                )
+    task, regions, rows = trained_captioner(study)[1], read_places(folder).groupby("bag"), []
+    for bag, maps in _feature_maps(study, held_out_bags(study)):
+        words = word_attention(task, maps, task.tokens(bag))
+        attention = {attended.word: attended.attention for attended in words}
+        for region in regions.get_group(bag.name).itertuples():
+            if region.word in attention:
+                # A region is half of an image, so its edge can run through the middle of a cell.
+                upsampled = attention[region.word][region.image].repeat(2, 0).repeat(2, 1) / 4
+                edges = region.top, region.bottom, region.left, region.right
+                top, bottom, left, right = (int(len(upsampled) * edge) for edge in edges)
+                on_region, on_image = upsampled[top:bottom, left:right].sum(), upsampled.sum()
+                rows.append((region.word, on_region, 0.5 / len(maps), on_image, 1 / len(maps)))
     table = pd.DataFrame(
         rows, columns=["word", "on the thing", "its area", "on its image", "that area"]
     )

@@ -22,26 +22,25 @@ def review_table(study: CaptionStudy) -> Path:
 @once
 def build_bags(study: CaptionStudy) -> Review | None:
     """Cut every figure into panels under review/, and list them in review/panels.csv."""
-    folder, own = generated(study), study.settings.panels
+    folder, settings = generated(study), study.settings.panels
     paths = [folder / "figures"] if folder else [resolve(path) for path in study.cohort.figures]
     if absent := [path for path in paths if not path.exists()]:
         raise RecapError(f"cohort.figures: {absent[0]} does not exist. Correct the path.")
     if not paths:
         return None
-    figures = chain.from_iterable(find_figures(path, own.journals) for path in paths)
-    review = cut_figures(figures, review_table(study).parent, own.min_side_px)
-    _write_unless_edited(
-        review_table(study), "\ufeff" + to_csv(review.panels)
-    )  # Excel needs the BOM
+    figures = chain.from_iterable(find_figures(path, settings.journals) for path in paths)
+    review = cut_figures(figures, review_table(study).parent, settings.min_side_px)
+    text = "\ufeff" + to_csv(review.panels)  # Excel needs the BOM
+    _write_unless_edited(review_table(study), text)
     return review
 
 
 def _write_unless_edited(table: Path, text: str) -> None:
-    """`suggested.csv` is always ours. `table` follows it only while the two are the same."""
-    ours = table.with_name("suggested.csv")
-    if not table.exists() or (ours.exists() and ours.read_bytes() == table.read_bytes()):
+    """Always write `suggested.csv`, and `table` too unless the user has edited it."""
+    suggested = table.with_name("suggested.csv")
+    if not table.exists() or (suggested.exists() and suggested.read_bytes() == table.read_bytes()):
         write_text(table, text)
-    write_text(ours, text)
+    write_text(suggested, text)
 
 
 def review_summary(study: CaptionStudy, review: Review) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -30,7 +31,7 @@ class Checked:
     data: Dataset  # what can be used of it, with roles
     missing: list[Picture]
     unreadable: list[Picture]
-    content: dict[Picture, str]  # a hash of each one's pixels
+    content: dict[Picture, str]  # a hash of each picture's pixels
     pretrain: bool
     evaluate: bool
     key: str = ""  # of the pixels, targets and roles of `data`
@@ -39,75 +40,82 @@ class Checked:
 @once
 def generated(study: CaptionStudy) -> Path | None:
     """The folder of a synthetic study's data, which is written when first needed."""
-    if not (own := study.cohort.synthetic):
+    if not (synthetic := study.cohort.synthetic):
         return None
-    folder = study.store.path("generated", make_key("bags", bags.VERSION, own), "")
+    folder = study.store.path("generated", make_key("bags", bags.VERSION, synthetic), "")
     if not folder.exists():
         print("Generating synthetic images", flush=True)
         with atomic_folder(folder) as temporary:
-            bags.write_datasets(own, temporary)
+            bags.write_datasets(synthetic, temporary)
     return folder
 
 
 def _sources(study: CaptionStudy) -> dict[Kind, dict[str, Source]]:
-    own = study.cohort
+    cohort = study.cohort
     if folder := generated(study):
         names: dict[Kind, tuple[str, ...]] = {
             "captions": ("bags",),
             "classes": bags.CLASS_SETS,
             "masks": ("glands",),
         }
-        return {k: {n: Source(path=(str(folder / n),)) for n in each} for k, each in names.items()}
-    return {"captions": own.captions, "classes": own.classes, "masks": own.masks}
+        return {
+            kind: {name: Source(path=(str(folder / name),)) for name in names[kind]}
+            for kind in names
+        }
+    return {"captions": cohort.captions, "classes": cohort.classes, "masks": cohort.masks}
 
 
 @once
 def checked(study: CaptionStudy) -> dict[str, Checked]:
-    """Every dataset by name. The captions for pre-training are split as one, so that a caption
-    that two of them share has one role.
+    """Every dataset by name. The captions for pre-training are split together, so that a caption
+    that two datasets share lies on one side of the split.
     """
-    sources = [(k, name, own) for k, each in _sources(study).items() for name, own in each.items()]
-    if absent := [
-        (name, p) for _, name, own in sources for p in own.path if not resolve(p).exists()
-    ]:
-        raise RecapError(
-            f"The dataset '{absent[0][0]}' is not at {resolve(absent[0][1])}. Correct the path, or "
-            "put the data there; docs/arch.md says where the paper's comes from."
-        )
-    found, pixels, together = {}, {}, dict[str, list[str]]()
+    sources = [
+        (kind, name, source)
+        for kind, by_name in _sources(study).items()
+        for name, source in by_name.items()
+    ]
+    for _, name, source in sources:
+        if absent := [path for path in map(resolve, source.path) if not path.exists()]:
+            raise RecapError(
+                f"The dataset '{name}' is not at {absent[0]}. Correct the path, or put the data "
+                "there; docs/arch.md says where the paper's comes from."
+            )
+    datasets, file_keys, split_together = {}, {}, dict[str, list[str]]()
     for kind, name, source in sources:
-        examples = (each for path in source.path for each in READERS[kind](resolve(path), source))
+        examples = chain.from_iterable(READERS[kind](resolve(path), source) for path in source.path)
         listed = Dataset(name, kind, tuple(examples))
-        pixels[name], content, missing = _inspect(study, listed)
-        unreadable = [own for own, digest in content.items() if not digest]
-        usable, pretrain = (
-            listed.usable({*missing, *unreadable}),
-            source.pretrain and kind != "masks",
-        )
+        file_keys[name], content, missing = _inspect(study, listed)
+        unreadable = [picture for picture, digest in content.items() if not digest]
+        usable = listed.usable({*missing, *unreadable})
+        pretrain = source.pretrain and kind != "masks"
         evaluate = kind == "classes" and (pretrain or source.evaluate)
-        found[name] = Checked(listed, usable, missing, unreadable, content, pretrain, evaluate)
-        together.setdefault("" if kind == "captions" and pretrain else name, []).append(name)
-    for names in together.values():
-        content = {k: v for name in names for k, v in found[name].content.items()}
-        sets = [found[name].data for name in names]
-        for data in split(sets, study.settings.splits, study.settings.seed, content):
-            key = _key(pixels[data.name], found[data.name].listed, data)
-            found[data.name] = replace(found[data.name], data=data, key=key)
-    study.read["the datasets"] = make_key("datasets", 1, [each.key for each in found.values()])
-    return found
+        datasets[name] = Checked(listed, usable, missing, unreadable, content, pretrain, evaluate)
+        split_together.setdefault("" if kind == "captions" and pretrain else name, []).append(name)
+    for names in split_together.values():
+        content = dict(chain.from_iterable(datasets[name].content.items() for name in names))
+        unsplit = [datasets[name].data for name in names]
+        for data in split(unsplit, study.settings.splits, study.settings.seed, content):
+            key = _key(file_keys[data.name], datasets[data.name].listed, data)
+            datasets[data.name] = replace(datasets[data.name], data=data, key=key)
+    keys = [dataset.key for dataset in datasets.values()]
+    study.read["the datasets"] = make_key("datasets", 1, keys)
+    return datasets
 
 
 def _inspect(study: CaptionStudy, data: Dataset) -> tuple[str, dict[Picture, str], list[Picture]]:
     """A key for the files, a hash of each picture's pixels ("" if unreadable), and the missing."""
-    exists = {own: own.exists() for own in data.pictures()}
-    present = [own for own, there in exists.items() if there]
-    files = study.store.digest_many([*dict.fromkeys(own.file for own in present)])
-    key = make_key("pictures", 1, files, [own.member for own in present], [*exists.values()])
+    exists = {picture: picture.exists() for picture in data.pictures()}
+    present = [picture for picture, there in exists.items() if there]
+    files = study.store.digest_many([*dict.fromkeys(picture.file for picture in present)])
+    key = make_key(
+        "pictures", 1, files, [picture.member for picture in present], [*exists.values()]
+    )
     if not (path := study.store.path("pixels", key, ".json")).exists():
-        each = track(ahead(_hash, present, cores()), data.name, len(present), nested=True)
-        save_json(path, {"hashes": list(each)})
+        hashes = track(ahead(_hash, present, cores()), data.name, len(present), nested=True)
+        save_json(path, {"hashes": list(hashes)})
     content = dict(zip(present, load_json(path)["hashes"], strict=True))
-    return key, content, [own for own, there in exists.items() if not there]
+    return key, content, [picture for picture, there in exists.items() if not there]
 
 
 def _hash(picture: Picture) -> str:
@@ -117,27 +125,27 @@ def _hash(picture: Picture) -> str:
         return ""
 
 
-def _key(pixels: str, listed: Dataset, data: Dataset) -> str:
-    number = {own: i for i, own in enumerate(dict.fromkeys(listed.pictures()))}
+def _key(file_key: str, listed: Dataset, data: Dataset) -> str:
+    number = {picture: i for i, picture in enumerate(dict.fromkeys(listed.pictures()))}
     rows = [
         ([number[p] for p in (*e.pictures, e.mask) if p], e.captions, e.labels, e.role)
         for e in data.examples
     ]
-    return make_key("dataset", 1, data.kind, pixels, rows)
+    return make_key("dataset", 1, data.kind, file_key, rows)
 
 
-def require(own: Checked) -> Checked:
-    """Refuse a dataset that cannot be trained on and judged."""
-    data = own.data
+def require(dataset: Checked) -> Checked:
+    """Refuse a dataset that cannot be trained on and evaluated."""
+    data = dataset.data
     if lacking := [r for r in ROLES[: 2 if data.kind == "captions" else 3] if not data.having(r)]:
-        gone = own.missing + own.unreadable
+        unusable = dataset.missing + dataset.unreadable
         raise RecapError(
             f"The dataset '{data.name}' has {len(data.examples)} usable examples, and none for "
             f"{' or '.join(lacking)}. "
             + (
-                f"{len(gone)} of its images are missing or unreadable, such as {gone[0]}. Put them "
-                "there, or name their folder in `images`."
-                if gone
+                f"{len(unusable)} of its images are missing or unreadable, such as {unusable[0]}. "
+                "Put them there, or name their folder in `images`."
+                if unusable
                 else "Add examples, or correct its split and group columns."
             )
         )
@@ -146,82 +154,97 @@ def require(own: Checked) -> Checked:
             f"The dataset '{data.name}' has one class, '{data.classes[0]}'. Give the folder that "
             "holds a subfolder for each class."
         )
-    return own
+    return dataset
 
 
 def for_pretraining(study: CaptionStudy, kind: Kind) -> list[Checked]:
-    return [own for own in checked(study).values() if own.data.kind == kind and own.pretrain]
+    return [
+        dataset
+        for dataset in checked(study).values()
+        if dataset.data.kind == kind and dataset.pretrain
+    ]
 
 
-def for_evaluation(study: CaptionStudy) -> list[Checked]:
-    return [own for own in checked(study).values() if own.evaluate]
+def evaluation_datasets(study: CaptionStudy) -> list[Checked]:
+    """The patch sets of Table 1. One that cannot be evaluated is refused."""
+    return [require(dataset) for dataset in checked(study).values() if dataset.evaluate]
 
 
-def apart_from(own: Checked, other: Checked | None) -> Checked:
+def apart_from(dataset: Checked, other: Checked | None) -> Checked:
     """Without the images that the other set has too."""
-    theirs = {*other.content.values()} if other else set()
-    kept = [e for e in own.data.examples if own.content[e.pictures[0]] not in theirs]
-    if not other or len(kept) == len(own.data.examples):
-        return own
-    return replace(own, data=own.data.holding(kept), key=make_key("apart", 1, own.key, other.key))
+    other_hashes = {*other.content.values()} if other else set()
+    kept = [
+        example
+        for example in dataset.data.examples
+        if dataset.content[example.pictures[0]] not in other_hashes
+    ]
+    if not other or len(kept) == len(dataset.data.examples):
+        return dataset
+    key = make_key("apart", 1, dataset.key, other.key)
+    return replace(dataset, data=dataset.data.holding(kept), key=key)
 
 
 def pooled_captions(study: CaptionStudy) -> Checked | None:
     """All bags that MIC learns from, as one dataset."""
-    if not (sets := for_pretraining(study, "captions")):
+    if not (datasets := for_pretraining(study, "captions")):
         return None
-    data = Dataset("captions", "captions", tuple(e for own in sets for e in own.data.examples))
-    missing = [each for own in sets for each in own.missing]
-    unreadable = [each for own in sets for each in own.unreadable]
-    key = make_key("pooled", 1, [own.key for own in sets])
+    examples = tuple(bag for dataset in datasets for bag in dataset.data.examples)
+    data = Dataset("captions", "captions", examples)
+    missing = [picture for dataset in datasets for picture in dataset.missing]
+    unreadable = [picture for dataset in datasets for picture in dataset.unreadable]
+    key = make_key("pooled", 1, [dataset.key for dataset in datasets])
     return require(Checked(data, data, missing, unreadable, {}, True, False, key))
 
 
 def inventory(study: CaptionStudy) -> pd.DataFrame:
     """A row per dataset: what it lists, what is wrong with it, and how the rest is split."""
     rows = []
-    for name, own in checked(study).items():
-        listed, labelled = own.listed.examples, own.listed.usable().examples
+    for name, dataset in checked(study).items():
+        listed, labelled = dataset.listed.examples, dataset.listed.usable().examples
         row = {
             "dataset": name,
-            "kind": "multi-label" if own.listed.multi_label else own.data.kind,
-            "classes": some(own.data.classes, 3),
+            "kind": "multi-label" if dataset.listed.multi_label else dataset.data.kind,
+            "classes": some(dataset.data.classes, 3),
             "listed": len(listed),
-            "images": sum(len(each.pictures) for each in listed),
-            "missing images": len(own.missing),
-            "unreadable": len(own.unreadable),
+            "images": sum(len(example.pictures) for example in listed),
+            "missing images": len(dataset.missing),
+            "unreadable": len(dataset.unreadable),
             "empty caption or label": len(listed) - len(labelled),
         }
-        rows.append(row | {role: len(own.data.having(role)) for role in ROLES})
+        rows.append(row | {role: len(dataset.data.having(role)) for role in ROLES})
     return pd.DataFrame(rows)
 
 
 def data_warnings(study: CaptionStudy) -> list[str]:
-    said = []
-    for name, own in checked(study).items():
-        for what, gone in (("missing", own.missing), ("unreadable", own.unreadable)):
-            if gone:
-                names = some((each.name for each in gone), 2)
-                said.append(f"{name}: {len(gone)} images are {what}, and left out: {names}.")
-        if shared := straddling(own.data, own.content):
-            said.append(f"{name}: its own split has {some(shared, 3)} on two sides.")
-        data = own.data
-        if 0 < (several := sum(len(e.labels) > 1 for e in data.examples)) < len(data.examples) / 20:
-            said.append(
+    warnings = []
+    for name, dataset in checked(study).items():
+        data = dataset.data
+        for fault, pictures in (("missing", dataset.missing), ("unreadable", dataset.unreadable)):
+            if pictures:
+                names = some((picture.name for picture in pictures), 2)
+                warnings.append(
+                    f"{name}: {len(pictures)} images are {fault}, and left out: {names}."
+                )
+        if shared := straddling(data, dataset.content):
+            warnings.append(f"{name}: its own split has {some(shared, 3)} on two sides.")
+        several = sum(len(example.labels) > 1 for example in data.examples)
+        if 0 < several < len(data.examples) / 20:
+            warnings.append(
                 f"{name}: only {several} images have several labels, yet that makes it multi-label."
             )
         for role in ROLES if data.kind == "classes" else ():
-            if absent := {*data.classes} - {label for e in data.having(role) for label in e.labels}:
-                said.append(f"{name}: no {role} image has the label {some(sorted(absent), 3)}.")
-    return said
+            labels = {label for example in data.having(role) for label in example.labels}
+            if absent := sorted({*data.classes} - labels):
+                warnings.append(f"{name}: no {role} image has the label {some(absent, 3)}.")
+    return warnings
 
 
 def bag_statistics(study: CaptionStudy) -> pd.DataFrame:
     """A row per listed bag with a caption, for Fig. 4: `dataset, images, words, caption`."""
     rows = [
         (name, len(bag.pictures), len(caption.split()), caption)
-        for name, own in checked(study).items()
-        for bag in own.listed.examples
+        for name, dataset in checked(study).items()
+        for bag in dataset.listed.examples
         for caption in bag.captions[:1]
     ]
     return pd.DataFrame(rows, columns=["dataset", "images", "words", "caption"])

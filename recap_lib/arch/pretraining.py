@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
+from tokenizers import Tokenizer
 
 from recap_lib.arch.data import (
     Checked,
@@ -50,16 +51,17 @@ class Pretraining:
 
     @property
     def batches(self) -> int:
-        """Roughly the most work that it can be. SS encodes overlapping crops."""
+        """A rough upper bound on its cost. SS counts triple: it encodes overlapping crops."""
         tasks = 3 if self.recipe.cpc else len(self.recipe.classes) + bool(self.recipe.captions)
         return tasks * self.training[0].steps if self.training else 0
 
 
 def _patch_sets(study: CaptionStudy, without: str) -> list[Checked]:
-    """Neither the set `without`, nor its images in any other."""
-    others = (own for own in for_pretraining(study, "classes") if own.data.name != without)
-    apart = (apart_from(own, checked(study).get(without)) for own in others)
-    return [own for own in apart if own.data.examples or not without]
+    """The patch sets to pre-train on, minus the set `without` and any copies of its images."""
+    datasets = for_pretraining(study, "classes")
+    others = (dataset for dataset in datasets if dataset.data.name != without)
+    apart = (apart_from(dataset, checked(study).get(without)) for dataset in others)
+    return [dataset for dataset in apart if dataset.data.examples or not without]
 
 
 def why_not(study: CaptionStudy, method: str, without: str = "") -> str:
@@ -76,22 +78,27 @@ def why_not(study: CaptionStudy, method: str, without: str = "") -> str:
 def plan(study: CaptionStudy, method: str, without: str = "") -> Pretraining:
     from recap_lib.captioning.methods import Recipe
 
-    own = study.settings
+    settings = study.settings
     if reason := why_not(study, method, without):
         raise RecapError(
             f"{NAMES[method]} cannot run: {reason}. Add to cohort.captions or cohort.classes."
         )
     captions = pooled_captions(study) if method in {"mic", "mtl_mic", "random"} else None
     uses_classes = method != "mic" and not (method == "random" and captions)
-    classes = [require(each) for each in _patch_sets(study, without)] if uses_classes else []
-    captioner, cpc = own.captioner if captions else None, own.cpc if method == "ss" else None
-    training = None if method == "random" else (own.pretrain.schedule(method), own.augment)
-    data = captions and captions.key, [(each.data.name, each.key) for each in classes]
-    key = make_key("pretrain", VERSION, data, own.network, captioner, cpc, training, own.seed)
-    recipe = Recipe(
-        own.network, captions.data if captions else None, captioner, [c.data for c in classes], cpc
+    classes = [require(dataset) for dataset in _patch_sets(study, without)] if uses_classes else []
+    captioner = settings.captioner if captions else None
+    cpc = settings.cpc if method == "ss" else None
+    schedule = settings.pretrain.schedule(method)
+    training = None if method == "random" else (schedule, settings.augment)
+    data = captions and captions.key, [(dataset.data.name, dataset.key) for dataset in classes]
+    key = make_key(
+        "pretrain", VERSION, data, settings.network, captioner, cpc, training, settings.seed
     )
-    return Pretraining(study.store, key, recipe, training, own.seed)
+    patch_sets = [dataset.data for dataset in classes]
+    recipe = Recipe(
+        settings.network, captions.data if captions else None, captioner, patch_sets, cpc
+    )
+    return Pretraining(study.store, key, recipe, training, settings.seed)
 
 
 def pretrain_and_store(job: Pretraining) -> str:
@@ -114,7 +121,7 @@ def pretrain_and_store(job: Pretraining) -> str:
 
 
 def run_pretraining(study: CaptionStudy, jobs: Iterable[Pretraining]) -> None:
-    """Those that are not yet stored, the longest first."""
+    """Run the jobs that are not yet stored, the longest first."""
     waiting = {job.key: job for job in jobs if not job.folder.exists()}.values()
     tasks = [partial(pretrain_and_store, job) for job in sorted(waiting, key=lambda j: -j.batches)]
     run_all(tasks, study.settings.compute, "Pre-training", study.store.root, on_gpu=True)
@@ -131,7 +138,7 @@ def finished(study: CaptionStudy, methods: Iterable[str]) -> dict[str, Pretraini
 def encoders(study: CaptionStudy) -> dict[str, Pretraining]:
     """Each of `pretrain.methods` that the data allows, linked as encoders/<method>."""
     wanted = study.settings.pretrain.methods
-    jobs = finished(study, [own for own in wanted if not why_not(study, own)] or wanted)
+    jobs = finished(study, [method for method in wanted if not why_not(study, method)] or wanted)
     study.link("encoders", {method: job.folder for method, job in jobs.items()})
     return jobs
 
@@ -142,44 +149,57 @@ def learning_curves(study: CaptionStudy) -> pd.DataFrame:
     for method, job in encoders(study).items():
         record = load_json(job.folder / "training.json")
         rows += [
-            {"method": NAMES[method], **own, "chosen": own["step"] == record["best_step"]}
-            for own in record["history"]
+            {"method": NAMES[method], **check, "chosen": check["step"] == record["best_step"]}
+            for check in record["history"]
         ]
     study.write_table("pretraining.csv", table := pd.DataFrame(rows))
     return table
 
 
+def _training_captions(study: CaptionStudy) -> list[str]:
+    pooled = pooled_captions(study)
+    return [bag.captions[0] for bag in pooled.data.having("train")] if pooled else []
+
+
+@once
+def caption_tokenizer(study: CaptionStudy) -> Tokenizer:
+    """The byte-pair encoding that MIC learns from the training captions."""
+    return train_tokenizer(_training_captions(study), study.settings.captioner.vocabulary)
+
+
 def tokenized(study: CaptionStudy) -> pd.DataFrame:
     """A row per training caption: its `pieces`, and whether `captioner.max_tokens` cuts it."""
-    pooled, own = pooled_captions(study), study.settings.captioner
-    texts = [bag.captions[0] for bag in pooled.data.having("train")] if pooled else []
-    tokenizer = train_tokenizer(texts, own.vocabulary)
-    pieces = [each.tokens for each in tokenizer.encode_batch(texts)]
+    encodings = caption_tokenizer(study).encode_batch(_training_captions(study))
+    captions = [encoding.tokens for encoding in encodings]
     return pd.DataFrame(
         {
-            "pieces": [" ".join(each).replace("Ġ", "·") for each in pieces],
-            "cut": [len(each) + 2 > own.max_tokens for each in pieces],
+            "pieces": [" ".join(tokens).replace("Ġ", "·") for tokens in captions],
+            "cut": [len(tokens) + 2 > study.settings.captioner.max_tokens for tokens in captions],
         }
     )
 
 
 def pretraining_warnings(study: CaptionStudy) -> list[str]:
-    own = study.settings
-    said = [
+    settings = study.settings
+    warnings = [
         f"{NAMES[method]} was not run: {reason}."
-        for method in own.pretrain.methods
+        for method in settings.pretrain.methods
         if (reason := why_not(study, method))
     ]
-    if own.network.precision == "bf16" and not (own.compute.scheduler or has_bfloat16()):
-        said.append("This device has no bfloat16, so it trains in fp32.")
+    if settings.network.precision == "bf16" and not (settings.compute.scheduler or has_bfloat16()):
+        warnings.append("This device has no bfloat16, so it trains in fp32.")
     if (cut := tokenized(study)["cut"]).any():
-        said.append(
+        warnings.append(
             f"{cut.sum()} of {len(cut)} training captions are cut at captioner.max_tokens, "
-            f"{own.captioner.max_tokens}."
+            f"{settings.captioner.max_tokens}."
         )
-    chosen = learning_curves(study).query("chosen").groupby("method")["step"].max()
-    if early := [
-        NAMES[m] for m in encoders(study) if chosen[NAMES[m]] == own.pretrain.schedule(m).steps
+    best_step = learning_curves(study).query("chosen").groupby("method")["step"].max()
+    if unconverged := [
+        NAMES[method]
+        for method in encoders(study)
+        if best_step[NAMES[method]] == settings.pretrain.schedule(method).steps
     ]:
-        said.append(f"The validation loss of {', '.join(early)} was lowest at the last step.")
-    return said
+        warnings.append(
+            f"The validation loss of {', '.join(unconverged)} was lowest at the last step."
+        )
+    return warnings

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recap_lib import metrics
-from recap_lib.arch.data import for_evaluation, for_pretraining, require
+from recap_lib.arch.data import evaluation_datasets, for_pretraining
 from recap_lib.arch.pretraining import NAMES, plan, run_pretraining, why_not
 from recap_lib.captioning.data.dataset import Dataset
 from recap_lib.encoders.weights import locate, model_files
@@ -47,19 +47,19 @@ def probe_and_store(job: Probing) -> str:
 
     features = pooled_features(job.encoder, job.data.pictures())
     truth = indicators(job.data.examples, job.data.classes)
-    roles = np.array([own.role for own in job.data.examples])
+    roles = np.array([example.role for example in job.data.examples])
     rows, correct = [], []
     for depth in job.depths:
         for hidden in HIDDEN_LAYERS:
-            own = probe(features[depth - 1], truth, roles, hidden, job.settings, job.seed)
-            rows.append((depth, hidden, own.dropout, own.validation, own.loss))
-            correct.append(own.test)
+            fitted = probe(features[depth - 1], truth, roles, hidden, job.settings, job.seed)
+            rows.append((depth, hidden, fitted.dropout, fitted.validation, fitted.loss))
+            correct.append(fitted.test)
     save_tensors(job.path, {"correct": np.stack(correct)}, {"rows": rows})
     return job.key
 
 
 def _methods(study: CaptionStudy) -> list[str]:
-    return [own for own in NAMES if own in {"random", *study.settings.pretrain.methods}]
+    return [method for method in NAMES if method in {"random", *study.settings.pretrain.methods}]
 
 
 @once
@@ -68,38 +68,43 @@ def probed(study: CaptionStudy) -> pd.DataFrame:
 
     SS, MTL and MTL+MIC are pre-trained once for each dataset, without it (section 4.1).
     """
-    own, sets = study.settings, [require(each) for each in for_evaluation(study)]
-    if not sets:
+    settings, datasets = study.settings, evaluation_datasets(study)
+    if not datasets:
         return pd.DataFrame(columns=COLUMNS)
-    imagenet = locate(own.transfer.imagenet)
+    imagenet = locate(settings.transfer.imagenet)
     encoders = {
-        (each.data.name, NAMES[method]): plan(study, method, each.data.name)
-        for each in sets
+        (dataset.data.name, NAMES[method]): plan(study, method, dataset.data.name)
+        for dataset in datasets
         for method in _methods(study)
-        if not why_not(study, method, each.data.name)
+        if not why_not(study, method, dataset.data.name)
     }
     run_pretraining(study, encoders.values())
     jobs = {}
-    for each in sets:
+    for dataset in datasets:
         folders = {IMAGENET: imagenet}
         folders |= {
-            method: job.folder for (name, method), job in encoders.items() if name == each.data.name
+            method: job.folder
+            for (name, method), job in encoders.items()
+            if name == dataset.data.name
         }
         for method, folder in folders.items():
             depths = tuple(range(1 if method == IMAGENET else LAST, LAST + 1))
-            inputs = study.store.digest(*model_files(folder)), each.key, depths, own.probe, own.seed
-            key = make_key("probes", VERSION, *inputs)
-            jobs[each.data.name, method] = Probing(study.store, key, folder, each.data, *inputs[2:])
+            weights = study.store.digest(*model_files(folder))
+            inputs = depths, settings.probe, settings.seed
+            key = make_key("probes", VERSION, weights, dataset.key, *inputs)
+            jobs[dataset.data.name, method] = Probing(
+                study.store, key, folder, dataset.data, *inputs
+            )
     waiting = sorted(
-        (j for j in jobs.values() if not j.path.exists()), key=lambda j: -len(j.depths)
+        (job for job in jobs.values() if not job.path.exists()), key=lambda job: -len(job.depths)
     )
     tasks = [partial(probe_and_store, job) for job in waiting]
-    run_all(tasks, own.compute, "Probing", study.store.root, on_gpu=True)
+    run_all(tasks, settings.compute, "Probing", study.store.root, on_gpu=True)
     stored = {names: load_tensors(job.path) for names, job in jobs.items()}
     rows = [
         (*names, *row, correct)
-        for names, (arrays, about) in stored.items()
-        for row, correct in zip(about["rows"], arrays["correct"], strict=True)
+        for names, (arrays, metadata) in stored.items()
+        for row, correct in zip(metadata["rows"], arrays["correct"], strict=True)
     ]
     return pd.DataFrame(rows, columns=COLUMNS)
 
@@ -114,33 +119,32 @@ def probe_grid(study: CaptionStudy) -> pd.DataFrame:
 
 
 def choices(rows: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
-    """Table 1's columns for one dataset. What is chosen is chosen by validation accuracy."""
+    """Table 1's columns for one dataset. The best is picked by validation accuracy."""
     ranked = rows.sort_values(["validation", "loss"], ascending=[False, True], kind="stable")
     imagenet = ranked[ranked["features"] == IMAGENET]
     linear = imagenet[imagenet["hidden"] == 0]
     yield "I-L", linear[linear["depth"] == LAST].iloc[0]
     yield "I-L-O", linear.iloc[0]
     yield "I-B", imagenet.iloc[0]
-    for _, own in rows[(rows["features"] != IMAGENET) & (rows["hidden"] == 0)].iterrows():
-        yield own["features"], own
+    for _, row in rows[(rows["features"] != IMAGENET) & (rows["hidden"] == 0)].iterrows():
+        yield row["features"], row
 
 
 @once
 def transfer_scores(study: CaptionStudy) -> pd.DataFrame:
     """transfer.csv: each method's test `accuracy`, and its paired `difference` from I-L."""
     rows = []
-    for name, own in probed(study).groupby("dataset", sort=False):
-        chosen = dict(choices(own))
-        correct = np.stack([each["correct"] for each in chosen.values()], 1)
+    for name, probes in probed(study).groupby("dataset", sort=False):
+        chosen = dict(choices(probes))
+        correct = np.stack([probe["correct"] for probe in chosen.values()], 1)
         means = metrics.resampled_means(correct, study.settings.seed)
-        for place, (method, each) in enumerate(chosen.items()):
+        for column, (method, probe) in enumerate(chosen.items()):
             for metric, values in (
-                ("accuracy", means[:, place]),
-                ("difference", means[:, place] - means[:, 0]),
+                ("accuracy", means[:, column]),
+                ("difference", means[:, column] - means[:, 0]),
             ):
-                rows.append(
-                    (name, method, metric, *metrics.estimate(values), each["depth"], each["hidden"])
-                )
+                estimate = metrics.estimate(values)
+                rows.append((name, method, metric, *estimate, probe["depth"], probe["hidden"]))
     table = pd.DataFrame(
         rows, columns=["dataset", "method", "metric", "value", "low", "high", "depth", "hidden"]
     )
@@ -149,21 +153,23 @@ def transfer_scores(study: CaptionStudy) -> pd.DataFrame:
 
 
 def transfer_table(study: CaptionStudy, metric: str = "accuracy") -> pd.DataFrame:
-    """Table 1, in per cent; or with `difference`, each column less I-L."""
+    """Table 1, in per cent; or with `difference`, each column minus I-L."""
     scores, rows = transfer_scores(study).query("metric == @metric"), []
     sign = "+" * (metric == "difference")
-    for each in for_evaluation(study):
-        data, several = each.data, ", multi-label" * each.data.multi_label
-        row = {"Dataset (classes)": f"{data.name} ({len(data.classes)}{several})"}
+    for dataset in evaluation_datasets(study):
+        data, multi_label = dataset.data, ", multi-label" * dataset.data.multi_label
+        row = {"Dataset (classes)": f"{data.name} ({len(data.classes)}{multi_label})"}
         row |= {"Tested": str(len(data.having("test")))}
         row |= {
-            own.method: f"{100 * own.value:{sign}.1f} ({100 * own.low:.1f} to {100 * own.high:.1f})"
-            for own in scores[scores["dataset"] == data.name].itertuples()
+            score.method: (
+                f"{100 * score.value:{sign}.1f} ({100 * score.low:.1f} to {100 * score.high:.1f})"
+            )
+            for score in scores[scores["dataset"] == data.name].itertuples()
         }
         row |= {
-            NAMES[m]: f"not run: {why}"
-            for m in _methods(study)
-            if (why := why_not(study, m, data.name))
+            NAMES[method]: f"not run: {reason}"
+            for method in _methods(study)
+            if (reason := why_not(study, method, data.name))
         }
         rows.append(row)
     return pd.DataFrame(rows).drop(columns=["I-L"] if sign else [])
@@ -171,22 +177,22 @@ def transfer_table(study: CaptionStudy, metric: str = "accuracy") -> pd.DataFram
 
 def scale_note(study: CaptionStudy) -> str:
     """How this study's pre-training compares with the paper's, for a caption."""
-    own = study.settings
-    bags = [bag for each in for_pretraining(study, "captions") for bag in each.data.examples]
+    network, pretrain = study.settings.network, study.settings.pretrain
+    bags = [bag for dataset in for_pretraining(study, "captions") for bag in dataset.data.examples]
     images, trained = (
-        sum(len(b.pictures) for b in bags if b.role in roles)
+        sum(len(bag.pictures) for bag in bags if bag.role in roles)
         for roles in ({"train", "validation"}, {"train"})
     )
-    narrow = f" with {own.network.channels} channels in place of 64" * (own.network.channels != 64)
-    others = ", ".join(f"{NAMES[method]} {n:,}" for method, n in own.pretrain.steps_for.items())
-    said = (
-        f"ImageNet is {Path(own.transfer.imagenet).name}, at its own input size. The others are "
-        f"ResNet-18s{narrow}, at {own.network.image_px} px: Random is untrained, and the rest were "
-        f"trained from scratch for at most {own.pretrain.steps:,} steps"
+    narrow = f" with {network.channels} channels in place of 64" * (network.channels != 64)
+    others = ", ".join(f"{NAMES[method]} {steps:,}" for method, steps in pretrain.steps_for.items())
+    note = (
+        f"ImageNet is {Path(study.settings.transfer.imagenet).name}, at its own input size. "
+        f"The others are ResNet-18s{narrow}, at {network.image_px} px: Random is untrained, and "
+        f"the rest were trained from scratch for at most {pretrain.steps:,} steps"
         + (f" ({others})." if others else ".")
     )
     if images:
-        said += f" MIC had {images:,} captioned images, {trained:,} of them to train on;"
-        said += f" the paper had {PAPER_IMAGES:,}."
-        said += " So few are not expected to beat ImageNet." * (images < PAPER_IMAGES / 4)
-    return said
+        note += f" MIC had {images:,} captioned images, {trained:,} of them to train on;"
+        note += f" the paper had {PAPER_IMAGES:,}."
+        note += " So few are not expected to beat ImageNet." * (images < PAPER_IMAGES / 4)
+    return note

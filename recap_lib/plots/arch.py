@@ -27,6 +27,8 @@ def _picture(axes: Axes, rgb: np.ndarray) -> None:
 
 
 def _wrapped(text: str, width: int, lines: int = 3) -> str:
+    """An undertrained captioner writes control characters, which no font can draw."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
     return "\n".join(textwrap.wrap(text, width, max_lines=lines, placeholder=" …"))
 
 
@@ -48,34 +50,34 @@ def caption_statistics(table: pd.DataFrame) -> Figure:
     from wordcloud import WordCloud
 
     figure, (lengths, cloud, sizes) = panels(3, 3.7, 2.9)
-    sets = dict(list(table.groupby("dataset", sort=False)))
+    datasets = dict(list(table.groupby("dataset", sort=False)))
     longest = int(table["words"].quantile(0.99)) + 2
     edges = np.arange(0, longest + longest // 40 + 1, longest // 40 + 1) + 0.5
-    for number, (name, own) in enumerate(sets.items()):
-        label = f"{shorten(name)} ({len(own):,} bags)"
-        shares = np.histogram(own["words"], edges)[0] / len(own)
+    for number, (name, rows) in enumerate(datasets.items()):
+        label = f"{shorten(name)} ({len(rows):,} bags)"
+        shares = np.histogram(rows["words"], edges)[0] / len(rows)
         lengths.stairs(shares, edges, color=_colour(number), linewidth=1.4, label=label)
-        counts, width = own["images"].value_counts().sort_index(), 0.85 / len(sets)
+        counts, width = rows["images"].value_counts().sort_index(), 0.85 / len(datasets)
         bars = sizes.bar(
-            counts.index + (number - (len(sets) - 1) / 2) * width,
+            counts.index + (number - (len(datasets) - 1) / 2) * width,
             counts,
             width,
             color=_colour(number),
         )
-        sizes.bar_label(bars, fontsize=6, rotation=90 * (len(sets) > 1), padding=2)
+        sizes.bar_label(bars, fontsize=6, rotation=90 * (len(datasets) > 1), padding=2)
     lengths.set(title="(a) Caption length", xlabel="words", ylabel="share of bags")
     lengths.legend(fontsize=7)
     sizes.set(title="(c) Bag size", xlabel="images", ylabel="bags", yscale="log")
     sizes.yaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter())
     sizes.set_ylim(0.7, 4 * len(table))
     sizes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    first, own = next(iter(sets.items()))
-    maker = WordCloud(
+    first, first_rows = next(iter(datasets.items()))
+    word_cloud = WordCloud(
         width=900, height=680, max_words=1000, background_color="white", collocations=False,
         min_word_length=2, colormap=ListedColormap([BLUE, RED, GREEN, ORANGE]), random_state=0,
     )  # fmt: skip
-    if counts := maker.process_text(" ".join(own["caption"]).lower()):
-        cloud.imshow(maker.generate_from_frequencies(counts).to_array())
+    if counts := word_cloud.process_text(" ".join(first_rows["caption"]).lower()):
+        cloud.imshow(word_cloud.generate_from_frequencies(counts).to_array())
     cloud.set_axis_off()
     cloud.set_title(f"(b) Commonest words of {shorten(first)}")
     return figure
@@ -83,8 +85,8 @@ def caption_statistics(table: pd.DataFrame) -> Figure:
 
 def cut_figures(cuts: Sequence[Any]) -> Figure:
     """Each figure with its panels: solid green if suggested as histology, else dashed blue."""
-    figure, each = panels(len(cuts), 2.6, 1.9)
-    for axes, cut in zip(each, cuts, strict=True):
+    figure, all_axes = panels(len(cuts), 2.6, 1.9)
+    for axes, cut in zip(all_axes, cuts, strict=True):
         _picture(axes, cut.rgb)
         axes.set_title(shorten(cut.name), fontsize=7)
         for (left, top, right, bottom), kept in zip(cut.boxes, cut.suggested, strict=True):
@@ -99,12 +101,12 @@ def cut_figures(cuts: Sequence[Any]) -> Figure:
 
 def learning_curves(table: pd.DataFrame) -> Figure:
     methods, tasks = dict(list(table.groupby("method", sort=False))), [*table["task"].unique()]
-    figure, each = panels(len(methods), 2.8, 2.6)
-    for axes, (method, rows) in zip(each, methods.items(), strict=True):
-        for task, own in rows.groupby("task", sort=False):
+    figure, all_axes = panels(len(methods), 2.8, 2.6)
+    for axes, (method, rows) in zip(all_axes, methods.items(), strict=True):
+        for task, curve in rows.groupby("task", sort=False):
             colour = _colour(tasks.index(task))
-            axes.plot(own["step"], own["validation"], ".-", color=colour)
-            axes.plot(own["step"], own["train"], ":", color=colour)
+            axes.plot(curve["step"], curve["validation"], ".-", color=colour)
+            axes.plot(curve["step"], curve["train"], ":", color=colour)
         axes.axvline(rows["step"][rows["chosen"]].iloc[0], color=GREY, linewidth=0.8)
         axes.set(title=method, xlabel="step", ylabel="loss", ylim=(0, None))
     legend(figure, {task: _colour(number) for number, task in enumerate(tasks)})
@@ -113,13 +115,13 @@ def learning_curves(table: pd.DataFrame) -> Figure:
 
 def probe_grid(table: pd.DataFrame) -> Figure:
     """Fig. 7: a panel per dataset, a row per kind of features, and a column per decoder."""
-    sets = dict(list(table.groupby("dataset", sort=False)))
-    figure, each = panels(len(sets), 3.3, 3.6)
-    for axes, (name, own) in zip(each, sets.items(), strict=True):
-        deep = own["features"] + (", depth " + own["depth"].astype(str)).where(
-            own["features"] == "ImageNet", ""
+    datasets = dict(list(table.groupby("dataset", sort=False)))
+    figure, all_axes = panels(len(datasets), 3.3, 3.6)
+    for axes, (name, probes) in zip(all_axes, datasets.items(), strict=True):
+        labels = probes["features"] + (", depth " + probes["depth"].astype(str)).where(
+            probes["features"] == "ImageNet", ""
         )
-        cells = 100 * own.assign(row=deep).pivot_table("accuracy", "row", "hidden", sort=False)
+        cells = 100 * probes.assign(row=labels).pivot_table("accuracy", "row", "hidden", sort=False)
         axes.imshow(cells, cmap="viridis", aspect="auto")
         middle = (cells.max(axis=None) + cells.min(axis=None)) / 2
         for (row, column), value in np.ndenumerate(cells.to_numpy()):
@@ -141,7 +143,7 @@ def word_attention(bag: Any) -> Figure:
         for axes, (word, attention) in zip(grid[row, 1:], bag.words, strict=True):
             _picture(axes, rgb.mean(2, keepdims=True).repeat(3, 2).astype(np.uint8))
             extent = (-0.5, rgb.shape[1] - 0.5, rgb.shape[0] - 0.5, -0.5)
-            shown = axes.imshow(
+            overlay = axes.imshow(
                 attention[row] / attention.max(),
                 "viridis",
                 vmin=0,
@@ -154,7 +156,7 @@ def word_attention(bag: Any) -> Figure:
             axes.set_title(shorten(word, 16) + share, fontsize=9)
     if bag.words:
         figure.colorbar(
-            shown, ax=grid, label="attention, of the word's highest", shrink=0.9, aspect=14 * rows
+            overlay, ax=grid, label="attention / word's peak", shrink=0.9, aspect=14 * rows
         )
     lines = [
         _wrapped(f"{kind}: {text}", 105, 2)
@@ -167,10 +169,10 @@ def word_attention(bag: Any) -> Figure:
 def dimension(curves: pd.DataFrame, summary: pd.DataFrame) -> Figure:
     """Fig. 6: a row per task, with its curves and their inverse areas."""
     tasks = dict(list(curves.groupby("task", sort=False)))
-    figure, each = panels(2 * len(tasks), 3.9, 2.7, per_row=2)
-    for lines, bars, (task, rows) in zip(each[::2], each[1::2], tasks.items(), strict=True):
-        for number, (name, own) in enumerate(rows.groupby("dataset", sort=False)):
-            curve, colour = own.dropna(subset="size"), _colour(number)
+    figure, all_axes = panels(2 * len(tasks), 3.9, 2.7, per_row=2)
+    for lines, bars, (task, rows) in zip(all_axes[::2], all_axes[1::2], tasks.items(), strict=True):
+        for number, (name, runs) in enumerate(rows.groupby("dataset", sort=False)):
+            curve, colour = runs.dropna(subset="size"), _colour(number)
             marker = MARKERS[number // len(PALETTE) % len(MARKERS)]
             lines.plot(
                 curve["size"].astype(float),
@@ -181,7 +183,7 @@ def dimension(curves: pd.DataFrame, summary: pd.DataFrame) -> Figure:
                 label=shorten(name),
             )
             lines.axhline(
-                own["score"][own["size"].isna()].item(), color=colour, linestyle=":", linewidth=1
+                runs["score"][runs["size"].isna()].item(), color=colour, linestyle=":", linewidth=1
             )
             area = summary.set_index("dataset").at[name, "inverse area"]
             drawn = bars.barh(shorten(name), area if np.isfinite(area) else 0, 0.6, color=colour)
