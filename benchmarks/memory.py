@@ -21,6 +21,8 @@ from recap_lib.study.embed import features_path
 from recap_lib.study.examples import Example
 from recap_lib.study.fits import Job, fit_and_store
 from recap_lib.study.image_encoder import export_and_store, image_encoder, open_encoder
+from recap_lib.study.recipes import Recipe, model_named
+from recap_lib.tasks.subtype import Subtype
 
 PATCHES, TOKENS, DIM = 13_907, 77, 512
 
@@ -64,15 +66,18 @@ def _bags(store: Store, sizes: list[int]) -> tuple[Example, ...]:
         if not (first := features_path(store, f"{size}-{i % 8}")).exists():
             with create_h5(first) as file:
                 file["features"] = random.standard_normal((size, DIM), "f4")
-        if not (own := features_path(store, f"{size}-{i}")).exists():
-            own.hardlink_to(first)
-        people.append(Example(str(i), i % 2, (own.stem,), size, tokens="prompt", has_report=True))
+        if not (link := features_path(store, f"{size}-{i}")).exists():
+            link.hardlink_to(first)
+        people.append(
+            Example(str(i), i % 2, i % 2, (link.stem,), size, tokens="prompt", has_report=True)
+        )
     return tuple(people)
 
 
 def _train(store: Store, model: str, people: tuple[Example, ...]) -> str:
     fit, start = Fit(steps=1, batch_size=256, width=DIM), time.perf_counter()
-    job = Job(model, ("a", "b"), people, people[:2], people[:2], 0, fit, Recap())
+    recipe = Recipe(model, model_named(model), None, code=model)
+    job = Job(recipe, Subtype("ab"), 0, people, people[:2], people[:2], 0, fit, Recap())
     fit_and_store(store, job)
     return f"peak {memory_gb():.2f} GB, {time.perf_counter() - start:.0f} s"
 

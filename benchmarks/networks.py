@@ -9,14 +9,16 @@ from measuring import quickest
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from recap_lib import steps
+from recap_lib import Model, steps
 from recap_lib.devices import describe_hardware
 from recap_lib.mil.bags import Bag
-from recap_lib.mil.base import Shape
-from recap_lib.mil.training import build, predict
+from recap_lib.mil.recap import ReCAP
+from recap_lib.mil.training import build, outputs
 from recap_lib.params import Fit, Recap
 from recap_lib.study.fits import fit_and_store
 from recap_lib.study.planning import plan
+from recap_lib.study.recipes import model_named
+from recap_lib.tasks.subtype import Subtype
 
 PATCHES, TOKENS, DIM = 13_907, 77, 512
 
@@ -36,13 +38,19 @@ class ClamShaped(nn.Module):
         return self.head(self.score(self.a(h).tanh() * self.b(h).sigmoid()).T.softmax(1) @ h)
 
 
+def predict(network: Model, bag: Bag) -> Tensor:
+    return next(outputs(network, [bag])).logits
+
+
 def inference() -> None:
     x, t = (np.random.default_rng(0).standard_normal((n, DIM), "f4") for n in (PATCHES, TOKENS))
     for width in (512, 128):
         rivals = {"clam_sb": partial(ClamShaped(width), torch.from_numpy(x))}
         for name in ("abmil", "recap", "recap_plus"):
-            network = build(name, Shape(DIM, DIM, 3), Fit(width=width), Recap())
-            rivals[name] = partial(predict, network, [Bag.of(x, 0, t)])
+            network = build(model_named(name), DIM, DIM, Subtype("abc"), Fit(width=width), Recap())
+            rivals[name] = partial(predict, network, Bag.of(x, 0, t))
+        plain = build(ReCAP, DIM, DIM, Subtype("abc"), Fit(width=width), Recap())
+        rivals["recap, plain form"] = partial(predict, plain, Bag.of(x, 0, t))
         seconds = quickest(rivals, 15)
         for name, run in rivals.items():
             with FlopCounterMode(display=False) as counter:
@@ -63,8 +71,8 @@ def fold() -> None:
         jobs = {name: plan(study, name)[0] for name in ("abmil", "recap", "recap_plus")}
         rivals = {name: partial(fit_and_store, study.store, job) for name, job in jobs.items()}
         seconds = quickest(rivals, 2)
-        for name, own in seconds.items():
-            print(f"{source}, {name}: {own:.1f} s, {own / seconds['abmil']:.1f}x ABMIL's time")
+        for name, taken in seconds.items():
+            print(f"{source}, {name}: {taken:.1f} s, {taken / seconds['abmil']:.1f}x ABMIL's time")
 
 
 if __name__ == "__main__":

@@ -12,9 +12,8 @@ from sklearn.metrics import roc_auc_score
 
 from recap_lib import steps
 from recap_lib.analysis.audit.swaps import exchanges
-from recap_lib.study.examples import examples
-from recap_lib.study.fits import load_predictor
-from recap_lib.study.planning import plan, run_fits
+from recap_lib.study.examples import bag_reader, examples
+from recap_lib.study.result import planned
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from planted import MINILM, write_cohort
@@ -30,11 +29,14 @@ def main(folder: Path, seed: int) -> None:
     larger = steps.open_study(write_cohort(folder / "larger", 200, scale=10, seed=1), settings)
     lines = ["model: AUC on the first fold; with reports swapped; on bags ten times larger"]
     for model in ("abmil", "text_only", "recap_plus"):
-        run_fits(study, [job := plan(study, model)[0]])
-        predict = load_predictor(study.store, job.key)
-        swapped = [p for draw in exchanges(job.test, [seed])["reports_swapped"] for p in draw]
-        groups = (job.test, swapped, list(examples(larger, model).values()))
-        aucs = [roc_auc_score([own.label for own in g], predict(g)[:, 1]) for g in groups]
+        result = planned(study, model)
+        fitted, job = result.fitted(result.jobs[0]), result.jobs[0]
+        draws = exchanges(job.task, job.test, [seed])["reports_swapped"]
+        swapped = [person for draw in draws for person in draw]
+        aucs = []
+        for people in (job.test, swapped, [*examples(larger, model).values()]):
+            p = fitted.predict(bag_reader(study.store)(people))[:, 1]
+            aucs.append(roc_auc_score([person.label for person in people], p))
         lines.append(f"{model}: {np.round(aucs, 3)}")
     print(*lines, sep="\n")
 

@@ -8,13 +8,11 @@ checkpoint, with their own reports, which favours a gain.
 
 import pandas as pd
 
-from recap_lib import steps
+from recap_lib import cross_validate, steps
 from recap_lib.analysis.audit.checks import Draws, score_checks
 from recap_lib.analysis.audit.swaps import exchanges, join_folds
 from recap_lib.publishing.tables import to_markdown
-from recap_lib.study.fits import load_predictor
-from recap_lib.study.planning import plan, run_fits
-from recap_lib.study.training import by_fold
+from recap_lib.study.examples import bag_reader
 
 LARGER = {"text": {"max_tokens": 64}, "train": {"width": 96, "patience": 25}}
 IDEAS = {
@@ -28,20 +26,19 @@ IDEAS = {
 
 def on_validation(study: steps.Study) -> pd.DataFrame:
     """The audit's swaps for `recap_plus`, scored on each fold's validation patients."""
-    run_fits(study, jobs := plan(study, "recap_plus"))
+    result, read = cross_validate(study, "recap_plus"), bag_reader(study.store)
     folds: dict[str, list[list[pd.DataFrame]]] = {}
-    for fold, job in enumerate(jobs):
-        predict, cases = (
-            load_predictor(study.store, job.key),
-            [own.case_id for own in job.validation],
-        )
-        changed = {"intact": [list(job.validation)], **exchanges(job.validation, (0, fold))}
-        for check, own in changed.items():
-            folds.setdefault(check, []).append(
-                [by_fold(cases, fold, predict(draw)) for draw in own]
-            )
-    draws: Draws = {(check, "recap_plus"): join_folds(check, each) for check, each in folds.items()}
-    validated = sorted({person.case_id for job in jobs for person in job.validation})
+    for job in result.jobs:
+        fitted, cases = result.fitted(job), [person.case_id for person in job.validation]
+        index = pd.MultiIndex.from_product([cases, [job.fold]], names=["case_id", "fold"])
+        changed = {"intact": [job.validation], **exchanges(job.task, job.validation, (0, job.fold))}
+        for check, people in changed.items():
+            tables = [pd.DataFrame(fitted.predict(read(draw)), index) for draw in people]
+            folds.setdefault(check, []).append(tables)
+    draws: Draws = {
+        (check, result.name): join_folds(check, parts) for check, parts in folds.items()
+    }
+    validated = sorted({person.case_id for job in result.jobs for person in job.validation})
     return score_checks(study, validated, draws)
 
 

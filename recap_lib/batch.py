@@ -29,6 +29,7 @@ NOTEBOOKS = {
     "umap": "09_umap",
     "heatmaps": "10_heatmaps",
     "predict": "11_predict",
+    "your_own_model": "12_your_own_model",
 }
 CAPTION_NOTEBOOKS = {
     "caption_bags": "21_caption_bags",
@@ -43,7 +44,7 @@ FIGURES = "30_paper_figures"
 def choose_steps(params: Params | CaptionParams, names: Sequence[str]) -> list[str]:
     """The named steps in the notebooks' order; with no names, all that apply to the cohort.
 
-    Profiling says nothing about a cohort, and runs only when it is named.
+    Profiling and the lesson on models say nothing about a cohort, and run only when named.
     """
     wanted = {name.removesuffix(".ipynb").lstrip("0123456789_") for name in names}
     known = CAPTION_NOTEBOOKS if isinstance(params, CaptionParams) else NOTEBOOKS
@@ -54,7 +55,7 @@ def choose_steps(params: Params | CaptionParams, names: Sequence[str]) -> list[s
     if isinstance(params, CaptionParams):
         return [step for step in known if step in (wanted or _captioning_steps(params))]
     if not names:
-        wanted = set(NOTEBOOKS) - {"predict", "efficiency"}
+        wanted = set(NOTEBOOKS) - {"predict", "efficiency", "your_own_model"}
         ablations = params.settings.ablations
         if params.cohort.reports is None:
             wanted -= {"reports", "ablations"}
@@ -70,22 +71,22 @@ def choose_steps(params: Params | CaptionParams, names: Sequence[str]) -> list[s
 
 
 def _captioning_steps(params: CaptionParams) -> set[str]:
-    own, methods = params.cohort, {*params.settings.pretrain.methods}
+    cohort, methods = params.cohort, {*params.settings.pretrain.methods}
     captions, classes = (
-        bool(own.synthetic) or any(source.pretrain for source in kind.values())
-        for kind in (own.captions, own.classes)
+        bool(cohort.synthetic) or any(source.pretrain for source in kind.values())
+        for kind in (cohort.captions, cohort.classes)
     )
     captioner = captions and ("mic" in methods or ("mtl_mic" in methods and classes))
     applies = {
         "caption_bags": True,  # it checks every kind of dataset
         "pretrain": captioner or (classes and methods & {"ss", "mtl"}),
         "transfer": classes
-        or any(each.evaluate for each in own.classes.values())
+        or any(source.evaluate for source in cohort.classes.values())
         or (captioner and params.settings.bridge.params),
         "caption_attention": captioner,
-        "intrinsic_dimension": captions or classes or own.classes or own.masks,
+        "intrinsic_dimension": captions or classes or cohort.classes or cohort.masks,
     }
-    return {step for step, own in applies.items() if own}
+    return {step for step, wanted in applies.items() if wanted}
 
 
 def run_steps(

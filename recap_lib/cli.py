@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("run", help="run the notebooks for one params file")
     run.add_argument("file", metavar="FILE", help="a params file, such as params/demo.yaml")
-    steps = f"{', '.join(NOTEBOOKS | CAPTION_NOTEBOOKS)}; default: all that apply but efficiency"
+    steps = f"{', '.join(NOTEBOOKS | CAPTION_NOTEBOOKS)}; default: all that the cohort needs"
     run.add_argument("steps", metavar="STEP", nargs="*", default=[], help=steps)
     run.set_defaults(action=_run)
 

@@ -16,12 +16,17 @@ class SlideError(RecapError):
     """One slide cannot be used. It becomes a `failed` row and the cohort goes on."""
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that names the choice nearest to `word`, or all of them."""
-    choices = list(choices)
-    if nearest := difflib.get_close_matches(word.lower(), choices, n=1):
-        return f"Did you mean '{nearest[0]}'?"
-    return f"Choose from: {', '.join(choices)}."
+def suggest(word: str, choices: Iterable[str], count: int = 1) -> str:
+    """A sentence that names the `count` choices nearest to `word`, or else lists them."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if nearest := difflib.get_close_matches(word.lower(), by_lower_case, n=count):
+        return f"Did you mean {' or '.join(repr(by_lower_case[name]) for name in nearest)}?"
+    return f"Choose from: {some(by_lower_case.values(), 30)}."
+
+
+def no_such(what: str, name: object, choices: Iterable[str]) -> RecapError:
+    """The error for a wrong id or name."""
+    return RecapError(f"There is no {what} {name!r}. {suggest(str(name), choices, 3)}")
 
 
 def some(names: Iterable[object], most: int = 5) -> str:

@@ -60,7 +60,7 @@ def decode(raw: bytes, source: str, encoding: str | None = None, errors: str = "
         raise RecapError(
             f"{source}, line {line}: byte 0x{error.object[error.start]:02X} is not valid "
             f"{encoding or error.encoding}. Correct that character, or save the file as UTF-8. If "
-            "a cohort's tables and reports are all in another encoding, name it in "
+            "a slide cohort's tables and reports are all in another encoding, name it in "
             "cohort.encoding, such as cp1252."
         ) from error
     if encoding and errors == "strict":

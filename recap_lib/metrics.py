@@ -14,12 +14,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from recap_lib.outcomes import HORIZONS, Outcome, Survival, risk
-from recap_lib.survival import concordant_pairs
-
 RESAMPLES = 2000
-FEWEST_DEATHS = 5  # for a horizon to have an AUC
 ROUNDING = 1e-5  # probabilities that differ by a smaller share are the same prediction
+
+Scores = dict[str, np.ndarray]  # each metric on the cohort, and then on its resamples
+Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], Scores]  # `Task.scores`
 
 
 class Estimate(NamedTuple):
@@ -32,9 +31,9 @@ class Estimate(NamedTuple):
     def __str__(self) -> str:
         if np.isnan(self.value):
             return ""
-        return f"{self.value:.3f}" + f" ({self.low:.3f} to {self.high:.3f})" * (
-            self.low <= self.high
-        )
+        if not self.low <= self.high:
+            return f"{self.value:.3f}"
+        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
 
 
 def with_intervals(table: pd.DataFrame, rows: str | list[str], columns: str) -> pd.DataFrame:
@@ -51,9 +50,12 @@ def resample(patients: int, seed: int) -> np.ndarray:
     return np.vstack([np.ones(patients), drawn])
 
 
-def resample_groups(groups: Sequence[str], seed: int) -> np.ndarray:
-    """The same, with the patients of a group, such as a hospital, always drawn together."""
-    names, group = np.unique(groups, return_inverse=True)
+def resample_cases(cases: Sequence[str], seed: int, groups: pd.Series | None = None) -> np.ndarray:
+    """The same with a column for each of `cases`. The patients of one of `groups`, such as a
+    hospital, are always drawn together."""
+    if groups is None:
+        return resample(len(cases), seed)
+    names, group = np.unique(groups[list(cases)].tolist(), return_inverse=True)
     return resample(len(names), seed)[:, group]
 
 
@@ -85,13 +87,13 @@ def balanced_accuracy(
         return np.mean([accuracy(labels[m], probabilities[m], counts[:, m]) for m in members], 0)
 
 
-def _members(folds: np.ndarray | None, patients: int) -> list[np.ndarray]:
+def fold_members(folds: np.ndarray | None, patients: int) -> list[np.ndarray]:
     """A mask for each fold. Without `folds`, one model scored everybody."""
     folds = np.zeros(patients) if folds is None else folds
     return [folds == fold for fold in np.unique(folds)]
 
 
-def _share(pairs: Iterable[np.ndarray]) -> np.ndarray:
+def share_of_pairs(pairs: Iterable[np.ndarray]) -> np.ndarray:
     """Of all folds' pairs, those in the right order; NaN for a resample that has none."""
     with np.errstate(invalid="ignore"):
         return np.divide(*np.sum(list(pairs), 0))
@@ -111,10 +113,10 @@ def binary_auc(
     positive: np.ndarray, score: np.ndarray, counts: np.ndarray, folds: np.ndarray | None = None
 ) -> np.ndarray:
     """NaN if either side has fewer patients than there are folds."""
-    members = _members(folds, len(score))
+    members = fold_members(folds, len(score))
     if min(counts[0, positive].sum(), counts[0, ~positive].sum()).round() < len(members):
         return np.full(len(counts), np.nan)
-    return _share(_ranked_pairs(positive[m], score[m], counts[:, m]) for m in members)
+    return share_of_pairs(_ranked_pairs(positive[m], score[m], counts[:, m]) for m in members)
 
 
 def auc(
@@ -126,36 +128,8 @@ def auc(
     """Area under the ROC curve; for more than two classes, the mean of one against the rest,
     over the classes that have one."""
     classes = [1] if probabilities.shape[1] == 2 else np.unique(labels)
-    return mean_of_scored(
-        [binary_auc(labels == c, probabilities[:, c], counts, folds) for c in classes]
-    )
-
-
-def c_index_within(
-    truth: Survival, risks: np.ndarray, counts: np.ndarray, folds: np.ndarray | None = None
-) -> np.ndarray:
-    """NaN if there are fewer deaths than folds."""
-    members = _members(folds, len(risks))
-    if counts[0, truth.labels == 1].sum().round() < len(members):
-        return np.full(len(counts), np.nan)
-    return _share(concordant_pairs(truth[m], risks[m], counts[:, m]) for m in members)
-
-
-def mean_of_scored(scores: Sequence[np.ndarray]) -> np.ndarray:
-    """The mean of those that the cohort itself has a value for."""
-    return np.mean([values for values in scores if not np.isnan(values[0])] or scores, 0)
-
-
-def count_pairs(truth: Outcome, folds: np.ndarray | None = None) -> list[int]:
-    """For each fold, the pairs of patients that the AUC or the c-index can compare."""
-    pairs = []
-    for members in _members(folds, len(truth.labels)):
-        part, ones = truth[members], np.ones((1, members.sum()))
-        if isinstance(part, Survival):
-            pairs.append(int(concordant_pairs(part, ones[0], ones)[1, 0]))
-        else:
-            pairs.append(int(members.sum() ** 2 - (np.bincount(part.labels) ** 2).sum()) // 2)
-    return pairs
+    aucs = [binary_auc(labels == c, probabilities[:, c], counts, folds) for c in classes]
+    return np.mean([values for values in aucs if not np.isnan(values[0])] or aucs, 0)
 
 
 def without_rounding_error(probabilities: np.ndarray) -> np.ndarray:
@@ -172,7 +146,7 @@ def roc_curve(
     or else equally. The area under it is the AUC within folds."""
     from sklearn.metrics import roc_curve as one_curve
 
-    members = [m for m in _members(folds, len(score)) if 0 < positive[m].sum() < m.sum()]
+    members = [m for m in fold_members(folds, len(score)) if 0 < positive[m].sum() < m.sum()]
     curves = [one_curve(positive[m], score[m])[:2] for m in members]
     weights = [positive[m].sum() * (~positive[m]).sum() if by_pairs else 1 for m in members]
     corners = np.unique(np.concatenate([false for false, _ in curves]))
@@ -181,106 +155,77 @@ def roc_curve(
     return rates.clip(0, 1), true
 
 
-METRICS: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]] = {
-    "accuracy": accuracy,
-    "balanced_accuracy": balanced_accuracy,
-    "auc": auc,
-}
-
-
-def score_all(
-    truth: Outcome, probabilities: np.ndarray, counts: np.ndarray, folds: np.ndarray | None = None
-) -> dict[str, np.ndarray]:
-    """Every metric that these patients allow, by name. `folds` gives each one's test fold.
-
-    For survival, a horizon is scored on the patients whose status at it is known. `accuracy` and
-    `auc` are the means over the horizons that have one.
-    """
-    folds = np.zeros(len(probabilities)) if folds is None else folds
-    probabilities = probabilities.copy()
-    for members in _members(folds, len(folds)):
-        probabilities[members] = without_rounding_error(probabilities[members])
+def _score_once(
+    scorer: Scorer, target: np.ndarray, predicted: np.ndarray, counts: np.ndarray, folds: np.ndarray
+) -> Scores:
+    predicted = predicted.astype(float)
+    for members in fold_members(folds, len(folds)):
+        predicted[members] = without_rounding_error(predicted[members])
     with np.errstate(invalid="ignore"):  # a resample may hold none of these patients
-        if isinstance(truth, Survival):
-            return _survival_scores(truth, probabilities, counts, folds)
-        given = truth.labels, probabilities, counts
-        scores = {"accuracy": accuracy(*given), "balanced_accuracy": balanced_accuracy(*given)}
-        return _scored(scores | {"auc": auc(*given, folds)})
-
-
-def _scored(scores: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        scores = scorer(target, predicted, counts, folds)
     return {name: values for name, values in scores.items() if not np.isnan(values[0])}
 
 
-def _survival_scores(
-    truth: Survival, probabilities: np.ndarray, counts: np.ndarray, folds: np.ndarray
-) -> dict[str, np.ndarray]:
-    accuracies, aucs = dict[str, np.ndarray](), dict[str, np.ndarray]()
-    for horizon, status, alive in zip(HORIZONS, truth.status().T, probabilities.T, strict=True):
-        if not (status == 0).any():  # or the dead alone would be scored
-            continue
-        known = status >= 0
-        given = status[known], np.stack([alive, 1 - alive], 1)[known], counts[:, known]
-        accuracies[f"accuracy_{horizon}"] = accuracy(*given)
-        if counts[0, status == 1].sum().round() >= FEWEST_DEATHS:
-            aucs |= _scored({f"auc_{horizon}": auc(*given, folds[known])})
-    by_horizon = {"accuracy": accuracies, "auc": aucs}
-    means = {name: np.mean([*each.values()], 0) for name, each in by_horizon.items() if each}
-    ranking = _scored({"c_index": c_index_within(truth, risk(probabilities), counts, folds)})
-    return ranking | means | accuracies | aucs
-
-
-def splits_overlap(patients: Sequence[object], folds: Sequence[object]) -> bool:
-    """Whether a patient is tested in more than one split."""
-    return len({*zip(patients, folds, strict=True)}) > len({*patients})
-
-
 def score_splits(
-    truth: Outcome,
-    probabilities: np.ndarray,
+    scorer: Scorer,
+    target: np.ndarray,
+    predicted: np.ndarray,
     counts: np.ndarray,
     folds: np.ndarray,
     patients: np.ndarray,
-) -> dict[str, np.ndarray]:
-    """`score_all` of rows that each belong to a column of `counts`, their patient's.
+) -> Scores:
+    """Every metric that these rows allow. `patients` gives each row's column of `counts`.
 
     Splits that overlap are scored apart and averaged, as their authors report them. A patient with
     several rows in one fold counts once in all.
     """
-    _, place, repeats = np.unique(
+    tests, place, repeats = np.unique(
         np.stack([patients, folds], 1), axis=0, return_inverse=True, return_counts=True
     )
     counts = counts[:, patients] / repeats[place.ravel()]
-    if not splits_overlap(patients.tolist(), folds.tolist()):
-        return score_all(truth, probabilities, counts, folds)
-    each = [
-        score_all(truth[m], probabilities[m], counts[:, m]) for m in _members(folds, len(folds))
-    ]
-    names = dict.fromkeys(name for scores in each for name in scores)
-    return {name: np.mean([scores[name] for scores in each if name in scores], 0) for name in names}
+    if len(tests) == len(np.unique(patients)):
+        return _score_once(scorer, target, predicted, counts, folds)
+    return mean_scores(
+        _score_once(scorer, target[m], predicted[m], counts[:, m], folds[m])
+        for m in fold_members(folds, len(folds))
+    )
 
 
-def headline(truth: Outcome) -> str:
-    """The metric that models are compared by."""
-    return "c_index" if isinstance(truth, Survival) else "auc"
+def score_rows(
+    scorer: Scorer,
+    rows: pd.DataFrame,
+    target: np.ndarray,
+    predicted: np.ndarray,
+    seed: int,
+    groups: pd.Series | None = None,
+) -> Scores:
+    """The same for one model's rows of predictions.csv, as the mean over its seeds."""
+    cases, patients = np.unique(rows["case_id"], return_inverse=True)
+    counts = resample_cases(cases.tolist(), seed, groups)
+    seeds = np.asarray(rows.get("seed", np.zeros(len(rows))))
+    return mean_scores(
+        score_splits(scorer, target[m], predicted[m], counts, fits_of(rows)[m], patients[m])
+        for m in fold_members(seeds, len(rows))
+    )
 
 
-def headline_among(names: Iterable[str]) -> str:
-    """The same, from a table's column of metrics."""
-    return "c_index" if "c_index" in {*names} else "auc"
+def fits_of(rows: pd.DataFrame) -> np.ndarray:
+    """For rows of predictions.csv, a number for the fitted model that gave each."""
+    columns = [name for name in ("seed", "fold") if name in rows]
+    return rows.groupby(columns).ngroup().to_numpy() if columns else np.zeros(len(rows), int)
 
 
-def majority_guess(truth: Outcome) -> np.ndarray:
-    """Every patient gets the class shares, or each horizon's share alive among the known."""
-    if isinstance(truth, Survival):
-        shares = (truth.status() == 0).sum(0) / np.maximum((truth.status() >= 0).sum(0), 1)
-    else:
-        shares = np.bincount(truth.labels, minlength=truth.outputs) / len(truth.labels)
-    return np.tile(shares, (len(truth.labels), 1))
+def mean_scores(repeats: Iterable[Scores]) -> Scores:
+    """Each metric's mean over the splits, seeds or draws that have it."""
+    by_name: dict[str, list[np.ndarray]] = {}
+    for scores in repeats:
+        for name, values in scores.items():
+            by_name.setdefault(name, []).append(values)
+    return {name: np.mean(values, 0) for name, values in by_name.items()}
 
 
 def centred_cosines(reference: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The cosine of each pair of rows, less the reference's mean.
+    """The cosine of each pair of rows, after subtracting the reference's mean.
 
     Patches share most of their feature vector, so the plain cosine is near 1 even for wrong ones.
     """

@@ -3,10 +3,9 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from making import save_tiny_clip
 
-if "PYTEST_XDIST_WORKER" in os.environ:  # the test processes share the cores
-    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# The tests' arrays are too small to gain from threads, and their processes share the cores.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 settings.register_profile(
     "quick",
@@ -31,6 +30,8 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def tiny_clip(tmp_path_factory):
+    from making import save_tiny_clip  # not at the top: numpy must load after the thread limit
+
     return save_tiny_clip(tmp_path_factory.mktemp("clip"))
 
 
@@ -41,7 +42,7 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def caption_study(tmp_path_factory):
     """Studies of one set of generated images."""
     from recap_lib import steps
@@ -57,3 +58,11 @@ def caption_study(tmp_path_factory):
         "probe": {"steps": 100, "width": 16, "dropouts": [0]},
     }
     return lambda **more: steps.open_caption_study(cohort, settings | more)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """test_released.py is never edited, so its long tests are marked here."""
+    for item in items:
+        if item.path.name == "test_released.py" and "notebooks" in item.name:
+            item.add_marker(pytest.mark.slow)

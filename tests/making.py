@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import tifffile
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from sklearn.metrics import roc_auc_score
 
 GLASS, PINK = (243, 243, 243), (220, 130, 180)
@@ -125,3 +126,10 @@ def write_bags(folder, table, bags):
     table.assign(slide_id=ids, case_id=ids).to_csv(folder / "slides.csv", index=False)
     paths = {"table": folder / "slides.csv", "features": folder / "features"}
     return {"name": "study"} | {key: str(path) for key, path in paths.items()}
+
+
+def drawn_at(figure, axes, x, y):
+    """The colour that the figure shows at level-0 pixel `x, y` of that panel."""
+    (canvas := FigureCanvasAgg(figure)).draw()
+    column, up = axes.transData.transform((x, y)).astype(int)
+    return np.asarray(canvas.buffer_rgba())[-1 - up, column, :3].astype(int)

@@ -1,4 +1,4 @@
-"""Step 07: the paper's Tables 2-5 and 7. An ablation is a name and a few changed settings."""
+"""The paper's Tables 2-5 and 7. An ablation is a name and a few changed settings."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -7,16 +7,24 @@ from typing import Any
 
 import pandas as pd
 
-from recap_lib import metrics
 from recap_lib.errors import RecapError
-from recap_lib.metrics import with_intervals
-from recap_lib.study.planning import plan, run_fits
-from recap_lib.study.scoring import held_out_groups, prediction_rows, resampled_scores
+from recap_lib.metrics import estimate, with_intervals
+from recap_lib.study.planning import run_fits
+from recap_lib.study.result import Result, paired_differences, planned
 from recap_lib.study.workspace import Study, once
+from recap_lib.tasks import task_scored_by
 
 RULES = {"random": "Random-k", "first": "First-k", "last": "Last-k", "top": "Top-k"}
 HEADS = {"abmil": "ABMIL", "mean": "Mean-pooling", "transmil": "TransMIL"}
 SHARES, LAMBDAS = (0.5, 0.6, 0.7, 0.8), (0.3, 0.4, 0.5, 0.6, 0.7)
+CAPTIONS = {
+    "2": "Which patches are kept.",
+    "3": "Selection by the report, against selection by the image and against the text alone.",
+    "4": "ReCAP in front of other heads.",
+    "5": "The weight of the alignment loss.",
+    "7": "Which patches are kept, and what share k of them.",
+    "extra": "Further ablations.",
+}
 COLUMNS = ["table", "row", "model", "metric", "value", "low", "high", "reason"]
 
 
@@ -31,9 +39,9 @@ class Ablation:
 
 def list_ablations(study: Study) -> list[Ablation]:
     """The rows of the tables that `ablations.tables` names, then those of `ablations.extra`."""
-    own = study.settings.ablations
-    extra = [Ablation("extra", name, own.model, changes) for name, changes in own.extra.items()]
-    return [row for row in _of_the_paper(study) if row.table in own.tables] + extra
+    asked = study.settings.ablations
+    extra = [Ablation("extra", name, asked.model, changes) for name, changes in asked.extra.items()]
+    return [row for row in _of_the_paper(study) if row.table in asked.tables] + extra
 
 
 def _of_the_paper(study: Study) -> Iterator[Ablation]:
@@ -56,85 +64,62 @@ def _of_the_paper(study: Study) -> Iterator[Ablation]:
     for head, name in HEADS.items():
         yield Ablation("4", name, head)
         yield changed("4", f"ReCAP + {name}", head=head)
-    yield from (changed("5", f"lambda = {own}", align_weight=own) for own in LAMBDAS)
+    yield from (changed("5", f"lambda = {weight}", align_weight=weight) for weight in LAMBDAS)
     for k in SHARES:
         for rule, name in RULES.items():
             yield changed("7", f"{name}, k = {k}", selection=rule, top_k=k)
-
-
-def _variant(study: Study, ablation: Ablation) -> Study:
-    """Changes to training alone leave the cohort, its features and its folds as they are."""
-    variant = study.variant(ablation.changes)
-    if ablation.changes.keys() <= {"recap", "train"}:
-        variant.memo.update({step: own for step, own in study.memo.items() if _is_input(step)})
-    return variant
-
-
-def _is_input(step: Any) -> bool:
-    return step.__module__.rpartition(".")[2] not in (
-        "train",
-        "checks",
-        "ablations",
-        "localisation",
-        "staleness",
-    )
 
 
 @once
 def run_ablations(study: Study) -> pd.DataFrame:
     """Train what is not yet stored, and write ablations.csv.
 
-    Beside each metric is `<metric>_difference`: the row less the unchanged model, in pairs.
+    Beside each metric is `<metric>_difference`: the row minus the unchanged model, in pairs.
     """
-    reference = Ablation("", "", study.settings.ablations.model)
-    planned = [(reference, study, plan(study, reference.model))]
-    skipped = []
-    for own in list_ablations(study):
-        try:
-            jobs = [] if own.reason else plan(variant := _variant(study, own), own.model)
-        except RecapError as error:  # gated weights, say, must not cost the other rows
-            if "encoder" not in own.changes:
-                raise
-            own = replace(own, reason=str(error).rstrip("."))
-        if not own.reason and own.table == "extra" and jobs == planned[0][2]:
-            own = replace(own, reason="its settings change nothing for this cohort and grid")
-        if own.reason:
-            skipped.append(own)
-        else:
-            planned.append((own, variant, jobs))
-    run_fits(study, (job for *_, jobs in planned for job in jobs))
-
-    rows, seed, scored = [], study.settings.seed, {}
-    groups = held_out_groups(study)
-    for own, variant, jobs in planned:
-        if (key := tuple(job.key for job in jobs)) not in scored:
-            predicted = prediction_rows(variant, own.model, jobs)
-            scored[key] = (
-                list(predicted["case_id"]),
-                resampled_scores(predicted, seed, groups=groups),
+    unchanged = planned(study, study.settings.ablations.model)
+    distinct, results, skipped = {_keys(unchanged): unchanged}, [], []
+    for ablation in list_ablations(study):
+        if not ablation.reason:
+            try:
+                result = planned(study.variant_of_same_inputs(ablation.changes), ablation.model)
+            except RecapError as error:  # gated weights, say, must not cost the other rows
+                if "encoder" not in ablation.changes:
+                    raise
+                ablation = replace(ablation, reason=str(error).rstrip("."))
+        if not ablation.reason and ablation.table == "extra" and _keys(result) == _keys(unchanged):
+            ablation = replace(
+                ablation, reason="its settings change nothing for this cohort and grid"
             )
-        (base_cases, base), (cases, found) = next(iter(scored.values())), scored[key]
-        if cases == base_cases:
-            shared = [name for name in base if name in found]
-            found = found | {f"{name}_difference": found[name] - base[name] for name in shared}
-        rows += [
-            (own.table, own.row, own.model, name, *metrics.estimate(values), "")
-            for name, values in found.items()
-            if own is not reference
-        ]
-    rows += [(own.table, own.row, own.model, "", nan, nan, nan, own.reason) for own in skipped]
+        if ablation.reason:
+            skipped.append(ablation)
+        else:
+            results.append((ablation, distinct.setdefault(_keys(result), result)))
+    run_fits(study, (job for result in distinct.values() for job in result.jobs))
+
+    rows = []
+    for ablation, result in results:
+        differences = paired_differences(result, unchanged)
+        scores = result.resampled | {f"{name}_difference": d for name, d in differences.items()}
+        where = ablation.table, ablation.row, ablation.model
+        rows += [(*where, name, *estimate(values), "") for name, values in scores.items()]
+    rows += [(row.table, row.row, row.model, "", nan, nan, nan, row.reason) for row in skipped]
     table = pd.DataFrame(rows, columns=COLUMNS)
     study.write_table("ablations.csv", table)
     return table
 
 
+def _keys(result: Result) -> tuple[str, ...]:
+    return tuple(job.key for job in result.jobs)
+
+
 def ablation_tables(found: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """ablations.csv as a readable table for each of its `table`s."""
-    main = metrics.headline_among(found["metric"])
-    shown = found[found["metric"].isin(["accuracy", main, f"{main}_difference"])]
+    ablations = found  # the parameter's name is released
+    main = task_scored_by(ablations["metric"]).metric
+    shown = ablations[ablations["metric"].isin(["accuracy", main, f"{main}_difference"])]
     tables = {}
-    for name, own in found.groupby("table", sort=False):
-        missing = own[own["reason"] != ""]
+    for name, rows in ablations.groupby("table", sort=False):
+        missing = rows[rows["reason"] != ""]
         reasons = pd.DataFrame({"row": missing["row"], "accuracy": "not run: " + missing["reason"]})
         cells = with_intervals(shown[shown["table"] == name], "row", "metric")
         tables[name] = pd.concat([cells, reasons], ignore_index=True).fillna("")

@@ -1,13 +1,14 @@
-"""Step 08: the cost of inference. It is measured on generated bags, so all cohorts share it."""
+"""The cost of inference. It is measured on generated bags, so all cohorts share it."""
+
+from typing import Any
 
 import pandas as pd
 
 from recap_lib.devices import describe_hardware
 from recap_lib.progress import track
-from recap_lib.store import load_json, make_key, save_json
+from recap_lib.study.fingerprint import fingerprint
 from recap_lib.study.workspace import Study, once
 
-VERSION = 1
 NAMES = {
     "head": "Head",
     "method": "Method",
@@ -25,15 +26,19 @@ def measure_efficiency(study: Study) -> pd.DataFrame:
 
     Times belong to a machine, so this is the one result whose key holds the hardware.
     """
-    settings, top_k = study.settings.efficiency, study.settings.recap.top_k
-    key = make_key("efficiency", VERSION, settings, top_k, hardware := describe_hardware())
-    if not (path := study.store.path("efficiency", key, ".json")).exists():
-        from recap_lib.mil.profiling import profile
+    from recap_lib.mil.profiling import profile
 
-        sizes = [settings.patches // part for part in (16, 8, 4, 2, 1)]
-        each = track(sizes, "Profiling bag sizes", len(sizes))
-        save_json(path, {"rows": [row for n in each for row in profile(n, settings, top_k)]})
-    table = pd.DataFrame(load_json(path)["rows"]).assign(hardware=hardware)
+    settings, top_k = study.settings.efficiency, study.settings.recap.top_k
+    sizes, hardware = [settings.patches // part for part in (16, 8, 4, 2, 1)], describe_hardware()
+
+    def measure() -> dict[str, Any]:
+        tracked = track(sizes, "Profiling bag sizes", len(sizes))
+        return {"rows": [row for size in tracked for row in profile(size, settings, top_k)]}
+
+    measured = study.cached(
+        "efficiency", fingerprint(profile), (settings, top_k, hardware), measure
+    )
+    table = pd.DataFrame(measured["rows"]).assign(hardware=hardware)
     study.write_table("efficiency.csv", table)
     return table
 

@@ -1,47 +1,51 @@
-"""Step 10: where a model looked on a slide that it did not train on, and what it saw there."""
+"""Where a model looked on a slide that it did not train on, and what it saw there."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from recap_lib.errors import RecapError, SlideError, some
+from recap_lib.described import Described
+from recap_lib.errors import RecapError, SlideError, no_such, some
 from recap_lib.files import write_text
 from recap_lib.metrics import percentiles
-from recap_lib.outcomes import HORIZONS, risk
+from recap_lib.names import REFERENCE
+from recap_lib.progress import track
 from recap_lib.reports.words import join_pieces
 from recap_lib.slides.marks import Marks
 from recap_lib.slides.outlines import tiles_geojson
 from recap_lib.slides.overview import Overview, read_overview
 from recap_lib.slides.patches import read_patches
 from recap_lib.study.annotations import marks_on
-from recap_lib.study.cohort import class_names, slide_table
+from recap_lib.study.cohort import patients, slide_table
 from recap_lib.study.embed import read_slide_coords
-from recap_lib.study.examples import UNLABELLED, Example, bag_reader, bag_slides, examples
-from recap_lib.study.fits import Job, Stored, load_fit, load_network, load_predictor, predictor
-from recap_lib.study.planning import NOT_NETWORKS, plan, run_fits, usable_splits
+from recap_lib.study.examples import bag_reader, bag_slides, examples
+from recap_lib.study.folds import usable_splits
+from recap_lib.study.prediction import fold_models, run_models
+from recap_lib.study.recipes import listed, model_named
+from recap_lib.study.result import Result, evidence_of, output_for, planned
 from recap_lib.study.tissue import open_slide
 from recap_lib.study.tokens import read_prompt_tokens
-from recap_lib.study.workspace import Study
+from recap_lib.study.workspace import Study, once
 
 if TYPE_CHECKING:
-    from recap_lib.mil.base import Network
+    from matplotlib.figure import Figure
 
-NO_SCORES = ("mean", *NOT_NETWORKS)
-NO_IMAGE = ("text_only",)
+    from recap_lib.mil.bags import Bag
+    from recap_lib.mil.fitted import Fitted
+
 OVERVIEW_PX = 1400
-EXTREMES, MOST_CASES = 6, 4
+EXTREMES, MAX_CASES = 6, 4
 NO_COORDS = (
     "There are no heatmaps: the features do not say where on the slide each patch lies. "
     "Give .h5 files that hold `coords`, or give the slides."
 )
 
 
-@dataclass(frozen=True)
-class Heatmap:
+@dataclass(frozen=True, repr=False)
+class Heatmap(Described):
     """One slide of one patient. The arrays have a row per patch of that slide."""
 
     case_id: str
@@ -72,35 +76,53 @@ class Heatmap:
         evidence = evidence.reset_index(drop=True)
         return replace(self, evidence=evidence, predicted=predicted, neutral=neutral)
 
-    @property
-    def layers(self) -> dict[str, Any]:
-        """What `plots.heatmap` draws beside the attention."""
-        evidence = self.evidence.get(self.predicted)
-        return {"evidence": evidence, "neutral": self.neutral, "marks": self.marks}
+    def plot(self) -> "Figure":
+        """The slide and its marks, beside the attention and the evidence."""
+        from recap_lib import plots
+
+        given = self.overview, self.coords, self.side, self.scores, self.kept
+        return plots.heatmap(*given, self.evidence.get(self.predicted), self.neutral, self.marks)
+
+    def _facts(self) -> Mapping[str, object]:
+        return {"case_id": self.case_id, "patches": len(self.scores), "shows": self.caption}
 
 
-@dataclass(frozen=True)
-class Scored:
-    """A network's output for one patient, with a row per patch of the bag."""
+def attention_of(fitted: "Fitted", bag: "Bag") -> pd.DataFrame:
+    """For each patch: its `score`, its `weight` in the slide vector, and whether it was `kept`.
 
-    output: Any
-    scores: np.ndarray
-    weights: np.ndarray
-    kept: np.ndarray
+    For a model without attention, all patches count alike.
+    """
+    table = pd.DataFrame({"score": 0.0, "weight": 1 / bag.size, "kept": True}, range(bag.size))
+    if (output := output_for(fitted, bag)) is not None and output.attention is not None:
+        weights = output.attention.softmax(1) if output.weights is None else output.weights
+        for name, values in {
+            "score": output.attention,
+            "weight": weights,
+            "kept": output.kept,
+        }.items():
+            if values is not None:
+                table[name] = values[0].cpu().numpy()
+    return table
 
 
-def best_for_heatmaps(study: Study, models: Iterable[str]) -> str:
-    """The one that has most to show."""
-    others = [own for own in models if own not in NO_SCORES]
-    guided = [own for own in ("recap_plus", "recap") if own in others and study.cohort.reports]
-    return [*guided, *others, "abmil"][0]
+def _most_to_show(study: Study, models: Mapping[str, Any]) -> str:
+    """One that the report steers, else one that it guides, else the first that scores patches."""
+
+    def rank(name: str) -> tuple[bool, bool]:
+        guided = bool(study.cohort.reports) and models[name].reads_any("tokens")
+        return not (guided and models[name].steers), not guided
+
+    scoring = [name for name, model in models.items() if model.scores_patches]
+    return min(scoring, key=rank, default=REFERENCE)
 
 
 def heatmap_model(study: Study) -> str:
-    """`heatmaps.model`, or the best of `train.models`."""
-    if (named := study.settings.heatmaps.model) in NO_IMAGE:
+    """`heatmaps.model`, or the one of `train.models` that has most to show."""
+    if not (named := study.settings.heatmaps.model):
+        return _most_to_show(study, {name: r.model for name, r in listed(study).items()})
+    if not model_named(named).reads_any("patches"):
         raise RecapError(f"heatmaps.model: {named} reads no patches. Try recap or abmil.")
-    return named or best_for_heatmaps(study, study.settings.train.models)
+    return named
 
 
 def heatmap_cases(study: Study) -> list[str]:
@@ -118,43 +140,47 @@ def heatmap_cases(study: Study) -> list[str]:
                 f"Give a case_id that has, such as {min(placed)}."
             )
         return list(named)
-    people = examples(study, heatmap_model(study)).values()
+    always_seen = set.intersection(*({*s.train, *s.validation} for s in usable_splits(study)))
     first: dict[int, str] = {}
-    for own in sorted(people, key=lambda own: not own.has_report):
-        if own.case_id in placed and _unseen_by(study, own.case_id):
-            first.setdefault(own.label, own.case_id)
-    return [first[label] for label in sorted(first)][:MOST_CASES]
+    people = examples(study, heatmap_model(study)).values()
+    for person in sorted(people, key=lambda person: not person.has_report):
+        if person.case_id in placed - always_seen:
+            first.setdefault(person.label, person.case_id)
+    return [first[label] for label in sorted(first)][:MAX_CASES]
 
 
-def _unseen_by(study: Study, case_id: str) -> list[int]:
-    """The splits that neither trained on this patient nor chose a checkpoint by them."""
-    splits = enumerate(usable_splits(study))
-    return [i for i, own in splits if case_id not in own.train and case_id not in own.validation]
+@once
+def _drawn_result(study: Study) -> Result:
+    return planned(study, heatmap_model(study))
 
 
-def heatmap(study: Study, case_id: str) -> Heatmap:
-    """Of the patient's slides, the one that holds most of the weight."""
-    model = heatmap_model(study)
-    if not (unseen := _unseen_by(study, case_id)):
-        raise RecapError(f"Every split of folds.file trains on {case_id}. Choose another patient.")
-    run_fits(study, [job := plan(study, model)[unseen[0]]])
-    person, load = examples(study, model, unlabelled=True)[case_id], partial(load_fit, study.store)
-    network = attending_network(job.key, load)
-    scored = patch_scores(study, network, person)
+def heatmap(study: Study | Result, case_id: str) -> Heatmap:
+    """A result's map of a patient, or that of a study's `heatmap_model`.
 
+    Of the patient's slides, it shows the one that holds most of the weight.
+    """
+    result = study if isinstance(study, Result) else _drawn_result(study)
+    study, evidence, (job, bag) = result.study, result.evidence(case_id), result.held_out(case_id)
     slides = bag_slides(study).query("case_id == @case_id")
-    parts = np.split(np.arange(person.size), slides["patches"].cumsum().to_numpy()[:-1])
-    best = np.where(slides["placed"], [scored.weights[part].sum() for part in parts], -1).argmax()
-    slide_id, rows = slides["slide_id"].iloc[best], parts[best]
+    if not slides["placed"].any():
+        raise RecapError(NO_COORDS)
+    fitted = result.fitted(job)
+    patches, parts = attention_of(fitted, bag), _rows_of_slides(slides)
+    weights = [patches["weight"][rows].sum() for rows in parts]
+    best = int(np.where(slides["placed"], weights, -1).argmax())
+    slide_id, rows, predicted = slides["slide_id"].iloc[best], parts[best], fitted.predict([bag])
 
-    p = load_predictor(study.store, job.key)([person])
-    outcome = _describe(study, model, job, person, usable_splits(study)[unseen[0]].fold, p[0])
-    caption = f"Slide {slide_id}, {outcome}"
-    drawn = slide_heatmap(study, case_id, slide_id, caption, scored.scores[rows], scored.kept[rows])
-    evidence = evidence_reader(study, job.key, load)(person).iloc[rows]
-    drawn = drawn.with_evidence(evidence, named_outputs(study, p).iloc[0])
+    label = patients(study).at[case_id, "label"]
+    caption = (
+        f"Slide {slide_id}, {f'labelled {label}' if label else 'unlabelled'}. The {result.name} "
+        f"model of fold {job.fold}, which never saw this patient, gives "
+        f"{study.task.describe(predicted[0])}."
+    )
+    scores, kept = (patches[name].to_numpy()[rows] for name in ("score", "kept"))
+    drawn = slide_heatmap(study, case_id, slide_id, caption, scores, kept)
+    drawn = drawn.with_evidence(evidence.iloc[rows], study.task.evidence(predicted).iloc[0])
 
-    words, maps = _words(study, network, person, scored)
+    words, maps = _words(study, fitted, bag)
     word, note = _choose_word(study, words)
     word_map = np.empty(0)
     if word:
@@ -163,60 +189,64 @@ def heatmap(study: Study, case_id: str) -> Heatmap:
     return replace(drawn, words=words, word=word, word_map=word_map, note=note)
 
 
-def _words(
-    study: Study, network: "Network | None", person: Example, scored: Scored
-) -> tuple[pd.Series, np.ndarray]:
-    """Each word's weight, and its map over the bag; none unless the model read the prompt."""
-    from recap_lib.mil.bags import Batch
-    from recap_lib.mil.recap import RecapAsPrinted
-    from recap_lib.mil.recap_plus import RecapPlus
+def _rows_of_slides(slides: pd.DataFrame) -> Sequence[np.ndarray]:
+    """Which rows of a patient's bag each of their slides fills."""
+    return np.split(np.arange(slides["patches"].sum()), slides["patches"].cumsum().to_numpy()[:-1])
 
-    if not isinstance(network, RecapAsPrinted | RecapPlus) or (
-        isinstance(network, RecapPlus) and not person.has_report
-    ):
+
+def _words(study: Study, fitted: "Fitted", bag: "Bag") -> tuple[pd.Series, np.ndarray]:
+    """Each word's weight, and its map over the bag; none unless the model explains its tokens."""
+    network, output = fitted.network, output_for(fitted, bag)
+    if network is None or output is None:
         return pd.Series(dtype=float), np.empty(0)
-    batch = Batch.of(bag_reader(study.store)([person]), scored.output.scores.device)
-    by_token, token_maps = network.explain(batch, scored.output)
-    joined = join_pieces(list(read_prompt_tokens(study, person.case_id).index))
+    if (explained := network.explain(network.standardise(bag), output)) is None:
+        return pd.Series(dtype=float), np.empty(0)
+    by_token, token_maps = (tensor.detach().cpu().numpy() for tensor in explained)
+    joined = join_pieces(list(read_prompt_tokens(study, bag.case_id).index))
     weights = [by_token[pieces].sum() for _, pieces in joined]
     maps = np.array([token_maps[pieces].mean(0) for _, pieces in joined])
     return pd.Series(weights, [word for word, _ in joined], float), maps
 
 
-def named_outputs(study: Study, p: np.ndarray) -> pd.DataFrame:
-    """A column for each class's probability, or for survival the one column `risk`."""
-    if study.survival:
-        return pd.DataFrame({"risk": risk(p)})
-    return pd.DataFrame(p, columns=class_names(study))
+def _choose_word(study: Study, words: pd.Series) -> tuple[str, str]:
+    """`heatmaps.word`, or the long word of highest weight; and a note if the first is absent."""
+    if wanted := study.settings.heatmaps.word:
+        if wanted.casefold() in {word.casefold() for word in words.index}:
+            return wanted, ""
+        return "", f"The model read no word '{wanted}' for this patient, so there is no map for it."
+    long = words[[len(word) > 4 and word.isalpha() for word in words.index]]
+    return str(long.idxmax()) if len(long) else "", ""
 
 
-def evidence_reader(
-    study: Study, key: str, load: Callable[[str], Stored]
-) -> Callable[[Example], pd.DataFrame]:
-    """A function that gives what a fit says of each of a patient's patches, as a bag of one."""
-    reader = bag_reader(study.store)
-    predict = predictor(study.store, key, load, lambda people: reader(people)[0].single_patches())
-    return lambda person: named_outputs(study, predict([person]))
-
-
-def attending_network(key: str, load: Callable[[str], Stored]) -> "Network | None":
-    """The fit's network that weighs patches; None if all its patches count alike."""
-    stored = load(key)
-    if "parts" in stored[1]:
-        return attending_network(stored[1]["parts"][0], load)
-    return None if stored[1]["model"] in NO_SCORES else load_network(stored)
-
-
-def patch_scores(study: Study, network: "Network | None", person: Example) -> Scored:
-    from recap_lib.mil.training import outputs
-
-    if network is None:
-        alike = np.ones(person.size)
-        return Scored(None, 0 * alike, alike / person.size, alike > 0)
-    (output,) = outputs(network, bag_reader(study.store)([person]))
-    scores, weights = (own[0].cpu().numpy() for own in (output.scores, output.weights))
-    kept = np.ones(person.size, bool) if output.kept is None else output.kept[0].cpu().numpy()
-    return Scored(output, scores, weights, kept)
+def ensemble_heatmaps(study: Study) -> Iterator[Heatmap]:
+    """For new patients: one for each slide with coordinates. A patch's score is its mean rank over
+    the folds, and its evidence their mean."""
+    models = {
+        name: model for name, model in run_models(study).items() if model.reads_any("patches")
+    }
+    if (name := study.settings.heatmaps.model or _most_to_show(study, models)) not in models:
+        if study.settings.heatmaps.model:
+            raise no_such("model in the run that reads patches, for heatmaps.model,", name, models)
+        return
+    folds, people = fold_models(study, name), examples(study, models[name], unlabelled=True)
+    groups = bag_slides(study).groupby("case_id")
+    for case, slides in track(groups, "Heatmaps", groups.ngroups):
+        if not slides["placed"].any():
+            continue
+        (bag,) = bag_reader(study.store)([people[case]])
+        by_fold = [attention_of(fitted, bag) for fitted in folds]
+        ranks = np.mean([patches["score"].rank(pct=True) for patches in by_fold], 0)
+        kept = np.mean([patches["kept"] for patches in by_fold], 0) >= 0.5
+        evidence = pd.concat([evidence_of(fitted, bag) for fitted in folds]).groupby(level=0).mean()
+        predicted = np.mean([fitted.predict([bag]) for fitted in folds], 0)
+        for slide, rows in zip(slides.itertuples(), _rows_of_slides(slides), strict=True):
+            if slide.placed:
+                guess = study.task.describe(predicted[0])
+                caption = f"Slide {slide.slide_id}. The {name} ensemble gives {guess}."
+                drawn = slide_heatmap(study, case, slide.slide_id, caption, ranks[rows], kept[rows])
+                yield drawn.with_evidence(
+                    evidence.iloc[rows], study.task.evidence(predicted).iloc[0]
+                )
 
 
 def slide_heatmap(
@@ -227,61 +257,43 @@ def slide_heatmap(
     mpp = mpp if mpp > 0 else study.cohort.mpp
     coords, side, in_um = read_slide_coords(study, slide_id, mpp or 1)
     origin = None if in_um and not mpp else (0, 0)
-    own = Heatmap(case_id, slide_id, caption, coords, side, scores, kept, origin)
-    own = replace(own, marks=marks_on(study, slide_id)) if origin or study.cohort.slides else own
+    marks = marks_on(study, slide_id) if origin or study.cohort.slides else {}
+    drawn = Heatmap(case_id, slide_id, caption, coords, side, scores, kept, origin, marks=marks)
     try:
-        return _on_slide(study, own) if study.cohort.slides else own
+        return _on_slide(study, drawn) if study.cohort.slides else drawn
     except SlideError as error:
-        return replace(own, note=f"It is drawn without its slide. {error}")
+        return replace(drawn, note=f"It is drawn without its slide. {error}")
 
 
-def _on_slide(study: Study, own: Heatmap) -> Heatmap:
-    size, count = study.settings.patches.size, min(EXTREMES, max(1, len(own.scores) // 2))
-    with open_slide(study, own.slide_id) as slide:
-        coords, side, _ = read_slide_coords(study, own.slide_id, slide.mpp)
+def _on_slide(study: Study, drawn: Heatmap) -> Heatmap:
+    size, count = study.settings.patches.size, min(EXTREMES, max(1, len(drawn.scores) // 2))
+    with open_slide(study, drawn.slide_id) as slide:
+        coords, side, _ = read_slide_coords(study, drawn.slide_id, slide.mpp)
         if (coords.max(0) >= (slide.width, slide.height)).any():
             raise SlideError(
                 "Its patches lie outside it. Check that the features are this slide's."
             )
-        ranked = coords[np.argsort(-own.scores, kind="stable")]
+        ranked = coords[np.argsort(-drawn.scores, kind="stable")]
         most, least = (
-            read_patches(slide, c[:count], side, size)[1] for c in (ranked, ranked[::-1])
+            read_patches(slide, order[:count], side, size)[1] for order in (ranked, ranked[::-1])
         )
         overview = read_overview(slide, max(slide.width, slide.height) * slide.mpp / OVERVIEW_PX)
-        own = replace(own, coords=coords, side=side, origin=slide.origin, overview=overview)
-        return replace(own, most=most, least=least, patch_mpp=slide.mpp * side / size)
+        drawn = replace(drawn, coords=coords, side=side, origin=slide.origin, overview=overview)
+        return replace(drawn, most=most, least=least, patch_mpp=slide.mpp * side / size)
 
 
 def export_heatmap(study: Study, own: Heatmap) -> list[str]:
     """Write heatmaps/<slide_id>.geojson for QuPath. Returns what a reader should be warned of."""
-    notes = [own.note] if own.note else []
-    if own.origin is None:
+    drawn = own  # the parameter's name is released
+    notes = [drawn.note] if drawn.note else []
+    if drawn.origin is None:
         notes.append("There is no GeoJSON: its coords are micrometres. Give its slide, or its mpp.")
     else:
-        measured = {"score": own.scores, "percentile": percentiles(own.scores)}
-        if own.predicted:
-            measured["evidence"] = own.evidence[own.predicted].to_numpy()
-            measured |= {f"evidence: {name}": p.to_numpy() for name, p in own.evidence.items()}
-        text = tiles_geojson(own.coords, own.side, own.origin, own.kept, **measured)
-        write_text(study.folder / (name := f"heatmaps/{own.slide_id}.geojson"), text)
+        measured = {"score": drawn.scores, "percentile": percentiles(drawn.scores)}
+        if drawn.predicted:
+            measured["evidence"] = drawn.evidence[drawn.predicted].to_numpy()
+            measured |= {f"evidence: {name}": p.to_numpy() for name, p in drawn.evidence.items()}
+        text = tiles_geojson(drawn.coords, drawn.side, drawn.origin, drawn.kept, **measured)
+        write_text(study.folder / (name := f"heatmaps/{drawn.slide_id}.geojson"), text)
         study.record("heatmaps", [name], add=True)
-    return [f"{own.slide_id}: {note}" for note in notes]
-
-
-def _choose_word(study: Study, words: pd.Series) -> tuple[str, str]:
-    """`heatmaps.word`, or the weightiest long word; and a note if the one asked for is absent."""
-    if wanted := study.settings.heatmaps.word:
-        if wanted.casefold() in {word.casefold() for word in words.index}:
-            return wanted, ""
-        return "", f"The model read no word '{wanted}' for this patient, so there is no map for it."
-    long = words[[len(word) > 4 and word.isalpha() for word in words.index]]
-    return str(long.idxmax()) if len(long) else "", ""
-
-
-def _describe(study: Study, model: str, job: Job, person: Example, fold: int, p: np.ndarray) -> str:
-    known = "unlabelled" if person.label == UNLABELLED else f"labelled {job.classes[person.label]}"
-    guess = f"a {p.max():.0%} chance of {job.classes[p.argmax()]}" if not study.survival else ""
-    guess = guess or f"a {p[-1]:.0%} chance of being alive at {HORIZONS[-1]}"
-    return (
-        f"{known}. The {model} model of fold {fold}, which never saw this patient, gives {guess}."
-    )
+    return [f"{drawn.slide_id}: {note}" for note in notes]

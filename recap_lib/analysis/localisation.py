@@ -1,26 +1,24 @@
-"""Step 10: how well each model's attention and evidence find the patches that someone marked."""
+"""How well each model's attention and evidence find the patches that someone marked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from recap_lib import metrics
-from recap_lib.analysis.heatmaps import NO_IMAGE, attending_network, evidence_reader, patch_scores
 from recap_lib.errors import SlideError, some
 from recap_lib.progress import track
 from recap_lib.slides.marks import Marks, marked_patches, points_in_patches
 from recap_lib.study.annotations import annotations
-from recap_lib.study.cohort import patients, slide_table
+from recap_lib.study.cohort import slide_table
 from recap_lib.study.embed import embed_slides, read_slide_coords
-from recap_lib.study.examples import bag_slides
-from recap_lib.study.fits import load_fit
-from recap_lib.study.scoring import held_out_groups, resamples
+from recap_lib.study.examples import bag_reader, bag_slides
+from recap_lib.study.folds import held_out_groups
+from recap_lib.study.result import Result, evidence_of, output_for
 from recap_lib.study.tissue import open_slide
-from recap_lib.study.training import fits
+from recap_lib.study.training import results
 from recap_lib.study.workspace import Study, once
 
 COLUMNS = ["mark", "label", "model", "map", "value", "low", "high", "chance", "patients"]
@@ -75,47 +73,56 @@ def _truth(study: Study) -> dict[str, pd.DataFrame]:
     return truth
 
 
-def _patient_aucs(study: Study) -> Iterator[dict[str, object]]:
+def _patient_aucs(study: Study, scored: Iterable[Result]) -> Iterator[dict[str, object]]:
     """A row for each held-out patient, kind of mark, model and map."""
-    truth, labels = _truth(study), patients(study)["label"]
-    jobs = [(m, job) for m, each in fits(study).items() if m not in NO_IMAGE for job in each]
-    for model, job in track(jobs, "Scoring heatmaps", len(jobs)):
-        load = partial(load_fit, study.store)
-        evidence, network = evidence_reader(study, job.key, load), attending_network(job.key, load)
-        for person in job.test:
-            marks = truth.get(person.case_id, pd.DataFrame())
+    truth = _truth(study)
+    jobs = [(r, job) for r in scored if r.recipe.model.reads_any("patches") for job in r.jobs]
+    for result, job in track(jobs, "Scoring heatmaps", len(jobs)):
+        fitted = result.fitted(job)
+        for bag in bag_reader(study.store)(job.test):
+            marks = truth.get(bag.case_id, pd.DataFrame())
             if (marks := marks.loc[:, marks.any() & ~marks.all()]).empty:
                 continue
-            label = labels[person.case_id]
-            maps = {"attention": patch_scores(study, network, person).scores} if network else {}
-            maps["evidence"] = evidence(person)["risk" if study.survival else label].to_numpy()
+            label, output, maps = study.task.classes[bag.label], output_for(fitted, bag), {}
+            if output is not None and output.attention is not None:
+                maps["attention"] = output.attention[0].cpu().numpy()
+            evidence = evidence_of(fitted, bag)
+            maps["evidence"] = evidence.get(label, evidence.iloc[:, 0]).to_numpy()
             for (kind, marked), (name, values) in product(marks.items(), maps.items()):
                 once_each = np.ones((1, len(marked)))
                 (auc,) = metrics.binary_auc(marked.to_numpy(), values[marks.index], once_each)
-                where = {"mark": kind, "label": label, "model": model, "map": name}
+                where = {"mark": kind, "label": label, "model": result.name, "map": name}
                 counts = {"marked_patches": marked.sum(), "patches": len(marked)}
-                yield where | {"case_id": person.case_id, "auc": auc} | counts
+                yield where | {"case_id": bag.case_id, "auc": auc} | counts
 
 
-@once
-def heatmap_scores(study: Study) -> pd.DataFrame:
-    """heatmap_scores.csv: the AUC with which a map ranks a patient's marked patches above their
-    others, averaged over the held-out patients of each class who have both.
+def score_heatmaps(result: Result, *others: Result) -> pd.DataFrame:
+    """Laid out as heatmap_scores.csv: the AUC with which a map ranks a patient's marked patches
+    above their others, averaged over the held-out patients of each class who have both.
 
-    The evidence is that for the patients' own class. Empty without `cohort.annotations`.
+    The evidence is that for the patients' class. Empty without `cohort.annotations`.
     """
-    if not study.cohort.annotations:
-        return pd.DataFrame(columns=COLUMNS)
-    names, rows, groups = COLUMNS[:4], [], held_out_groups(study)
-    each = pd.DataFrame(_patient_aucs(study), columns=[*names, "case_id", "auc", *COLUMNS[-2:]])
-    for where, scored in each.sort_values(names[:2], kind="stable").groupby(names, sort=False):
+    study, names, rows = result.study, COLUMNS[:4], []
+    columns = [*names, "case_id", "auc", *COLUMNS[-2:]]
+    aucs = pd.DataFrame(_patient_aucs(study, [result, *others]), columns=columns)
+    for where, scored in aucs.sort_values(names[:2], kind="stable").groupby(names, sort=False):
         people = scored.drop(columns=names).groupby("case_id").mean()  # splits may overlap
-        counts = resamples(list(people.index), study.settings.seed, groups)
+        counts = metrics.resample_cases(
+            [*people.index], study.settings.seed, held_out_groups(study)
+        )
         value, *interval = metrics.estimate(counts @ people["auc"].to_numpy() / counts.sum(1))
         interval = interval if counts.std() else [np.nan, np.nan]  # one patient has none
         totals = people[COLUMNS[-2:]].sum().astype(int)
         rows.append((*where, value, *interval, 0.5, len(people), *totals))
-    study.write_table("heatmap_scores.csv", table := pd.DataFrame(rows, columns=COLUMNS))
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+@once
+def heatmap_scores(study: Study) -> pd.DataFrame:
+    """The same for every model of `train.models`. Writes heatmap_scores.csv."""
+    if not study.cohort.annotations:
+        return pd.DataFrame(columns=COLUMNS)
+    study.write_table("heatmap_scores.csv", table := score_heatmaps(*results(study).values()))
     return table
 
 

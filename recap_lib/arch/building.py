@@ -10,7 +10,7 @@ from recap_lib.captioning.building.review import Review, cut_figures
 from recap_lib.captioning.building.sources import find_figures
 from recap_lib.errors import RecapError
 from recap_lib.files import resolve, write_text
-from recap_lib.publishing.tables import to_csv
+from recap_lib.spreadsheet import to_csv
 from recap_lib.study.workspace import CaptionStudy, once
 
 

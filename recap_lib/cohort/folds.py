@@ -1,6 +1,7 @@
 """Stratified folds that never split a patient, each with a validation split of its own."""
 
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,10 @@ from recap_lib.errors import RecapError, suggest
 from recap_lib.params import Folds
 
 ROLES = ("train", "validation", "test")
+RARE_CLASS = (
+    "The class {label} has {count} of the patients, fewer than the {folds} folds, so it gets no "
+    "AUC or verdict of its own. Add patients, merge it with another class, or lower folds.k."
+)
 
 
 @dataclass(frozen=True)
@@ -35,16 +40,6 @@ class Split:
                 "Mend the failed slides in slides.csv, or add patients."
             )
         return Split(self.fold, tuple(train), tuple(validation), tuple(test))
-
-
-def check_classes(slides: pd.DataFrame) -> None:
-    labels = slides["label"][slides["label"] != ""]
-    if labels.nunique() < 2:
-        found = f"only '{labels.iloc[0]}'" if len(labels) else "no labels"
-        raise RecapError(
-            f"Training needs two classes or more, and the table has {found}. "
-            "Fill in its `label` column. The tissue and embed steps need no labels."
-        )
 
 
 def make_splits(slides: pd.DataFrame, settings: Folds, seed: int) -> list[Split]:
@@ -112,21 +107,18 @@ def splits_table(splits: list[Split], labels: pd.Series) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["fold", "role", "case_id", "label"])
 
 
-def missing_classes(table: pd.DataFrame, *, survival: bool = False) -> list[str]:
-    """A sentence for each class that some fold of a `splits_table` cannot learn or cannot test."""
+def missing_classes(
+    table: pd.DataFrame, needed: Collection[str] = (), too_few: str = RARE_CLASS
+) -> list[str]:
+    """A sentence for each class that some fold of a `splits_table` cannot learn or cannot test.
+
+    If only some classes are `needed`, the others are not mentioned.
+    """
     tested, folds = table[table["role"] == "test"], table["fold"].nunique()
-    labels = sorted({*table["label"]} & {"died"} if survival else {*table["label"]})
+    labels = sorted(label for label in {*table["label"]} if label in needed or not needed)
     counts = tested["label"].value_counts() if tested["case_id"].is_unique else {}
     rare = [label for label in labels if 0 < counts.get(label, 0) < folds]
-    sentences = [
-        f"Only {counts[label]} of the patients died, fewer than the {folds} folds, so there is no "
-        "c-index or verdict. Add patients, or lower folds.k."
-        if survival
-        else f"The class {label} has {counts[label]} of the patients, fewer than the {folds} "
-        "folds, so it gets no AUC or verdict of its own. Add patients, merge it with another "
-        "class, or lower folds.k."
-        for label in rare
-    ]
+    sentences = [too_few.format(label=label, count=counts[label], folds=folds) for label in rare]
     effects = {"train": "so that fold's models cannot learn it", "test": "and no pairs with one"}
     return sentences + [
         f"Fold {fold} has no {label} patient to {role} on, {effect}."

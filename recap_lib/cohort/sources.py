@@ -31,12 +31,15 @@ class Folder:
         suffixes: Sequence[str],
         rank: Callable[[Path], int] = lambda _: 0,
         pictures: Sequence[str] = (),
+        output: Path | None = None,
     ) -> None:
         if not root.is_dir():
             raise RecapError(f"{root} is not a folder. Correct its path in the params file.")
         self.root, self.suffixes, self._rank = root, suffixes, rank
         self._pictures = pictures
         self.files = sorted(walk(root))
+        if output and root in output.parents:  # a run's masks and features are no slides
+            self.files = [file for file in self.files if output not in file.parents]
         self._named: dict[str, list[Path]] = defaultdict(list)
         series = {file.parent for file in self.files if file.suffix.lower() == ".dcm"} - {root}
         names = [

@@ -9,8 +9,8 @@ import pandas as pd
 from recap_lib.cohort.columns import ALTERNATIVES, Named
 from recap_lib.cohort.ids import patient_id
 from recap_lib.errors import RecapError, some
-from recap_lib.outcomes import STATUSES
 
+STATUSES = ("censored", "died")  # by the table's `event`
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "?"}
 MISSING |= {"unknown", "not reported", "[unknown]", "[not available]", "[not applicable]"}
 MISSING |= {"[not evaluated]", "[discrepancy]", "n.a.", "."}

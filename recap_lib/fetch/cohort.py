@@ -196,7 +196,7 @@ def _table_from(
     if not _is_ours(path, cache):
         print(f"{path} is yours or has been edited, so only its slides are fetched.")
         columns = {str(ours): theirs for ours, theirs in cohort.columns.items()}
-        return read_cohort(path, None, columns, no_files).slides
+        return read_cohort(path, None, columns, no_files, encoding=cohort.encoding).slides
     whole = make()
     if not (options.dry_run and path.exists()):
         trial = (

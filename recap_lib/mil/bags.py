@@ -1,145 +1,161 @@
 """A patient as the models see one, and a batch of patients."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from itertools import compress
-from typing import Self
+from functools import cache, cached_property
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from recap_lib.described import Described
+from recap_lib.errors import RecapError
+from recap_lib.mil.ragged import Ragged
+
 CHUNK_PATCHES = 16_384  # how many patches go through a network at once
-FEW_SEQUENCES = 32  # up to here, a product with every sequence beats a second [M, W] array
+CHUNK_BAGS = 256
 
 
-@dataclass(frozen=True)
-class Bag:
-    """Features are read when a batch needs them, so a cohort need not fit in memory."""
+@dataclass(frozen=True, repr=False, eq=False)
+class Bag(Described):
+    """One patient's patch features and prompt.
 
-    patches: Callable[[], np.ndarray]  # [N, D]
+    The arrays are read when they are needed, so a cohort need not fit in memory.
+    """
+
+    read_features: Callable[[], np.ndarray]
     size: int  # N
-    label: int
-    tokens: Callable[[], np.ndarray] | None = None  # [T, E]
-    has_report: bool = False  # whether the tokens hold more than demographics
-    days: float | None = None  # of follow-up, for survival; `label` is then 1 for a death
+    read_tokens: Callable[[], np.ndarray] | None = None
+    prompt: str = ""
+    has_report: bool = False  # whether the prompt holds more than demographics
+    target: Any = None  # a row of the task's target
+    label: int = 0  # the number of the patient's class; for survival, 1 for a death
+    case_id: str = ""
+    coords: np.ndarray | None = None  # [N, 2]: each patch's corner on its slide
 
     @classmethod
-    def of(cls, patches: np.ndarray, label: int, tokens: np.ndarray | None = None) -> Self:
+    def of(cls, features: Any, target: Any = None, tokens: Any = None, prompt: str = "") -> Self:
         """A bag of arrays that are already in memory."""
-        if tokens is None:
-            return cls(lambda: patches, len(patches), label)
-        return cls(lambda: patches, len(patches), label, lambda: tokens, True)
+        return cls(
+            np.asarray(features).view,
+            len(features),
+            None if tokens is None else np.asarray(tokens).view,
+            prompt,
+            has_report=tokens is not None or bool(prompt),
+            target=target,
+            label=target if isinstance(target, int) else 0,
+        )
+
+    @cached_property
+    def features(self) -> Tensor:
+        """[N, D], as the encoder gave them. It is a copy."""
+        return torch.tensor(self.read_features(), dtype=torch.float32)
+
+    @cached_property
+    def tokens(self) -> Tensor | None:
+        """[T, E]; None in a cohort without reports."""
+        return torch.tensor(self.read_tokens(), dtype=torch.float32) if self.read_tokens else None
+
+    def with_report_of(self, other: "Bag") -> "Bag":
+        return replace(
+            self, read_tokens=other.read_tokens, prompt=other.prompt, has_report=other.has_report
+        )
 
     def single_patches(self) -> list["Bag"]:
         """A bag of one for each patch, with this bag's prompt."""
-        tokens = self.tokens and cache(self.tokens)
+        read_tokens = self.read_tokens and cache(self.read_tokens)
         return [
-            replace(self, patches=patch[None].view, size=1, tokens=tokens)
-            for patch in self.patches()
+            replace(self, read_features=patch[None].view, size=1, read_tokens=read_tokens)
+            for patch in self.read_features()
         ]
 
-
-@dataclass(frozen=True)
-class Ragged:
-    """B sequences of different lengths. Layers run on `values`, and so never on padding."""
-
-    values: Tensor  # [M, D]: all sequences, end to end
-    lengths: list[int]
-    mask: Tensor  # [B, N]: true where a sequence has an element
-    places: Tensor  # [M]: where each value lies in the flattened mask
-
-    @classmethod
-    def of(cls, arrays: Sequence[np.ndarray], device: torch.device) -> Self:
-        if len(arrays) == 1:  # a large bag is not copied
-            values = np.require(arrays[0], np.float32, ["C", "W"])
-        else:
-            values = np.concatenate(arrays, dtype=np.float32)
-        return cls.joined(torch.from_numpy(values).to(device), [len(array) for array in arrays])
-
-    @classmethod
-    def joined(cls, values: Tensor, lengths: list[int]) -> Self:
-        mask = np.arange(max(lengths)) < np.array(lengths)[:, None]
-        tensors = (torch.from_numpy(a).to(values.device) for a in (mask, np.flatnonzero(mask)))
-        return cls(values, lengths, *tensors)
-
-    @property
-    def owners(self) -> Tensor:
-        """[M]: the sequence that each value belongs to."""
-        return self.places // self.mask.shape[1]
-
-    def select(self, rows: Sequence[bool]) -> "Ragged":
-        """The sequences for which `rows` is true."""
-        if all(rows):
-            return self
-        values = torch.cat(list(compress(self.split(self.values), rows)))
-        return Ragged.joined(values, list(compress(self.lengths, rows)))
-
-    def split(self, values: Tensor, dim: int = 0) -> Sequence[Tensor]:
-        """[M, ...] to each sequence's own part."""
-        return values.split(self.lengths, dim) if len(self.lengths) > 1 else [values]
-
-    def pad(self, values: Tensor) -> Tensor:
-        """[M, ...] to [B, N, ...], with zeros for padding."""
-        if len(values) < self.mask.numel():
-            flat = values.new_zeros(self.mask.numel(), *values.shape[1:])
-            values = flat.index_copy_(0, self.places, values)
-        return values.unflatten(0, tuple(self.mask.shape))
-
-    def unpad(self, padded: Tensor) -> Tensor:
-        """[B, N, ...] to [M, ...]."""
-        return padded.flatten(0, 1).index_select(0, self.places)
-
-    def softmax(self, scores: Tensor) -> Tensor:
-        """Over each sequence's own part of scores [M, ...]."""
-        mask = self.mask.view(*self.mask.shape, *[1] * (scores.dim() - 1))
-        return self.unpad(self.pad(scores).masked_fill(~mask, -torch.inf).softmax(1))
-
-    def products(self, values: Tensor, vectors: Tensor) -> Tensor:
-        """[M]: each of values [M, W] times its own sequence's row of vectors [B, W]."""
-        if len(self.lengths) <= FEW_SEQUENCES:
-            return (vectors @ values.T).gather(0, self.owners[None])[0]
-        return (values * vectors.index_select(0, self.owners)).sum(1)
-
-    def weighted_sum(self, weights: Tensor, values: Tensor) -> Tensor:
-        """Weights [M] and values [M, W] to each sequence's sum [B, W]."""
-        if len(self.lengths) <= FEW_SEQUENCES:
-            spread = weights.new_zeros(len(self.lengths), len(weights))
-            return spread.scatter(0, self.owners[None], weights[None]) @ values
-        sums = values.new_zeros(len(self.lengths), values.shape[1])
-        return sums.index_add_(0, self.owners, weights[:, None] * values)
+    def _facts(self) -> Mapping[str, object]:
+        facts = {
+            "case_id": self.case_id or None,
+            "features": list(self.features.shape) if self.size else None,
+            "coords": None if self.coords is None else list(self.coords.shape),
+            "prompt": f"{len(self.prompt.split())} words" if self.prompt else None,
+            "target": self.target,
+        }
+        return {name: fact for name, fact in facts.items() if fact is not None}
 
 
-@dataclass(frozen=True)
-class Batch:
-    patches: Ragged
-    tokens: Ragged | None
+@dataclass(frozen=True, repr=False)
+class Batch(Described):
+    """B bags. `features` and `tokens` are padded with zeros, and their masks say where."""
+
+    patches: Ragged  # the same features, end to end
+    token_rows: Ragged | None  # the same tokens
+    prompts: list[str]
     has_report: list[bool]
-    labels: Tensor  # [B]
-    days: list[float | None]
+    target: Tensor | None = None  # only in training
+    labels: Tensor | None = None  # [B]; only in training
     rivals: Tensor | None = None  # [K, W]: the reports in the other chunks of a training batch
 
     @classmethod
-    def of(cls, bags: Sequence[Bag], device: torch.device | None = None) -> Self:
-        device = device or torch.device("cpu")
-        tokens = [bag.tokens() for bag in bags if bag.tokens]
+    def of(cls, bags: Sequence[Bag], device: Any = "cpu", *, targets: bool = True) -> Self:
+        tokens = [bag.read_tokens() for bag in bags if bag.read_tokens]
+        known = targets and all(bag.target is not None for bag in bags)
         return cls(
-            Ragged.of([bag.patches() for bag in bags], device),
-            Ragged.of(tokens, device) if tokens else None,
+            Ragged.of([bag.read_features() for bag in bags], device),
+            Ragged.of(tokens, device) if len(tokens) == len(bags) else None,
+            [bag.prompt for bag in bags],
             [bag.has_report for bag in bags],
-            torch.tensor([bag.label for bag in bags], device=device),
-            [bag.days for bag in bags],
+            target_of(bags).to(device) if known else None,
+            torch.tensor([bag.label for bag in bags], device=device) if known else None,
         )
 
+    @cached_property
+    def features(self) -> Tensor:
+        """[B, N, D]"""
+        return self.patches.pad(self.patches.values)
 
-def chunks(bags: Sequence[Bag]) -> Iterator[Sequence[Bag]]:
+    @property
+    def mask(self) -> Tensor:
+        """[B, N]: true where there is a patch."""
+        return self.patches.mask
+
+    @cached_property
+    def tokens(self) -> Tensor:
+        """[B, T, E]"""
+        return self.ragged_tokens.pad(self.ragged_tokens.values)
+
+    @property
+    def token_mask(self) -> Tensor:
+        """[B, T]: true where there is a token."""
+        return self.ragged_tokens.mask
+
+    @property
+    def ragged_tokens(self) -> Ragged:
+        if self.token_rows is None:
+            raise RecapError(
+                'This batch has no tokens. Give the model\'s class reads = ("patches", "tokens"), '
+                "and the cohort its reports."
+            )
+        return self.token_rows
+
+    def _facts(self) -> Mapping[str, object]:
+        arrays = {"features": self.patches, "tokens": self.token_rows}
+        return {
+            name: [*rows.mask.shape, rows.values.shape[1]] for name, rows in arrays.items() if rows
+        }
+
+
+def target_of(bags: Sequence[Bag]) -> Tensor:
+    """Whole numbers stay whole, as class numbers must."""
+    target = torch.from_numpy(np.array([bag.target for bag in bags]))
+    return target.float() if target.is_floating_point() else target
+
+
+def chunks(bags: Sequence[Bag], *, padded: bool = False) -> Iterator[Sequence[Bag]]:
     """Consecutive runs of bags that each fit in `CHUNK_PATCHES`; a larger bag goes alone."""
-    start = patches = 0
+    start = patches = longest = 0
     for i, bag in enumerate(bags):
-        patches += bag.size
-        if i > start and (patches > CHUNK_PATCHES or i - start == 256):
+        patches, longest = patches + bag.size, max(longest, bag.size)
+        held = longest * (i - start + 1) if padded else patches
+        if i > start and (held > CHUNK_PATCHES or i - start == CHUNK_BAGS):
             yield bags[start:i]
-            start, patches = i, bag.size
+            start, patches, longest = i, bag.size, bag.size
     if bags:
         yield bags[start:]

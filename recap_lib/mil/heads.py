@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recap_lib.mil.bags import Ragged
-from recap_lib.mil.base import GatedAttention, top_share
+from recap_lib.mil.network import GatedAttention, top_share
+from recap_lib.mil.ragged import Ragged
 from recap_lib.mil.transmil import TransMilHead
 from recap_lib.params import Recap
 
@@ -42,7 +42,7 @@ class AbmilHead(nn.Module):
 
 
 def make_head(name: str, width: int) -> nn.Module | None:
-    """None for `similarity`: Eqs. 8-9 weigh the patches by their own scores."""
+    """None for `similarity`: Eqs. 8-9 weigh the patches by their scores."""
     match name:
         case "mean":
             return MeanHead()

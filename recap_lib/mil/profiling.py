@@ -15,14 +15,17 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
 from recap_lib.devices import best_device
-from recap_lib.mil.bags import Bag, Batch, Ragged
-from recap_lib.mil.base import Shape, top_share
+from recap_lib.mil.bags import Bag, Batch
 from recap_lib.mil.baselines import ImageTopK
 from recap_lib.mil.heads import AbmilHead, MeanHead
-from recap_lib.mil.recap import RecapAsPrinted
+from recap_lib.mil.network import top_share
+from recap_lib.mil.ragged import Ragged
+from recap_lib.mil.recap_fast import FastReCAP
 from recap_lib.mil.recap_plus import RecapPlus
+from recap_lib.mil.training import build
 from recap_lib.mil.transmil import SelfAttention
 from recap_lib.params import Efficiency, Fit, Recap
+from recap_lib.tasks.subtype import Subtype
 
 METHODS = ("All tiles", "Random top-k", "Image-only top-k", "ReCAP", "recap_plus")
 ROUNDS = 3
@@ -49,12 +52,12 @@ HEADS: dict[str, Callable[[int], nn.Module]] = {
 
 def pipeline(method: str, head: nn.Module, width: int, top_k: float) -> Callable[[Batch], object]:
     """From one bag's features to its logits. Weights are random, which costs the same."""
-    parts = Shape(width, width, 2), Fit(width=width), Recap(top_k=top_k)
+    parts = width, width, Subtype("ab"), Fit(width=width), Recap(top_k=top_k)
     if method in ("ReCAP", "recap_plus"):
-        guided = (RecapAsPrinted if method == "ReCAP" else RecapPlus)(*parts)
+        guided = build(FastReCAP if method == "ReCAP" else RecapPlus, *parts)
         guided.head = head
         return guided.to(best_device()).eval()
-    image, head = ImageTopK(*parts).to(best_device()).eval(), head.to(best_device())
+    image, head = build(ImageTopK, *parts).to(best_device()).eval(), head.to(best_device())
 
     def run(batch: Batch) -> Tensor:
         x, mask = batch.patches.values, batch.patches.mask
@@ -77,18 +80,18 @@ class PeakMemory(TorchDispatchMode):
         self._live: dict[int, int] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        found = func(*args, **(kwargs or {}))
-        given = {own.data_ptr() for own in _storages((args, kwargs))}
-        for storage in _storages(found):
+        result = func(*args, **(kwargs or {}))
+        given = {storage.data_ptr() for storage in _storages((args, kwargs))}
+        for storage in _storages(result):
             if (place := storage.data_ptr()) not in given and place not in self._live:
                 self._live[place] = storage.nbytes()
                 weakref.finalize(storage, self._live.pop, place, None)
         self.peak = max(self.peak, sum(self._live.values()))
-        return found
+        return result
 
 
 def _storages(values: Any) -> list[torch.UntypedStorage]:
-    return [own.untyped_storage() for own in tree_leaves(values) if isinstance(own, Tensor)]
+    return [leaf.untyped_storage() for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
 
 
 def flop_counter() -> FlopCounterMode:
@@ -137,6 +140,6 @@ def profile(size: int, settings: Efficiency, top_k: float) -> Iterator[dict[str,
         runs = {method: pipeline(method, head, width, top_k) for method in METHODS}
         counts = {method: _count(run, head, batch) for method, run in runs.items()}  # and warms up
         times = np.min([[_seconds(run, batch) for run in runs.values()] for _ in range(ROUNDS)], 0)
-        for method, own in zip(METHODS, times.tolist(), strict=True):
-            timing = {"ms": 1000 * own, "speed_up": float(times[0]) / own}
+        for method, seconds in zip(METHODS, times.tolist(), strict=True):
+            timing = {"ms": 1000 * seconds, "speed_up": float(times[0]) / seconds}
             yield {"head": name, "method": method, "patches": size, **counts[method], **timing}

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, normalize
 
-from recap_lib.mil.bags import Bag, Batch, Ragged
-from recap_lib.mil.base import GatedAttention, Output, Shape, masked_softmax
-from recap_lib.mil.cross_attention import ReportGuided, received
+from recap_lib.mil.bags import Bag, Batch
 from recap_lib.mil.heads import choose, make_head
 from recap_lib.mil.losses import pair_alignment
-from recap_lib.params import Fit, Recap
+from recap_lib.mil.model import Output
+from recap_lib.mil.network import GatedAttention, masked_softmax
+from recap_lib.mil.ragged import Ragged
+from recap_lib.mil.recap import ReportGuided
+from recap_lib.mil.shortcuts import Values, queries_and_keys, query_key_product, received
+from recap_lib.params import Recap
 
 EPSILON = 1e-3
 # Adam moves a weight by about the learning rate a step, so unscaled, b could not reach 1 in
@@ -24,30 +26,38 @@ GATE_GAIN = 100.0
 class RecapPlus(ReportGuided):
     """With patch features x, report tokens t and a learned softmax weight w_j per token:
 
-    A_ij     = softmax over i of (W_q t_j . W_k x_i / sqrt(d))
-    report_i = sum_j w_j cos(W_v x_i, t_j) + log(eps + N sum_j w_j A_ij)
+    A_ji     = softmax over i of (W_q t_j . W_k x_i / sqrt(W))
+    report_i = sum_j w_j cos(W_v x_i, t_j) + log(eps + N sum_j w_j A_ji)
     S_i      = image_attention(x_i) + b report_i          b is learned, from 0 upward
     slide    = sum over the top k of softmax(S)_i g(x_i)
 
     The report only weighs patches: none of its features enter the slide vector.
     """
 
-    def __init__(self, shape: Shape, fit: Fit, settings: Recap) -> None:
-        super().__init__(shape, fit, settings, shape.patch_dim)
-        self.attention = GatedAttention(fit.width)
-        self.token_weight = nn.Linear(fit.width, 1, bias=False)
+    steers = True
+
+    def __init__(
+        self, features: int, outputs: int, tokens: int, width: int, dropout: float, recap: Recap
+    ) -> None:
+        super().__init__(features, outputs, width, dropout)
+        self.add_cross_attention(features, tokens, width, recap)
+        self.attention = GatedAttention(width)
+        self.token_weight = nn.Linear(width, 1, bias=False)
         self.gate = nn.Parameter(torch.zeros(()))
-        self.head = make_head(settings.head, fit.width)
+        self.head = make_head(recap.head, width)
+
+    @classmethod
+    def recap_settings(cls, settings: Recap) -> Recap:
+        return settings.model_copy(update={"scale": "printed"})  # it has no Eq. 4 to scale
 
     def forward(self, batch: Batch) -> Output:
-        x, mask = self.patch_scale(batch.patches.values), batch.patches.mask  # [M, D], [B, N]
-        hidden = self.g(x)  # [M, W]
-        report, alignment = self._read_reports(batch, x)
+        hidden, mask = self.g(batch.patches.values), batch.mask  # [M, W], [B, N]
+        report, alignment = self._read_reports(batch)
         self.gate.data.clamp_(min=0)  # projected, so that it still has a gradient at 0
         steering = GATE_GAIN * self.gate * report
         scores = batch.patches.pad(self.attention(hidden)) + steering
         if self.training:
-            # Near b = 0 it can pay as well to shun what the report names as to seek it, which
+            # Near b = 0 it can pay as well to avoid what the report names as to seek it, which
             # holds b there. Scoring some bags by the report alone tips it the right way.
             alone = torch.rand(len(mask)) < self.settings.report_alone
             alone &= torch.tensor(batch.has_report)
@@ -61,51 +71,52 @@ class RecapPlus(ReportGuided):
             rows = hidden[batch.patches.unpad(kept)].mul_(scale)
             slide, _ = self.head(Ragged.joined(rows, kept.sum(1).tolist()))
             logits = self.classify(slide)
-        return Output(logits, slide, scores, weights, alignment, steering, kept=kept)
+        return Output(logits, scores, slide, alignment, weights, kept, steering)
 
-    @torch.no_grad()
-    def explain(self, batch: Batch, output: Output) -> tuple[np.ndarray, np.ndarray]:
+    def explain(self, batch: Batch, output: Output) -> tuple[Tensor, Tensor] | None:
         """w_j, and report_i as it would be if token j had all the weight."""
-        tokens, cosines, attention = self.compare(batch)
-        maps = cosines + torch.log(EPSILON + attention.shape[1] * attention)
-        return self._token_weights(tokens).cpu().numpy(), maps.cpu().numpy()
+        if not batch.has_report[0]:
+            return None
+        x, t = batch.features, self.to_width(batch.tokens)
+        attention = self.cross_attention(x, t, batch.mask)
+        maps = self.cosines(x, t) + torch.log(EPSILON + x.shape[1] * attention)
+        return self.token_weight(t)[0, :, 0].softmax(0), maps[0]
 
     @torch.no_grad()
     def report_vectors(self, bags: Sequence[Bag]) -> Tensor:
-        if not (own := [bag.tokens() for bag in bags if bag.tokens and bag.has_report]):
+        arrays = [bag.read_tokens() for bag in bags if bag.read_tokens and bag.has_report]
+        if not arrays:
             return self.gate.new_zeros(0, self.w_q.in_features)
-        tokens = self.read_tokens(Ragged.of(own, self.gate.device))
-        return tokens.weighted_sum(self._token_weights(tokens), tokens.values)
+        tokens = Ragged.of(arrays, self.gate.device)
+        t = self.to_width(self.token_scale(tokens.values))
+        return tokens.weighted_sum(tokens.softmax(self.token_weight(t)[:, 0]), t)
 
-    def _token_weights(self, tokens: Ragged) -> Tensor:
-        return tokens.softmax(self.token_weight(tokens.values)[:, 0])
-
-    def _read_reports(self, batch: Batch, x: Tensor) -> tuple[Tensor, Tensor | None]:
+    def _read_reports(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
         """report_i [B, N], which is 0 without a report; and in training, the alignment loss."""
-        assert batch.tokens is not None, "recap_plus needs bags with tokens"
-        report = x.new_zeros(batch.patches.mask.shape)
+        report = batch.patches.values.new_zeros(batch.mask.shape)
         if not any(batch.has_report):
-            return report, x.new_zeros(()) if self.training else None
-        patches = replace(batch.patches, values=x).select(batch.has_report)  # R bags
-        tokens = self.read_tokens(batch.tokens.select(batch.has_report))
-        w, t = self._token_weights(tokens), tokens.values
-        queries, keys = self.queries_and_keys(t, patches)
-        values = self.values(patches)
+            return report, report.new_zeros(()) if self.training else None
+        patches = batch.patches.select(batch.has_report)  # R bags
+        tokens = batch.ragged_tokens.select(batch.has_report)
+        tokens = replace(tokens, values=(t := self.to_width(tokens.values)))
+        w = tokens.softmax(self.token_weight(t)[:, 0])
+        queries, keys = queries_and_keys(self, t, patches)
+        values = Values.of(self, patches.values)
 
         direction = tokens.weighted_sum(w / t.norm(dim=1).clamp_min(1e-12), t)  # [R, W]
-        cosine = patches.products(values.rows, values.facing(direction)) / values.lengths
+        cosine = patches.products(values.rows, values.in_row_space(direction)) / values.lengths
         share = patches.pad(received(tokens.split(queries), patches.split(keys), tokens.split(w)))
-        own = patches.pad(cosine) + torch.log(EPSILON + patches.mask.sum(1, keepdim=True) * share)
-        report[torch.tensor(batch.has_report), : own.shape[1]] = own * patches.mask
+        term = patches.pad(cosine) + torch.log(EPSILON + patches.mask.sum(1, keepdim=True) * share)
+        report[torch.tensor(batch.has_report), : term.shape[1]] = term * patches.mask
         if not self.training:
             return report, None
 
-        # Every report attends over every bag; what it finds in its own should suit it best.
+        # Every report attends over every bag, and should match its own patient's best.
         pooled = tokens.weighted_sum(w, t)  # [R, W]
         if batch.rivals is not None:
             pooled = torch.cat([pooled, batch.rivals])
-        asks = pooled if queries is t else pooled @ self.folded()
+        asks = pooled if queries is t else pooled @ query_key_product(self)
         bags = zip(patches.split(linear(asks, keys), 1), patches.split(values.rows), strict=True)
-        found = torch.stack([logits.softmax(1) @ v for logits, v in bags])  # [bags, reports, W]
-        similarity = (found * normalize(pooled)).sum(2) / found.norm(dim=2).clamp_min(1e-12)
+        attended = torch.stack([logits.softmax(1) @ v for logits, v in bags])  # [bags, reports, W]
+        similarity = (attended * normalize(pooled)).sum(2) / attended.norm(dim=2).clamp_min(1e-12)
         return report, pair_alignment(similarity, self.settings.temperature)

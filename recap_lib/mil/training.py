@@ -1,148 +1,165 @@
 """Building a network, training it, and predicting with it."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from recap_lib.devices import best_device, one_torch_thread
-from recap_lib.errors import RecapError
-from recap_lib.mil.bags import Bag, Batch, chunks
-from recap_lib.mil.base import Network, Output, Shape
-from recap_lib.mil.baselines import (
-    Abmil,
-    ClamSb,
-    Dsmil,
-    ImageTopK,
-    MeanPool,
-    TransMil,
-    VisionLanguage,
-)
-from recap_lib.mil.losses import outcome_loss, total_loss
-from recap_lib.mil.recap import RecapAsPrinted
-from recap_lib.mil.recap_plus import RecapPlus
-from recap_lib.outcomes import YEARS, Survival, to_probabilities
+from recap_lib.devices import best_device, describe_device, one_torch_thread
+from recap_lib.errors import RecapError, some
+from recap_lib.mil import checks
+from recap_lib.mil.bags import Bag, Batch, chunks, target_of
+from recap_lib.mil.fitted import Fitted, targets
+from recap_lib.mil.model import Model, Output, Standardise
 from recap_lib.params import Fit, Recap
 from recap_lib.progress import track
+from recap_lib.tasks import Task
 from recap_lib.threads import ahead
 
 SMALL_STEP = 2e8  # multiply-adds in the first layer, below which more threads gain little
-INSTANCE_WEIGHT = 0.3  # of CLAM's patch loss, as in its paper
+
+Loss = Callable[[Tensor, Tensor], Tensor]  # of logits and target
+M = TypeVar("M", bound=Model)
 
 
-def build(name: str, shape: Shape, fit: Fit, recap: Recap) -> Network:
-    match name:
-        case "mean":
-            return MeanPool(shape, fit)
-        case "abmil":
-            return Abmil(shape, fit)
-        case "clam_sb":
-            return ClamSb(shape, fit)
-        case "dsmil":
-            return Dsmil(shape, fit)
-        case "transmil":
-            return TransMil(shape, fit)
-        case "image_top_k":
-            return ImageTopK(shape, fit, recap)
-        case "vision_language":
-            return VisionLanguage(shape, fit)
-        case "recap":
-            return RecapAsPrinted(shape, fit, recap)
-        case "recap_plus":
-            return RecapPlus(shape, fit, recap)
-    raise ValueError(f"{name} is not a network")
-
-
-@dataclass(frozen=True)
-class Trained:
-    network: Network  # at its best validation loss
-    shape: Shape
-    best_step: int
-    history: list[dict[str, float]]  # step, train_loss, validation_loss
+def build(model: type[M], features: int, tokens: int, task: Task, fit: Fit, recap: Recap) -> M:
+    """An untrained network for features and tokens of these widths."""
+    offered = {"tokens": tokens, "classes": len(task.classes), "recap": recap}
+    offered |= {"width": fit.width, "dropout": fit.dropout}
+    if unknown := [name for name in model.asks_for() if name not in offered]:
+        raise RecapError(
+            f"{model.__name__}.__init__ needs {some(unknown)}, which ReCAP cannot give. After "
+            f"`features` and `outputs` it may ask for {some(offered)}; give the rest defaults."
+        )
+    constructor: Any = model
+    network = constructor(features, task.outputs, **{n: offered[n] for n in model.asks_for()})
+    network.patch_scale, network.token_scale = Standardise(features), Standardise(tokens)
+    return network
 
 
 def train(
-    name: str,
+    model: type[Model],
+    task: Task,
     training: Sequence[Bag],
     validation: Sequence[Bag],
-    classes: int,
     fit: Fit,
     recap: Recap,
     seed: int,
-) -> Trained:
+    loss: Loss | None = None,
+) -> "FittedNetwork":
     """Algorithm 1 with Adam. It is never shown a test patient, so cannot choose by one."""
-    first = training[0]
-    dims = first.patches().shape[1], first.tokens().shape[1] if first.tokens else 0
-    shape = Shape(*dims, classes) if first.days is None else Shape(*dims, len(YEARS), survival=True)
+    first, loss = training[0], loss or task.loss
+    features = first.read_features().shape[1]
+    tokens = first.read_tokens().shape[1] if first.read_tokens else 0
     patches_a_step = np.mean([bag.size for bag in training]) * min(fit.batch_size, len(training))
-    with _repeatable(seed, patches_a_step * shape.patch_dim * fit.width < SMALL_STEP):
-        network = build(name, shape, fit, recap).to(best_device())
-        network.patch_scale.fit(bag.patches() for bag in training)
-        if shape.token_dim:
-            network.token_scale.fit(bag.tokens() for bag in training if bag.tokens)
-        if shape.survival:  # start from the cohort's own death rates
-            events, days = np.array([(bag.label, bag.days) for bag in training]).T
-            truth = Survival(events, days)
-            network.classify.bias.data.copy_(torch.from_numpy(truth.prior()).float())
-            network.classify.weight.data.mul_(0.1)
-        optimiser = torch.optim.Adam(network.parameters(), fit.learning_rate, fused=True)
-        batches = _batches(training, fit.batch_size, seed)
-        labels = torch.tensor([bag.label for bag in validation])
-        history: list[dict[str, float]] = []
-        losses: list[float] = []
-        best_loss, best_step, best_weights = np.inf, 0, {}
-        for step in track(range(1, fit.steps + 1), f"{name} steps", fit.steps, nested=True):
-            optimiser.zero_grad()
-            losses.append(_accumulate(network.train(), next(batches), recap.align_weight))
-            optimiser.step()
-            if step % fit.validate_every and step < fit.steps:
-                continue
-            logits = _logits(network, validation)
-            loss = float(outcome_loss(logits, labels, [bag.days for bag in validation]))
-            if not np.isfinite(loss):
-                raise RecapError(
-                    f"Training {name} diverged by step {step}. Lower train.learning_rate."
-                )
-            history.append(
-                {
-                    "step": step,
-                    "train_loss": float(np.mean(losses)),
-                    "validation_loss": loss,
-                }
+    with _repeatable(seed, patches_a_step * features * fit.width < SMALL_STEP):
+        network = build(model, features, tokens, task, fit, recap)
+        network.patch_scale = Standardise(features).fit(bag.read_features() for bag in training)
+        if tokens:
+            arrays = (bag.read_tokens() for bag in training if bag.read_tokens)
+            network.token_scale = Standardise(tokens).fit(arrays)
+        if task.starts_from_prior:
+            network.start_from(torch.from_numpy(task.prior(targets(training))).float())
+        if isinstance(loss, torch.nn.Module):
+            loss = copy.deepcopy(loss).to(best_device())
+        history = _optimise(network.to(best_device()), loss, task, training, validation, fit, seed)
+    best = min(history, key=lambda check: check["validation_loss"])
+    details = {
+        "shape": {"patch_dim": features, "token_dim": tokens},
+        "fit": fit.model_dump(),
+        "recap": recap.model_dump(),
+        "seed": seed,
+        "best_step": best["step"],
+        "history": history,
+        "device": describe_device(),
+    }
+    weights = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
+    return FittedNetwork(task, weights, details, model=model)
+
+
+def _optimise(
+    network: Model,
+    loss: Loss,
+    task: Task,
+    training: Sequence[Bag],
+    validation: Sequence[Bag],
+    fit: Fit,
+    seed: int,
+) -> list[dict[str, float]]:
+    """Leave the network at its lowest validation loss, and return a row for each check."""
+    name, batches = type(network).__name__, _batches(training, fit.batch_size, seed)
+    if not (parameters := list(network.parameters())):
+        raise RecapError(f"{name} has no parameters to train. Make its layers in __init__.")
+    optimiser = torch.optim.Adam(parameters, fit.learning_rate, fused=True)
+    target = target_of(validation).to(best_device())
+    history: list[dict[str, float]] = []
+    losses: list[float] = []
+    best_loss, best_step, best_weights = np.inf, 0, {}
+    for step in track(range(1, fit.steps + 1), f"{name} steps", fit.steps, nested=True):
+        optimiser.zero_grad()
+        checked = task.outputs if step == 1 else None
+        losses.append(accumulate(network.train(), loss, next(batches), checked))
+        optimiser.step()
+        if step % fit.validate_every and step < fit.steps:
+            continue
+        with torch.no_grad():
+            held_out = float(loss(_logits(network, validation), target))
+        if not np.isfinite(held_out):
+            raise RecapError(
+                f"Training {name} diverged by step {step}: its validation loss is NaN or infinite. "
+                "Lower train.learning_rate."
             )
-            losses = []
-            if loss < best_loss:
-                best_loss, best_step, best_weights = loss, step, copy.deepcopy(network.state_dict())
-            elif step - best_step >= fit.patience * fit.validate_every:
-                break
+        mean = float(np.mean(losses))
+        history.append({"step": step, "train_loss": mean, "validation_loss": held_out})
+        losses = []
+        if held_out < best_loss:
+            best_loss, best_step, best_weights = held_out, step, copy.deepcopy(network.state_dict())
+        elif step - best_step >= fit.patience * fit.validate_every:
+            break
     network.load_state_dict(best_weights)
-    return Trained(network.eval(), shape, best_step, history)
+    return history
 
 
-def _accumulate(network: Network, bags: Sequence[Bag], align_weight: float) -> float:
-    """Add up the batch's gradient a chunk at a time, and return its prediction loss."""
-    total, parts = 0.0, list(chunks(bags))
+def accumulate(
+    network: Model, loss: Loss, bags: Sequence[Bag], checked_outputs: int | None = None
+) -> float:
+    """Add up the batch's gradient a chunk at a time, and return its prediction loss.
+
+    With `checked_outputs`, the number of logits to expect, each stage is checked.
+    """
+    total, parts = 0.0, list(chunks(bags, padded=network.pads))
     reports = network.report_vectors(bags) if len(parts) > 1 else None
     first = 0  # of this chunk's reports
-    for batch in _read_ahead(parts, best_device()):
-        share, count = len(batch.labels) / len(bags), sum(batch.has_report)
+    for batch in _read_ahead(parts, best_device(), targets=True):
+        target = batch.target
+        assert target is not None
+        share, count = len(target) / len(bags), sum(batch.has_report)
         if reports is not None:
             batch = replace(batch, rivals=torch.cat([reports[:first], reports[first + count :]]))
             first += count
         output = network(batch)
-        prediction = outcome_loss(output.logits, batch.labels, batch.days)
-        loss = total_loss(prediction, output.alignment, align_weight)
-        (share * total_loss(loss, output.instance, INSTANCE_WEIGHT)).backward()
+        if checked_outputs:
+            checks.check_output(network, batch, output, checked_outputs)
+        objective = prediction = loss(output.logits, target)
+        if checked_outputs:
+            checks.check_loss(prediction)
+        if output.extra_loss is not None:
+            objective = network.total_loss(prediction, output.extra_loss)
+        (share * objective).backward()
         total += share * prediction.item()
+    if checked_outputs:
+        checks.check_gradients(network)
     return total
 
 
-def _read_ahead(parts: Sequence[Sequence[Bag]], device: torch.device) -> Iterator[Batch]:
-    read = partial(Batch.of, device=device)
+def _read_ahead(parts: Sequence[Sequence[Bag]], device: Any, *, targets: bool) -> Iterator[Batch]:
+    read = partial(Batch.of, device=device, targets=targets)
     return ahead(read, parts, 1) if len(parts) > 1 else map(read, parts)
 
 
@@ -163,17 +180,48 @@ def _repeatable(seed: int, one_thread: bool) -> Iterator[None]:
 
 
 @torch.no_grad()
-def outputs(network: Network, bags: Sequence[Bag]) -> Iterator[Output]:
-    """The network's output for each chunk of the bags, in order."""
+def outputs(network: Model, bags: Sequence[Bag]) -> Iterator[Output]:
+    """The network's output for each chunk of the bags, in order. It is not shown their targets."""
     device = next(network.eval().parameters()).device
-    for batch in _read_ahead(list(chunks(bags)), device):
+    for batch in _read_ahead(list(chunks(bags, padded=network.pads)), device, targets=False):
         yield network(batch)
 
 
-def _logits(network: Network, bags: Sequence[Bag]) -> torch.Tensor:
-    return torch.cat([output.logits for output in outputs(network, bags)]).cpu()
+def _logits(network: Model, bags: Sequence[Bag]) -> Tensor:
+    return torch.cat([output.logits for output in outputs(network, bags)])
 
 
-def predict(network: Network, bags: Sequence[Bag]) -> np.ndarray:
-    """Each patient's probability of each class, or of being alive at each horizon."""
-    return to_probabilities(_logits(network, bags).double().numpy(), network.survival)
+@dataclass(eq=False)
+class FittedNetwork(Fitted):
+    """A network at its best validation loss."""
+
+    model: type[Model] = field(kw_only=True)
+
+    @cached_property
+    def network(self) -> Model:
+        shape = self.details["shape"]
+        settings = Fit.stored(self.details["fit"]), Recap.stored(self.details["recap"])
+        with _repeatable(self.details.get("seed", 0), False):  # for what it draws and does not save
+            network = build(
+                self.model, shape["patch_dim"], shape["token_dim"], self.task, *settings
+            )
+        weights = {name: torch.tensor(array) for name, array in self.weights.items()}
+        network.logit_offset = weights.get("logit_offset")
+        try:
+            network.load_state_dict(weights)
+        except RuntimeError as error:
+            raise RecapError(
+                f"The stored weights do not fit {self.model.__name__} as it is defined now. Give "
+                f"the class that was trained, or train it again. {error}"
+            ) from error
+        return network.to(best_device()).eval()
+
+    def logits(self, bags: Sequence[Bag]) -> np.ndarray:
+        return _logits(self.network, bags).cpu().double().numpy()
+
+    def embed(self, bags: Sequence[Bag]) -> np.ndarray:
+        vectors = [
+            output.logits if output.embedding is None else output.embedding
+            for output in outputs(self.network, bags)
+        ]
+        return torch.cat(vectors).cpu().numpy()

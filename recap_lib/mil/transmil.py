@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, pad, scaled_dot_product_attention
 
-from recap_lib.mil.bags import Ragged
+from recap_lib.mil.ragged import Ragged
 
 LANDMARKS, INVERSE_STEPS, KERNELS = 256, 6, (7, 5, 3)
 REACH = max(KERNELS) // 2
@@ -20,7 +20,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     q = q * q.shape[-1] ** -0.5
     runs = torch.arange(q.shape[1], device=q.device) * LANDMARKS // q.shape[1]
     members = (runs == torch.arange(LANDMARKS, device=q.device)[:, None]).to(q.dtype)
-    few_q, few_k = (members / members.sum(1, keepdim=True) @ own for own in (q, k))
+    few_q, few_k = (members / members.sum(1, keepdim=True) @ rows for rows in (q, k))
     middle = (few_q @ few_k.mT).softmax(-1)
     inverse = middle.mT / middle.sum(1).amax(1)[:, None, None]
     one = torch.eye(LANDMARKS, device=q.device)
@@ -66,7 +66,7 @@ class TransMilHead(nn.Module):
         tokens = Ragged.joined(x, [1 + side**2 for side in sides])
 
         parts = tokens.split(self.first.project(x).permute(1, 2, 0, 3), 2)
-        mixed = torch.cat([attend(*own).transpose(0, 1) for own in parts])
+        mixed = torch.cat([attend(*qkv).transpose(0, 1) for qkv in parts])
         x = x + self.first.out(mixed.flatten(1))
         x = x + self._neighbours(x, sides) * (source > 0)[:, None]
 
@@ -75,10 +75,10 @@ class TransMilHead(nn.Module):
         firsts = (source == 0).nonzero()[:, 0]
         logits = (k * q[firsts].index_select(0, tokens.owners)).sum(2) * q.shape[2] ** -0.5
         shares = tokens.softmax(logits)  # [tokens, heads]
-        found = x.new_zeros(len(sides), x.shape[1])
-        found = found.index_add_(0, tokens.owners, (shares[..., None] * v).flatten(1))
+        attended = x.new_zeros(len(sides), x.shape[1])
+        attended = attended.index_add_(0, tokens.owners, (shares[..., None] * v).flatten(1))
         weights = x.new_zeros(1 + len(hidden.values)).index_add_(0, source, shares.detach().sum(1))
-        slide = self.norm(x[firsts] + self.last.out(found))
+        slide = self.norm(x[firsts] + self.last.out(attended))
         return slide, hidden.softmax(weights[1:].clamp_min(1e-30).log())
 
     def _neighbours(self, x: Tensor, sides: list[int]) -> Tensor:
@@ -96,9 +96,11 @@ class TransMilHead(nn.Module):
         size = (top + tall) * wide
         places = torch.from_numpy(np.concatenate(cells) % (size + 1)).to(x.device)
         sheet = x.new_zeros(size + 1, x.shape[1]).index_add_(0, places, x)[:size]
-        convs = [own for own in self.convs if isinstance(own, nn.Conv2d) and own.bias is not None]
-        kernels = [pad(own.weight, [REACH - own.kernel_size[0] // 2] * 4) for own in convs]
-        bias = torch.stack([own.get_parameter("bias") for own in convs]).sum(0)
+        convs = [
+            conv for conv in self.convs if isinstance(conv, nn.Conv2d) and conv.bias is not None
+        ]
+        kernels = [pad(conv.weight, [REACH - conv.kernel_size[0] // 2] * 4) for conv in convs]
+        bias = torch.stack([conv.get_parameter("bias") for conv in convs]).sum(0)
         image = sheet.view(1, -1, wide, x.shape[1]).permute(0, 3, 1, 2)
-        found = conv2d(image, torch.stack(kernels).sum(0), bias, 1, REACH, groups=x.shape[1])
-        return found.permute(0, 2, 3, 1).reshape(size, -1).index_select(0, places % size)
+        mixed = conv2d(image, torch.stack(kernels).sum(0), bias, 1, REACH, groups=x.shape[1])
+        return mixed.permute(0, 2, 3, 1).reshape(size, -1).index_select(0, places % size)

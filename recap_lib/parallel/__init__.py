@@ -1,10 +1,13 @@
 """The one way in which work fans out: in this process, over local workers, or over Dask."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import cloudpickle
 
 from recap_lib.devices import gpus
 from recap_lib.parallel.cluster import dask_executor
@@ -36,7 +39,18 @@ def run_all(
     else:
         return [task() for task in track(tasks, what, len(tasks))]
     with pool as executor:
-        futures = [executor.submit(task) for task in tasks]
+        futures = [executor.submit(_run_packed, cloudpickle.dumps(task)) for task in tasks]
         for future in track(as_completed(futures), what, len(futures)):
             future.result()
         return [future.result() for future in futures]
+
+
+def _run_packed(task: bytes) -> Any:
+    """Plain pickle sends a class by its name, which a worker cannot look up in a notebook."""
+    return cloudpickle.loads(task)()
+
+
+def send_by_value(modules: Iterable[str]) -> None:
+    """Let workers get these modules' classes and functions as they are here, without importing."""
+    for name in {*modules} & sys.modules.keys() - {"__main__"}:
+        cloudpickle.register_pickle_by_value(sys.modules[name])

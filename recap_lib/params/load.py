@@ -59,16 +59,16 @@ def load_either(cohort: Given, settings: Mapping[str, Any] | None = None) -> Par
             return CaptionParams.model_validate(data)
         params = Params.model_validate(data)
         base, whole = params.model_dump(exclude={"settings": {"ablations"}}), source
-        own = params.settings
-        variants = {f"the ablation '{name}'": each for name, each in own.ablations.extra.items()}
-        variants |= {f"tissue_by_slide.{k}": {"tissue": v} for k, v in own.tissue_by_slide.items()}
+        extra, by_slide = params.settings.ablations.extra, params.settings.tissue_by_slide
+        variants = {f"the ablation '{name}'": changes for name, changes in extra.items()}
+        variants |= {f"tissue_by_slide.{k}": {"tissue": v} for k, v in by_slide.items()}
         for name, changes in variants.items():
             source = f"{whole}: {name}"
             Params.model_validate(_merge(base, {"settings": changes}))
         return params
     except ValidationError as error:
         model = CaptionParams if captioning else Params
-        problems = "".join(f"\n  {_explain(own, model)}" for own in error.errors(include_url=False))
+        problems = "".join(f"\n  {_explain(problem, model)}" for problem in error.errors())
         raise RecapError(f"{source} cannot be used:{problems}") from None
 
 
@@ -151,6 +151,8 @@ def _explain(problem: Mapping[str, Any], model: type[BaseModel]) -> str:
             choices = re.findall(r"'([^']+)'", problem["ctx"]["expected"])
             key = key.removesuffix(f".{value}.[key]")
             return f"{key} cannot be {value!r}. {suggest(str(value), choices)}"
+        case "unknown_name":
+            return f"{key} cannot be {value!r}. {problem['msg']}"
         case "string_type" if isinstance(value, int | float):
             return f"{key} must be text, but YAML read it as {value!r}. Put it in quotes."
         case "model_type":

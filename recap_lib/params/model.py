@@ -3,23 +3,47 @@
 Each computation has an object of its own, because a result's key hashes that whole object.
 """
 
+import re
 from itertools import product
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     ValidationError,
     field_validator,
     model_validator,
 )
+from pydantic_core import PydanticCustomError
 
+from recap_lib.errors import suggest
+from recap_lib.names import MODELS, TASKS
 from recap_lib.params.base import Named, Shared, Strict, Values, WordList, Words, as_list, as_values
 
-ModelName = Literal[
-    "mean", "abmil", "clam_sb", "dsmil", "transmil", "image_top_k", "mi_zero", "text_only",
-    "vision_language", "recap", "recap_plus", "recap_fused", "recap_printed", "linear",
-]  # fmt: skip
+
+def _known_task(name: str) -> str:
+    if name not in TASKS:
+        raise PydanticCustomError("unknown_name", suggest(name, [*TASKS, "captioning"]))
+    return name
+
+
+def _known_model(name: str) -> str:
+    if name not in MODELS and not re.fullmatch(r"\w+(\.\w+)+", name):
+        advice = "A class of yours is named with its file, as in my_models.MaxPool."
+        raise PydanticCustomError("unknown_name", f"{suggest(name, MODELS)} {advice}")
+    return name
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        b" ".decode(name, "ignore")
+    except LookupError:
+        raise ValueError(f"'{name}' is no text encoding. Give one such as cp1252") from None
+    return name
+
+
+ModelName = Annotated[Words, AfterValidator(_known_model)]
 
 Column = Literal[
     "slide_id", "case_id", "label", "time_days", "time_months", "time_years", "event", "censored",
@@ -35,9 +59,10 @@ class Synthetic(Strict):
 
 
 class Cohort(Named):
-    task: Literal["subtype", "survival"] = "subtype"
+    task: Annotated[Words, AfterValidator(_known_task)] = "subtype"
     table: Words
     clinical: Words | None = None
+    encoding: Annotated[Words, AfterValidator(_known_encoding)] | None = None
     columns: dict[Column, Words] = {}
     select: dict[Words, Values] = {}
     slides: Words | None = None
@@ -159,7 +184,9 @@ class Train(Fit):
 
     def candidates(self) -> list[Fit]:
         """`fit` at each point of the grid."""
-        points = (dict(zip(self.grid, own, strict=True)) for own in product(*self.grid.values()))
+        points = (
+            dict(zip(self.grid, point, strict=True)) for point in product(*self.grid.values())
+        )
         return [Fit.model_validate(self.fit.model_dump() | point) for point in points]
 
 
@@ -187,7 +214,7 @@ class Ablations(Strict):
     model: Literal["recap", "recap_plus"] = "recap"
     tables: Annotated[
         tuple[Literal["2", "3", "4", "5", "7"], ...],
-        BeforeValidator(lambda own: as_values(as_list(own))),
+        BeforeValidator(lambda given: as_values(as_list(given))),
     ] = ("2", "3", "4", "5", "7")
     encoders: WordList = ()
     extra: dict[Words, dict[str, Any]] = {}

@@ -1,42 +1,32 @@
 """Tables or arrays in, a Figure out. Importing this sets the project's matplotlib style."""
 
+# ruff: noqa: F401
+import inspect
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
 from recap_lib.plots import arch
 from recap_lib.plots.attention import extremes, heatmap, shaded_words, word_map
 from recap_lib.plots.auditing import audit, heatmap_scores, steering
 from recap_lib.plots.cohort import classes, coverage, folds, histogram
 from recap_lib.plots.comparing import ablations, efficiency, projection
 from recap_lib.plots.features import feature_map, feature_matrix, slide_scatter, token_similarity
-from recap_lib.plots.survival import kaplan_meier
+from recap_lib.plots.matrices import matrix, per_patch
+from recap_lib.plots.survival import kaplan_meier, risk_groups
 from recap_lib.plots.tissue import contact_sheet, patch_grid, patches, segmentation
 from recap_lib.plots.training import confusion, learning_curves, roc, scores
+from recap_lib.tasks import Task
 
-__all__ = [
-    "ablations",
-    "arch",
-    "audit",
-    "classes",
-    "confusion",
-    "contact_sheet",
-    "coverage",
-    "efficiency",
-    "extremes",
-    "feature_map",
-    "feature_matrix",
-    "folds",
-    "heatmap",
-    "heatmap_scores",
-    "histogram",
-    "kaplan_meier",
-    "learning_curves",
-    "patch_grid",
-    "patches",
-    "projection",
-    "roc",
-    "scores",
-    "segmentation",
-    "shaded_words",
-    "slide_scatter",
-    "steering",
-    "token_similarity",
-    "word_map",
-]
+
+def of_task(
+    task: Task, predictions: pd.DataFrame, groups: pd.Series | None = None, seed: int = 0
+) -> dict[str, Figure]:
+    """The figures that `task.plots` asks for. One with intervals resamples `groups`."""
+    figures = {}
+    for name, (plot, _) in task.plots.items():
+        draw: Any = globals()[plot] if isinstance(plot, str) else plot
+        resamples = "groups" in inspect.signature(draw).parameters
+        figures[name] = draw(predictions, groups, seed) if resamples else draw(predictions)
+    return figures

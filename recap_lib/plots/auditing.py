@@ -5,10 +5,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from recap_lib.metrics import headline_among
 from recap_lib.plots.style import (
     GREY,
-    MODEL_COLOURS,
+    NOT_MODELS,
     aspect,
     notice,
     panels,
@@ -16,8 +15,9 @@ from recap_lib.plots.style import (
     show_slide,
     squares,
 )
-from recap_lib.plots.training import METRIC_NAMES, intervals
+from recap_lib.plots.training import intervals
 from recap_lib.slides.overview import Overview
+from recap_lib.tasks import metric_label, task_scored_by
 
 
 def audit(rows: pd.DataFrame) -> Figure:
@@ -25,28 +25,32 @@ def audit(rows: pd.DataFrame) -> Figure:
     if rows.empty:
         return notice("Nothing to audit: too few patients can be compared.")
     differences = rows[rows["metric"].str.endswith("_difference")]
-    name = METRIC_NAMES[headline_among(rows["metric"])]
+    task = task_scored_by(rows["metric"])
+    name = metric_label(task.metric)
     parts = differences["check"].str.startswith("from_")
     aucs = rows.drop(differences.index)
     columns: list[list[tuple[str, pd.DataFrame, str, float]]] = [
-        [(title, own, name, 0.5) for title, own in aucs.groupby("question", sort=False)],
         [
-            ("Where the score above 0.5 comes from", differences[parts], name, 0),
+            (title, checks, name, task.chance)
+            for title, checks in aucs.groupby("question", sort=False)
+        ],
+        [
+            (f"Where the score above {task.chance} comes from", differences[parts], name, 0),
             ("Paired differences", differences[~parts], f"{name} difference", 0),
         ],
     ]
-    columns = [kept for column in columns if (kept := [own for own in column if len(own[1])])]
-    tallest = max(sum(len(own[1]) + 5 for own in column) for column in columns)
+    columns = [kept for column in columns if (kept := [panel for panel in column if len(panel[1])])]
+    tallest = max(sum(len(panel[1]) + 5 for panel in column) for column in columns)
     figure = Figure((5.4 * len(columns), 0.185 * tallest))
     for side, column in zip(
         figure.subfigures(1, len(columns), squeeze=False)[0], columns, strict=True
     ):
-        heights = [len(own[1]) + 0.5 for own in column]
+        heights = [len(panel[1]) + 0.5 for panel in column]
         all_axes = side.subplots(
             len(column), squeeze=False, height_ratios=heights, sharex=column is columns[0]
         )[:, 0]
-        for axes, (title, own, label, reference) in zip(all_axes, column, strict=True):
-            _forest(axes, own)
+        for axes, (title, checks, label, reference) in zip(all_axes, column, strict=True):
+            _forest(axes, checks)
             axes.axvline(reference, color=GREY, linestyle="--", linewidth=0.8)
             axes.set(title=title, xlabel=label)
             axes.tick_params(labelbottom=True)
@@ -62,7 +66,7 @@ def _forest(axes: Axes, rows: pd.DataFrame) -> None:
         for place in np.flatnonzero(first)[1:]:
             axes.axhline(place - 0.5, color="0.85", linewidth=0.6)
     for place, model in enumerate(rows["model"]):
-        if model in MODEL_COLOURS:
+        if model not in NOT_MODELS:
             axes.text(
                 1.01,
                 place,
@@ -106,18 +110,18 @@ def steering(
     for column, (title, values) in zip(grid.T[1:], maps, strict=True):
         values = values - np.median(values, axis=1, keepdims=True)  # a softmax ignores a shift
         low, high = np.percentile(values, [1, 99])
-        for axes, own in zip(column, values, strict=True):
+        for axes, by_patch in zip(column, values, strict=True):
             show_slide(axes, overview, overview.rgb.mean(2), cmap="gray", vmin=0, vmax=255)
             cells = squares(
                 axes,
                 coords,
                 side,
-                array=own,
+                array=by_patch,
                 cmap="viridis",
                 alpha=0.5,
                 linewidths=0,
                 clim=(low, max(high, low + 1e-6)),
             )
             axes.set_title(title, fontsize=9)
-        figure.colorbar(cells, ax=list(column), shrink=0.6, label="Less the slide's median")
+        figure.colorbar(cells, ax=list(column), shrink=0.6, label="Minus the slide's median")
     return figure

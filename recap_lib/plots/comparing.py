@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from recap_lib.metrics import headline_among
 from recap_lib.plots.style import (
     BLUE,
     GREEN,
@@ -20,33 +19,34 @@ from recap_lib.plots.style import (
     notice,
     shorten,
 )
-from recap_lib.plots.training import METRIC_NAMES, intervals
+from recap_lib.plots.training import intervals
+from recap_lib.tasks import metric_label, task_scored_by
 
 MARKERS = "os^Dv<>"
 METHOD_COLOURS = (BLUE, PINK, GREEN, ORANGE, RED)
 
 
 def ablations(tables: Mapping[str, pd.DataFrame]) -> Figure:
-    """A panel for each title's ablations.csv: each row less the unchanged model."""
-    main = {title: headline_among(own["metric"]) for title, own in tables.items()}
+    """A panel for each title's ablations.csv: each row minus the unchanged model."""
+    main = {title: task_scored_by(ablated["metric"]).metric for title, ablated in tables.items()}
     shown = {
-        title: own[own["metric"] == f"{main[title]}_difference"].set_index(["table", "row"])
-        for title, own in tables.items()
+        title: ablated[ablated["metric"] == f"{main[title]}_difference"].set_index(["table", "row"])
+        for title, ablated in tables.items()
     }
-    rows = list(dict.fromkeys(row for own in shown.values() for row in own.index))
+    rows = list(dict.fromkeys(row for ablated in shown.values() for row in ablated.index))
     if not rows:
         return notice("No differences to show: too few patients can be compared.")
     figure = Figure((2.2 + (1.45 if len(shown) > 1 else 4) * len(shown), 0.9 + 0.17 * len(rows)))
     all_axes = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
     parts = np.array([table for table, _ in rows])
     starts = np.flatnonzero(parts != np.append("", parts[:-1]))
-    for axes, (title, own) in zip(all_axes, shown.items(), strict=True):
-        intervals(axes, own.reindex(rows), [shorten(row, 36) for _, row in rows])
+    for axes, (title, ablated) in zip(all_axes, shown.items(), strict=True):
+        intervals(axes, ablated.reindex(rows), [shorten(row, 36) for _, row in rows])
         axes.axvline(0, color=GREY, linestyle="--", linewidth=0.8)
         for start in starts[1:]:
             axes.axhline(start - 0.5, color="0.8", linewidth=0.6)
         axes.set_title(title, fontsize=9)
-        axes.set_xlabel(f"{METRIC_NAMES[main[title]]} difference", fontsize=8)
+        axes.set_xlabel(f"{metric_label(main[title])} difference", fontsize=8)
         axes.tick_params(labelsize=7.5, axis="both")
         axes.tick_params(axis="y", length=0)
         axes.xaxis.set_major_locator(MaxNLocator(3 if len(shown) > 1 else 6))
@@ -63,16 +63,18 @@ def efficiency(measured: pd.DataFrame) -> Figure:
     heads = measured.groupby("head", sort=False)
     figure = Figure((3 * len(costs), 2.6 * len(heads)))
     grid = figure.subplots(len(heads), len(costs), squeeze=False)
-    for row, (head, own) in zip(grid, heads, strict=True):
+    for row, (head, of_head) in zip(grid, heads, strict=True):
         for axes, (cost, label) in zip(row, costs.items(), strict=True):
-            methods = own.groupby("method", sort=False)
+            methods = of_head.groupby("method", sort=False)
             for (method, line), colour, marker in zip(
                 methods, METHOD_COLOURS, MARKERS, strict=False
             ):
                 style = {"color": colour, "marker": marker, "markersize": 3, "linewidth": 1}
                 axes.loglog(line["patches"], line[cost], label=method, **style)
             axes.set(title=f"{head.capitalize()} head", xlabel="Patches", ylabel=label)
-            axes.set_xticks(sizes := own["patches"].unique(), [f"{n:,}" for n in sizes], fontsize=8)
+            axes.set_xticks(
+                sizes := of_head["patches"].unique(), [f"{n:,}" for n in sizes], fontsize=8
+            )
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
             axes.yaxis.set_major_formatter("{x:g}")
             axes.minorticks_off()
@@ -82,20 +84,20 @@ def efficiency(measured: pd.DataFrame) -> Figure:
 
 def projection(tables: Mapping[str, pd.DataFrame]) -> Figure:
     """A row for each title's umap.csv, and a panel per view."""
-    columns = max(own["view"].nunique() for own in tables.values())
+    columns = max(shown["view"].nunique() for shown in tables.values())
     figure = Figure((2.3 * columns + 1.5, 2.45 * len(tables)))
     rows = figure.subfigures(len(tables), squeeze=False)[:, 0]
     widths = [1] * columns + [0.7]
     for row, (title, table) in zip(rows, tables.items(), strict=True):
         *all_axes, key = row.subplots(1, columns + 1, width_ratios=widths)
         styles = _styles(table["group"])
-        for axes, (view, own) in zip(all_axes, table.groupby("view", sort=False), strict=False):
+        for axes, (view, shown) in zip(all_axes, table.groupby("view", sort=False), strict=False):
             for group, style in styles.items():
-                points = own[own["group"] == group]
+                points = shown[shown["group"] == group]
                 axes.plot(points["x"], points["y"], **style)
-            score, method = own["separation"].iloc[0], own["method"].iloc[0]
-            said = "too few to score" if np.isnan(score) else f"separation {score:z.2f}"
-            axes.set_title(f"{view}: {said}", fontsize=8.5)
+            score, method = shown["separation"].iloc[0], shown["method"].iloc[0]
+            separation = "too few to score" if np.isnan(score) else f"separation {score:z.2f}"
+            axes.set_title(f"{view}: {separation}", fontsize=8.5)
             axes.set(xlabel=f"{method} 1", ylabel=f"{method} 2", xticks=[], yticks=[])
         for axes in (*all_axes[table["view"].nunique() :], key):
             axes.set_axis_off()

@@ -1,5 +1,6 @@
 """The one style of all figures, and the pieces that several share."""
 
+import zlib
 from collections.abc import Iterable, Mapping
 
 import matplotlib
@@ -11,6 +12,7 @@ from matplotlib.patches import Patch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from recap_lib.kernel import show_figures
+from recap_lib.names import MAJORITY, MODELS
 from recap_lib.slides.overview import Overview
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
@@ -18,31 +20,10 @@ BLUE, ORANGE, GREEN, RED, PINK, SKY, YELLOW = PALETTE = (
     *("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442"),
 )
 GREY = "#777777"
-MODEL_COLOURS = {
-    "mean": SKY,
-    "abmil": BLUE,
-    "text_only": PINK,
-    "recap": ORANGE,
-    "recap_printed": ORANGE,
-    "linear": "#000000",
-    "recap_plus": RED,
-    "recap_fused": GREEN,
-    "clam_sb": BLUE,
-    "dsmil": BLUE,
-    "transmil": BLUE,
-    "image_top_k": SKY,
-    "mi_zero": GREY,
-    "vision_language": GREEN,
-}
-# For lines, where models of one kind share a colour.
-DASHES = {
-    "recap_printed": "--",
-    "clam_sb": "--",
-    "dsmil": ":",
-    "transmil": "-.",
-    "image_top_k": "--",
-    "vision_language": "--",
-}
+NAMED_COLOURS = {"blue": BLUE, "orange": ORANGE, "green": GREEN, "red": RED, "pink": PINK}
+NAMED_COLOURS |= {"sky": SKY, "grey": GREY, "black": "#000000"}
+NOT_MODELS = (MAJORITY, "logistic")
+USERS_COLOURS = ("#882255", "#332288", "#999933", "#44AA99")  # from Paul Tol's muted palette
 
 matplotlib.rcParams.update(
     {
@@ -86,7 +67,16 @@ def legend(figure: Figure, colours: Mapping[str, str]) -> None:
 
 
 def model_colour(model: str) -> str:
-    return MODEL_COLOURS.get(model, GREY)
+    if model in MODELS:
+        return NAMED_COLOURS[MODELS[model].line.split()[0]]
+    if not isinstance(model, str) or model in NOT_MODELS:
+        return GREY
+    return USERS_COLOURS[zlib.crc32(model.encode()) % len(USERS_COLOURS)]
+
+
+def model_dash(model: str) -> str:
+    """Models of one kind share a colour, and differ in this."""
+    return (MODELS[model].line.partition(" ")[2] if model in MODELS else "") or "-"
 
 
 def shorten(name: str, most: int = 28) -> str:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from recap_lib.plots.style import BLUE, RED, panels
+from recap_lib.survival import risk_curves
 
 COLOURS = {"low risk": BLUE, "high risk": RED}
 MAX_YEARS = 10
@@ -23,6 +24,11 @@ def kaplan_meier(curves: Mapping[str, pd.DataFrame], per_row: int = 4) -> Figure
     keys = [Line2D([], [], color=colour) for colour in COLOURS.values()]
     figure.legend(keys, COLOURS, loc="outside upper center", ncols=2)
     return figure
+
+
+def risk_groups(predictions: pd.DataFrame) -> Figure:
+    """The same from predictions.csv, with a panel for each model."""
+    return kaplan_meier(dict(list(risk_curves(predictions).groupby("model", sort=False))))
 
 
 def _panel(axes: Axes, curves: pd.DataFrame) -> None:

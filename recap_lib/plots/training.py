@@ -7,31 +7,22 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from recap_lib import metrics
-from recap_lib.outcomes import Classes
-from recap_lib.plots.style import DASHES, GREY, model_colour, notice, panels, shorten
-
-METRIC_NAMES = {
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "auc": "AUC",
-    "c_index": "C-index",
-}
-
-
-def _classes(predictions: pd.DataFrame) -> list[str]:
-    return [column.removeprefix("p_") for column in predictions if column.startswith("p_")]
+from recap_lib.names import MAJORITY
+from recap_lib.plots.style import GREY, model_colour, model_dash, notice, panels, shorten
+from recap_lib.tasks import metric_label
+from recap_lib.tasks.subtype import Subtype
 
 
 def learning_curves(curves: pd.DataFrame) -> Figure:
     """Prediction loss per network and fold, with each fold's checkpoint."""
     models = curves.groupby("model", sort=False)
     figure, all_axes = panels(len(models), 2.6, 2.8)
-    for axes, (model, own) in zip(all_axes, models, strict=True):
+    for axes, (model, rows) in zip(all_axes, models, strict=True):
         colour = model_colour(model)
-        for _, fold in own.groupby("fold"):
+        for _, fold in rows.groupby("fold"):
             axes.plot(fold["step"], fold["train_loss"], color=GREY, linewidth=0.8, linestyle=":")
             axes.plot(fold["step"], fold["validation_loss"], color=colour, linewidth=1)
-        chosen = own[own["chosen"]]
+        chosen = rows[rows["chosen"]]
         axes.scatter(chosen["step"], chosen["validation_loss"], s=18, color="black", zorder=3)
         axes.set(title=model, xlabel="Step", ylabel="Prediction loss")
         axes.set_ylim(0, 1.05 * curves[["train_loss", "validation_loss"]].max(axis=None))
@@ -57,17 +48,14 @@ def intervals(axes: Axes, rows: pd.DataFrame, names: list[str]) -> None:
 
 def scores(metrics: pd.DataFrame) -> Figure:
     """Each metric with its 95% interval. The dashed line is the majority guess."""
-    groups = metrics[metrics["metric"].isin(list(METRIC_NAMES))].groupby("metric", sort=False)
+    by_horizon = metrics["metric"].str.contains(r"_\d")  # these are in the table
+    groups = metrics[~by_horizon].groupby("metric", sort=False)
     figure, all_axes = panels(len(groups), 3.1, 0.7 + 0.3 * metrics["model"].nunique())
-    for axes, (metric, own) in zip(all_axes, groups, strict=True):
-        intervals(axes, own, list(own["model"]))
-        axes.axvline(
-            own.set_index("model").at["majority", "value"],
-            color=GREY,
-            linestyle="--",
-            linewidth=0.8,
-        )
-        axes.set_xlabel(METRIC_NAMES.get(metric, metric))
+    for axes, (metric, rows) in zip(all_axes, groups, strict=True):
+        intervals(axes, rows, list(rows["model"]))
+        for guess in rows["value"][rows["model"] == MAJORITY]:
+            axes.axvline(guess, color=GREY, linestyle="--", linewidth=0.8)
+        axes.set_xlabel(metric_label(metric))
         axes.tick_params(labelleft=axes is all_axes[0])
     return figure
 
@@ -78,23 +66,30 @@ def roc(predictions: pd.DataFrame, groups: pd.Series | None = None, seed: int = 
     A curve is the mean of its folds' curves. Its interval resamples patients, or their `groups`.
     """
     models = dict(list(predictions.groupby("model", sort=False)))
-    names = [name for name in _classes(predictions) if name in {*predictions["label"]}]
-    names = names[1:] if len(_classes(predictions)) == 2 else names
+    names = [
+        name for name in Subtype.of_table(predictions).classes if name in {*predictions["label"]}
+    ]
+    names = names[1:] if len(Subtype.of_table(predictions).classes) == 2 else names
     aucs = {
         name: {model: _class_auc(rows, name, groups, seed) for model, rows in models.items()}
         for name in names
     }
-    aucs = {name: each for name, each in aucs.items() if not np.isnan([*each.values()]).all()}
+    aucs = {
+        name: by_model
+        for name, by_model in aucs.items()
+        if not np.isnan([*by_model.values()]).all()
+    }
     if not aucs:
         return notice("No ROC curve: too few patients of a class can be compared.")
     figure, all_axes = panels(len(aucs), 3.7, 3.7 + 0.17 * len(models), per_row=3)
-    for axes, (name, each) in zip(all_axes, aucs.items(), strict=True):
+    for axes, (name, by_model) in zip(all_axes, aucs.items(), strict=True):
         for model, rows in models.items():
-            curve = metrics.roc_curve(*_against_rest(rows, name), rows["case_id"].is_unique)
-            label = f"{model}: {each[model]}"
+            overlap = rows.filter(["seed", "case_id"]).duplicated().any()
+            curve = metrics.roc_curve(*_against_rest(rows, name), by_pairs=not overlap)
+            label = f"{model}: {by_model[model]}"
             axes.plot(
                 *curve,
-                DASHES.get(model, "-"),
+                model_dash(model),
                 color=model_colour(model),
                 linewidth=1.3,
                 label=label,
@@ -117,18 +112,16 @@ def roc(predictions: pd.DataFrame, groups: pd.Series | None = None, seed: int = 
 
 
 def _against_rest(rows: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    folds = pd.factorize(rows.get("fold", np.zeros(len(rows))))[0]
+    folds = metrics.fits_of(rows)
     return (rows["label"] == name).to_numpy(), rows[f"p_{name}"].to_numpy(), folds
 
 
 def _class_auc(
     rows: pd.DataFrame, name: str, groups: pd.Series | None, seed: int
 ) -> metrics.Estimate:
-    positive, p, folds = _against_rest(rows, name)
-    cases, patient = np.unique(rows["case_id"], return_inverse=True)
-    counts = metrics.resample_groups(list(cases if groups is None else groups[cases]), seed)
-    truth = Classes(positive.astype(int), 2)
-    scored = metrics.score_splits(truth, np.stack([1 - p, p], 1), counts, folds, patient)
+    positive, p, _ = _against_rest(rows, name)
+    given = positive.astype(int), np.stack([1 - p, p], 1)
+    scored = metrics.score_rows(Subtype(["rest", name]).scores, rows, *given, seed, groups)
     return metrics.estimate(scored.get("auc", np.full(2, np.nan)))
 
 
@@ -136,12 +129,15 @@ def confusion(predictions: pd.DataFrame) -> Figure:
     """Patients by true and predicted class, shaded by their share of the true class."""
     import seaborn
 
-    names, models = _classes(predictions), predictions.groupby("model", sort=False)
+    names, models = (
+        [*Subtype.of_table(predictions).classes],
+        predictions.groupby("model", sort=False),
+    )
     side = 1.7 + 0.4 * len(names)
     figure, all_axes = panels(len(models), side + 0.2, side, per_row=4 if len(models) == 4 else 3)
-    for axes, (model, own) in zip(all_axes, models, strict=True):
-        guessed = np.array(names)[own[[f"p_{name}" for name in names]].to_numpy().argmax(1)]
-        counts = pd.crosstab(own["label"].to_numpy(), guessed).reindex(
+    for axes, (model, rows) in zip(all_axes, models, strict=True):
+        guessed = np.array(names)[rows[[f"p_{name}" for name in names]].to_numpy().argmax(1)]
+        counts = pd.crosstab(rows["label"].to_numpy(), guessed).reindex(
             index=names, columns=names, fill_value=0
         )
         shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0)

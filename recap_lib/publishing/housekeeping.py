@@ -9,9 +9,15 @@ from recap_lib.params import CaptionParams, Params
 from recap_lib.publishing.page import write_page
 from recap_lib.publishing.provenance import write_provenance
 from recap_lib.publishing.staleness import MARKER, remove_stale, stale_sections
-from recap_lib.store import load_json, save_json
-from recap_lib.study.prediction import open_prediction
-from recap_lib.study.workspace import CaptionStudy, Study, Workspace, made_with
+from recap_lib.study.prediction import prediction_study
+from recap_lib.study.workspace import (
+    CaptionStudy,
+    Study,
+    Workspace,
+    load_json,
+    made_with,
+    save_json,
+)
 
 
 @contextmanager
@@ -34,7 +40,7 @@ def settle(params: Params | CaptionParams, ran: Sequence[str], *, tidy: bool) ->
         if isinstance(params, CaptionParams):
             study = CaptionStudy(params)
         elif "11_predict" in ran:
-            study = open_prediction(params.cohort.model_dump(), params.settings.model_dump())
+            study = prediction_study(params)
         else:
             study = Study(params)
         if tidy and not stale_sections(study).keys() & ran:

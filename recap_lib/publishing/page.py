@@ -11,19 +11,9 @@ import yaml
 from recap_lib.files import write_text
 from recap_lib.publishing import summary
 from recap_lib.publishing.provenance import sections
-from recap_lib.publishing.staleness import (
-    MARKER,
-    differences,
-    reads,
-    stale_sections,
-    why_stale,
-    write_marker,
-)
-from recap_lib.store import load_json
+from recap_lib.publishing.staleness import MARKER, stale_sections, why_stale, write_marker
 from recap_lib.study.cohort import is_synthetic
-from recap_lib.study.workspace import Study, Workspace, made_with
-
-__all__ = ["SYNTHETIC", "differences", "reads", "write_page"]
+from recap_lib.study.workspace import Study, Workspace, load_json, made_with
 
 SYNTHETIC = (
     "This cohort is synthetic. It shows how the method works, and says nothing about patients."
@@ -34,6 +24,12 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     keep_trailing_newline=True,
 )
+
+
+def refresh_page(study: Workspace) -> None:
+    """Mark what is out of date, if the run has a page."""
+    if (study.folder / "report.html").exists():
+        write_page(study)
 
 
 def write_page(study: Workspace) -> None:
@@ -47,7 +43,7 @@ def write_page(study: Workspace) -> None:
     audit = next((section for step, section in saved.items() if step.startswith("06")), None)
     page = TEMPLATES.get_template("report.html.jinja").render(
         cohort=study.params.cohort,
-        synthetic=SYNTHETIC * is_synthetic(study),
+        synthetic=SYNTHETIC if is_synthetic(study) else "",
         imported=isinstance(study, Study) and study.cohort.features,
         predicts=isinstance(study, Study) and study.trained,
         summary=answer,
@@ -55,7 +51,7 @@ def write_page(study: Workspace) -> None:
         and _audit_warnings(audit["items"], answer["warnings"] if answer else ()),
         sections=saved,
         stale=stale,
-        marker=MARKER * write_marker(study),
+        marker=MARKER if write_marker(study) else "",
         time=_time_taken(section["run"] for section in saved.values()),
         picture=lambda name: _base64(study.folder / name),
         settings=yaml.safe_dump(
@@ -68,7 +64,7 @@ def write_page(study: Workspace) -> None:
 def _audit_warnings(items: list[dict[str, Any]], shown: Collection[str]) -> list[str]:
     """All of its findings that warn, and the first of its caveats that is not `shown` already."""
     caveats = [item["caveat"] for item in items if "caveat" in item and item["caveat"] not in shown]
-    more = f" ({len(caveats) - 1} more in the audit.)" * (len(caveats) > 1)
+    more = f" ({len(caveats) - 1} more in the audit.)" if len(caveats) > 1 else ""
     return [item["warns"] for item in items if "warns" in item] + [c + more for c in caveats[:1]]
 
 
@@ -82,4 +78,4 @@ def _time_taken(runs: Iterable[Mapping[str, Any]]) -> str:
         return ""
     minutes, seconds = divmod(round(sum(run["seconds"] for run in timed)), 60)
     machines = " and ".join(dict.fromkeys(run["machine"] for run in timed))
-    return f"The steps below took {f'{minutes} min ' * bool(minutes)}{seconds} s on {machines}."
+    return f"The steps below took {f'{minutes} min ' if minutes else ''}{seconds} s on {machines}."

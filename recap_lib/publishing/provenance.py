@@ -11,10 +11,9 @@ from typing import Any
 import recap_lib
 from recap_lib.arch.data import checked
 from recap_lib.devices import describe_processor
-from recap_lib.store import load_json, make_key, save_json
 from recap_lib.study.cohort import is_synthetic, present
 from recap_lib.study.per_slide import sources
-from recap_lib.study.workspace import CaptionStudy, Study, Workspace
+from recap_lib.study.workspace import CaptionStudy, Study, Workspace, load_json, save_json
 from recap_lib.threads import cores
 
 PACKAGES = (
@@ -34,7 +33,7 @@ def record_step(
     path, params = study.folder / "sections" / f"{step}.json", study.params.model_dump(mode="json")
     before = load_json(path) if path.exists() else {"items": [], "run": {}}
     _read_inputs(study, step)
-    run = params | {"synthetic": is_synthetic(study), "inputs": inputs_key(study)}
+    run = params | {"synthetic": is_synthetic(study), "inputs": study.inputs_key}
     timing = {"seconds": round(seconds, 1), "machine": f"{describe_processor()}, {cores()} cores"}
     if run.items() <= before["run"].items() and before["run"].get("seconds", 0) > seconds:
         timing = {name: before["run"][name] for name in timing}
@@ -77,11 +76,6 @@ def _read_inputs(study: Workspace, step: str) -> None:
         present(study)
         if not step.startswith(("01", "03")):  # they read no slide, and hashing takes long
             sources(study)
-
-
-def inputs_key(study: Workspace) -> str:
-    """Changes when anything that the study has read does."""
-    return make_key("inputs", 2, study.read)
 
 
 def sections(study: Workspace) -> dict[str, dict[str, Any]]:

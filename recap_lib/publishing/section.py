@@ -16,6 +16,8 @@ from recap_lib.publishing import tables
 from recap_lib.publishing.page import SYNTHETIC, write_page
 from recap_lib.publishing.provenance import record_step
 from recap_lib.publishing.staleness import look_again
+from recap_lib.publishing.summary import write_summary
+from recap_lib.spreadsheet import to_csv
 from recap_lib.study.cohort import is_synthetic
 from recap_lib.study.workspace import Workspace
 
@@ -58,7 +60,7 @@ class Section:
         self._saved(name)
         if (
             name in self._items
-            or sum(own.startswith("heatmaps/") for own in self._items) < HEATMAPS_SHOWN
+            or sum(key.startswith("heatmaps/") for key in self._items) < HEATMAPS_SHOWN
         ):
             if self._shown:
                 show_image(self._study.folder / name, width, "")
@@ -75,7 +77,7 @@ class Section:
     def table(self, table: pd.DataFrame, name: str, caption: str) -> None:
         """Also saved whole as figures/<step>_<name>.csv, .md and .tex."""
         stem = f"figures/{self._step}_{name}"
-        writers = {"csv": tables.to_csv, "md": tables.to_markdown, "tex": tables.to_latex}
+        writers = {"csv": to_csv, "md": tables.to_markdown, "tex": tables.to_latex}
         for suffix, write in writers.items():
             write_text(self._study.folder / f"{stem}.{suffix}", write(table))
         self._saved(*(f"{stem}.{suffix}" for suffix in writers))
@@ -103,12 +105,12 @@ class Section:
     def verdict(self, findings: Iterable[Finding]) -> None:
         """The audit's findings, warnings first. Also saved as verdict.txt."""
         ordered = sorted(findings, key=lambda finding: not finding.warning)
-        lines = ["Warning: " * finding.warning + finding.sentence for finding in ordered]
+        lines = [str(finding) for finding in ordered]
         write_text(self._study.folder / "verdict.txt", "".join(f"{line}\n" for line in lines))
         self._saved("verdict.txt")
         earlier, self._items = self._items, {"verdict": {"html": "<h3>Verdict</h3>"}}
         for finding, line in zip(ordered, lines, strict=True):
-            self._sentence(line, "warning" * finding.warning)
+            self._sentence(line, "warning" if finding.warning else "")
             if finding.warning and finding.topic == "caveat":
                 self._items[line]["caveat"] = finding.sentence
             elif finding.warning:  # its first sentence goes on the page's first screen
@@ -118,6 +120,7 @@ class Section:
     def finish(self) -> None:
         """Record this step, delete what it made before and no longer does, and rewrite the page."""
         items, seconds = list(self._items.values()), time.monotonic() - self._study.opened
+        write_summary(self._study)
         record_step(self._study, self._step, self._title, items, seconds)
         self._study.record(self._step, self._files)
         look_again(self._study)
@@ -154,7 +157,7 @@ def show_image(file: Path, width: int, caption: str) -> None:
 
 def show(table: pd.DataFrame, caption: str = "") -> None:
     """A table in the notebook alone, with its text in full. Report text is shown this way."""
-    _show_html(f"<p>{html.escape(caption)}</p>" * bool(caption) + tables.to_html(table))
+    _show_html((f"<p>{html.escape(caption)}</p>" if caption else "") + tables.to_html(table))
 
 
 def show_figure(figure: "Figure") -> None:

@@ -10,10 +10,9 @@ from recap_lib.arch.data import checked
 from recap_lib.errors import RecapError, some
 from recap_lib.files import write_text
 from recap_lib.publishing.provenance import files_of, sections
-from recap_lib.store import load_json
-from recap_lib.study import annotations, cohort, per_slide, tissue, trained
+from recap_lib.study import annotations, cohort, per_slide, recipes, tissue, trained
 from recap_lib.study.image_encoder import ENCODER, encoder_key
-from recap_lib.study.workspace import RECORDS, Study, Workspace, made_with, once
+from recap_lib.study.workspace import RECORDS, Study, Workspace, load_json, made_with, once
 
 MARKER = "OUT_OF_DATE.txt"
 EARLIER_VERSION = "An earlier version of ReCAP made it, and did not record its inputs."
@@ -49,6 +48,7 @@ READERS: dict[str, Callable[[Any], object]] = {
     tissue.BACKDROPS: tissue.note_backdrops,
     annotations.ANNOTATIONS: annotations.note_annotations,
     trained.RUN: trained.note_run,
+    recipes.USERS_CODE: recipes.note_users_code,
 }
 
 
@@ -116,7 +116,9 @@ def why_stale(study: Workspace, step: str, record: Mapping[str, Any]) -> list[st
         )
     if "read" not in record:
         return reasons or [EARLIER_VERSION]
-    read = {} if step.startswith("08") else record["read"]
+    read = {} if step.startswith("08") else dict(record["read"])
+    if step[:2] < "05":  # no model is behind these
+        read.pop(recipes.USERS_CODE, None)
     if changed := [name for name, key in read.items() if _key_today(study, name) != key]:
         reasons.append(f"The data has changed since it was made: {some(changed, 8)}.")
     return reasons

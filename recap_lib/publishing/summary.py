@@ -1,112 +1,121 @@
 """summary.json: what won and whether to trust it, for the first screen of report.html."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
 from recap_lib.errors import some
 from recap_lib.metrics import Estimate
-from recap_lib.store import save_json
+from recap_lib.names import MAJORITY, MODELS
+from recap_lib.study import prediction, training
 from recap_lib.study.cohort import patients, slide_table
 from recap_lib.study.embed import embed_slides
-from recap_lib.study.examples import READS_TOKENS, READS_WORDS
-from recap_lib.study.workspace import Study
+from recap_lib.study.fits import load_fit
+from recap_lib.study.workspace import Study, Workspace
+from recap_lib.tasks import Task
 
 FILE = "summary.json"
-CHANCE = 0.5
-IN_PLAIN_WORDS = {
-    "linear": "a linear model of the average patch",
-    "mean": "a small network in which all patches count alike",
-    "abmil": "learns which patches to attend to",
-    "clam_sb": "attention, with the top and bottom patches taught apart",
-    "dsmil": "attends to what resembles the most telling patch",
-    "transmil": "a transformer in which patches see each other",
-    "image_top_k": "drops patches by the image alone",
-    "mi_zero": "matches patches to the classes' names, untrained",
-    "recap": "the paper's model: the report chooses the patches",
-    "recap_printed": "the paper's model, swayed by bag size and prompt length",
-    "recap_plus": "image attention, which the report can steer",
-    "text_only": "reads the report's words, and sees no image",
-    "vision_language": "abmil joined with the report's words",
-    "recap_fused": "recap_plus joined with the report's words",
-    "majority": "always guesses the commonest outcome",
-}
 
 
 def describe_cohort(study: Study) -> str:
     people, slides = patients(study), embed_slides(study)
     counts = people["label"].replace("", "unlabelled").value_counts()
     failed = slides["slide_id"][slides["status"] != "ok"]
+    lost = f" Slides that failed: {some(failed, 3)}." if len(failed) else ""
     return (
         f"{len(people):,} patients ({some((f'{n} {name}' for name, n in counts.items()), 8)}), "
-        f"{len(slide_table(study)):,} slides, {people['report'].sum():,} with a report."
-        + f" Slides that failed: {some(failed, 3)}."
-        * bool(len(failed))
+        f"{len(slide_table(study)):,} slides, {people['report'].sum():,} with a report.{lost}"
     )
 
 
-def write_summary(
-    study: Study,
-    scores: pd.DataFrame,
-    differences: pd.DataFrame,
-    cohort: Sequence[str],
-    warnings: Sequence[str] = (),
-    devices: Sequence[str] = (),
-) -> None:
-    """From metrics.csv, comparisons.csv, and sentences on the cohort."""
-    metric, name = ("c_index", "c-index") if study.survival else ("auc", "AUC")
+def write_summary(study: Workspace) -> None:
+    """If the study has cross-validated its models, or has scored a run on new patients."""
+    if not isinstance(study, Study):
+        return
+    devices: set[str | None] = set()
+    if study.has_run(training.cross_validated):
+        results = training.results(study).values()
+        scores, differences = training.cross_validated(study)[1:]
+        sentences = [training.who_was_scored(study), training.pairs_counted(study)]
+        warnings = training.training_warnings(study)
+        classes = {result.name: result.recipe.model for result in results}
+        devices = {load_fit(study.store, result.jobs[0].key)[1].get("device") for result in results}
+    elif study.has_run(prediction.externally_validated):
+        scores, differences = prediction.externally_validated(study)
+        sentences = [prediction.what_is_applied(study)]
+        warnings, classes = prediction.prediction_warnings(study), prediction.run_models(study)
+    else:
+        return
+    summary = _standings(study, scores, differences, classes)
+    summary |= {"cohort": [describe_cohort(study), *sentences], "warnings": warnings}
+    study.write_json(FILE, summary | {"devices": sorted(filter(None, devices))})
+
+
+def _in_plain_words(name: str, classes: Mapping[str, Any]) -> str:
+    if name == MAJORITY:
+        return "always guesses the commonest outcome"
+    if name in MODELS:
+        return MODELS[name].summary
+    return (classes[name].__doc__ or "your own model").strip().splitlines()[0][:70]
+
+
+def _standings(
+    study: Study, scores: pd.DataFrame, differences: pd.DataFrame, classes: Mapping[str, Any]
+) -> dict[str, Any]:
+    """From metrics.csv and comparisons.csv."""
+    task = study.task
     estimates = {
         (row.model, row.metric): Estimate(row.value, row.low, row.high)
         for row in scores.itertuples()
     }
-    models = [model for model in scores["model"].unique() if model != "majority"]
-    ranking = {model: estimates[model, metric] for model in models if (model, metric) in estimates}
+    models = [model for model in scores["model"].unique() if model != MAJORITY]
+    ranking = {m: estimates[m, task.metric] for m in models if (m, task.metric) in estimates}
     ranking = dict(sorted(ranking.items(), key=lambda item: -item[1].value))
     best = next(iter(ranking), "")
-    behind = differences["other"][(differences["model"] == best) & (differences["low"] > 0)]
+    behind = {*differences["other"][(differences["model"] == best) & (differences["low"] > 0)]}
 
     def standing(model: str) -> str:
         if model not in ranking:
             return ""
-        if not ranking[model].low > CHANCE:
+        if not ranking[model].low > task.chance:
             return "not clearly better than chance"
         if model == best:
             return "highest"
-        return f"behind {best}" if model in {*behind} else f"cannot be told from {best}"
+        return f"behind {best}" if model in behind else f"cannot be told from {best}"
 
     rows = [
         {
             "model": model,
-            "is": IN_PLAIN_WORDS.get(model, ""),
-            "score": str(estimates.get((model, metric), "")),
+            "is": _in_plain_words(model, classes),
+            "score": str(estimates.get((model, task.metric), "")),
             "accuracy": str(estimates.get((model, "accuracy"), "")),
             "standing": standing(model),
         }
-        for model in [*(ranking or models), *["majority"] * bool(models)]
+        for model in ([*(ranking or models), MAJORITY] if models else [])
     ]
-    summary = {
-        "answer": _answer(ranking, {*behind}, name) if models else [],
-        "learned": any(score.low > CHANCE for score in ranking.values()),
-        "cohort": list(cohort),
-        "metric": name,
+    readers = {model for model in models if classes[model].reads_report()}
+    return {
+        "answer": _answer(task, ranking, behind, readers) if models else [],
+        "learned": any(score.low > task.chance for score in ranking.values()),
+        "metric": task.metric_name,
         "models": rows,
-        "warnings": list(warnings),
-        "devices": list(devices),
     }
-    save_json(study.folder / FILE, summary)
-    study.record(FILE, [FILE])
 
 
-def _answer(ranking: dict[str, Estimate], behind: set[str], metric: str) -> list[str]:
+def _answer(
+    task: Task, ranking: dict[str, Estimate], behind: set[str], readers: set[str]
+) -> list[str]:
     """`ranking` has the highest score first. `behind` are the models that it clearly beats."""
+    metric = task.metric_name
     if not ranking:
         return [f"No model can be ranked: too few patients can be compared for the {metric}."]
     best, *others = ranking
-    at_chance = [model for model, score in ranking.items() if not score.low > CHANCE]
+    at_chance = [model for model, score in ranking.items() if not score.low > task.chance]
     if len(at_chance) == len(ranking):
         return [
             "No model is clearly better than chance.",
-            f"The highest {metric} is {best}'s, {ranking[best]}, and chance is {CHANCE}.",
+            f"The highest {metric} is {best}'s, {ranking[best]}, and chance is {task.chance}.",
         ]
     sentences = [f"{best} scores highest, with {metric} {ranking[best]}."]
     if tied := [model for model in others if model not in behind]:
@@ -115,7 +124,6 @@ def _answer(ranking: dict[str, Estimate], behind: set[str], metric: str) -> list
         sentences.append("It is clearly ahead of every other model.")
     if at_chance:
         sentences.append(f"Not clearly better than chance: {some(at_chance, 20)}.")
-    readers = READS_TOKENS + READS_WORDS
     if best in readers and (blind := [model for model in others if model not in readers]):
         sentences.append(f"It reads the report; of those that do not, {blind[0]} scores highest.")
     return sentences

@@ -1,4 +1,4 @@
-"""A table as CSV, Markdown, LaTeX and HTML. In each, users' text stays text."""
+"""A table as Markdown, LaTeX and HTML. In each, users' text stays text."""
 
 import re
 
@@ -16,18 +16,6 @@ def _cells(table: pd.DataFrame) -> list[list[str]]:
         return " ".join(str(value).split())
 
     return [[text(value) for value in row] for row in (table.columns, *table.itertuples(False))]
-
-
-def to_csv(table: pd.DataFrame) -> str:
-    """For a spreadsheet, which would run text that starts like a formula."""
-
-    def defuse(value: object) -> object:
-        formula = isinstance(value, str) and re.match(
-            r"[=@]|[+-](?![\d.]+(?: \([-+\d. to]+\))?$)", value
-        )
-        return f"'{value}" if formula else value
-
-    return table.map(defuse).rename(columns=defuse).to_csv(index=False, lineterminator="\n")
 
 
 def escape_markdown(text: str) -> str:

@@ -12,8 +12,9 @@ from pydantic import BaseModel
 from recap_lib.files import write_text
 
 
-def make_key(step: str, version: int, *inputs: Any) -> str:
-    """Hash a step's version with its inputs: whole settings objects, parents' keys, plain data.
+def make_key(step: str, version: int | str, *inputs: Any) -> str:
+    """Hash a step's version, or its code's fingerprint, with its inputs: whole settings objects,
+    parents' keys, plain data.
 
     Paths are refused, so that moving a file or a study never changes a key.
     """
@@ -43,9 +44,9 @@ class Store:
 
     def digest_many(self, files: Sequence[Path]) -> str:
         """The same for thousands of small files, with one note for them all."""
-        note = self.path("digests", make_key("stats", 1, [_seen(own) for own in files]), ".txt")
+        note = self.path("digests", make_key("stats", 1, [_seen(file) for file in files]), ".txt")
         if not (note.exists() and (digest := note.read_text())):
-            write_text(note, digest := make_key("files", 1, [_sha256(own) for own in files]))
+            write_text(note, digest := make_key("files", 1, [_sha256(file) for file in files]))
         return digest
 
     def knows(self, *files: Path) -> bool:

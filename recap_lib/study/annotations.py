@@ -55,7 +55,7 @@ def annotations(study: Study) -> Annotations:
 def _from_table(
     study: Study, path: Path, ids: list[str]
 ) -> tuple[dict[str, dict[str, Marks]], list[str]]:
-    table, lookup = read_points(path), slide_named(ids)
+    table, lookup = read_points(path, encoding=study.cohort.encoding), slide_named(ids)
     named = {name: lookup(name) for name in table["slide_id"].unique()}
     kinds = table["kind"].str.casefold().replace("", UNCLASSIFIED)
     slides: dict[str, dict[str, Marks]] = {}
@@ -73,7 +73,7 @@ def _from_geojson(
     for slide, file in matched.items():
         marks = read_marks(file, _origin(study, slide))
         slides[slide] = {
-            kind: Marks.joined(each for name, each in marks.items() if name.casefold() == kind)
+            kind: Marks.joined(part for name, part in marks.items() if name.casefold() == kind)
             for kind in map(str.casefold, marks)
         }
     return slides, [file.name for file in sorted({*files} - {*matched.values()})]

@@ -1,30 +1,31 @@
-"""Step 01: the table, its files and reports, and the folds."""
+"""The table, its files and its reports."""
 
 import os
+import tempfile
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from recap_lib import demo
-from recap_lib.cohort.folds import Split, check_classes, make_splits, missing_classes, splits_table
-from recap_lib.cohort.ids import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFIXES
+from recap_lib.cohort.ids import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFIXES, slide_ids
 from recap_lib.cohort.joining import CohortTable, read_cohort
 from recap_lib.cohort.pdfs import Document, has_ocr, read_pdf
-from recap_lib.cohort.published import read_splits
 from recap_lib.cohort.report_files import Reports, read_reports
 from recap_lib.cohort.sources import Folder
 from recap_lib.cohort.table import per_patient, select_rows, to_patients
 from recap_lib.errors import RecapError, SlideError, some
 from recap_lib.files import resolve, walk
-from recap_lib.outcomes import STATUSES
 from recap_lib.params.inputs import check_inputs
 from recap_lib.slides.foreign import rank
 from recap_lib.slides.outlines import GEOJSON_SUFFIXES
 from recap_lib.store import Store, load_json, make_key, save_json
 from recap_lib.study.workspace import Study, Workspace, once
+from recap_lib.tasks import Task
 
 PDF_VERSION = 1
 NOT_DIAGNOSTIC = r"TCGA-\w\w-\w{4}-(1\d|\w{3}-\d\d-[TBM]S)"
@@ -52,29 +53,34 @@ def note_input(
 @once
 def present(study: Study) -> None:
     """Check that the inputs are there, and note them. A synthetic cohort is generated first."""
-    own = study.cohort
-    if own.synthetic and own.slides and own.reports:
-        demo.generate(own.synthetic, resolve(own.table), resolve(own.slides), resolve(own.reports))
+    cohort = study.cohort
+    if cohort.synthetic and cohort.slides and cohort.reports:
+        demo.generate(
+            cohort.synthetic, resolve(cohort.table), resolve(cohort.slides), resolve(cohort.reports)
+        )
     check_inputs(study.params)
-    note_input(study, "cohort.table", own.table)
-    note_input(study, "cohort.clinical", own.clinical)
-    note_input(study, "cohort.reports", own.reports, (".txt", ".pdf"))
-    note_input(study, "cohort.masks", own.masks, GEOJSON_SUFFIXES)
+    note_input(study, "cohort.table", cohort.table)
+    note_input(study, "cohort.clinical", cohort.clinical)
+    note_input(study, "cohort.reports", cohort.reports, (".txt", ".pdf"))
+    note_input(study, "cohort.masks", cohort.masks, GEOJSON_SUFFIXES)
     note_input(study, "folds.file", study.settings.folds.file)
-    kinds = SLIDE_SUFFIXES + PICTURE_SUFFIXES if own.embeds else FEATURE_SUFFIXES
-    note_input(study, "the list of slide files", own.features or own.slides, kinds, read=False)
+    kinds = SLIDE_SUFFIXES + PICTURE_SUFFIXES if cohort.embeds else FEATURE_SUFFIXES
+    note_input(
+        study, "the list of slide files", cohort.features or cohort.slides, kinds, read=False
+    )
 
 
 @once
 def _cohort_table(study: Study) -> CohortTable:
-    own = study.cohort
+    cohort = study.cohort
     present(study)
     return read_cohort(
-        resolve(own.table),
-        resolve(own.clinical) if own.clinical else None,
-        {str(ours): theirs for ours, theirs in own.columns.items()},
+        resolve(cohort.table),
+        resolve(cohort.clinical) if cohort.clinical else None,
+        {str(ours): theirs for ours, theirs in cohort.columns.items()},
         lambda: source_folder(study).slides(),
-        survival=study.survival,
+        survival=study.task_class.reads_follow_up,
+        encoding=cohort.encoding,
         needs_outcome=not study.trained,
     )
 
@@ -99,12 +105,10 @@ def column_readings(study: Study) -> pd.DataFrame:
 
 @once
 def slide_table(study: Study) -> pd.DataFrame:
-    """The cohort's slides. For survival, `label` is died or censored: what folds are spread by."""
-    table = select_rows(whole_table(study), study.cohort.select)
-    if study.survival:
-        return table.assign(label=table.pop("status"))
+    """The cohort's slides. `label` is what the folds are stratified by, such as died or not."""
+    table = study.task_class.prepare(select_rows(whole_table(study), study.cohort.select))
     spelt = {name.casefold(): name for name in study.trained["classes"]} if study.trained else {}
-    return table.assign(label=table["label"].map(lambda own: spelt.get(own.casefold(), own)))
+    return table.assign(label=table["label"].map(lambda label: spelt.get(label.casefold(), label)))
 
 
 def is_synthetic(study: Workspace) -> bool:
@@ -115,7 +119,8 @@ def is_synthetic(study: Workspace) -> bool:
 @once
 def slide_folder(study: Study) -> Folder:
     present(study)
-    return Folder(resolve(study.cohort.slides or ""), SLIDE_SUFFIXES, pictures=PICTURE_SUFFIXES)
+    root, output = resolve(study.cohort.slides or ""), resolve(study.settings.output)
+    return Folder(root, SLIDE_SUFFIXES, pictures=PICTURE_SUFFIXES, output=output)
 
 
 @once
@@ -124,29 +129,30 @@ def source_folder(study: Study) -> Folder:
     if study.cohort.embeds:
         return slide_folder(study)
     present(study)
-    return Folder(resolve(study.cohort.features or ""), FEATURE_SUFFIXES, rank)
+    root, output = resolve(study.cohort.features or ""), resolve(study.settings.output)
+    return Folder(root, FEATURE_SUFFIXES, rank, output=output)
 
 
 @once
 def slide_paths(study: Study) -> dict[str, Path | SlideError]:
     """Each slide's file, or why it has none. A namesake never stands in for a missing file."""
-    folder, table, found = source_folder(study), whole_table(study), dict[str, Path | SlideError]()
+    folder, table, paths = source_folder(study), whole_table(study), dict[str, Path | SlideError]()
     names = dict(zip(table["slide_id"], table["slide_file"], strict=True))
     for slide, name in names.items():
         try:
-            found[slide] = folder.find(name)
+            paths[slide] = folder.find(name)
         except SlideError as error:
-            found[slide] = error
-    claims = Counter(found.values())
-    for slide, path in found.items():
+            paths[slide] = error
+    claims = Counter(paths.values())
+    for slide, path in paths.items():
         if claims[path] > 1 and not Path(str(path)).as_posix().endswith(
             "/" + names[slide].replace("\\", "/")
         ):
-            found[slide] = SlideError(
+            paths[slide] = SlideError(
                 f"{names[slide]} matches only {path}, as another slide does. Add its own file, or "
                 "correct slide_id."
             )
-    return found
+    return paths
 
 
 def _stored_pdf(store: Store, file: Path) -> Document:
@@ -167,14 +173,15 @@ def _report_files(study: Study) -> Reports:
         for name in ("slide_id", "case_id")
         for row in table[["slide_id", "case_id"]].to_dict("records")
     }
-    found = read_reports(resolve(study.cohort.reports), names, partial(_stored_pdf, study.store))
-    if found.strangers and not (found.texts or found.notes or study.trained):
+    path, pdf = resolve(study.cohort.reports), partial(_stored_pdf, study.store)
+    read = read_reports(path, names, pdf, encoding=study.cohort.encoding)
+    if read.strangers and not (read.texts or read.notes or study.trained):
         raise RecapError(
             f"No report in {study.cohort.reports} belongs to a patient of the table. The reports "
-            f"have ids such as {some(found.strangers, 2)}, the table {some(table['case_id'], 2)}. "
+            f"have ids such as {some(read.strangers, 2)}, the table {some(table['case_id'], 2)}. "
             "Make them the same, or remove `reports` from the params file."
         )
-    return found
+    return read
 
 
 @once
@@ -190,7 +197,8 @@ def report_warnings(study: Study) -> list[str]:
     for name, note in _report_files(study).notes:
         files.setdefault(note, []).append(name)
     return [
-        f"{some(names, 20)}: {'each ' * (len(names) > 1)}{note}" for note, names in files.items()
+        f"{some(names, 20)}: {'each ' if len(names) > 1 else ''}{note}"
+        for note, names in files.items()
     ]
 
 
@@ -198,15 +206,21 @@ def report_warnings(study: Study) -> list[str]:
 def patients(study: Study) -> pd.DataFrame:
     """A row per patient: label, age, sex, specimen, number of slides, and whether reported."""
     table = to_patients(slide_table(study))
-    if study.survival:
-        table["time_days"] = pd.to_numeric(per_patient(slide_table(study), "time_days"))
+    for column in study.task_class.columns:
+        table[column] = pd.to_numeric(per_patient(slide_table(study), column))
     return table.assign(report=table.index.isin(list(reports(study))))
 
 
-def class_names(study: Study) -> list[str]:
+@once
+def task(study: Study) -> Task:
+    """With the classes of the table, or of the run that predicts it."""
     if study.trained:
-        return list(study.trained["classes"])
-    return [*STATUSES] if study.survival else sorted({*slide_table(study)["label"]} - {""})
+        return study.task_class(study.trained["classes"])
+    return study.task_class(study.task_class.classes_among(slide_table(study)["label"]))
+
+
+def class_names(study: Study) -> list[str]:
+    return list(study.task.classes)
 
 
 def whats_missing(study: Study) -> pd.DataFrame:
@@ -215,12 +229,11 @@ def whats_missing(study: Study) -> pd.DataFrame:
     paths = slide_paths(study)
     no_file = [slide for slide in slides["slide_id"] if isinstance(paths[slide], SlideError)]
     unlisted = [file.name for file in folder.unlisted(whole_table(study)["slide_file"])]
-    outcome = "a time or an event" if study.survival else "a label"
     rows = [
         ("slides without a file of their own", no_file, "they fail; the rest go on"),
         ("files that are not in the table", unlisted, "not used"),
         (
-            f"patients without {outcome}",
+            f"patients without {study.task.outcome}",
             people.index[people["label"] == ""],
             "left out of training",
         ),
@@ -240,29 +253,20 @@ def whats_missing(study: Study) -> pd.DataFrame:
     )
 
 
-@once
-def splits(study: Study) -> list[Split]:
-    """Drawn from the table alone, so that a slide's failure moves nobody else."""
-    slides, own, seed = slide_table(study), study.settings.folds, study.settings.seed
-    if study.survival and STATUSES[1] not in {*slides["label"]}:
-        raise RecapError(
-            "Survival needs patients who died, with their time_days. "
-            "Check that the table's event column is 1 for a death and 0 otherwise."
-        )
-    if not study.survival:
-        check_classes(slides)
-    if own.file:
-        return read_splits(resolve(own.file), slides, own.validation, seed)
-    return make_splits(slides, own, seed)
-
-
-@once
-def folds(study: Study) -> pd.DataFrame:
-    """A row per fold and patient, written to folds.csv."""
-    table = splits_table(splits(study), patients(study)["label"])
-    study.write_table("folds.csv", table)
-    return table
-
-
-def fold_warnings(study: Study) -> list[str]:
-    return missing_classes(folds(study), survival=study.survival)
+def of_one_patient(
+    study: Study, files: Sequence[Path], patient: Mapping[str, Any], report: str
+) -> Study:
+    """`study` with these files as its only patient's slides, in place of its table and folder."""
+    study, case = replace(study, publishes=False), slide_ids([files[0].name])[0]
+    rows = pd.DataFrame({"slide_id": [file.as_posix() for file in files], "case_id": case})
+    with tempfile.TemporaryDirectory() as folder:  # so that the values are checked as a table's are
+        rows.assign(**patient).to_csv(path := Path(folder, "patient.csv"), index=False)
+        table = read_cohort(path, survival=study.task_class.reads_follow_up, needs_outcome=False)
+    slides = table.slides
+    study.assume(present, None)
+    study.assume(_cohort_table, table)
+    study.assume(
+        slide_paths, dict(zip(slides["slide_id"], map(Path, slides["slide_file"]), strict=True))
+    )
+    study.assume(_report_files, Reports({slides["case_id"][0]: report} if report.strip() else {}))
+    return study

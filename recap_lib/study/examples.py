@@ -3,28 +3,26 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from recap_lib.errors import RecapError, some
-from recap_lib.outcomes import Classes, Outcome, Survival
+from recap_lib.errors import RecapError, no_such, some
 from recap_lib.store import Store, open_h5
-from recap_lib.study.cohort import class_names, patients, slide_table
-from recap_lib.study.embed import embed_slides, features_path
+from recap_lib.study.cohort import patients, slide_table
+from recap_lib.study.embed import embed_slides, features_path, read_slide_coords
 from recap_lib.study.per_slide import usable
 from recap_lib.study.prompts import prompts
-from recap_lib.study.tokens import embed_prompts, read_tokens
+from recap_lib.study.recipes import listed, model_named
+from recap_lib.study.tokens import embed_prompts, embed_texts, read_tokens
 from recap_lib.study.workspace import Study, once
 
 if TYPE_CHECKING:
     from recap_lib.mil.bags import Bag
+    from recap_lib.mil.model import Method
 
-READS_TOKENS = ("vision_language", "recap", "recap_printed", "recap_plus", "recap_fused")
-READS_WORDS = ("text_only", "recap_fused")
 CACHE_BYTES = 2**30
-UNLABELLED = -1
 
 
 @dataclass(frozen=True)
@@ -32,14 +30,14 @@ class Example:
     """One patient. A field that a model does not read stays empty, and so out of its key."""
 
     case_id: str
-    label: int
+    label: int = 0  # the number of their class
+    target: Any = None  # None if they have no label
     features: tuple[str, ...] = ()  # a key per slide
     size: int = 0  # patches in all
     prompt: str = ""
     tokens: str | None = None  # a key
     has_report: bool = False
     pooled: bool = False  # whether the model reads the prompt's one vector, and not its tokens
-    days: float | None = None  # for survival; `label` is then 1 for a death
 
     def with_report_of(self, other: "Example") -> "Example":
         return replace(self, prompt=other.prompt, tokens=other.tokens, has_report=other.has_report)
@@ -48,17 +46,10 @@ class Example:
         return replace(self, features=other.features, size=other.size)
 
 
-def outcome_of(people: Sequence[Example], classes: int) -> Outcome:
-    labels = np.array([own.label for own in people])
-    if people[0].days is None:
-        return Classes(labels, classes)
-    return Survival(labels, np.array([own.days for own in people]))
-
-
 def uses_tokens(study: Study) -> bool:
     """Whether the cohort has reports, and a model that needs their token features."""
     return bool(study.cohort.reports) and any(
-        model in READS_TOKENS for model in study.settings.train.models
+        r.model.reads_tokens() for r in listed(study).values()
     )
 
 
@@ -69,60 +60,85 @@ def bag_slides(study: Study) -> pd.DataFrame:
 
 @once
 def _with_slides(study: Study) -> dict[str, Example]:
-    slides = bag_slides(study)
-    numbers = {name: i for i, name in enumerate(class_names(study))}
-    labels = patients(study)["label"].to_dict()
-    days = patients(study)["time_days"].to_dict() if study.survival else {}
-    keys: dict[str, list[str]] = {}
-    for row in slides.itertuples():
-        keys.setdefault(row.case_id, []).append(row.key)
-    found = {
-        case: Example(
-            case,
-            numbers.get(labels[case], UNLABELLED),
-            tuple(keys[case]),
-            size,
-            days=days.get(case),
-        )
-        for case, size in slides.groupby("case_id")["patches"].sum().to_dict().items()
+    task, table = study.task, patients(study)
+    known = table[table["label"].isin(task.classes)]
+    targets = task.targets(known).tolist() if len(known) else []
+    labelled = {
+        case: (task.classes.index(label), tuple(target) if isinstance(target, list) else target)
+        for case, label, target in zip(known.index, known["label"], targets, strict=True)
     }
-    present = {example.label for example in found.values()} - {UNLABELLED}
-    if not study.trained and (1 not in present if study.survival else len(present) < 2):
-        needs = "a patient who died" if study.survival else "two classes or more"
-        lost = [name for name, i in numbers.items() if i not in present and not study.survival]
-        raise RecapError(
-            f"Training needs {needs}, with a usable slide"
-            + f", and no patient of {some(lost)} has one" * bool(lost)
-            + ". Mend the failed slides in slides.csv."
-        )
-    return found
+    slides = bag_slides(study).groupby("case_id").agg({"key": tuple, "patches": "sum"})
+    return {
+        case: Example(case, *labelled.get(case, (0, None)), keys, int(size))
+        for case, keys, size in slides.itertuples()
+    }
 
 
-def examples(study: Study, model: str, *, unlabelled: bool = False) -> dict[str, Example]:
+def examples(
+    study: Study, model: "str | type[Method] | None" = None, *, unlabelled: bool = False
+) -> dict[str, Example]:
     """The labelled patients with a usable slide, with what `model` reads of each.
 
     Every model gets the same patients, so that their scores can be compared.
     """
-    found = {
-        case: own
-        for case, own in _with_slides(study).items()
-        if unlabelled or own.label != UNLABELLED
-    }
-    if model == "text_only":
-        found = {case: replace(own, features=(), size=0) for case, own in found.items()}
-    if model in READS_WORDS + READS_TOKENS:
-        described = (prompts(study)["description"] != "").to_dict()
-        found = {case: replace(own, has_report=described[case]) for case, own in found.items()}
-    if model in READS_WORDS:
-        texts = prompts(study)["prompt"].to_dict()
-        found = {case: replace(own, prompt=texts[case]) for case, own in found.items()}
-    if model in READS_TOKENS:
-        keys = embed_prompts(study)["key"].to_dict()
-        pooled = model == "vision_language"
-        found = {
-            case: replace(own, tokens=keys[case], pooled=pooled) for case, own in found.items()
-        }
-    return found
+    people = _with_slides(study)
+    if not unlabelled:
+        people = {case: person for case, person in people.items() if person.target is not None}
+        _check_trainable(study, {study.task.classes[person.label] for person in people.values()})
+    if model is None:
+        return people
+    model = model_named(model) if isinstance(model, str) else model
+    fields: dict[str, Any] = {} if model.reads_any("patches") else {"features": (), "size": 0}
+    by_case: dict[str, pd.Series] = {}
+    if model.reads_report():
+        by_case["has_report"] = prompts(study)["description"] != ""
+    if model.reads_any("words"):
+        by_case["prompt"] = prompts(study)["prompt"]
+    if model.reads_tokens():
+        by_case["tokens"] = embed_prompts(study)["key"]
+        fields["pooled"] = not model.reads_any("tokens")
+    rows = pd.DataFrame(by_case).to_dict("index")
+    return {case: replace(p, **fields, **rows.get(case, {})) for case, p in people.items()}
+
+
+def _check_trainable(study: Study, labels: set[str]) -> None:
+    if needs := study.task.lacks(labels):
+        lost = sorted({*patients(study)["label"]} - labels - {""})
+        cause = f", and no patient of {some(lost)} has one" if lost else ""
+        raise RecapError(
+            f"Training needs {needs}, with a usable slide{cause}. Mend the failed slides in "
+            "slides.csv."
+        )
+
+
+def check_case(study: Study, case_id: str) -> None:
+    """It is an error, with the reason, if this is no patient with a usable slide."""
+    if case_id in _with_slides(study):
+        return
+    if case_id not in patients(study).index:
+        raise no_such("patient", case_id, patients(study).index)
+    slides = embed_slides(study).merge(slide_table(study)[["slide_id", "case_id"]])
+    first = slides[slides["case_id"] == case_id].iloc[0]
+    raise RecapError(f"{case_id} has no usable slide. {first['slide_id']}: {first['reason']}")
+
+
+def patient_bag(study: Study, case_id: str, model: "str | type[Method] | None" = None) -> "Bag":
+    """With what `model` reads; or else with the prompt, which is encoded if its tokens are read."""
+    check_case(study, case_id)
+    (bag,) = bag_reader(study.store)([examples(study, model, unlabelled=True)[case_id]])
+    slides = bag_slides(study).query("case_id == @case_id")
+    if slides["placed"].all():
+        corners = [read_slide_coords(study, slide)[0] for slide in slides["slide_id"]]
+        bag = replace(bag, coords=np.concatenate(corners))
+    if model is not None:
+        return bag
+    row = prompts(study).loc[case_id]
+    bag = replace(bag, prompt=row["prompt"], has_report=row["description"] != "")
+
+    def tokens() -> np.ndarray:
+        return read_tokens(study.store, embed_texts(study, [bag.prompt])[bag.prompt])
+
+    return replace(bag, read_tokens=tokens) if study.cohort.reports else bag
 
 
 @lru_cache(maxsize=1)
@@ -134,7 +150,7 @@ def bag_reader(store: Store) -> "BagReader":
 class BagReader:
     """Opens examples into bags. The first `CACHE_BYTES` stay in memory; the rest are re-read.
 
-    Batches are drawn at random, so keeping the first comers does as well as any eviction rule.
+    Batches are drawn at random, so keeping the first to come does as well as any eviction rule.
     """
 
     def __init__(self, store: Store) -> None:
@@ -142,19 +158,21 @@ class BagReader:
         self._kept: dict[object, np.ndarray] = {}
         self._room = CACHE_BYTES
 
-    def __call__(self, examples: Sequence[Example]) -> list["Bag"]:
+    def __call__(self, people: Sequence[Example]) -> list["Bag"]:
         from recap_lib.mil.bags import Bag
 
         return [
             Bag(
-                partial(self._get, own.features, partial(self._patches, own.features)),
-                own.size,
-                own.label,
-                partial(self._tokens, own.tokens, own.pooled) if own.tokens else None,
-                own.has_report,
-                own.days,
+                partial(self._get, person.features, partial(self._patches, person.features)),
+                person.size,
+                partial(self._tokens, person.tokens, person.pooled) if person.tokens else None,
+                person.prompt,
+                person.has_report,
+                person.target,
+                person.label,
+                person.case_id,
             )
-            for own in examples
+            for person in people
         ]
 
     def _get(self, key: object, read: Callable[[], np.ndarray]) -> np.ndarray:

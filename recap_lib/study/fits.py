@@ -1,61 +1,57 @@
 """One model trained on one fold: its key, its training, and its stored file."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from recap_lib.devices import best_device, describe_device
-from recap_lib.outcomes import to_probabilities
+from recap_lib.parallel import run_all
 from recap_lib.params import Fit, Recap
 from recap_lib.store import Store, load_tensors, make_key, save_tensors
-from recap_lib.study.examples import BagReader, Example, bag_reader, outcome_of
+from recap_lib.study.examples import Example, bag_reader
+from recap_lib.study.recipes import Recipe, model_named
 from recap_lib.study.tokens import read_tokens
+from recap_lib.study.workspace import Study
+from recap_lib.tasks import Task
 
 if TYPE_CHECKING:
-    from recap_lib.mil.bags import Bag
-    from recap_lib.mil.base import Network
-    from recap_lib.mil.linear import TextClassifier
+    from recap_lib.mil.fitted import Fitted
+    from recap_lib.mil.model import Method
 
-VERSION = 3
-
-Predictor = Callable[[Sequence[Example]], np.ndarray]
-Reader = Callable[[Sequence[Example]], list["Bag"]]
 Stored = tuple[dict[str, np.ndarray], dict[str, Any]]
+Changed = Mapping[str, Sequence[Sequence[Example]]]  # by name: for each draw, altered patients
 
 
-class ZeroShot(NamedTuple):
-    prompts: tuple[tuple[str, ...], ...]  # for each class, its prompts' token keys
+class ClassPrompts(NamedTuple):
+    keys: tuple[tuple[str, ...], ...]  # for each class, its prompts' tokens
     top_k: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Job:
     """Everything that a fit depends on. Settings that its model does not use are None."""
 
-    model: str
-    classes: tuple[str, ...]
+    recipe: Recipe
+    task: Task
+    fold: int
     train: tuple[Example, ...]
     validation: tuple[Example, ...]
     test: tuple[Example, ...]
     seed: int | None = None
     fit: Fit | None = None
     recap: Recap | None = None
-    parts: tuple["Job", ...] = ()  # the image and the text model that `recap_fused` joins
-    zero_shot: ZeroShot | None = None
+    parts: tuple["Job", ...] = ()
+    class_prompts: ClassPrompts | None = None
 
     @cached_property
     def key(self) -> str:
-        people = [
-            [[*vars(own).values()] for own in role]
-            for role in (self.train, self.validation, self.test)
-        ]
+        people = [list(map(vars, role)) for role in (self.train, self.validation, self.test)]
+        settings = self.seed, self.fit, self.recap, self.class_prompts
         parts = [part.key for part in self.parts]
-        settings = self.seed, self.fit, self.recap, self.zero_shot
-        return make_key("fit", VERSION, self.model, self.classes, people, settings, parts)
+        return make_key("fit", self.recipe.code, self.task.classes, people, settings, parts)
 
 
 def fit_path(store: Store, key: str) -> Path:
@@ -63,167 +59,86 @@ def fit_path(store: Store, key: str) -> Path:
 
 
 def load_fit(store: Store, key: str) -> Stored:
-    """Tensors `weights.*`, `validation` and `test` (probabilities), and what is known of them."""
+    """Tensors `weights.*`, and the predictions for `validation` and `test`; and their details."""
     return load_tensors(fit_path(store, key))
 
 
 def fit_and_store(store: Store, job: Job) -> str:
-    reader = bag_reader(store)
-    if job.model == "text_only":
-        weights, about = _fit_text(job)
-    elif job.model == "linear":
-        weights, about = _fit_linear(reader, job)
-    elif job.model == "recap_fused":
-        weights, about = _fit_fusion(store, job)
-    elif job.zero_shot:
-        weights, about = _class_vectors(store, job.zero_shot)
+    from recap_lib.mil.training import train
+
+    model: Any = job.recipe.model
+    training, validation, test = map(bag_reader(store), (job.train, job.validation, job.test))
+    if job.fit and job.seed is not None:
+        settings = job.fit, job.recap or Recap(), job.seed, job.recipe.loss
+        fitted: Fitted = train(model, job.task, training, validation, *settings)
     else:
-        weights, about = _fit_network(reader, job)
-    about |= {"model": job.model, "classes": job.classes, "survival": job.test[0].days is not None}
-    tensors = {f"weights.{name}": array for name, array in weights.items()}
-    for role in ("validation", "test"):
-        about[role] = [own.case_id for own in getattr(job, role)]
-        if job.parts:  # its parts' predictions are stored already
-            image, text = (load_fit(store, part.key)[0][role] for part in job.parts)
-            tensors[role] = _fusion((tensors, about)).predict(image, text)
-        else:
-            tensors[role] = _predictor(reader, (tensors, about))(getattr(job, role))
-    save_tensors(fit_path(store, job.key), tensors, about)
+        fitted = model.fit(job.task, training, validation, **_further_inputs(store, job))
+    tensors = {f"weights.{name}": array for name, array in fitted.weights.items()}
+    details = fitted.details | {"model": job.recipe.name, "classes": job.task.classes}
+    for role, bags in (("validation", validation), ("test", test)):
+        tensors[role], details[role] = fitted.predict(bags), [bag.case_id for bag in bags]
+    if job.parts:
+        details["parts"] = [part.key for part in job.parts]
+    save_tensors(fit_path(store, job.key), tensors, details)
     return job.key
 
 
-def _class_vectors(store: Store, settings: ZeroShot) -> Stored:
-    from recap_lib.mil.zero_shot import class_vector
+def _further_inputs(store: Store, job: Job) -> dict[str, Any]:
+    if job.class_prompts:
+        vectors = [
+            np.concatenate([read_tokens(store, key, pooled=True) for key in keys])
+            for keys in job.class_prompts.keys
+        ]
+        return {"class_prompts": vectors, "top_k": job.class_prompts.top_k}
+    return {"parts": [load_fitted(store, part) for part in job.parts]} if job.parts else {}
 
-    vectors = [
-        class_vector([read_tokens(store, key, pooled=True)[0] for key in keys])
-        for keys in settings.prompts
-    ]
-    return {"classes": np.stack(vectors)}, {"top_k": settings.top_k}
+
+def load_fitted(store: Store, job: Job) -> "Fitted":
+    return open_fit(job.recipe.model, job.task, job.key, partial(load_fit, store))
 
 
-def _fit_network(reader: BagReader, job: Job) -> Stored:
-    from recap_lib.mil.training import train
+def open_fit(
+    model: "type[Method]", task: Task, key: str, load: Callable[[str], Stored]
+) -> "Fitted":
+    """The class comes from the caller: a stored file never names code to import."""
+    from recap_lib.mil.fitted import Fitted
+    from recap_lib.mil.model import Model
+    from recap_lib.mil.training import FittedNetwork
 
-    assert job.fit is not None and job.seed is not None
-    recap = job.recap or Recap()
-    bags = reader(job.train), reader(job.validation)
-    trained = train(job.model, *bags, len(job.classes), job.fit, recap, job.seed)
-    weights = {name: own.cpu().numpy() for name, own in trained.network.state_dict().items()}
-    return weights, {
-        "shape": asdict(trained.shape),
-        "fit": job.fit.model_dump(),
-        "recap": recap.model_dump(),
-        "best_step": trained.best_step,
-        "history": trained.history,
-        "device": describe_device(),
+    tensors, details = load(key)
+    weights = {
+        name.removeprefix("weights."): array
+        for name, array in tensors.items()
+        if name.startswith("weights.")
     }
-
-
-def _fit_text(job: Job) -> Stored:
-    from recap_lib.mil.linear import TextClassifier
-
-    model = TextClassifier.fit(
-        [own.prompt for own in job.train], outcome_of(job.train, len(job.classes))
+    if issubclass(model, Model):
+        return FittedNetwork(task, weights, details, model=model)
+    assert issubclass(model, Fitted)
+    parts = zip(model.parts, details.get("parts", ()), strict=True)
+    return model(
+        task, weights, details, [open_fit(model_named(n), task, k, load) for n, k in parts]
     )
-    return {"idf": model.idf, "weights": model.weights, "biases": model.biases}, {
-        "vocabulary": model.vocabulary
+
+
+def predict_changed(study: Study, requests: Sequence[tuple[Job, Changed]]) -> list[dict[str, Any]]:
+    """For each fit, by name: its predictions [draws, patients, outputs] for altered patients."""
+    store, paths, missing = study.store, [], {}
+    for job, changed in requests:
+        people = {name: [[*map(vars, draw)] for draw in draws] for name, draws in changed.items()}
+        paths.append(
+            path := store.path("swaps", make_key("swaps", job.key, people), ".safetensors")
+        )
+        if not path.exists():
+            missing[path] = partial(_predict_and_store, store, job, changed, path)
+    what = "Swapping reports and slides"
+    run_all([*missing.values()], study.settings.compute, what, store.root, on_gpu=True)
+    return [load_tensors(path)[0] for path in paths]
+
+
+def _predict_and_store(store: Store, job: Job, changed: Changed, path: Path) -> None:
+    fitted, read = load_fitted(store, job), bag_reader(store)
+    tensors = {
+        name: np.stack([fitted.predict(read(draw)) for draw in draws])
+        for name, draws in changed.items()
     }
-
-
-def _mean_features(bags: Sequence["Bag"]) -> np.ndarray:
-    return np.stack([bag.patches().mean(0, dtype=np.float64) for bag in bags])
-
-
-def _fit_linear(reader: BagReader, job: Job) -> Stored:
-    """It has no checkpoint to choose, so it learns from the validation patients too."""
-    from recap_lib.mil.linear import fit_ridge
-
-    people = job.train + job.validation
-    truth = outcome_of(people, len(job.classes))
-    weights, biases = fit_ridge(_mean_features(reader(people)), truth)
-    return {"weights": weights, "biases": biases}, {}
-
-
-def _fit_fusion(store: Store, job: Job) -> Stored:
-    from recap_lib.mil.linear import Fusion
-
-    image, text = (load_fit(store, part.key)[0]["validation"] for part in job.parts)
-    outcomes = (outcome_of(own, len(job.classes)) for own in (job.validation, job.train))
-    fusion = Fusion.fit(image, text, *outcomes)
-    weights = {"weights": fusion.weights, "biases": fusion.biases}
-    return weights, {"parts": [part.key for part in job.parts]}
-
-
-def _weights(tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    prefix = "weights."
-    return {
-        name.removeprefix(prefix): own for name, own in tensors.items() if name.startswith(prefix)
-    }
-
-
-def _fusion(stored: Stored) -> Any:
-    from recap_lib.mil.linear import Fusion
-
-    return Fusion(**_weights(stored[0]), survival=stored[1]["survival"])
-
-
-def load_text_model(stored: Stored) -> "TextClassifier":
-    from recap_lib.mil.linear import TextClassifier
-
-    tensors, about = stored
-    return TextClassifier(about["vocabulary"], **_weights(tensors), survival=about["survival"])
-
-
-def load_network(stored: Stored) -> "Network":
-    import torch
-
-    from recap_lib.mil.base import Shape
-    from recap_lib.mil.training import build
-
-    tensors, about = stored
-    settings = Fit.stored(about["fit"]), Recap.stored(about["recap"])
-    network = build(about["model"], Shape(**about["shape"]), *settings)
-    network.load_state_dict({name: torch.tensor(own) for name, own in _weights(tensors).items()})
-    return network.to(best_device()).eval()
-
-
-def load_predictor(store: Store, key: str) -> Predictor:
-    """A stored fit as a function from examples to probabilities."""
-    return predictor(store, key, partial(load_fit, store))
-
-
-def predictor(
-    store: Store, key: str, load: Callable[[str], Stored], reader: Reader | None = None
-) -> Predictor:
-    """The same for a fit that `load` finds elsewhere. `reader` opens the examples into bags."""
-    if (stored := load(key))[1]["model"] == "recap_fused":
-        image, text = (predictor(store, part, load, reader) for part in stored[1]["parts"])
-        return lambda examples: _fusion(stored).predict(
-            *np.broadcast_arrays(image(examples), text(examples))
-        )
-    return _predictor(reader or bag_reader(store), stored)
-
-
-def _predictor(reader: Reader, stored: Stored) -> Predictor:
-    tensors, about = stored
-    if about["model"] == "text_only":
-        classifier = load_text_model(stored)
-        return lambda examples: classifier.predict([own.prompt for own in examples])
-    if about["model"] == "linear":
-        weights, biases = tensors["weights.weights"], tensors["weights.biases"]
-        return lambda examples: to_probabilities(
-            _mean_features(reader(examples)) @ weights.T + biases, about["survival"]
-        )
-    if about["model"] == "mi_zero":
-        from recap_lib.mil.zero_shot import slide_logits
-
-        classes, top_k = tensors["weights.classes"], about["top_k"]
-        return lambda examples: to_probabilities(
-            np.stack([slide_logits(bag.patches(), classes, top_k) for bag in reader(examples)]),
-            False,
-        )
-    from recap_lib.mil.training import predict
-
-    network = load_network(stored)
-    return lambda examples: predict(network, reader(examples))
+    save_tensors(path, tensors, {})

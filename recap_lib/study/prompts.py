@@ -1,9 +1,10 @@
-"""Step 03: each patient's redacted prompt."""
+"""Each patient's redacted prompt."""
 
 from dataclasses import asdict
 
 import pandas as pd
 
+from recap_lib.errors import no_such
 from recap_lib.progress import track
 from recap_lib.reports import vocabulary
 from recap_lib.reports.prompt import build_prompt
@@ -54,8 +55,8 @@ def prompts(study: Study) -> pd.DataFrame:
     )
     if not (path := study.store.path("prompts", key, ".json")).exists():
         built = [
-            asdict(build_prompt(*own, settings.source, redactor(study)))
-            for own in track(inputs, "Reading reports", len(inputs))
+            asdict(build_prompt(*patient, settings.source, redactor(study)))
+            for patient in track(inputs, "Reading reports", len(inputs))
         ]
         save_json(path, {"prompts": built})
     table = pd.DataFrame(load_json(path)["prompts"], people.index)
@@ -77,11 +78,11 @@ def prompt_warnings(study: Study) -> list[str]:
     if study.settings.prompt.source == "morphology":
         return ["These prompts include text written at sign-out. Read the audit before the scores."]
     described = prompts(study)["description"][patients(study)["report"]] != ""
-    said = (
+    warning = (
         f"Only {described.sum()} of {len(described)} reports have a microscopic section, so they "
         "can guide little. If they describe the tissue elsewhere, set prompt.source to morphology."
     )
-    return [said] if described.mean() < 0.5 else []
+    return [warning] if described.mean() < 0.5 else []
 
 
 def example_patients(study: Study, count: int = 3) -> list[str]:
@@ -95,5 +96,7 @@ def example_patients(study: Study, count: int = 3) -> list[str]:
 
 def report_sections(study: Study, case_id: str) -> pd.DataFrame:
     """One report as the parser sees it."""
-    found = [asdict(section) for section in split_sections(reports(study).get(case_id, ""))]
-    return pd.DataFrame(found, columns=["kind", "heading", "text"])
+    if case_id not in patients(study).index:
+        raise no_such("patient", case_id, patients(study).index)
+    rows = [asdict(section) for section in split_sections(reports(study).get(case_id, ""))]
+    return pd.DataFrame(rows, columns=["kind", "heading", "text"])

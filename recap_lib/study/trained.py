@@ -1,5 +1,6 @@
 """What a finished run must remember in order to predict new patients: trained.json."""
 
+import platform
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,87 +8,126 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recap_lib.errors import RecapError, some
+from recap_lib.errors import RecapError, some, suggest
 from recap_lib.files import resolve
-from recap_lib.store import load_json, make_key, save_json
-from recap_lib.study.cohort import class_names, is_synthetic, patients, slide_table
+from recap_lib.names import MODELS
+from recap_lib.store import load_json, make_key
+from recap_lib.study.cohort import is_synthetic, patients, slide_table
 from recap_lib.study.embed import embed_slides, slide_means
-from recap_lib.study.examples import READS_TOKENS, examples
-from recap_lib.study.fits import Job
+from recap_lib.study.examples import examples
+from recap_lib.study.fingerprint import fingerprint
 from recap_lib.study.image_encoder import encoder_key
 from recap_lib.study.per_slide import sources, usable
 from recap_lib.study.prompts import hospital_names, redaction_terms
-from recap_lib.study.workspace import Study
+from recap_lib.study.recipes import model_named
+from recap_lib.study.result import Result
+from recap_lib.study.workspace import Study, once
 
 FILE = "trained.json"
 RUN = "the run that predicts it"
+PYTHON = ".".join(platform.python_version_tuple()[:2])  # another compiles the same code otherwise
 TYPICAL, ALIEN = 0.7, 0.3  # correlations with the training slides' mean feature vector
 RESCALED = 3  # times its length, either way
 
 
-def record_trained(
-    study: Study, fits: Mapping[str, Sequence[Job]], files: Mapping[str, str]
-) -> None:
-    """`files` names each fit's file in models/, by its key."""
+def fit_files(results: Sequence[Result]) -> dict[str, str]:
+    """By key, each fit's file in models/."""
+    files = {}
+    for result in results:
+        for seed, jobs in result.by_seed.items():
+            repeat = f"_seed{seed}" if len(result.by_seed) > 1 else ""
+            for job in (*jobs, *(part for whole in jobs for part in whole.parts)):
+                name = job.recipe.name.replace("/", "_").replace("\\", "_")
+                files[job.key] = f"{name}{repeat}_fold{job.fold}.safetensors"
+    return files
+
+
+def trained_record(results: Sequence[Result]) -> dict[str, Any]:
+    """Of results that share a study."""
+    study = results[0].study
     good, names = usable(embed_slides(study)), study.settings.encoder
-    used = {"image": names.image} if study.cohort.embeds else {}
-    used |= {"text": names.text} if {*READS_TOKENS} & {*fits} else {}
+    encoders = {"image": names.image} if study.cohort.embeds else {}
+    if any(result.recipe.model.reads_tokens() for result in results):
+        encoders["text"] = names.text
     means = slide_means(study, 100).to_numpy()
-    likeness = np.nan_to_num([_correlation(own, means.mean(0)) for own in means])
-    people, slides = sorted(examples(study, "mean")), slide_table(study)
+    likeness = np.nan_to_num([_correlation(mean, means.mean(0)) for mean in means])
+    # Of use only where the slides resemble their mean, as standardised features do not.
+    has_profile = means.shape[1] >= 32 and np.quantile(likeness, 0.05) > TYPICAL
+    people, slides, files = sorted(examples(study)), slide_table(study), sources(study)
     seen = slides["slide_id"][
         slides["case_id"].isin(people) & slides["slide_id"].isin(good["slide_id"])
     ]
-    files_by_slide = sources(study)
-    record = {
+    return {
         "params": study.params.model_dump(mode="json"),
         "synthetic": is_synthetic(study),
-        "classes": class_names(study),
-        "models": {model: [job.key for job in jobs] for model, jobs in fits.items()},
-        "files": files,
+        "classes": study.task.classes,
+        "models": {result.name: [job.key for job in result.all_jobs] for result in results},
+        "code": {result.name: _code(result.recipe.model) for result in results},
+        "files": fit_files(results),
         "redact": redaction_terms(study),
         "hospitals": hospital_names(study),
         "encoders": {
             kind: {"key": encoder_key(study, name)[1], "folder": str(resolve(name))}
-            for kind, name in used.items()
+            for kind, name in encoders.items()
         },
         "made_by": good["encoder"].iloc[0],
         "width": int(good["width"].iloc[0]),
-        # Of use only where the slides resemble their mean, as standardised features do not.
-        "profile": means.mean(0).tolist()
-        if means.shape[1] >= 32 and np.quantile(likeness, 0.05) > TYPICAL
-        else [],
+        "profile": means.mean(0).tolist() if has_profile else [],
         "patients": people,
-        "slides": sorted(getattr(files_by_slide[slide], "key", "") for slide in seen),
+        "slides": sorted(getattr(files[slide], "key", "") for slide in seen),
         "demographics": demographics(study),
     }
-    save_json(study.folder / FILE, record)
-    study.record(FILE, [FILE])
+
+
+def _code(model: type) -> dict[str, str]:
+    """Enough to know the class again."""
+    if built_in := [name for name in MODELS if model_named(name) is model]:
+        return {"built_in": built_in[0]}
+    digest = fingerprint(model, library=False)
+    return {"class": model.__name__, "fingerprint": digest, "python": PYTHON}
+
+
+def known_models(trained: Mapping[str, Any], offered: Sequence[type]) -> dict[str, Any]:
+    """The class of each of the run's models that is built in, or is among those `offered`."""
+    classes: dict[str, Any] = {}
+    for name in trained["models"]:
+        code = trained.get("code", {}).get(name, {"built_in": name})
+        if code.get("built_in") in MODELS:
+            classes[name] = model_named(code["built_in"])
+        elif namesakes := [model for model in offered if model.__name__ == code.get("class")]:
+            unchanged = [m for m in namesakes if _code(m).get("fingerprint") == code["fingerprint"]]
+            if not unchanged and code["python"] == PYTHON:
+                raise RecapError(
+                    f"{code['class']} has been edited since {trained['folder']} was trained, so "
+                    "its stored weights would mean something else. Undo the edit, or train again."
+                )
+            classes[name] = (unchanged or namesakes)[-1]
+    return classes
 
 
 def note_run(study: Study) -> None:
     """For a study that a finished run predicts: keep that run's key in `study.read`."""
     if study.trained:
-        models = read_trained(study.trained["folder"])["models"]
-        study.read[RUN] = make_key("run", 1, models)
+        study.read[RUN] = make_key("run", 1, read_trained(study.trained["folder"])["models"])
 
 
 def demographics(study: Study) -> list[str]:
     """Those of the prompt's fields that most patients have."""
-    known = patients(study)[["age", "sex", "specimen"]]
-    return [name for name, own in known.items() if (own.notna() & (own != "")).mean() > 0.5]
+    fields = patients(study)[["age", "sex", "specimen"]]
+    return [name for name, cells in fields.items() if (cells.notna() & (cells != "")).mean() > 0.5]
 
 
 def read_trained(folder: Path) -> dict[str, Any]:
     if not (folder / FILE).exists():
+        runs = [file.parent.name for file in sorted(folder.parent.glob(f"*/{FILE}"))]
+        hint = f" {suggest(folder.name, runs)}" if runs else ""
         raise RecapError(
             f"{folder} is not a finished run: it has no {FILE}. Give the folder of one, such as "
-            "runs/demo, or finish it with `recap run FILE train`."
+            f"runs/demo, or finish it with `recap run FILE train`.{hint}"
         )
     record = load_json(folder / FILE)
-    if lost := [
-        name for name in record["files"].values() if not (folder / "models" / name).exists()
-    ]:
+    files = record["files"].values()
+    if lost := [name for name in files if not (folder / "models" / name).exists()]:
         raise RecapError(
             f"{folder} lacks models/{some(lost, 2)}. Copy a run with `cp -rL`, since those are "
             "links, or train it again."
@@ -95,6 +135,7 @@ def read_trained(folder: Path) -> dict[str, Any]:
     return record | {"folder": folder}
 
 
+@once
 def check_features(study: Study) -> None:
     """Refuse ready-made features that are not of the kind that the run was trained on."""
     trained = study.trained or {}
@@ -124,7 +165,7 @@ def _mismatches(study: Study, trained: Mapping[str, Any]) -> Iterator[tuple[pd.I
         yield good.index, f"are '{ours}', and the run's '{theirs}'"
     if profile := trained["profile"]:
         means = slide_means(study, len(good))
-        likeness = np.array([_correlation(own, profile) for own in means.to_numpy()])
+        likeness = np.array([_correlation(mean, profile) for mean in means.to_numpy()])
         yield (
             means.index[~(likeness >= ALIEN)],
             "do not resemble the run's at all, so another encoder made them",

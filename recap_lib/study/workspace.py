@@ -4,38 +4,51 @@ import functools
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, is_dataclass, replace
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import pandas as pd
 
+from recap_lib.described import Described
 from recap_lib.errors import RecapError, some
 from recap_lib.files import atomic, resolve, write_text
-from recap_lib.kernel import injected_parameters
-from recap_lib.params import Cohort, Params, Settings, load_params, with_settings
+from recap_lib.params import Cohort, Params, Settings, with_settings
 from recap_lib.params.captioning import CaptionCohort, CaptionParams, CaptionSettings
-from recap_lib.params.load import Given, load_caption_params
-from recap_lib.publishing.tables import to_csv
-from recap_lib.store import Store, load_json, save_json
+from recap_lib.spreadsheet import to_csv
+from recap_lib.store import Store, load_json, make_key, save_json
+from recap_lib.tasks import Task, task_named
+
+if TYPE_CHECKING:
+    from recap_lib.mil.bags import Bag
+
+# The layers above keep their records in the run folder with these, and never touch the store.
+__all__ = ["CaptionStudy", "Study", "Workspace", "load_json", "made_with", "once", "save_json"]
 
 T = TypeVar("T")
 W = TypeVar("W", bound="Workspace")
 STORE_FOLDER = "_store"  # no cohort's name starts with an underscore
 RECORDS = "sections/tables"  # what each file of a run was made from
+# The steps of these modules read neither the folds nor the models' settings.
+INPUT_MODULES = {"cohort", "per_slide", "masks", "tissue", "image_encoder", "precision", "embed"}
+INPUT_MODULES |= {"prompts", "tokens", "examples"}
 
 
-@dataclass(frozen=True)
-class Workspace:
+@dataclass(frozen=True, repr=False)
+class Workspace(Described):
     """What the studies of both papers have."""
 
     params: Params | CaptionParams
     publishes: bool = True
-    memo: dict[Callable[..., Any], Any] = field(default_factory=dict, repr=False, compare=False)
+    memo: MutableMapping[Any, Any] = field(default_factory=dict, compare=False)
     # By name, the key that each input had when this study read it.
-    read: dict[str, str] = field(default_factory=dict, repr=False, compare=False, kw_only=True)
-    opened: float = field(default_factory=time.monotonic, repr=False, compare=False, kw_only=True)
+    read: dict[str, str] = field(default_factory=dict, compare=False, kw_only=True)
+    opened: float = field(default_factory=time.monotonic, compare=False, kw_only=True)
+    # Called when a file is replaced by one from other inputs, which may leave the rest stale.
+    on_change: Callable[[Any], None] | None = field(default=None, compare=False, kw_only=True)
 
     @property
     def folder(self) -> Path:
@@ -44,6 +57,44 @@ class Workspace:
     @property
     def store(self) -> Store:
         return Store(resolve(self.params.settings.output) / STORE_FOLDER)
+
+    @property
+    def inputs_key(self) -> str:
+        """Changes when anything that the study has read does."""
+        return make_key("inputs", 2, self.read)
+
+    @functools.cached_property
+    def unpublished(self) -> Self:
+        """The same study, but it writes only to the store. It knows what this one has computed."""
+        if not self.publishes:
+            return self
+        return replace(self, publishes=False, memo=ChainMap({}, self.memo))
+
+    def has_run(self, step: Any) -> bool:
+        """For a step that is wrapped in `once`."""
+        return step.__wrapped__ in self.memo
+
+    def assume(self, step: Any, value: Any) -> None:
+        """Give such a step its result."""
+        self.memo[step.__wrapped__] = value
+
+    def cached(
+        self, kind: str, code: str, inputs: Any, compute: Callable[[], Mapping[str, Any]]
+    ) -> dict[str, Any]:
+        """JSON data, computed only if the store has none for this `code` and these `inputs`."""
+        path = self.store.path(kind, make_key(kind, code, inputs), ".json")
+        if not path.exists():
+            save_json(path, compute())
+        return load_json(path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A user's model may refer to its study. The copy for a worker needs only the params."""
+        return type(self), (self.params, self.publishes)
+
+    def write_json(self, name: str, data: Mapping[str, Any]) -> None:
+        if self.publishes:
+            save_json(self.folder / name, data)
+            self.record(name, [name])
 
     def write_table(self, name: str, table: pd.DataFrame, *, free_text: bool = False) -> None:
         """With `free_text`, a cell that a spreadsheet would run as a formula gets a leading '."""
@@ -70,10 +121,8 @@ class Workspace:
             kept, read = kept | {*before["files"]}, then | read
         self.remove({*before.get("files", ())} - kept)
         save_json(path, params | {"read": read, "files": sorted(kept)})
-        if before and not same and (self.folder / "report.html").exists():
-            from recap_lib.publishing.page import write_page
-
-            write_page(self)
+        if before and not same and self.on_change:
+            self.on_change(self)
 
     def remove(self, files: Iterable[str]) -> None:
         """Delete files that were recorded, and a subfolder that this leaves empty."""
@@ -101,16 +150,18 @@ class Workspace:
                 with atomic(link) as temporary:
                     temporary.symlink_to(target)
             except OSError:  # a file system without links
-                for own in stored.iterdir() if stored.is_dir() else [stored]:
-                    with atomic(link / own.relative_to(stored)) as temporary:
-                        shutil.copyfile(own, temporary)
+                for file in stored.iterdir() if stored.is_dir() else [stored]:
+                    with atomic(link / file.relative_to(stored)) as temporary:
+                        shutil.copyfile(file, temporary)
         self.record(subfolder, (f"{subfolder}/{name}" for name in files))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Study(Workspace):
+    """A cohort of slides and its settings. It computes what it is asked for, and stores that."""
+
     params: Params
-    trained: Mapping[str, Any] | None = field(default=None, repr=False)  # the run that predicts it
+    trained: Mapping[str, Any] | None = None  # the run that predicts it
 
     @property
     def cohort(self) -> Cohort:
@@ -121,15 +172,74 @@ class Study(Workspace):
         return self.params.settings
 
     @property
+    def task_class(self) -> type[Task]:
+        return task_named(self.cohort.task)
+
+    @property
+    def task(self) -> Task:
+        from recap_lib.study.cohort import task
+
+        return task(self)
+
+    @property
     def survival(self) -> bool:
-        return self.cohort.task == "survival"
+        return self.task_class.reads_follow_up
+
+    @property
+    def slides(self) -> pd.DataFrame:
+        """A row per slide of the table."""
+        from recap_lib.study.cohort import slide_table
+
+        return slide_table(self)
+
+    @property
+    def patients(self) -> pd.DataFrame:
+        """A row per patient, indexed by `case_id`."""
+        from recap_lib.study.cohort import patients
+
+        return patients(self)
+
+    @property
+    def folds(self) -> pd.DataFrame:
+        """Laid out as folds.csv."""
+        from recap_lib.study.folds import folds
+
+        return folds(self.unpublished)
+
+    def bag(self, case_id: str, model: Any = None) -> "Bag":
+        """One patient's features, coordinates, prompt and tokens; or just what `model` reads."""
+        from recap_lib.study.examples import patient_bag
+
+        return patient_bag(self.unpublished, case_id, model)
 
     def variant(self, settings: Mapping[str, Any]) -> "Study":
         """The same cohort under other settings. Its results go to the store, not the run folder."""
         return Study(with_settings(self.params, settings), publishes=False)
 
+    def variant_of_same_inputs(self, settings: Mapping[str, Any]) -> "Study":
+        """The same, without reading the cohort again if only folds and models change."""
+        variant = self.variant(settings)
+        if settings.keys() <= {"folds", "train", "recap"}:
+            for step, value in self.memo.items():
+                if step.__module__.removeprefix("recap_lib.study.") in INPUT_MODULES:
+                    variant.memo[step] = value
+        return variant
 
-@dataclass(frozen=True)
+    def _facts(self) -> Mapping[str, object]:
+        cohort, settings = self.cohort, self.settings
+        facts: dict[str, object] = {"name": cohort.name, "task": cohort.task}
+        if cohort.synthetic:
+            facts["data"] = "synthetic: it shows the method, and says nothing about patients"
+        with suppress(RecapError):  # its first real use will say what is wrong
+            counts = self.patients["label"].replace("", "unlabelled").value_counts()
+            facts["patients"] = f"{counts.sum()} ({some(f'{n} {k}' for k, n in counts.items())})"
+            facts |= {"slides": len(self.slides), "reports": self.patients["report"].sum()}
+        facts["features"] = f"from {cohort.features}" if cohort.features else settings.encoder.image
+        facts["folds"] = settings.folds.file or f"{settings.folds.k}, by {settings.folds.group_by}"
+        return facts | {"models": some(settings.train.models, 20)}
+
+
+@dataclass(frozen=True, repr=False)
 class CaptionStudy(Workspace):
     """A study of the ARCH track."""
 
@@ -143,29 +253,15 @@ class CaptionStudy(Workspace):
     def settings(self) -> CaptionSettings:
         return self.params.settings
 
+    def _facts(self) -> Mapping[str, object]:
+        named = [*self.cohort.captions, *self.cohort.classes, *self.cohort.masks]
+        datasets = "synthetic" if self.cohort.synthetic else some(named, 12)
+        methods = some(self.settings.pretrain.methods)
+        return {"name": self.cohort.name, "datasets": datasets, "methods": methods}
+
 
 def made_with(folder: Path, table: str) -> Path:
     return folder / RECORDS / f"{table}.json"
-
-
-def open_study(cohort: Given, settings: Mapping[str, Any] | None = None) -> Study:
-    """Validate a notebook's two parameters. `cohort` is a mapping or a params file's path."""
-    _refuse_other_parameters()
-    return Study(load_params(cohort, settings))
-
-
-def open_caption_study(cohort: Given, settings: Mapping[str, Any] | None = None) -> CaptionStudy:
-    """The same for notebooks 21 to 25."""
-    _refuse_other_parameters()
-    return CaptionStudy(load_caption_params(cohort, settings))
-
-
-def _refuse_other_parameters() -> None:
-    if unknown := [name for name in injected_parameters() if name not in {"cohort", "settings"}]:
-        raise RecapError(
-            f"papermill was given {some(unknown)}, and a notebook takes only `cohort` and "
-            "`settings`. Correct the name, or move it under `settings`."
-        )
 
 
 def once(step: Callable[[W], T]) -> Callable[[W], T]:
@@ -190,7 +286,8 @@ def _copied(value: Any) -> Any:
         return {key: _copied(item) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(map(_copied, value))
-    fields = vars(value) if is_dataclass(value) else {}
-    if any(isinstance(item, pd.DataFrame) for item in fields.values()):
-        return replace(value, **_copied(fields))
+    if is_dataclass(value) and not isinstance(value, type):
+        given = {part.name: getattr(value, part.name) for part in fields(value)}
+        if any(isinstance(item, pd.DataFrame) for item in given.values()):
+            return replace(value, **_copied(given))
     return value

@@ -10,9 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from recap_lib import steps
 from recap_lib.analysis.audit.swaps import partners
-from recap_lib.study.examples import examples
-from recap_lib.study.fits import load_predictor
-from recap_lib.study.training import fits
+from recap_lib.study.examples import bag_reader, examples
 
 
 def planted_study(folder, patients, train, **options):
@@ -41,6 +39,7 @@ def warnings(study):
     return {own.topic for own in steps.verdict(steps.run_audit(study).table) if own.warning}
 
 
+@pytest.mark.slow
 def test_only_the_steered_model_solves_the_planted_task(clean):
     found = aucs(clean)
     assert found["intact", "recap_plus"] > 0.95
@@ -52,14 +51,17 @@ def test_only_the_steered_model_solves_the_planted_task(clean):
     assert sum(parts) == pytest.approx(found["intact", "recap_plus"] - 0.5)
 
 
+@pytest.mark.slow
 def test_steering_holds_on_bags_ten_times_larger(clean):
     larger = planted_study(clean.folder.parent.parent / "larger", 100, {}, scale=10, seed=1)
     people = list(examples(larger, "recap_plus").values())
-    for job in fits(clean)["recap_plus"]:
-        p = load_predictor(clean.store, job.key)(people)
+    result = steps.results(clean)["recap_plus"]
+    for job in result.jobs:
+        p = result.fitted(job).predict(bag_reader(larger.store)(people))
         assert roc_auc_score([own.label for own in people], p[:, 1]) > 0.95
 
 
+@pytest.mark.slow
 def test_the_verdict_is_quiet_on_a_clean_cohort(clean):
     assert aucs(clean)["text_whole_report", "text_only"] == 1  # the diagnosis line, which is cut
     assert warnings(clean) == set()
@@ -68,6 +70,7 @@ def test_the_verdict_is_quiet_on_a_clean_cohort(clean):
     assert "The report steers recap_plus" in said and "recap_plus is better than abmil" in said
 
 
+@pytest.mark.slow
 def test_the_audit_leaves_the_runs_own_folds_alone(clean):
     steps.run_audit(clean)
     pd.testing.assert_frame_equal(
@@ -75,6 +78,7 @@ def test_the_audit_leaves_the_runs_own_folds_alone(clean):
     )
 
 
+@pytest.mark.slow
 def test_the_verdict_fires_on_a_planted_leak_until_it_is_redacted(tmp_path):
     train = {"models": ["recap_fused"], "steps": 20, "batch_size": 16, "width": 8}
     study = planted_study(tmp_path / "leaky", 150, train, leak=True)
@@ -85,6 +89,7 @@ def test_the_verdict_fires_on_a_planted_leak_until_it_is_redacted(tmp_path):
     assert warnings(steps.open_study(cohort, study.settings.model_dump())) == set()
 
 
+@pytest.mark.slow
 def test_hospitals_that_give_the_label_away_are_reported(tmp_path):
     study = planted_study(tmp_path / "sites", 60, {"models": ["abmil"], "steps": 5, "width": 4})
     table = pd.read_csv(study.cohort.table)
@@ -101,6 +106,7 @@ def test_hospitals_that_give_the_label_away_are_reported(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_shortcuts_are_found_in_few_reports_in_the_specimen_and_under_folds_by_hospital(tmp_path):
     study = planted_study(
         tmp_path / "few", 200, {"models": ["abmil"], "steps": 5, "width": 4}, leak=True

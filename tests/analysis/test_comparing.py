@@ -11,11 +11,12 @@ from recap_lib import plots, steps
 from recap_lib.analysis import projection
 from recap_lib.errors import RecapError
 from recap_lib.publishing.paper.runs import finished_runs
-from recap_lib.study.cohort import splits
 from recap_lib.study.fits import load_fit
-from recap_lib.study.planning import candidates, plan
-from recap_lib.study.scoring import score
+from recap_lib.study.folds import splits
+from recap_lib.study.planning import plan
+from recap_lib.study.scoring import resampled_scores
 from recap_lib.study.tokens import embed_texts, read_tokens
+from recap_lib.tasks.subtype import Subtype
 
 QUICK = {"steps": 20, "batch_size": 8, "width": 8, "learning_rate": 0.02}
 IDS = [f"{i:03d}" for i in range(30)]
@@ -97,11 +98,11 @@ def test_a_grid_is_searched_on_validation_alike_for_every_network(here):
     steps.predictions(study)
     assert len(stored(here, "fits")) == 2 * 2 * 2
     for model in train["models"]:
-        for job, tried in zip(plan(study, model), candidates(study, model), strict=True):
-            losses = [
-                load_fit(study.store, own.key)[1]["history"][0]["validation_loss"] for own in tried
-            ]
-            assert (job.fit.learning_rate, job.fit.width, np.argmin(losses)) == (0.02, 6, 1)
+        slow = study.variant({"train": {"grid": {"learning_rate": 1e-7}}})
+        for job, other in zip(plan(study, model), plan(slow, model), strict=True):
+            best, worse = (load_fit(study.store, j.key)[1]["history"][0] for j in (job, other))
+            assert (job.fit.learning_rate, job.fit.width) == (0.02, 6)
+            assert best["validation_loss"] < worse["validation_loss"]
 
 
 def test_mi_zero_follows_its_prompts_or_says_what_it_needs(here, tiny_clip):
@@ -119,7 +120,7 @@ def test_mi_zero_follows_its_prompts_or_says_what_it_needs(here, tiny_clip):
             file["features"] = (b - a) * (1 if i % 2 else -1)
     scores = steps.scores(steps.open_study(cohort, settings)).set_index(["model", "metric"])
     assert scores.at[("mi_zero", "auc"), "value"] == 1
-    with pytest.raises(RecapError, match="no class 'A2'"):
+    with pytest.raises(RecapError, match="called 'A2'"):
         steps.scores(steps.open_study(cohort, settings | {"mi_zero": {"names": {"A2": "x"}}}))
 
 
@@ -179,8 +180,9 @@ def test_a_fold_column_of_roles_is_one_split(here):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_split_of_one_class_costs_only_its_own_auc():
     rows = {"model": "m", "fold": [0, 0, 1], "case_id": [*"aba"], "label": [*"xyx"]}
-    found = score(pd.DataFrame(rows | {"p_x": [0.9, 0.2, 0.1], "p_y": [0.1, 0.8, 0.9]}))
-    assert found["value"].tolist()[:3] == [0.5, 0.5, 1]
+    table = pd.DataFrame(rows | {"p_x": [0.9, 0.2, 0.1], "p_y": [0.1, 0.8, 0.9]})
+    scores = resampled_scores(Subtype("xy"), table, seed=0)
+    assert [values[0] for values in scores.values()] == [0.5, 0.5, 1]
 
 
 def test_an_ablation_that_cannot_run_or_changes_nothing_says_so(here, tiny_clip):

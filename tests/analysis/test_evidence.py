@@ -6,10 +6,9 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from making import write_bags
-from test_heatmaps import drawn_at
+from making import drawn_at, write_bags
 
-from recap_lib import plots, steps
+from recap_lib import steps
 from recap_lib.analysis.interactive import overlay
 from recap_lib.errors import RecapError
 from recap_lib.slides.marks import Marks, marked_patches
@@ -66,7 +65,7 @@ def test_evidence_is_what_the_model_says_of_a_patch_as_a_bag_of_one(cohort, here
 def test_evidence_is_drawn_in_its_place_in_the_figure_the_viewer_and_the_export(cohort):
     study = steps.open_study(cohort, SETTINGS)
     drawn, (x, y) = steps.heatmap(study, "p005"), COORDS[lesion(5)] + 50
-    figure = plots.heatmap(None, drawn.coords, SIDE, drawn.scores, drawn.kept, **drawn.layers)
+    figure = drawn.plot()
     titles = [axes.get_title(loc) for axes in figure.axes for loc in ("left", "center")]
     assert [*filter(None, titles)] == ["Slide", "Attention", "Evidence for ill"]
     viewer = np.array(overlay(drawn, 400, 200, evidence=True), int)

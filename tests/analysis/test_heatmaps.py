@@ -3,25 +3,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from making import PINK, write_feature_cohort, write_slide
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from test_models import bag, network
+from making import PINK, drawn_at, write_feature_cohort, write_slide
+from networks import bag, network
 
 from recap_lib import plots, steps
 from recap_lib.errors import RecapError
 from recap_lib.mil.bags import Batch
 from recap_lib.reports.words import join_pieces
-from recap_lib.study.cohort import splits
+from recap_lib.study.folds import splits
 
 QUICK = {"steps": 60, "batch_size": 8, "width": 16, "learning_rate": 0.01}
 DARK = (60, 20, 110)
-
-
-def drawn_at(figure, axes, x, y):
-    """The colour that the figure shows at level-0 pixel `x, y` of that panel."""
-    (canvas := FigureCanvasAgg(figure)).draw()
-    column, up = axes.transData.transform((x, y)).astype(int)
-    return np.asarray(canvas.buffer_rgba())[-1 - up, column, :3].astype(int)
 
 
 def test_one_hot_patch_lands_on_its_tissue_in_a_non_square_40x_slide(here, tiny_clip, monkeypatch):
@@ -91,10 +83,10 @@ def test_the_tokens_maps_make_up_the_models_scores():
     batch = Batch.of([bag(9, 4)])
     printed = network("recap")
     _, maps = printed.explain(batch, output := printed(batch))
-    np.testing.assert_allclose(maps.mean(0), output.scores[0].detach(), atol=1e-6)
+    np.testing.assert_allclose(maps.mean(0).detach(), output.attention[0].detach(), atol=1e-6)
     plus, single = network("recap_plus"), Batch.of([bag(9, 1)])
     weights, maps = plus.explain(single, output := plus(single))
-    np.testing.assert_allclose(weights @ maps, output.steering[0].detach(), atol=1e-5)
+    np.testing.assert_allclose((weights @ maps).detach(), output.steering[0].detach(), atol=1e-5)
 
 
 @pytest.mark.parametrize(

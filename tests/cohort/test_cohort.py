@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recap_lib.cohort.folds import check_classes, make_splits, missing_classes, splits_table
+from recap_lib.cohort.folds import make_splits, missing_classes, splits_table
 from recap_lib.cohort.ids import SLIDE_SUFFIXES
 from recap_lib.cohort.joining import read_cohort
 from recap_lib.cohort.sources import Folder
@@ -140,12 +140,10 @@ def test_a_class_missing_from_a_fold_is_reported():
 @pytest.mark.parametrize(
     ("sizes", "folds", "message"),
     [
-        ([9], Folds(), "two classes or more"),
         ([2, 2], Folds(), "Lower folds.k"),
         ([9, 9], Folds(group_by="hospitl"), "Did you mean 'hospital'"),
     ],
 )
 def test_impossible_folds_are_refused(sizes, folds, message):
     with pytest.raises(RecapError, match=message):
-        check_classes(cohort(sizes))
         make_splits(cohort(sizes), folds, 0)

@@ -5,19 +5,19 @@ import math
 import numpy as np
 import pytest
 import torch
-from test_models import bag, network
+from networks import bag, network
 from torch.nn.functional import conv2d, softplus
 
 from recap_lib.mil import profiling, transmil
 from recap_lib.mil.bags import Bag, Batch
-from recap_lib.mil.zero_shot import class_vector, slide_logits
+from recap_lib.mil.zero_shot import MiZero
 from recap_lib.params import Efficiency
 
 BAGS = [bag(20, seed=1), bag(1, seed=2), bag(7, seed=3)]
 
 
 def hidden(model, own):
-    return model.g(torch.tensor(own.patches()).float())
+    return model.g(torch.tensor(own.read_features()).float())
 
 
 def test_clams_patch_loss():
@@ -29,8 +29,8 @@ def test_clams_patch_loss():
         for c, margin in enumerate(model.patch_classifiers(h).T):
             right = torch.cat([margin[top], -margin[bottom]]) if c == own.label else -margin[top]
             losses.append(softplus(1 - right).mean())
-    torch.testing.assert_close(model(Batch.of(BAGS)).instance, torch.stack(losses).mean())
-    assert model.eval()(Batch.of(BAGS)).instance is None
+    torch.testing.assert_close(model(Batch.of(BAGS)).extra_loss, torch.stack(losses).mean())
+    assert model.eval()(Batch.of(BAGS)).extra_loss is None
 
 
 def test_dsmils_two_streams():
@@ -54,7 +54,7 @@ def test_transmil_in_a_batch_is_the_papers_model_on_each_bag():
         return x + layer.out(mixed.transpose(0, 1).flatten(1))
 
     output = model(Batch.of(bags))
-    for own, found, weights in zip(bags, output.slide, output.weights, strict=True):
+    for own, found, weights in zip(bags, output.embedding, output.weights, strict=True):
         h, side = hidden(model, own), math.ceil(math.sqrt(own.size))
         x = attention(head.first, torch.cat([head.token, h, h[: side**2 - own.size]]))
         square = x[1:].T.reshape(1, 8, side, side)
@@ -73,16 +73,16 @@ def test_nystrom_is_near_exact_attention_on_a_large_bag():
 
 
 def test_image_top_k_ranks_by_the_self_attention_received():
-    model, x = network("image_top_k"), torch.tensor(BAGS[0].patches()).float()
+    model, x = network("image_top_k"), torch.tensor(BAGS[0].read_features()).float()
     expected = (model.w_q(x) @ model.w_k(x).T / math.sqrt(8)).mean(0)
     output = model(Batch.of(BAGS))
-    torch.testing.assert_close(output.scores[0], expected)
+    torch.testing.assert_close(output.attention[0], expected)
     assert {*output.kept[0].nonzero()[:, 0].tolist()} == {*expected.topk(14).indices.tolist()}
 
 
 def test_the_vision_language_model_reads_both():
-    same_image = Bag.of(BAGS[0].patches(), 0, BAGS[1].tokens())
-    same_text = Bag.of(BAGS[1].patches(), 0, BAGS[0].tokens())
+    same_image = Bag.of(BAGS[0].read_features(), 0, BAGS[1].read_tokens())
+    same_text = Bag.of(BAGS[1].read_features(), 0, BAGS[0].read_tokens())
     first, *others = network("vision_language")(Batch.of([BAGS[0], same_image, same_text])).logits
     assert not any(torch.allclose(first, own) for own in others)
 
@@ -109,10 +109,11 @@ def test_a_head_behind_recap_plus_still_trains_its_scores():
 
 
 def test_mi_zero_pools_each_classes_top_patches():
-    classes = np.stack([class_vector([np.array([9.0, 0]), np.array([1.0, 0])]), [0, 1]])
+    prompts = [np.array([[9.0, 0], [1, 0]]), np.array([[0.0, 1]])]
+    fitted = MiZero.fit(None, [], [], class_prompts=prompts, top_k=2)
     patches = np.array([[5.0, 0], [3, 4], [0, -1]])
-    np.testing.assert_allclose(slide_logits(patches, classes, 2), [80, 40])
-    np.testing.assert_allclose(slide_logits(patches[:1], classes, 10), [100, 0])
+    logits = fitted.logits([Bag.of(patches), Bag.of(patches[:1])])
+    np.testing.assert_allclose(logits, [[80, 40], [100, 0]])
 
 
 def test_the_profile_counts_attention_selection_and_memory():

@@ -11,6 +11,7 @@ from conftest import ROOT
 from recap_lib.cli import main
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_starts_a_study_and_runs_its_notebooks(here, source):
     """Only the package itself is installed afresh; its dependencies are this environment's."""

@@ -76,6 +76,7 @@ def lab(here):
             own.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 def test_the_viewer_and_the_sliders_work_in_a_browser(here, lab):
     import h5py

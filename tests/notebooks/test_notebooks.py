@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -88,12 +89,14 @@ def kill_with_children(process):
     process.wait()
 
 
+@pytest.mark.slow
 def test_a_killed_run_keeps_what_it_had_finished(study):
     folder, _, survivors = study
     assert len(survivors) >= 3
     assert survivors.items() <= stored(folder, "features").items()
 
 
+@pytest.mark.slow
 def test_the_run_folder_holds_the_right_numbers(study):
     folder, log, _ = study
     out = folder / "runs/small"
@@ -130,6 +133,7 @@ def test_the_run_folder_holds_the_right_numbers(study):
     assert audit["text_whole_report", "text_only", "auc"] > 0.9
 
 
+@pytest.mark.slow
 def test_the_log_page_and_provenance(study):
     folder, log, _ = study
     out = folder / "runs/small"
@@ -156,6 +160,7 @@ def test_the_log_page_and_provenance(study):
         ] == []
 
 
+@pytest.mark.slow
 def test_papermill_alone_gives_the_same_results_from_nothing(study):
     folder = study[0]
     notebook = ROOT / "notebooks/05_train.ipynb"
@@ -176,6 +181,7 @@ def test_papermill_alone_gives_the_same_results_from_nothing(study):
         )
 
 
+@pytest.mark.slow
 def test_a_finished_run_computes_nothing_again(study):
     folder, kinds = study[0], ("tissue", "features", "prompts", "tokens", "fits", "swaps")
     before = [stored(folder, kind) for kind in kinds]
@@ -183,6 +189,7 @@ def test_a_finished_run_computes_nothing_again(study):
     assert all(before) and [stored(folder, kind) for kind in kinds] == before
 
 
+@pytest.mark.slow
 def test_figures_sets_the_papers_numbers_beside_ours_and_trains_nothing(study):
     folder, before = study[0], stored(study[0], "fits")
     run(folder, *RECAP, "figures")
@@ -207,6 +214,7 @@ def test_figures_sets_the_papers_numbers_beside_ours_and_trains_nothing(study):
     )
 
 
+@pytest.mark.slow
 def test_survival_runs_from_a_table_to_its_figures(here):
     cohort = write_feature_cohort(here, 40) | {"task": "survival", "select": {"label": "a1"}}
     table = read_csv(here / "slides.csv")
@@ -222,6 +230,32 @@ def test_survival_runs_from_a_table_to_its_figures(here):
     assert (here / "figures/study/survival_curves.pdf").exists()
 
 
+@pytest.mark.slow
+def test_the_lesson_on_models_compares_and_audits_one_from_a_cell(study):
+    folder, before = study[0], (study[0] / "runs/small/report.html").read_text()
+    run(folder, *PAPERMILL, ROOT / "notebooks/12_your_own_model.ipynb", "o.ipynb", "-f", "p.yaml")
+    executed = (folder / "o.ipynb").read_text()
+    assert " abmil (AUC " in executed and executed.count('"image/png"') == 4
+    assert (folder / "runs/small/report.html").read_text() == before
+
+
+@pytest.mark.slow
+def test_the_equations_by_hand_give_the_models_logits(study):
+    cells = nbformat.read(study[0] / "runs/small/notebooks/05_train.ipynb", 4).cells
+    shown = {
+        cell.source.splitlines()[-1]: output["data"]
+        for cell in cells
+        for output in cell.get("outputs", [])
+        if output.output_type == "execute_result"
+    }
+    by_hand, called = re.findall(
+        r"tensor\(\[(.*?)\]", shown["logits, model(bag).logits[0]"]["text/plain"]
+    )
+    assert json.loads(f"[{by_hand}]") == pytest.approx(json.loads(f"[{called}]"), abs=2e-4)
+    assert sum("image/png" in data for data in shown.values()) == 4  # A, z, cosines and S
+
+
+@pytest.mark.slow
 def test_predict_applies_the_run_to_new_slides(study):
     folder = study[0]
     cohort = {"name": "new", "table": "n/t.csv", "slides": "n/s", "reports": "n/r.csv"}
@@ -243,6 +277,7 @@ def test_predict_applies_the_run_to_new_slides(study):
     )
 
 
+@pytest.mark.slow
 def test_the_arch_track_runs_from_generated_images_to_figures_and_slides(study):
     folder, small = study[0], {"image_px": 32, "channels": 4}
     (imagenet := folder / "resnet").mkdir()
@@ -281,6 +316,7 @@ def test_the_arch_track_runs_from_generated_images_to_figures_and_slides(study):
     assert (ran / "report.html").read_text().count("<h2 id") == 5
 
 
+@pytest.mark.slow
 def test_papermill_refuses_an_unknown_parameter(study):
     said = run(
         study[0],
@@ -297,6 +333,7 @@ def test_papermill_refuses_an_unknown_parameter(study):
     assert "papermill was given steps" in said
 
 
+@pytest.mark.slow
 def test_one_slide_needs_no_labels_folds_or_reports(here, tiny_clip):
     write_slide(here / "s/007.svs", tissue_image(512, 512, (0, 0, 256, 256)))
     (here / "t.csv").write_text("slide_id,case_id\n007,NA\n")
@@ -317,6 +354,7 @@ def test_one_slide_needs_no_labels_folds_or_reports(here, tiny_clip):
     assert "recap: Training needs two classes" in said and "Traceback" not in said
 
 
+@pytest.mark.slow
 def test_a_line_from_a_worker_process_is_logged_once(here):
     (here / "p.yaml").write_text(yaml.safe_dump({"cohort": write_feature_cohort(here, 4)}))
     cell = nbformat.v4.new_code_cell("import os, time; os.system('echo worked'); time.sleep(1)")

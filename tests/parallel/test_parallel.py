@@ -22,6 +22,8 @@ from recap_lib.errors import RecapError
 from recap_lib.parallel import cluster, run_all
 from recap_lib.params import Compute
 
+pytestmark = pytest.mark.slow
+
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 SLIDES = 16
 
@@ -52,7 +54,10 @@ class Cluster:
 
     def start(self, *words):
         command = [sys.executable, "-m", "dask", *words, *LOOPBACK]
-        environment = os.environ | {"PYTHONPATH": str(ROOT / "tests"), "OMP_NUM_THREADS": "1"}
+        environment = os.environ | {
+            "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}",
+            "OMP_NUM_THREADS": "1",
+        }
         return subprocess.Popen(command, cwd=self.folder, env=environment)
 
     def add_worker(self):

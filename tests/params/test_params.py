@@ -43,7 +43,7 @@ def test_a_batch_run_and_a_stepped_one_make_the_same_keys(file):
     assert make_key("any", 1, stepped) == make_key("any", 1, batch)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_yaml_scalars_keep_their_meaning(here, encoding):
     text = (
         f"# café\n{FILE}settings:\n  seed:\u00a0010\n  folds:\n  train: {{learning_rate: 1e-2}}\n"
@@ -131,12 +131,16 @@ def test_only_the_steps_that_apply_run():
         "tissue",
         "embed",
         "train",
-        "efficiency",
+        "audit",
         "umap",
         "heatmaps",
     ]
     features = load_params({"name": "x", "table": "t", "features": "f", "reports": "r"})
     assert choose_steps(features, []) == [
-        step for step in NOTEBOOKS if step not in {"tissue", "predict"}
+        step
+        for step in NOTEBOOKS
+        if step not in {"tissue", "predict", "efficiency", "your_own_model"}
     ]
+    assert "audit" in choose_steps(load_params(COHORT, {"folds": {"file": "s.csv"}}), [])
+    assert choose_steps(features, ["efficiency"]) == ["efficiency"]
     assert choose_steps(features, ["05_train", "embed"]) == ["embed", "train"]

@@ -1,12 +1,11 @@
-"""What report.html says before anything else, and which steps a plain run takes."""
+"""What report.html says before anything else."""
 
 import numpy as np
 import pandas as pd
 from making import write_bags
 
 from recap_lib import steps
-from recap_lib.batch import choose_steps
-from recap_lib.params import load_params
+from recap_lib.devices import describe_device
 
 
 def first_screen(study):
@@ -35,7 +34,7 @@ def test_the_page_opens_with_the_winner_its_equals_and_the_audits_warnings(here)
         "Slides that failed: p000.",
         "59 of 60 patients were scored",
         "have not been audited",
-        "trained on cpu",
+        f"trained on {describe_device()}",
         "The steps below took",
         '<a href="#05_train">Training</a>',
     ):
@@ -46,10 +45,3 @@ def test_the_page_opens_with_the_winner_its_equals_and_the_audits_warnings(here)
     page.finish()
     assert "The hospital alone predicts the label" in first_screen(study)
     assert "have not been audited" not in first_screen(study)
-
-
-def test_a_plain_run_always_audits_and_never_profiles():
-    cohort = {"name": "x", "table": "t.csv", "features": "f"}
-    for params in (load_params(cohort), load_params(cohort, {"folds": {"file": "s.csv"}})):
-        assert choose_steps(params, []) == ["cohort", "embed", "train", "audit", "umap", "heatmaps"]
-        assert choose_steps(params, ["efficiency"]) == ["efficiency"]

@@ -1,10 +1,9 @@
-import itertools
-
 import pandas as pd
 from making import write_feature_cohort
 
-from recap_lib import progress, steps
+from recap_lib import steps
 from recap_lib.publishing import tables
+from recap_lib.spreadsheet import to_csv
 
 HOSTILE = pd.DataFrame(
     {
@@ -15,7 +14,7 @@ HOSTILE = pd.DataFrame(
 
 
 def test_users_text_stays_text_in_every_format():
-    assert tables.to_csv(HOSTILE).splitlines()[1:3] == [
+    assert to_csv(HOSTILE).splitlines()[1:3] == [
         "'=1+1,-0.100 (-0.200 to 0.000)",
         "<b>a|b</b>,'-A1",
     ]
@@ -49,21 +48,3 @@ def test_a_section_is_not_marked_for_settings_that_it_never_read(here):
     steps.Section(steps.open_study(cohort), "06_audit", "Audit").finish()
     before, after = (here / "runs/study/report.html").read_text().split('id="05_train"')
     assert "other settings" not in before and "page: train.steps was 7.</p>" in after
-
-
-def test_progress_in_a_log_is_a_few_plain_lines(capsys, monkeypatch):
-    clock = itertools.count()
-    monkeypatch.setattr(
-        progress, "time", type("Clock", (), {"monotonic": lambda: next(clock) / 25})
-    )
-    assert sum(progress.track(range(1000), "Work", 1000)) == 499_500
-    assert (
-        capsys.readouterr().out
-        == "Work: 375/1000 in 15 s\nWork: 750/1000 in 30 s\nWork: 1000/1000 in 40 s\n"
-    )
-
-
-def test_progress_for_a_person_is_a_live_bar(capsys, monkeypatch):
-    monkeypatch.setattr(progress, "someone_is_watching", lambda: True)
-    assert list(progress.track(range(3), "Work", 3)) == [0, 1, 2]
-    assert "\rWork: 100%" in capsys.readouterr().out

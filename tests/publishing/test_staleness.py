@@ -7,12 +7,13 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from making import read_csv, write_feature_cohort
 
 from recap_lib import steps
 from recap_lib.publishing import housekeeping
+from recap_lib.store import load_tensors
 
 COHORT = {"name": "study", "table": "slides.csv", "features": "features", "annotations": "m.csv"}
 TRAIN = {"models": ["linear", "abmil"], "steps": 2, "batch_size": 4, "width": 4}
@@ -87,11 +88,18 @@ def run(chosen, given_settings):
         step(steps.open_study(COHORT, given_settings))
 
 
+def content(file):
+    if file.suffix != ".safetensors":
+        return file.read_bytes()
+    tensors, details = load_tensors(file)  # the order of its header's fields varies
+    return {name: array.tolist() for name, array in tensors.items()}, details
+
+
 def contents(folder):
     """The run's results. The page and the records also hold times."""
     files = {str(file.relative_to(folder)): file for file in folder.rglob("*") if file.is_file()}
     records = ("sections/", "report.html", "provenance.json", "OUT_OF_DATE.txt")
-    return {name: file.read_bytes() for name, file in files.items() if not name.startswith(records)}
+    return {name: content(file) for name, file in files.items() if not name.startswith(records)}
 
 
 def marked():
@@ -110,7 +118,8 @@ def finished(tmp_path_factory):
     return folder, given_settings
 
 
-@settings(max_examples=8)
+@pytest.mark.slow
+@settings(max_examples=8, phases=[Phase.generate])
 @given(
     edits=st.lists(st.tuples(st.sampled_from(list(EDITS)), st.integers(0, 15)), max_size=2),
     first=st.sampled_from(STEPS),
@@ -124,8 +133,11 @@ def test_rerunning_after_any_edit_gives_what_a_fresh_run_gives(
         patch.chdir(folder)
         for name, number in edits:
             EDITS[name](number, given_settings)
-        run(STEPS, given_settings | {"output": "fresh"})
-        fresh = contents(Path("fresh/study"))
+        Path("runs").rename("earlier")
+        run(STEPS, given_settings)
+        fresh = contents(RUN)
+        shutil.rmtree("runs")
+        Path("earlier").rename("runs")
         run([first], given_settings)
         assert {name for name, data in contents(RUN).items() if data != fresh.get(name)} <= marked()
         run(STEPS, given_settings)

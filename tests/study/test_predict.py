@@ -10,9 +10,6 @@ from making import read_csv, save_tiny_clip, tissue_image, write_slide
 
 from recap_lib import steps
 from recap_lib.errors import RecapError
-from recap_lib.study.examples import examples
-from recap_lib.study.fits import load_predictor
-from recap_lib.study.training import fits
 
 PROFILE = np.random.default_rng(0).normal(0, 3, 32)
 
@@ -73,9 +70,9 @@ def test_a_prediction_is_the_mean_of_the_folds_and_is_scored(trained, here):
         trained.folder, write_cohort(here / "new", 10, 1), output=trained.settings.output
     )
     table = steps.ensemble(study).set_index("model")
-    for model, jobs in fits(trained).items():
-        people = list(examples(study, model).values())
-        each = [load_predictor(trained.store, job.key)(people)[:, 1] for job in jobs]
+    for model, result in steps.results(trained).items():
+        bags = [study.bag(case, model) for case in study.patients.index]
+        each = [result.fitted(job).predict(bags)[:, 1] for job in result.jobs]
         np.testing.assert_allclose(table.loc[model, "p_Glassy"], np.mean(each, 0), atol=1e-6)
         np.testing.assert_allclose(table.loc[model, "spread"], np.std(each, 0), atol=1e-6)
     assert (
@@ -131,7 +128,7 @@ def test_warnings_know_what_the_run_was_and_was_not_given(here, tiny_clip):
     cohort = write_cohort(here / "old", 12, 0)
     table = read_csv(here / "old/t.csv").assign(age=60)
     table.assign(label=table["label"].mask(table.index < 2)).to_csv(cohort["table"], index=False)
-    fits(run := steps.open_study(cohort, settings(here, tiny_clip, ["text_only"])))
+    steps.results(run := steps.open_study(cohort, settings(here, tiny_clip, ["text_only"])))
     bare = cohort | {"name": "bare", "table": f"{here}/old/bare.csv"}
     said = " ".join(steps.prediction_warnings(predicting(run.folder, bare)))
     assert "10 patients have a slide that the run trained on" in said

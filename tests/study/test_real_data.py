@@ -19,6 +19,7 @@ def tcga(name, real_data, output, **settings):
     )
 
 
+@pytest.mark.slow
 def test_real_slides_give_patches_or_a_reason(real_data, here):
     expected = {
         "CMU-1-Small-Region": (25, 65),
@@ -42,6 +43,7 @@ def test_real_slides_give_patches_or_a_reason(real_data, here):
             assert own[0] <= row.patches <= own[1], row.slide_id
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rcc", "nsclc", "brca"])
 def test_no_real_prompt_holds_a_code_or_a_class_name(real_data, tmp_path, name):
     names = ["adenocarcinoma", "squamous", "ductal", "lobular", "papillary", "chromophobe"]
@@ -58,6 +60,7 @@ def test_no_real_prompt_holds_a_code_or_a_class_name(real_data, tmp_path, name):
         ] == []
 
 
+@pytest.mark.slow
 def test_abmil_reaches_its_auc_on_real_kidneys(real_data, tmp_path):
     scores = steps.scores(tcga("rcc", real_data, tmp_path, train={"models": ["abmil"]}))
     assert scores.set_index(["model", "metric"]).at[("abmil", "auc"), "value"] > 0.975

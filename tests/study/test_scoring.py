@@ -9,10 +9,12 @@ from making import auc_within_folds, write_bags, write_feature_cohort
 from planted import MINILM
 from sklearn.metrics import roc_auc_score
 
-from recap_lib import metrics, plots, steps
-from recap_lib.outcomes import Survival
-from recap_lib.study.scoring import score
-from recap_lib.survival import log_rank, stratified_log_rank
+from recap_lib import plots, steps
+from recap_lib.publishing.summary import write_summary
+from recap_lib.study.scoring import metrics_table, score_models
+from recap_lib.survival import FollowUp, c_index, log_rank
+from recap_lib.tasks.subtype import Subtype
+from recap_lib.tasks.survival import Survival
 
 QUICK = {"steps": 10, "batch_size": 16, "width": 4, "learning_rate": 0.03}
 FOLDS = {
@@ -23,37 +25,50 @@ FOLDS = {
 }
 
 
-def same_bags(folder, task):
+def summary(study):
+    write_summary(study)
+    return (study.folder / "summary.json").read_text()
+
+
+@pytest.fixture(scope="module")
+def same_bags(tmp_path_factory):
     """300 patients with one bag, in ten hospitals that differ in class mix and in death rate."""
-    random, site = np.random.default_rng(0), np.arange(300) // 30
+    folder, random = tmp_path_factory.mktemp("same"), np.random.default_rng(0)
+    site = np.arange(300) // 30
     share = 0.1 + 0.08 * site
-    classes = random.binomial(2 if task == "three classes" else 1, share)
-    table = pd.DataFrame({"label": [f"c{c}" for c in classes], "hospital": site.astype(str)})
-    table = table.assign(time_days=random.integers(30, 2500, 300), event=classes.clip(0, 1))
+    table = pd.DataFrame({"two": random.binomial(1, share), "three": random.binomial(2, share)})
+    table = "c" + table.astype(str)
+    table = table.assign(hospital=site, event=1 * (table["two"] == "c1"))
+    table["time_days"] = random.integers(30, 2500, 300)
     cohort = write_bags(folder, table, [random.normal(size=(3, 6))] * 300)
     ids = pd.read_csv(cohort["table"])[["case_id"]]
     ids.assign(fold=site // 2).to_csv(folder / "apart.csv", index=False)
     draws = {f"fold{i}": np.where(random.random(300) < share, "test", "train") for i in range(3)}
     ids.assign(**draws).to_csv(folder / "overlapping.csv", index=False)
-    return cohort | ({"task": "survival"} if task == "survival" else {})
+
+    def study(task, folds, models):
+        split = {k: str(folder / v) if k == "file" else v for k, v in FOLDS[folds].items()}
+        settings = {"output": str(folder / "runs"), "folds": split}
+        chosen = {"task": task} if task == "survival" else {"columns": {"label": task}}
+        return steps.open_study(cohort | chosen, settings | {"train": QUICK | {"models": models}})
+
+    return study
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folds", FOLDS)
-@pytest.mark.parametrize("task", ["two classes", "three classes", "survival"])
-def test_a_model_that_knows_nothing_scores_one_half(here, task, folds):
-    settings = {"folds": FOLDS[folds], "train": QUICK | {"models": ["linear", "abmil"]}}
-    study = steps.open_study(same_bags(here, task), settings)
+@pytest.mark.parametrize("task", ["two", "three", "survival"])
+def test_a_model_that_knows_nothing_scores_one_half(same_bags, task, folds):
+    study = same_bags(task, folds, ["linear", "abmil"])
     ranking = steps.scores(study).query("metric.str.match('auc|c_index')")
     assert {*ranking["model"]} == {"linear", "abmil", "majority"}
     np.testing.assert_allclose(ranking[["value", "low", "high"]], 0.5)
     np.testing.assert_allclose(steps.comparisons(study)[["value", "low", "high"]], 0, atol=1e-12)
-    answer = json.loads((study.folder / "summary.json").read_text())["answer"]
-    assert answer[0] == "No model is clearly better than chance."
+    assert json.loads(summary(study))["answer"][0] == "No model is clearly better than chance."
 
 
-def test_the_audit_and_the_curves_of_a_model_that_knows_nothing(here):
-    settings = {"folds": FOLDS["by hospital"], "train": QUICK | {"models": "linear"}}
-    study = steps.open_study(same_bags(here, "two classes"), settings)
+def test_the_audit_and_the_curves_of_a_model_that_knows_nothing(same_bags):
+    study = same_bags("two", "by hospital", "abmil")
     rows = steps.predictions(study)
     assert roc_auc_score(rows["label"], rows["p_c1"]) < 0.45  # pooled
     assert "resamples the 10 values of hospital" in steps.pairs_counted(study)
@@ -63,6 +78,10 @@ def test_the_audit_and_the_curves_of_a_model_that_knows_nothing(here):
     assert audit.at[("hospital", "logistic"), "value"] > 0.65
     curve = plots.roc(rows).axes[0].lines[0]
     np.testing.assert_allclose(curve.get_xdata(), curve.get_ydata(), atol=1e-6)
+
+
+def score(rows, seed=0, groups=None):
+    return metrics_table(score_models(Subtype.of_table(rows), rows, seed, groups))
 
 
 def uneven_predictions(classes=2):
@@ -96,9 +115,9 @@ def test_the_c_index_adds_up_the_folds_pairs():
         for a, b in np.ndindex(60, 60)
         if folds[a] == folds[b] and died[a] and (days[a], 0) < (days[b], 1 - died[b])
     ]
-    truth = Survival(died, days)
-    assert sum(metrics.count_pairs(truth, folds)) == len(right)
-    (value,) = metrics.c_index_within(truth, risks, np.ones((1, 60)), folds)
+    target = np.stack([days, died], 1)
+    assert sum(Survival().pairs(target[folds == fold]) for fold in range(3)) == len(right)
+    (value,) = c_index(FollowUp(died, days), risks, np.ones((1, 60)), folds)
     assert value == pytest.approx(np.mean(right))
 
 
@@ -119,14 +138,14 @@ def test_an_interval_that_resamples_hospitals_covers_how_they_differ():
 
 def test_risk_groups_are_compared_inside_their_folds():
     """The groups do not differ in either fold, but one fold dies sooner and is mostly one group."""
-    early, late = (Survival(np.ones(20, int), start + np.arange(20)) for start in (1, 101))
+    early, late = (FollowUp(np.ones(20, int), start + np.arange(20)) for start in (1, 101))
     triple = [np.tile(np.arange(20), 3)] * 2
     strata = [(early[triple[0]], early), (late, late[triple[1]])]
-    assert stratified_log_rank(strata) == pytest.approx((0, 1))
-    assert stratified_log_rank([(early, late)]) == pytest.approx(log_rank(early, late))
+    assert log_rank(strata) == pytest.approx((0, 1))
 
 
 @pytest.mark.parametrize("telling", ["age", "sex", "having a report"])
+@pytest.mark.slow
 def test_images_of_noise_give_nothing_whatever_else_predicts_the_label(here, telling):
     random = np.random.default_rng(0)
     label = np.arange(150) % 2
@@ -160,7 +179,7 @@ def relabelled(folder, labels):
 def sentences(study):
     audit = steps.run_audit(study)
     text = " ".join(finding.sentence for finding in steps.verdict(audit.table, audit.caveats))
-    text += (study.folder / "summary.json").read_text()
+    text += summary(study)
     assert "nan" not in text.lower() and not audit.table.isna().any(axis=None)
     return text
 

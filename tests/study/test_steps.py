@@ -22,8 +22,6 @@ from recap_lib.errors import RecapError
 from recap_lib.files import atomic
 from recap_lib.store import create_h5, make_key, open_h5
 from recap_lib.study import examples
-from recap_lib.study.fits import load_predictor
-from recap_lib.study.training import fits
 
 SLIDES = {"name": "study", "table": "slides.csv", "slides": "slides"}
 QUICK = {"steps": 40, "batch_size": 8, "width": 8, "learning_rate": 0.02}
@@ -132,7 +130,7 @@ def test_a_model_is_trained_again_only_when_what_it_depends_on_changes(here, tin
     assert newly_trained(["recap_plus", "text_only"]) == 2
     assert newly_trained(["recap_fused"]) == 1
     assert newly_trained(["recap", "recap_printed", "linear"]) == 2
-    assert newly_trained(["recap", "recap_plus", "abmil"], recap={"scale": "printed"}) == 0
+    assert newly_trained(["recap_printed", "recap_plus", "abmil"], recap={"scale": "printed"}) == 0
     assert newly_trained(["abmil", "text_only"], {"width": 4}) == 1
     assert newly_trained(["abmil"], seed=1) == 1
 
@@ -147,6 +145,7 @@ def test_test_patients_have_no_influence_on_their_folds_model(here):
     np.testing.assert_allclose(after["p_a1"][1:], before["p_a1"][1:], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_workers_streaming_and_stored_models_give_the_same_predictions(
     here, tiny_clip, monkeypatch
 ):
@@ -161,11 +160,11 @@ def test_workers_streaming_and_stored_models_give_the_same_predictions(
     monkeypatch.setattr(examples, "CACHE_BYTES", 0)
     study = steps.open_study(cohort, settings)
     pd.testing.assert_frame_equal(steps.predictions(study), parallel, atol=1e-6)
-    for model, (job, *_) in fits(study).items():
+    for model, result in steps.results(study).items():
         own = parallel[(parallel["model"] == model) & (parallel["fold"] == 0)]
-        np.testing.assert_allclose(
-            load_predictor(study.store, job.key)(job.test), own.iloc[:, 4:], atol=1e-6
-        )
+        bags = [study.bag(case, model) for case in own["case_id"]]
+        stored_fit = result.fitted(result.jobs[0])
+        np.testing.assert_allclose(stored_fit.predict(bags), own.iloc[:, 4:], atol=1e-6)
 
 
 def test_bad_features_are_refused_by_slide_and_their_patients_counted(here):

@@ -3,7 +3,9 @@ import pytest
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_score
 
 from recap_lib import metrics
-from recap_lib.outcomes import Classes
+from recap_lib.tasks.subtype import Subtype
+
+METRICS = {f.__name__: f for f in (metrics.accuracy, metrics.balanced_accuracy, metrics.auc)}
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -20,21 +22,21 @@ def test_each_resample_agrees_with_scikit_learn(classes):
             "balanced_accuracy": balanced_accuracy_score(y, q.argmax(1)),
             "auc": roc_auc_score(y, q[:, 1] if classes == 2 else q, multi_class="ovr"),
         }
-        found = {name: metric(labels, p, counts)[row] for name, metric in metrics.METRICS.items()}
+        found = {name: metric(labels, p, counts)[row] for name, metric in METRICS.items()}
         assert found == pytest.approx(expected)
 
 
 def test_the_interval_of_an_accuracy_is_the_binomial_one():
     labels = np.array([0] * 320 + [1] * 80)
     scores = metrics.accuracy(
-        labels, metrics.majority_guess(Classes(labels, 2)), metrics.resample(400, 0)
+        labels, Subtype("ab").majority_guess(labels), metrics.resample(400, 0)
     )
     assert metrics.estimate(scores) == pytest.approx((0.8, 0.8 - 0.0392, 0.8 + 0.0392), abs=0.004)
 
 
 def test_resamples_without_a_rare_class_leave_no_nan():
     labels = np.array([0] * 9 + [1])
-    for metric in metrics.METRICS.values():
+    for metric in METRICS.values():
         assert metrics.estimate(metric(labels, np.eye(2)[labels], metrics.resample(10, 0))) == (
             1,
             1,

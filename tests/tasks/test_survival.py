@@ -11,35 +11,35 @@ from scipy import stats
 from recap_lib import metrics, steps
 from recap_lib.cohort.joining import read_cohort
 from recap_lib.errors import RecapError
-from recap_lib.mil.losses import survival_loss
-from recap_lib.outcomes import Survival, to_logits, to_probabilities
-from recap_lib.survival import c_index, kaplan_meier, log_rank
+from recap_lib.survival import FollowUp, c_index, kaplan_meier, log_rank
+from recap_lib.tasks.survival import Survival, deaths, exposure, status
 
+TASK = Survival()
 YEAR = 365.25
-FIVE = Survival(np.array([1, 0, 1, 0, 1]), YEAR * np.array([0.5, 1.5, 3, 6, 7]))
+FIVE = np.stack([YEAR * np.array([0.5, 1.5, 3, 6, 7]), [1, 0, 1, 0, 1]], 1)
 TRAIN = {"steps": 200, "batch_size": 128, "width": 16, "learning_rate": 0.003}
 
 
 def test_a_patient_counts_for_exactly_the_time_observed():
-    assert FIVE.exposure().tolist() == [[0.5, 0, 0], [1, 0.5, 0], [1, 1, 1], [1, 1, 3], [1, 1, 3]]
-    assert FIVE.deaths().sum(1).tolist() == [1, 0, 1, 0, 0]
-    assert FIVE.status().tolist() == [[1, 1, 1], [0, -1, -1], [0, 0, 1], [0, 0, 0], [0, 0, 0]]
+    assert exposure(FIVE).tolist() == [[0.5, 0, 0], [1, 0.5, 0], [1, 1, 1], [1, 1, 3], [1, 1, 3]]
+    assert deaths(FIVE).sum(1).tolist() == [1, 0, 1, 0, 0]
+    assert status(FIVE).tolist() == [[1, 1, 1], [0, -1, -1], [0, 0, 1], [0, 0, 0], [0, 0, 0]]
     logits = np.log(np.tile([0.1, 0.2, 0.3], (5, 1)))
     expected = 0.05 - np.log(0.1) + 0.2 + 0.6 - np.log(0.3) + 2 * 1.2
-    assert FIVE.loss(logits) == pytest.approx(expected)
-    assert survival_loss(torch.tensor(logits), FIVE).item() == pytest.approx(expected / 5)
+    assert TASK.summed_loss(logits, FIVE) == pytest.approx(expected)
+    assert TASK.loss(torch.tensor(logits), torch.tensor(FIVE)).item() == pytest.approx(expected / 5)
 
 
 @given(st.lists(st.floats(-8, 1), min_size=3, max_size=3))
 def test_the_three_probabilities_are_ordered(logits):
-    alive = to_probabilities(np.array([logits]), True)
+    alive = TASK.predict(np.array([logits]))
     assert (np.diff(alive, prepend=1) < 0).all() and (alive > 0).all()
-    np.testing.assert_allclose(to_logits(alive, True)[0], logits, atol=1e-6)
+    np.testing.assert_allclose(TASK.logits_of(alive)[0], logits, atol=1e-6)
 
 
 def drawn(seed, n=60):
     random = np.random.default_rng(seed)
-    return Survival(random.integers(2, size=n), random.integers(1, 25, n) * 90.0), random
+    return FollowUp(random.integers(2, size=n), random.integers(1, 25, n) * 90.0), random
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -49,7 +49,7 @@ def test_the_c_index_is_torchsurvs_with_ties_and_under_resampling(seed):
     truth, random = drawn(seed)
     risk, counts = random.integers(9, size=60) / 8, metrics.resample(60, seed)[:3]
     for found, row in zip(c_index(truth, risk, counts), counts.astype(int), strict=True):
-        arrays = risk, truth.labels == 1, truth.days
+        arrays = risk, truth.died == 1, truth.days
         theirs = ConcordanceIndex()(*(torch.tensor(np.repeat(own, row)) for own in arrays))
         assert found == pytest.approx(theirs.item(), abs=1e-6)
 
@@ -57,26 +57,31 @@ def test_the_c_index_is_torchsurvs_with_ties_and_under_resampling(seed):
 @pytest.mark.filterwarnings("ignore:The confidence interval is undefined")
 def test_kaplan_meier_is_scipys_and_the_log_rank_is_a_textbooks():
     truth, _ = drawn(0)
-    theirs = stats.ecdf(stats.CensoredData.right_censored(truth.days, truth.labels == 0)).sf
+    theirs = stats.ecdf(stats.CensoredData.right_censored(truth.days, truth.died == 0)).sf
     days, alive, low, high = kaplan_meier(truth)[2:-1].T
     np.testing.assert_allclose(alive, theirs.evaluate(days))
     band = theirs.confidence_interval(method="log-log")
     np.testing.assert_allclose([low, high], [own.evaluate(days) for own in band], atol=1e-6)
     # Observed 2, expected 1/2 + 1/3, variance 1/4 + 2/9.
-    early, late = (Survival(np.ones(2), np.array(own)) for own in ([1.0, 2], [3.0, 4]))
-    assert log_rank(early, late) == pytest.approx((z := 7 / 17**0.5, 2 * stats.norm.sf(z)))
-    assert np.isnan(log_rank(early, late[np.array([], int)])).all()
+    early, late = (FollowUp(np.ones(2), np.array(own)) for own in ([1.0, 2], [3.0, 4]))
+    assert log_rank([(early, late)]) == pytest.approx((z := 7 / 17**0.5, 2 * stats.norm.sf(z)))
+    assert np.isnan(log_rank([(early, late[np.array([], int)])])).all()
+
+
+def scored_once(target, alive):
+    counts, patients = np.ones((1, len(target))), np.arange(len(target))
+    return metrics.score_splits(TASK.scores, target, alive, counts, 0 * patients, patients)
 
 
 def test_a_horizon_is_scored_on_known_patients_and_needs_five_deaths():
     rows = np.tile(np.arange(5), 3)
     alive = np.array([[0.4, 0.3, 0.2], [0.9] * 3, [0.9, 0.8, 0.6], [0.9] * 3, [0.9] * 3])[rows]
-    found = {k: v[0] for k, v in metrics.score_all(FIVE[rows], alive, np.ones((1, 15))).items()}
+    found = {k: v[0] for k, v in scored_once(FIVE[rows], alive).items()}
     assert found == {
         **{"c_index": 1, "accuracy": pytest.approx(2.75 / 3), "auc": 1, "auc_5y": 1},
         **{"accuracy_1y": 1, "accuracy_2y": 1, "accuracy_5y": 0.75},
     }
-    np.testing.assert_allclose(metrics.majority_guess(FIVE)[0], [0.8, 0.75, 0.5])
+    np.testing.assert_allclose(TASK.majority_guess(FIVE)[0], [0.8, 0.75, 0.5])
 
 
 def write_survival(folder, signal, rates, follow_up, reports=None):
@@ -97,6 +102,7 @@ def write_survival(folder, signal, rates, follow_up, reports=None):
     return cohort | {"reports": "r.csv"}
 
 
+@pytest.mark.slow
 def test_features_that_tell_only_the_length_of_follow_up_predict_the_true_rate(here):
     follow_up = np.tile([1.5, 3.5, 8.0], 500)
     cohort = write_survival(here, follow_up, np.full(1500, 0.2), follow_up)
@@ -110,6 +116,7 @@ def test_features_that_tell_only_the_length_of_follow_up_predict_the_true_rate(h
     assert steps.horizons(found)["alive: observed"][2] == pytest.approx(np.exp(-1), abs=0.04)
 
 
+@pytest.mark.slow
 def test_real_risk_is_found_in_the_image_and_in_the_text_and_audited(here, tiny_clip):
     image, text = np.arange(400) % 2, np.arange(400) // 2 % 2
     said = [
@@ -154,10 +161,10 @@ def test_follow_up_as_people_write_it(tmp_path):
 
 
 def test_follow_up_that_ends_at_or_before_a_horizon():
-    events, counts = np.arange(12) % 2, np.ones((1, 12))
+    events = np.arange(12) % 2
     for last, scored in ((1825, True), (1000, False)):
-        truth = Survival(events, np.where(events, 900.0, last))
-        found = metrics.score_all(truth, np.full((12, 3), 0.9), counts)
+        truth = np.stack([np.where(events, 900.0, last), events], 1)
+        found = scored_once(truth, np.full((12, 3), 0.9))
         assert ("accuracy_5y" in found, "auc_5y" in found) == (scored, scored)
         assert found["accuracy"][0] == pytest.approx(2.5 / 3 if scored else 1)
 

@@ -1,1 +1,1 @@
-"""Step 06: where a model's accuracy comes from."""
+"""Where a model's accuracy comes from."""

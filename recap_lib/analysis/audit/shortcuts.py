@@ -1,6 +1,6 @@
 """How well the label can be told without the image, and which words tell it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,20 +9,16 @@ import pandas as pd
 
 from recap_lib.cohort.table import per_patient
 from recap_lib.errors import RecapError
-from recap_lib.outcomes import Outcome, to_probabilities
+from recap_lib.names import TEXT_ONLY
 from recap_lib.reports.redact import paper_redaction
-from recap_lib.study.cohort import class_names, patients, reports, slide_table
-from recap_lib.study.examples import examples, outcome_of
-from recap_lib.study.fits import Job
-from recap_lib.study.planning import plan, usable_splits
+from recap_lib.study.cohort import patients, reports, slide_table
+from recap_lib.study.examples import examples
+from recap_lib.study.folds import usable_splits
+from recap_lib.study.planning import plan
 from recap_lib.study.prompts import prompts
-from recap_lib.study.training import by_fold
+from recap_lib.study.recipes import recipe_for
+from recap_lib.study.result import Result
 from recap_lib.study.workspace import Study
-
-
-def outcomes(study: Study, cases: Iterable[str]) -> Outcome:
-    people = examples(study, "mean")
-    return outcome_of([people[case] for case in cases], len(class_names(study)))
 
 
 def hospitals(study: Study) -> pd.Series:
@@ -52,18 +48,18 @@ def from_metadata(study: Study) -> dict[str, pd.DataFrame]:
 
 
 def _cross_validate(study: Study, design: pd.DataFrame) -> pd.DataFrame:
-    from recap_lib.mil.linear import fit_linear
-
-    found = []
+    task, parts = study.task, []
     for split in usable_splits(study):
         train, test = [*split.train, *split.validation], list(split.test)
-        weights, biases = fit_linear(design.loc[train].to_numpy(), outcomes(study, train))
-        logits = design.loc[test].to_numpy() @ weights.T + biases
-        found.append(by_fold(test, split.fold, to_probabilities(logits, study.survival)))
-    return pd.concat(found).sort_index()
+        target = task.targets(patients(study).loc[train])
+        weights, biases = task.fit_linear(design.loc[train].to_numpy(), target)
+        predicted = task.predict(design.loc[test].to_numpy() @ weights.T + biases)
+        index = pd.MultiIndex.from_product([test, [split.fold]], names=["case_id", "fold"])
+        parts.append(pd.DataFrame(predicted, index))
+    return pd.concat(parts).sort_index()
 
 
-def text_stages(study: Study) -> dict[str, list[Job]]:
+def text_stages(study: Study) -> dict[str, Result]:
     """`text_only` on the report at each stage of its way to the prompt, without demographics."""
     texts, built = reports(study), prompts(study)
     stages: dict[str, Callable[[str], str]] = {
@@ -72,16 +68,12 @@ def text_stages(study: Study) -> dict[str, list[Job]]:
         "text_table10": lambda case: paper_redaction(built.at[case, "selected"]),
         "text_redacted": lambda case: built.at[case, "description"],
     }
-    people = examples(study, "text_only") if texts else {}
-    return {
-        name: plan(
-            study,
-            "text_only",
-            {case: replace(own, prompt=text(case)) for case, own in people.items()},
-        )
-        for name, text in stages.items()
-        if people
-    }
+    recipe, results = recipe_for(study, TEXT_ONLY), {}
+    for name, text in stages.items() if texts else ():
+        people = examples(study, recipe.model)
+        people = {case: replace(person, prompt=text(case)) for case, person in people.items()}
+        results[name] = Result(study, recipe, {study.settings.seed: plan(study, recipe, people)})
+    return results
 
 
 def telling_ngrams(study: Study, per_class: int = 10) -> pd.DataFrame:
@@ -101,18 +93,18 @@ def telling_ngrams(study: Study, per_class: int = 10) -> pd.DataFrame:
     except ValueError:  # no n-gram occurs in five prompts
         return pd.DataFrame(columns=columns)
     names, total, rows = counter.get_feature_names_out(), np.ravel(present.sum(0)), []
-    for label in class_names(study):
-        own = (labels[known] == label).to_numpy()
-        inside = np.ravel(present[own].sum(0))
-        p = hypergeom.sf(inside - 1, len(own), total, own.sum())
+    for label in study.task.classes:
+        members = (labels[known] == label).to_numpy()
+        inside = np.ravel(present[members].sum(0))
+        p = hypergeom.sf(inside - 1, len(members), total, members.sum())
         rows += [
             (
                 label,
                 names[i],
-                round(100 * inside[i] / own.sum()),
-                round(100 * (total[i] - inside[i]) / (~own).sum()),
+                round(100 * inside[i] / members.sum()),
+                round(100 * (total[i] - inside[i]) / (~members).sum()),
             )
             for i in np.argsort(p, kind="stable")[:per_class]
-            if p[i] * len(names) * len(class_names(study)) < 0.05
+            if p[i] * len(names) * len(study.task.classes) < 0.05
         ]
     return pd.DataFrame(rows, columns=columns)

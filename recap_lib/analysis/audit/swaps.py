@@ -1,118 +1,100 @@
 """A trained model, asked again with its test patients' reports or slides exchanged."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import astuple, replace
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from recap_lib.outcomes import YEAR_DAYS, YEARS
-from recap_lib.parallel import run_all
-from recap_lib.store import Store, load_tensors, make_key, save_tensors
 from recap_lib.study.examples import Example
-from recap_lib.study.fits import Job, load_predictor
+from recap_lib.study.fits import predict_changed
 from recap_lib.study.prompts import prompts
+from recap_lib.study.result import Result, by_fold
 from recap_lib.study.tokens import embed_texts
-from recap_lib.study.training import by_fold
 from recap_lib.study.workspace import Study
+from recap_lib.tasks import Task
 
-VERSION = 2
 DRAWS, DONORS = 5, 8
-
-Changed = dict[str, list[list[Example]]]  # check: for each draw, the fold's test patients
 
 
 def partners(groups: Sequence[Hashable | None], random: np.random.Generator) -> list[int]:
     """Whom each patient takes from: another of their group. A patient in no group keeps theirs."""
     chosen = list(range(len(groups)))
     for group in dict.fromkeys(group for group in groups if group is not None):
-        ring = random.permutation([i for i, own in enumerate(groups) if own == group])
+        ring = random.permutation([i for i, other in enumerate(groups) if other == group])
         for taker, giver in zip(ring, np.roll(ring, 1), strict=True):
             chosen[taker] = int(giver)
     return chosen
 
 
-def _class_of(person: Example) -> tuple[int, ...]:
-    """For survival: the same event, after passing the same horizons."""
-    if person.days is None:
-        return (person.label,)
-    return person.label, int(np.searchsorted(YEARS, person.days / YEAR_DAYS))
-
-
-def donors(people: Sequence[Example], random: np.random.Generator) -> list[Example]:
-    """A random few, among whom each class has about its share."""
-    shuffled = [people[i] for i in random.permutation(len(people))]
-    ordered = sorted(shuffled, key=lambda person: (_class_of(person), person.has_report))
-    count = min(DONORS, len(people))
-    return [ordered[int((i + 0.5) * len(people) / count)] for i in range(count)]
-
-
-def exchanges(people: Sequence[Example], seed: Sequence[int]) -> Changed:
-    """Exchanges stay inside one test fold, so the model has seen none of what it is given.
+def exchanges(
+    task: Task, people: Sequence[Example], seed: Sequence[int]
+) -> dict[str, list[list[Example]]]:
+    """By check, for each draw, one test fold's patients: the model has seen none of them.
 
     In `reports_swapped` every patient is given each of the same few prompts. Nothing in a prompt
     can then tell two patients apart: not its text, not age and sex, and not its being there.
     """
     random = np.random.default_rng(seed)
 
+    def outcome(person: Example) -> tuple[Hashable, ...]:
+        return task.outcome_group(task.classes[person.label], person.target)
+
     def draws(
-        group: Callable[[Example], Hashable | None], take: Callable[[Example, Example], Example]
+        groups: Sequence[Hashable | None], take: Callable[[Example, Example], Example]
     ) -> list[list[Example]]:
-        groups = [group(own) for own in people]
         return [
-            [take(own, people[i]) for own, i in zip(people, partners(groups, random), strict=True)]
+            [take(p, people[i]) for p, i in zip(people, partners(groups, random), strict=True)]
             for _ in range(DRAWS)
         ]
 
+    alike = [outcome(person) if person.has_report else None for person in people]
+    in_class = draws(alike, Example.with_report_of)
+    # A random few, among whom each class has about its share.
+    shuffled = [people[i] for i in random.permutation(len(people))]
+    ordered = sorted(shuffled, key=lambda person: (outcome(person), person.has_report))
+    count = min(DONORS, len(people))
+    donors = [ordered[int((i + 0.5) * len(people) / count)] for i in range(count)]
     return {
-        "reports_swapped_in_class": draws(
-            lambda own: _class_of(own) if own.has_report else None, Example.with_report_of
-        ),
+        "reports_swapped_in_class": in_class,
         "reports_swapped": [
-            [person.with_report_of(donor) for person in people] for donor in donors(people, random)
+            [person.with_report_of(donor) for person in people] for donor in donors
         ],
-        "images_swapped": draws(lambda own: True, Example.with_slides_of),
+        "images_swapped": draws([True] * len(people), Example.with_slides_of),
     }
 
 
-def perturbed(
-    study: Study, models: dict[str, list[Job]]
-) -> dict[tuple[str, str], list[pd.DataFrame]]:
-    """Out-of-fold probabilities for each draw, by (check, model)."""
-    if not models:
-        return {}
-    bare = prompts(study)["demographics"].to_dict()
-    tokens = embed_texts(study, bare.values())
-    store, tasks, planned = study.store, [], []
-    for model, jobs in models.items():
-        for fold, job in enumerate(jobs):
-            changed = exchanges(job.test, (study.settings.seed, fold))
-            changed["reports_removed"] = [
-                [
-                    replace(
-                        own,
-                        prompt=bare[own.case_id],
-                        tokens=tokens[bare[own.case_id]],
-                        has_report=False,
-                    )
-                    for own in job.test
-                ]
-            ]
-            removed = [astuple(own) for own in changed["reports_removed"][0]]
-            key = make_key("swaps", VERSION, job.key, study.settings.seed, fold, removed)
-            planned.append((model, fold, job, path := store.path("swaps", key, ".safetensors")))
-            if not path.exists():
-                tasks.append(partial(_predict_and_store, store, key, job.key, changed))
-    run_all(tasks, study.settings.compute, "Swapping reports and slides", store.root, on_gpu=True)
-    folds: dict[tuple[str, str], list[list[pd.DataFrame]]] = {}
-    for model, fold, job, path in planned:
-        tensors, about = load_tensors(path)
-        cases = [person.case_id for person in job.test]
-        for check in about["checks"]:
-            tables = [by_fold(cases, fold, draw) for draw in tensors[check]]
-            folds.setdefault((check, model), []).append(tables)
-    return {name: join_folds(name[0], tables) for name, tables in folds.items()}
+def _without_reports(study: Study, people: Sequence[Example]) -> list[Example]:
+    """Each with a prompt of demographics alone, in the forms that their model reads."""
+    bare = prompts(study)["demographics"][[person.case_id for person in people]]
+    keys = embed_texts(study, bare) if people[0].tokens else {}
+    return [
+        replace(person, prompt=text, tokens=keys.get(text), has_report=False)
+        for person, text in zip(people, bare, strict=True)
+    ]
+
+
+def perturbed(study: Study, results: Sequence[Result]) -> dict[tuple[str, str], list[pd.DataFrame]]:
+    """Out-of-fold predictions for each draw, by (check, model)."""
+    requests = []
+    for result in results:
+        for jobs in result.by_seed.values():
+            for number, job in enumerate(jobs):
+                changed = exchanges(study.task, job.test, (study.settings.seed, number))
+                changed["reports_removed"] = [_without_reports(study, job.test)]
+                requests.append((job, changed))
+    answers = zip(requests, predict_changed(study, requests), strict=True)
+    draws: dict[tuple[str, str], list[pd.DataFrame]] = {}
+    for result in results:
+        for jobs in result.by_seed.values():
+            folds: dict[str, list[list[pd.DataFrame]]] = {}
+            for _ in jobs:
+                (job, changed), predicted = next(answers)
+                for check in changed:
+                    folds.setdefault(check, []).append([by_fold(job, p) for p in predicted[check]])
+            for check, tables in folds.items():
+                draws.setdefault((check, result.name), []).extend(join_folds(check, tables))
+    return draws
 
 
 def join_folds(check: str, folds: list[list[pd.DataFrame]]) -> list[pd.DataFrame]:
@@ -120,10 +102,3 @@ def join_folds(check: str, folds: list[list[pd.DataFrame]]) -> list[pd.DataFrame
     if check == "reports_swapped":
         return [pd.concat([draw for draws in folds for draw in draws]).sort_index()]
     return [pd.concat(draw).sort_index() for draw in zip(*folds, strict=True)]
-
-
-def _predict_and_store(store: Store, key: str, fit: str, changed: Changed) -> str:
-    predict = load_predictor(store, fit)
-    tensors = {check: np.stack([predict(draw) for draw in own]) for check, own in changed.items()}
-    save_tensors(store.path("swaps", key, ".safetensors"), tensors, {"checks": list(changed)})
-    return key

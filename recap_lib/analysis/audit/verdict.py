@@ -6,18 +6,12 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from recap_lib.metrics import Estimate
+from recap_lib.names import REFERENCE, TEXT_ONLY
+from recap_lib.tasks import task_scored_by
 
-PREDICTS = 0.55  # an AUC whose whole interval lies above this is no accident
+CLEAR = 0.05  # a score whose whole interval lies this far above chance is no accident
 MATTERS = 0.005  # a smaller difference in AUC is not worth a sentence, however certain
 
-RANKINGS = ("auc", "c_index")
-FOR_SURVIVAL = {
-    "AUC": "c-index",
-    "within a class": "within an outcome",
-    "class": "outcome",
-    "leak the label": "foretell the outcome",
-    "label": "outcome",
-}
 IN_THE_PROMPT = ("text_redacted", "text_described", "age_sex", "specimen", "has_report")
 
 SOURCES = ("from_content", "from_steering", "images_swapped")
@@ -56,60 +50,75 @@ class Finding:
     warning: bool
     sentence: str
 
+    def __str__(self) -> str:
+        return f"Warning: {self.sentence}" if self.warning else self.sentence
+
+
+def _rankings(audit: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the task's main score, and of its differences."""
+    metric = task_scored_by(audit["metric"]).metric
+    return audit[audit["metric"].isin([metric, f"{metric}_difference"])]
+
 
 def readable(audit: pd.DataFrame) -> pd.DataFrame:
-    """The AUC or c-index rows of audit.csv, named in words and in the order of the questions."""
-    rows = audit[audit["metric"].str.startswith(RANKINGS) & audit["check"].isin(list(QUESTIONS))]
+    """The main score's rows of audit.csv, named in words and in the order of the questions."""
+    rows = _rankings(audit)
+    rows = rows[rows["check"].isin(list(QUESTIONS))]
     rows = rows.assign(
         question=rows["check"].map(lambda check: _reword(audit, QUESTIONS[check][0])),
         what=rows["check"].map(lambda check: _reword(audit, QUESTIONS[check][1])),
     )
-    return rows.sort_values("check", key=lambda own: own.map(list(QUESTIONS).index), kind="stable")
+    order = list(QUESTIONS).index
+    return rows.sort_values("check", key=lambda checks: checks.map(order), kind="stable")
 
 
 def verdict(audit: pd.DataFrame, caveats: Iterable[str] = ()) -> list[Finding]:
     """Findings computed from audit.csv alone, then the audit's `caveats`."""
-    rows = audit[audit["metric"].str.startswith(RANKINGS)].dropna().itertuples()
-    aucs = {(own.check, own.model): Estimate(own.value, own.low, own.high) for own in rows}
+    rows, chance = _rankings(audit).dropna().itertuples(), task_scored_by(audit["metric"]).chance
+    aucs = {(row.check, row.model): Estimate(row.value, row.low, row.high) for row in rows}
     models = [model for check, model in aucs if check == "intact"]
-    findings = list(_leak(aucs))
+    findings = list(_leak(aucs, chance))
     for model in models:
-        findings += _sources(aucs, model)
-    findings += [*_against_abmil(aucs, models), *_metadata(aucs, models), *_chance(aucs, models)]
-    findings = [replace(own, sentence=_reword(audit, own.sentence)) for own in findings]
+        findings += _sources(aucs, model, chance)
+    findings += _against_reference(aucs, models)
+    findings += [*_metadata(aucs, models, chance), *_chance(aucs, models, chance)]
+    findings = [replace(finding, sentence=_reword(audit, finding.sentence)) for finding in findings]
+    caveats = caveats or audit.attrs.get("caveats", ())
     return findings + [Finding("caveat", True, sentence) for sentence in caveats]
 
 
 def _reword(audit: pd.DataFrame, text: str) -> str:
-    for words in FOR_SURVIVAL.items() if (audit["metric"] == "c_index").any() else ():
+    """From the words for subtypes, in which the sentences are written, to the task's."""
+    task = task_scored_by(audit["metric"])
+    for words in {"AUC": task.metric_name, **task.wording}.items():
         text = text.replace(*words)
     return text
 
 
-def _said(own: Estimate, sign: str = "") -> str:
-    return f"{own.value:{sign}.3f}, 95% interval {own.low:{sign}.3f} to {own.high:{sign}.3f}"
+def _with_interval(auc: Estimate, sign: str = "") -> str:
+    return f"{auc.value:{sign}.3f}, 95% interval {auc.low:{sign}.3f} to {auc.high:{sign}.3f}"
 
 
-def _gain(own: Estimate) -> bool:
-    return own.low > 0 and own.value >= MATTERS
+def _gain(auc: Estimate) -> bool:
+    return auc.low > 0 and auc.value >= MATTERS
 
 
-def _loss(own: Estimate) -> bool:
-    return own.high < 0 and own.value <= -MATTERS
+def _loss(auc: Estimate) -> bool:
+    return auc.high < 0 and auc.value <= -MATTERS
 
 
-def _leak(aucs: Aucs) -> Iterator[Finding]:
-    if (text := aucs.get(("text_redacted", "text_only"))) is None:
+def _leak(aucs: Aucs, chance: float) -> Iterator[Finding]:
+    if (text := aucs.get(("text_redacted", TEXT_ONLY))) is None:
         return
     whom = ""
-    if text.low <= PREDICTS < aucs.get(("text_described", "text_only"), text).low:
-        text, whom = aucs["text_described", "text_only"], "in the patients who have a description, "
-    if text.low > PREDICTS:
+    if text.low <= chance + CLEAR < aucs.get(("text_described", TEXT_ONLY), text).low:
+        text, whom = aucs["text_described", TEXT_ONLY], "in the patients who have a description, "
+    if text.low > chance + CLEAR:
         yield Finding(
             "leak",
             True,
             f"The reports leak the label: {whom}the redacted text alone predicts it "
-            f"(AUC {_said(text)}). "
+            f"(AUC {_with_interval(text)}). "
             "Read the n-grams, and add any that name a diagnosis to cohort.redact. Real "
             "morphology will remain, so a gain from the text is not a gain from the image.",
         )
@@ -117,19 +126,22 @@ def _leak(aucs: Aucs) -> Iterator[Finding]:
         yield Finding(
             "leak",
             False,
-            f"The redacted text alone does not clearly predict the label (AUC {_said(text)}).",
+            "The redacted text alone does not clearly predict the label "
+            f"(AUC {_with_interval(text)}).",
         )
 
 
-def _sources(aucs: Aucs, model: str) -> Iterator[Finding]:
+def _sources(aucs: Aucs, model: str, chance: float) -> Iterator[Finding]:
     if any((check, model) not in aucs for check in SOURCES):
         return
     content, steering = aucs["from_content", model], aucs["from_steering", model]
     blind = aucs["images_swapped", model]
     # A report can give only what it holds. In a small fold, a class's reports can suit its
     # slides by chance, which the interval does not cover.
-    holds_label = any(own.low > 0.5 for (check, _), own in aucs.items() if check in IN_THE_PROMPT)
-    if (_gain(content) and holds_label) or blind.low > PREDICTS:
+    holds_label = any(
+        auc.low > chance for (check, _), auc in aucs.items() if check in IN_THE_PROMPT
+    )
+    if (_gain(content) and holds_label) or blind.low > chance + CLEAR:
         yield Finding(
             "reads_report",
             True,
@@ -139,58 +151,62 @@ def _sources(aucs: Aucs, model: str) -> Iterator[Finding]:
             "That counts the report's text, age, sex, site, and merely having a report.",
         )
     if _gain(steering):
-        said = f"The report steers {model}: a patient's own report beats another of the same class"
+        opening = (
+            f"The report steers {model}: a patient's own report beats another of the same class"
+        )
     else:
-        said = (
+        opening = (
             f"There is no evidence that the report's steering helps {model}: "
             "a patient's own report does not beat another of the same class"
         )
-    yield Finding("steering", False, f"{said} (AUC {_said(steering, '+')}).")
+    yield Finding("steering", False, f"{opening} (AUC {_with_interval(steering, '+')}).")
 
 
-def _chance(aucs: Aucs, models: list[str]) -> Iterator[Finding]:
+def _chance(aucs: Aucs, models: list[str], chance: float) -> Iterator[Finding]:
     if not models:
         yield Finding("chance", True, "There is no verdict: too few patients can be compared.")
-    if better := [model for model in models if aucs["intact", model].low > 0.5]:
+    if better := [model for model in models if aucs["intact", model].low > chance]:
         yield Finding("chance", False, f"Clearly better than chance: {', '.join(better)}.")
     for model in models:
         if model not in better:
-            score = _said(aucs["intact", model])
+            score = _with_interval(aucs["intact", model])
             yield Finding(
                 "chance", False, f"{model} is not clearly better than chance (AUC {score})."
             )
 
 
-def _against_abmil(aucs: Aucs, models: list[str]) -> Iterator[Finding]:
+def _against_reference(aucs: Aucs, models: list[str]) -> Iterator[Finding]:
     for model in models:
-        if own := aucs.get(("vs_abmil", model)):
+        if auc := aucs.get((f"vs_{REFERENCE}", model)):
             how = (
                 "better than"
-                if _gain(own)
+                if _gain(auc)
                 else "worse than"
-                if _loss(own)
+                if _loss(auc)
                 else "not clearly different from"
             )
-            yield Finding("vs_abmil", False, f"{model} is {how} abmil (AUC {_said(own, '+')}).")
+            yield Finding(
+                "vs_abmil", False, f"{model} is {how} {REFERENCE} (AUC {_with_interval(auc, '+')})."
+            )
 
 
-def _metadata(aucs: Aucs, models: list[str]) -> Iterator[Finding]:
+def _metadata(aucs: Aucs, models: list[str], chance: float) -> Iterator[Finding]:
     shortcuts = {
         "hospital": "The hospital alone predicts the label",
         "age_sex": "Age and sex alone predict the label",
         "specimen": "The specimen site, which is in the prompt, predicts the label",
         "has_report": "Merely having a report or a description predicts the label",
     }
-    for check, said in shortcuts.items():
-        if (own := aucs.get((check, "logistic"))) and own.low > PREDICTS:
+    for check, opening in shortcuts.items():
+        if (auc := aucs.get((check, "logistic"))) and auc.low > chance + CLEAR:
             yield Finding(
                 "hospital" if check == "hospital" else "metadata",
                 True,
-                f"{said} (AUC {_said(own)}).",
+                f"{opening} (AUC {_with_interval(auc)}).",
             )
     changes = {model: aucs.get(("hospital_vs_patient_folds", model)) for model in models}
     if drops := [
-        f"{model} {own.value:+.3f}" for model, own in changes.items() if own and _loss(own)
+        f"{model} {auc.value:+.3f}" for model, auc in changes.items() if auc and _loss(auc)
     ]:
         yield Finding(
             "hospital",

@@ -11,7 +11,7 @@ from recap_lib.captioning.data.dataset import Example
 from recap_lib.captioning.data.listing import read_listing, table_in
 from recap_lib.captioning.data.pictures import SUFFIXES, Picture, open_zip
 from recap_lib.errors import RecapError
-from recap_lib.files import read_text, resolve, walk
+from recap_lib.files import decode, read_text, resolve, walk
 from recap_lib.params.captioning import Source
 
 RELEASE = "captions.json"
@@ -59,7 +59,7 @@ def _releases(path: Path) -> Iterator[list[Example]]:
     for entry in entries:
         if entry.name == RELEASE:
             raw = open_zip(path).read(entry.member) if entry.member else None
-            text = read_text(entry.file) if raw is None else raw.decode("utf-8-sig", "replace")
+            text = read_text(entry.file) if raw is None else decode(raw, str(entry))
             folder = str(entry).removesuffix(RELEASE)
             in_folder = (other for other in entries if str(other).startswith(folder))
             yield _release(parse_json(text, entry), Path(str(entry)), _by_stem(in_folder))

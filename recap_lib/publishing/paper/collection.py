@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from recap_lib.analysis.risk_groups import risk_curves
 from recap_lib.files import atomic, resolve, write_text
+from recap_lib.names import TASKS
 from recap_lib.publishing import tables
 from recap_lib.publishing.paper import joined
 from recap_lib.publishing.paper.runs import Run, finished_runs
 from recap_lib.publishing.section import save_figure, show, show_image
-from recap_lib.store import load_json
-from recap_lib.study.workspace import Study
+from recap_lib.spreadsheet import to_csv
+from recap_lib.study.workspace import Study, load_json
+from recap_lib.survival import risk_curves
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,7 +44,7 @@ class Collection:
 
     def found(self, table: str, *, survival: bool | None = None) -> dict[str, pd.DataFrame]:
         """That CSV file of each run that has it, by title; optionally for one task only."""
-        return joined.found_in([r for r in self.runs if survival in (None, r.survival)], table)
+        return joined.tables_of([r for r in self.runs if survival in (None, r.survival)], table)
 
     def tables(self) -> Iterator[joined.Table]:
         yield from joined.score_tables(self.runs)
@@ -58,56 +59,81 @@ class Collection:
 
     def curves(self) -> dict[str, pd.DataFrame]:
         """Kaplan-Meier curves by panel title: a row of cohorts for each of the main models."""
-        found = {
-            name: risk_curves(own) for name, own in self.found("predictions", survival=True).items()
-        }
-        models = list(dict.fromkeys(model for own in found.values() for model in own["model"]))
+        predictions = self.found("predictions", survival=True)
+        curves = {title: risk_curves(rows) for title, rows in predictions.items()}
+        models = list(dict.fromkeys(model for rows in curves.values() for model in rows["model"]))
         return {
-            f"{title}: {joined.MODELS[model]}": own[own["model"] == model]
+            f"{title}: {joined.title_of(model)}": rows[rows["model"] == model]
             for model in [model for model in models if model in CURVES_FOR] or models
-            for title, own in found.items()
-            if model in {*own["model"]}
+            for title, rows in curves.items()
+            if model in {*rows["model"]}
         }
 
     def table(self, table: joined.Table) -> None:
         """As CSV, and with its caption as Markdown and LaTeX."""
-        said = tables.escape_markdown(table.caption)
+        caption = tables.escape_markdown(table.caption)
         texts = {
-            "csv": tables.to_csv(table.cells),
-            "md": f"{said}\n\n{tables.to_markdown(table.cells)}",
+            "csv": to_csv(table.cells),
+            "md": f"{caption}\n\n{tables.to_markdown(table.cells)}",
             "tex": tables.to_latex(table.cells, table.caption),
         }
         for suffix, text in texts.items():
             write_text(self.folder / f"{table.name}.{suffix}", text)
-        self._entries[f"{table.name}.md"] = said
+        self._entries[f"{table.name}.md"] = caption
         show(table.cells.head(60), f"{self.name}/{table.name}: {table.caption}")
 
     def figure(self, figure: "Figure", name: str, step: str, sentence: str) -> None:
         """As PNG and PDF. The caption adds which features and text `step` used."""
         synthetic = any(run.params["synthetic"] for run in self.runs)
         save_figure(figure, self.folder, name, synthetic=synthetic and step != "08_efficiency")
-        said = sentence if step == "08_efficiency" else joined.caption(self.runs, step, sentence)
-        self._list(name, said, round(figure.get_figwidth() * 100))
+        caption = sentence if step == "08_efficiency" else joined.caption(self.runs, step, sentence)
+        self._list(name, caption, round(figure.get_figwidth() * 100))
+
+    def joined_figures(self) -> None:
+        """Those with a panel for each cohort: ablations, cost, Fig. 4 and survival curves."""
+        from recap_lib import plots
+
+        if ablations := self.found("ablations"):
+            caption = (
+                "Each row minus the unchanged model, with paired 95% intervals; a colour per model."
+            )
+            self.figure(plots.ablations(ablations), "ablations", "07_ablations", caption)
+        for measured in list(self.found("efficiency").values())[:1]:
+            caption = f"The cost of inference on generated bags, on {measured['hardware'][0]}."
+            self.figure(plots.efficiency(measured), "table6_curves", "08_efficiency", caption)
+        for task in TASKS:
+            runs = [run for run in self.runs if run.params["cohort"]["task"] == task]
+            if points := joined.tables_of(runs, "umap"):
+                caption = (
+                    "One fold's held-out patients. Separation is the silhouette before projection."
+                )
+                self.figure(plots.projection(points), f"fig4_{task}", "09_umap", caption)
+        if curves := self.curves():
+            figure = plots.kaplan_meier(curves, len(self.found("predictions", survival=True)))
+            caption = (
+                "Kaplan-Meier curves by out-of-fold risk, with 95% bands and uncorrected p-values."
+            )
+            self.figure(figure, "survival_curves", "05_train", caption)
 
     def copy_figures(self) -> None:
         """Those that belong to one run: its audit, and its heatmaps."""
         for run in self.runs:
-            prefix = f"{run.folder.name}_" * (len(self.runs) > 1)
+            prefix = f"{run.folder.name}_" if len(self.runs) > 1 else ""
             for step in sorted(run.steps.keys() & {"06_audit", "10_heatmaps"}):
                 for item in load_json(run.folder / "sections" / f"{step}.json")["items"]:
                     if "image" in item and (source := run.folder / item["image"]).exists():
                         kind, _, number = source.stem.removeprefix(f"{step}_").partition("_")
                         name = f"{prefix}{COPIES.get(kind, kind)}_{number}".rstrip("_")
                         self._copy(source, name)
-                        said = joined.caption(
-                            [run], step, f"{run.title}. " * bool(prefix) + item["caption"]
+                        caption = joined.caption(
+                            [run], step, f"{run.title}." if prefix else "", item["caption"]
                         )
-                        self._list(name, said, int(item["width"]))
+                        self._list(name, caption, int(item["width"]))
 
     def copy_arch(self) -> None:
         """ARCH's tables and figures, each of which comes from one run."""
         for run in self.caption_runs:
-            prefix = f"{run.folder.name}_" * (len(self.runs + self.caption_runs) > 1)
+            prefix = f"{run.folder.name}_" if len(self.runs + self.caption_runs) > 1 else ""
             for step in sorted(run.steps):
                 cohort = run.steps[step]["cohort"]
                 credit = "Synthetic data." if cohort["synthetic"] else cohort["credit"] or ""
@@ -115,23 +141,31 @@ class Collection:
                     source = run.folder / item.get("image", f"{item.get('table')}.csv")
                     name = source.stem.removeprefix(f"{step}_")
                     if name.startswith(ARCH_COPIES) and source.exists():
-                        said = f"{item['caption']} {credit}".strip()
+                        caption = f"{item['caption']} {credit}".strip()
                         if "image" in item:
                             self._copy(source, prefix + name)
-                            self._list(prefix + name, said, int(item["width"]))
+                            self._list(prefix + name, caption, int(item["width"]))
                         else:
                             cells = pd.read_csv(source, dtype=str, keep_default_na=False)
                             for column in item.get("floats", ()):
-                                cells[column] = [float(own or "nan") for own in cells[column]]
-                            self.table(joined.Table(prefix + name, cells, said))
+                                cells[column] = [float(cell or "nan") for cell in cells[column]]
+                            self.table(joined.Table(prefix + name, cells, caption))
+
+    def write_all(self) -> None:
+        for table in self.tables():
+            self.table(table)
+        self.joined_figures()
+        self.copy_figures()
+        self.copy_arch()
+        self.finish()
 
     def finish(self) -> None:
         """Write the folder's README, which holds every caption."""
         lines = [f"# {tables.escape_markdown(self.name)}", "", "Made by `recap figures`.", ""]
         lines += ["| File | Caption |", "| --- | --- |"]
         lines += [
-            f"| [{tables.escape_markdown(n)}](<{n}>) | {said} |"
-            for n, said in self._entries.items()
+            f"| [{tables.escape_markdown(n)}](<{n}>) | {caption} |"
+            for n, caption in self._entries.items()
         ]
         write_text(self.folder / "README.md", "\n".join(lines) + "\n")
         print(f"{self.folder}: {len(self._entries)} tables and figures.")
@@ -141,9 +175,9 @@ class Collection:
             with atomic(self.folder / f"{name}{source.suffix}") as temporary:
                 shutil.copyfile(source, temporary)
 
-    def _list(self, name: str, said: str, width: int) -> None:
-        self._entries[f"{name}.png"] = tables.escape_markdown(said)
-        show_image(self.folder / f"{name}.png", width, said)
+    def _list(self, name: str, caption: str, width: int) -> None:
+        self._entries[f"{name}.png"] = tables.escape_markdown(caption)
+        show_image(self.folder / f"{name}.png", width, caption)
 
 
 def collections(study: Study) -> list[Collection]:

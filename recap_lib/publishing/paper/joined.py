@@ -7,40 +7,18 @@ from typing import Any
 
 import pandas as pd
 
+from recap_lib.analysis.ablations import CAPTIONS
 from recap_lib.analysis.audit.verdict import readable
 from recap_lib.analysis.efficiency import efficiency_table
-from recap_lib.analysis.risk_groups import horizons
 from recap_lib.metrics import with_intervals
+from recap_lib.names import MAJORITY, MODELS
 from recap_lib.publishing.paper.runs import Run, printed
+from recap_lib.tasks import metric_label
+from recap_lib.tasks.survival import horizons
 
-MODELS = {
-    "majority": "Majority guess",
-    "linear": "Linear on mean features",
-    "mean": "Mean-pooling",
-    "abmil": "ABMIL",
-    "mi_zero": "MI-Zero",
-    "clam_sb": "CLAM-SB",
-    "dsmil": "DS-MIL",
-    "transmil": "TransMIL",
-    "image_top_k": "Image-only top-k",
-    "recap": "ReCAP",
-    "recap_printed": "ReCAP, Eq. 4 unscaled",
-    "recap_plus": "recap_plus",
-    "text_only": "Text-only*",
-    "vision_language": "Vision-language*",
-    "CONCH": "CONCH*",
-    "PLIP": "PLIP*",
-    "recap_fused": "recap_fused*",
-}
-METRICS = {"accuracy": "Accuracy", "auc": "AUC", "c_index": "C-index"}
-ABLATIONS = {
-    "2": "Which patches are kept.",
-    "3": "Selection by the report, against selection by the image and against the text alone.",
-    "4": "ReCAP in front of other heads.",
-    "5": "The weight of the alignment loss.",
-    "7": "Which patches are kept, and what share k of them.",
-    "extra": "Further ablations.",
-}
+TITLES = {MAJORITY: "Majority guess"} | {name: model.title for name, model in MODELS.items()}
+TITLES |= {"CONCH": "CONCH*", "PLIP": "PLIP*"}
+METRICS = {"accuracy": "Accuracy", "auc": "AUC"}  # the paper's
 SCORES = "Out-of-fold scores in per cent, with 95% intervals; AUC and c-index are within folds."
 HORIZON_MEANS = (
     "For survival, accuracy and AUC are means over 1, 2 and 5 years, on the patients whose status "
@@ -55,12 +33,18 @@ class Table:
     caption: str
 
 
+def title_of(model: str) -> str:
+    return TITLES.get(model, model)
+
+
 def caption(runs: Sequence[Run], step: str, *sentences: str) -> str:
     """The sentences, then which features and text were used."""
     users: dict[str, list[str]] = {}
     for run in (runs := [run for run in runs if step in run.steps]):
         users.setdefault(run.inputs(step), []).append(run.title)
-    inputs = [f"{', '.join(own)}: " * (len(users) > 1) + said for said, own in users.items()]
+    inputs = [
+        f"{', '.join(titles)}: {used}" if len(users) > 1 else used for used, titles in users.items()
+    ]
     stale = [
         f"Warning: {run.title} ran {step} and 05_train with different data or settings."
         for run in runs
@@ -86,34 +70,36 @@ def _join(
         (printed()["table"] == number) & printed()["cohort"].isin([r.title for r in runs])
     ]
     published = theirs.set_index(["row", "cohort", "metric"])["value"].to_dict()
-    names = list(dict.fromkeys([*(n for own in rows.values() for n in own["row"]), *theirs["row"]]))
+    names = list(
+        dict.fromkeys([*(n for ours in rows.values() for n in ours["row"]), *theirs["row"]])
+    )
     if number == "1":
-        names.sort(key=list(MODELS.values()).index)
+        names.sort(key=[*TITLES.values(), *names].index)
+    metrics = METRICS | {run.task.metric: metric_label(run.task.metric) for run in runs}
     reasons: list[str] = []
 
     def cell(run: Run, name: str, metric: str) -> str:
-        if metric == "c_index" and not run.survival:
+        if metric not in (*METRICS, run.task.metric):
             return ""
-        reason = f"{step} has not been run on this cohort"
-        if (own := rows.get(run.title)) is not None:
-            own = own[own["row"] == name]
-            reason = next(iter(own["reason"]), "the params file does not ask for it")
-            for found in own[own["metric"] == metric].itertuples():
-                said = _percent(found)
-                reason = "" if pd.notna(found.value) else "no two patients can be compared"
+        text, reason = "", f"{step} has not been run on this cohort"
+        if (ours := rows.get(run.title)) is not None:
+            ours = ours[ours["row"] == name]
+            reason = next(iter(ours["reason"]), "the params file does not ask for it")
+            for score in ours[ours["metric"] == metric].itertuples():
+                text = _percent(score)
+                reason = "" if pd.notna(score.value) else "no two patients can be compared"
                 break
             else:
                 reason = reason or "too few patients of a class, or too few deaths, to score"
         if reason:
             reasons.extend({reason} - {*reasons})
-            said = f"not run ({reasons.index(reason) + 1})"
+            text = f"not run ({reasons.index(reason) + 1})"
         value = published.get((name, run.title, metric))
-        return f"{said} [{value}]" if value else said
+        return f"{text} [{value}]" if value else text
 
     cells = [
         {"Metric": label, "Method": name} | {run.title: cell(run, name, metric) for run in runs}
-        for metric, label in METRICS.items()
-        if metric != "c_index" or any(run.survival for run in runs)
+        for metric, label in metrics.items()
         for name in names
     ]
     sources = " and ".join(theirs["source"].unique())
@@ -122,7 +108,7 @@ def _join(
         SCORES,
         f"In square brackets, the figure of {sources}." if sources else "",
         HORIZON_MEANS if any(run.survival for run in runs) else "",
-        "A starred method may read the label in the text." * any("*" in name for name in names),
+        "A starred method may read the label in the text." if "*" in "".join(names) else "",
         *(f"({i}) {reason[0].upper()}{reason[1:]}." for i, reason in enumerate(reasons, 1)),
     ]
     return Table(
@@ -145,50 +131,52 @@ def _model_rows(run: Run, scores: pd.DataFrame) -> pd.DataFrame:
             reason = "other encoders were used; the Vision-language row is this method on them"
             rows.append(pd.DataFrame({"model": [name], "reason": [reason]}))
     table = pd.concat(rows, ignore_index=True)
-    return table.assign(row=table["model"].map(MODELS))
+    return table.assign(row=table["model"].map(title_of))
 
 
-def found_in(runs: Sequence[Run], name: str) -> dict[str, pd.DataFrame]:
+def tables_of(runs: Sequence[Run], name: str) -> dict[str, pd.DataFrame]:
     """That table of each run that has it, by the run's title."""
-    return {run.title: own for run in runs if (own := run.table(name)) is not None}
+    return {run.title: table for run in runs if (table := run.table(name)) is not None}
 
 
 def score_tables(runs: Sequence[Run]) -> Iterator[Table]:
     """Tables 1 to 5 and 7, as far as any run has them."""
-    scores = found_in(runs, "metrics")
+    scores = tables_of(runs, "metrics")
     if rows := {
         run.title: _model_rows(run, scores[run.title]) for run in runs if run.title in scores
     }:
-        predicted = found_in(runs, "predictions").values()
-        means = any(own.duplicated(["model", "case_id"]).any() for own in predicted)
-        title = "Models compared." + " Where splits overlap, a score is their mean." * means
+        title, predicted = "Models compared.", tables_of(runs, "predictions").values()
+        if any(table.duplicated(["model", "case_id"]).any() for table in predicted):
+            title += " Where splits overlap, a score is their mean."
         yield _join(runs, "1", title, "05_train", rows)
-    ablated = found_in(runs, "ablations")
-    for number, title in ABLATIONS.items():
-        parts = {name: own[own["table"] == number] for name, own in ablated.items()}
-        if any(len(own) for own in parts.values()):
+    ablated = tables_of(runs, "ablations")
+    for number, title in CAPTIONS.items():
+        parts = {name: table[table["table"] == number] for name, table in ablated.items()}
+        if any(map(len, parts.values())):
             for name in parts.keys() & rows.keys():
                 parts[name] = pd.concat([rows[name].query("model == 'majority'"), parts[name]])
-            steps = (run.steps.get("07_ablations") for run in runs)
-            models = " or ".join({own["settings"]["ablations"]["model"]: 0 for own in steps if own})
+            records = filter(None, (run.steps.get("07_ablations") for run in runs))
+            models = " or ".join(
+                {record["settings"]["ablations"]["model"]: 0 for record in records}
+            )
             yield _join(runs, number, f"{title} The model is {models}.", "07_ablations", parts)
 
 
 def efficiency(run: Run, measured: pd.DataFrame) -> Table:
     """Table 6. The paper's FLOPs fall as k squared, so its figures go beside the quadratic head."""
-    cells, own = efficiency_table(measured), run.steps["08_efficiency"]["settings"]
+    cells, settings = efficiency_table(measured), run.steps["08_efficiency"]["settings"]
     quadratic, theirs = cells["Head"] == "self-attention", printed().query("table == '6'")
     for row in theirs.itertuples():
         cells.loc[quadratic & (cells["Method"] == row.row), row.metric] += f" [{row.value}]"
-    size = own["efficiency"]
-    said = (
+    size = settings["efficiency"]
+    sentences = (
         f"The cost of one slide of {size['patches']:,} generated patch features and "
-        f"{size['tokens']} tokens, {size['width']} wide, at k = {own['recap']['top_k']}, "
+        f"{size['tokens']} tokens, {size['width']} wide, at k = {settings['recap']['top_k']}, "
         f"on {measured['hardware'][0]}. "
         "Memory, time and speed-up include selection, and memory the features. The linear head is "
         f"ABMIL. In square brackets, the figure of {theirs['source'].iloc[0]}, on a V100 GPU."
     )
-    return Table("table6", cells, said)
+    return Table("table6", cells, sentences)
 
 
 def survival(runs: Sequence[Run]) -> Table:
@@ -197,34 +185,40 @@ def survival(runs: Sequence[Run]) -> Table:
     for run in runs:
         scores, predictions = run.table("metrics"), run.table("predictions")
         assert scores is not None and predictions is not None
-        cells = {(own.model, own.metric): _percent(own) for own in scores.itertuples()}
-        models = [model for model in MODELS if model in {*scores["model"]}]
+        cells = {(row.model, row.metric): _percent(row) for row in scores.itertuples()}
+        models = sorted(scores["model"].unique(), key=[*TITLES, *scores["model"]].index)
         for horizon, known, deaths, *_ in horizons(predictions).itertuples(index=False):
             for metric in ("accuracy", "auc"):
-                own = columns.setdefault(f"{run.title}: {METRICS[metric]}", {})
-                own[horizon, "Patients / deaths"] = f"{known} / {deaths}"
+                column = columns.setdefault(f"{run.title}: {METRICS[metric]}", {})
+                column[horizon, "Patients / deaths"] = f"{known} / {deaths}"
                 for model in models:
-                    own[horizon, MODELS[model]] = cells.get((model, f"{metric}_{horizon}"), "none")
-    rows = sorted(dict.fromkeys(row for own in columns.values() for row in own), key=itemgetter(0))
+                    column[horizon, title_of(model)] = cells.get(
+                        (model, f"{metric}_{horizon}"), "none"
+                    )
+    rows = sorted(
+        dict.fromkeys(row for column in columns.values() for row in column), key=itemgetter(0)
+    )
     table = pd.DataFrame(rows, columns=["Horizon", "Method"])
     table = table.assign(
-        **{name: [own.get(row, "") for row in rows] for name, own in columns.items()}
+        **{name: [column.get(row, "") for row in rows] for name, column in columns.items()}
     )
-    said = (
+    sentences = (
         "Survival at each horizon, on the patients whose status then is known. A score needs a "
         "patient who is known to be alive, and an AUC five deaths too."
     )
-    return Table("survival_horizons", table, caption(runs, "05_train", said, SCORES))
+    return Table("survival_horizons", table, caption(runs, "05_train", sentences, SCORES))
 
 
 def audit(runs: Sequence[Run], audits: dict[str, pd.DataFrame]) -> Table:
     """Subtype cohorts by AUC and survival cohorts by c-index, under the first one's wording."""
-    rows = pd.concat([readable(own).assign(cohort=title) for title, own in audits.items()])
+    rows = pd.concat([readable(table).assign(cohort=title) for title, table in audits.items()])
     rows["what"] = rows.groupby("check")["what"].transform("first")
     rows["what"] = rows["what"].mask(
         rows["metric"].str.endswith("_difference"), "difference: " + rows["what"]
     )
-    said = "The audit: AUC for subtypes and c-index for survival, with 95% intervals."
+    sentence = "The audit: AUC for subtypes and c-index for survival, with 95% intervals."
     return Table(
-        "audit", with_intervals(rows, ["what", "model"], "cohort"), caption(runs, "06_audit", said)
+        "audit",
+        with_intervals(rows, ["what", "model"], "cohort"),
+        caption(runs, "06_audit", sentence),
     )

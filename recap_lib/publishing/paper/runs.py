@@ -10,8 +10,8 @@ import pandas as pd
 from recap_lib.errors import RecapError
 from recap_lib.files import resolve
 from recap_lib.publishing.staleness import differences, reads
-from recap_lib.store import load_json
-from recap_lib.study.workspace import Study, made_with
+from recap_lib.study.workspace import Study, load_json, made_with
+from recap_lib.tasks import Task, task_named
 
 STEP_OF = {
     "metrics": "05_train",
@@ -45,8 +45,12 @@ class Run:
         return self.params["cohort"].get("title") or self.folder.name
 
     @property
+    def task(self) -> type[Task]:
+        return task_named(self.params["cohort"]["task"])
+
+    @property
     def survival(self) -> bool:
-        return self.params["cohort"]["task"] == "survival"
+        return not self.captioning and self.task.reads_follow_up
 
     @property
     def captioning(self) -> bool:
@@ -60,8 +64,8 @@ class Run:
 
     def inputs(self, step: str) -> str:
         """Which features and which text the step used, for a caption."""
-        own = self.steps[step]
-        cohort, settings = own["cohort"], own["settings"]
+        record = self.steps[step]
+        cohort, settings = record["cohort"], record["settings"]
         encoder = settings["encoder"]
         image = f"{Path(encoder['image']).name} on {settings['patches']['size']} px patches"
         if cohort["features"]:
@@ -73,14 +77,16 @@ class Run:
                 f"the reports' redacted {part[settings['prompt']['source']]}, as up to "
                 f"{settings['text']['max_tokens']} tokens of {Path(encoder['text']).name}"
             )
-        inputs = f"{'Synthetic data. ' * own['synthetic']}Features: {image}. Text: {text}."
+        inputs = (
+            f"{'Synthetic data. ' if record['synthetic'] else ''}Features: {image}. Text: {text}."
+        )
         return f"{inputs} {cohort.get('credit') or ''}".strip()
 
     def is_stale(self, step: str) -> bool:
         """Whether the step ran on other data or settings than the run's training."""
-        own, trained = self.steps[step], self.params
-        changed = differences(own, {key: trained[key] for key in ("cohort", "settings")})
-        then, now = (run.get("read", {"all": run["inputs"]}) for run in (own, trained))
+        record, trained = self.steps[step], self.params
+        changed = differences(record, {key: trained[key] for key in ("cohort", "settings")})
+        then, now = (run.get("read", {"all": run["inputs"]}) for run in (record, trained))
         return any(reads("05_train", name) for name in changed) or any(
             then[name] != now[name] for name in then.keys() & now.keys()
         )
@@ -88,7 +94,7 @@ class Run:
 
 def finished_runs(study: Study) -> dict[str, list[Run]]:
     """The runs under `output` that have something to show, by `cohort.collection`."""
-    output, found = resolve(study.settings.output), dict[str, list[Run]]()
+    output, by_collection = resolve(study.settings.output), dict[str, list[Run]]()
     for file in sorted(output.glob("*/provenance.json")):
         steps = load_json(file)["steps"]
         if steps.keys() & {*STEP_OF.values(), "10_heatmaps"} or Run(file.parent, steps).captioning:
@@ -96,16 +102,16 @@ def finished_runs(study: Study) -> dict[str, list[Run]]:
                 if step in steps and (path := made_with(file.parent, f"{table}.csv")).exists():
                     steps[step] |= load_json(path)
             run = Run(file.parent, steps)
-            latest = max(steps.values(), key=lambda own: own["finished"])["cohort"]
-            found.setdefault(latest.get("collection") or run.folder.name, []).append(run)
-    if not found:
+            latest = max(steps.values(), key=lambda record: record["finished"])["cohort"]
+            by_collection.setdefault(latest.get("collection") or run.folder.name, []).append(run)
+    if not by_collection:
         raise RecapError(f"{output} holds no finished run. Make one with `recap run FILE`.")
     order = list(printed()["cohort"].unique())
-    for name, runs in found.items():
+    for name, runs in by_collection.items():
         runs.sort(key=lambda run: order.index(run.title) if run.title in order else len(order))
         if len({run.title for run in runs}) < len(runs):
             raise RecapError(
-                f"Two runs of the collection '{name}' have one title. Give each its own "
+                f"Two runs of the collection '{name}' have one title. Give each its record "
                 "cohort.title or cohort.collection, or move one run's folder away."
             )
-    return found
+    return by_collection

@@ -1,11 +1,13 @@
 """What each notebook contributes to its run folder and to report.html."""
 
-from recap_lib.errors import RecapError, suggest
+from typing import Any
+
+from recap_lib.errors import no_such
 from recap_lib.publishing.section import Section
-from recap_lib.publishing.sections import arch
+from recap_lib.publishing.sections import arch, slides
 from recap_lib.study.workspace import Workspace
 
-SECTIONS = {**arch.SECTIONS}
+SECTIONS: dict[str, tuple[str, Any]] = {**slides.SECTIONS, **arch.SECTIONS}
 
 
 def publish(study: Workspace, step: str) -> None:
@@ -14,7 +16,7 @@ def publish(study: Workspace, step: str) -> None:
     Whatever the notebook has not computed yet is computed here.
     """
     if step not in SECTIONS:
-        raise RecapError(f"There is no step '{step}' to publish. {suggest(step, SECTIONS)}")
+        raise no_such("step to publish named", step, SECTIONS)
     title, fill = SECTIONS[step]
     fill(study, page := Section(study, step, title, shown=False))
     page.finish()

@@ -1,0 +1,73 @@
+"""What the prompt's words tell without any image."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from recap_lib.mil.bags import Bag
+from recap_lib.mil.fitted import Fitted, targets
+from recap_lib.mil.linear import held_out_logits
+from recap_lib.tasks import Task
+
+NGRAMS = (1, 2)
+MAX_NGRAMS = 20_000
+
+
+class TextOnly(Fitted):
+    """The task's linear model on the TF-IDF of words and word pairs.
+
+    Its logits are scaled by how well they hold up in cross-validation. Text that tells nothing
+    then gives the prior, and adds no noise to a fusion.
+    """
+
+    reads = ("words",)
+
+    @classmethod
+    def fit(cls, task: Task, training: Sequence[Bag], validation: Sequence[Bag], **_: Any) -> Self:
+        texts, target = [bag.prompt for bag in training], targets(training)
+        analyse = _vectoriser(None).build_analyzer()
+        counts = Counter(ngram for text in texts for ngram in {*analyse(text)})
+        shared = sorted((n for n in counts if counts[n] > 1), key=lambda n: (-counts[n], n))
+        vocabulary = shared[:MAX_NGRAMS]
+        idf = np.log((1 + len(texts)) / (1 + np.array([counts[n] for n in vocabulary]))) + 1
+        x, prior = _tfidf(texts, vocabulary, idf), task.prior(target)
+
+        held_out = held_out_logits(task, x, target)
+        scale = minimize_scalar(
+            lambda scale: task.summed_loss(prior + scale * held_out, target),
+            bounds=(task.least_evidence, 3),
+        ).x
+        weights, biases = task.fit_linear(x, target)
+        scaled = {"weights": scale * weights, "biases": prior + scale * (biases - prior)}
+        return cls(task, {"idf": idf, **scaled}, {"vocabulary": vocabulary})
+
+    def _vectors(self, texts: Sequence[str]) -> Any:
+        return _tfidf(texts, self.details["vocabulary"], self.weights["idf"])
+
+    def embed(self, bags: Sequence[Bag]) -> np.ndarray:
+        vectors = self._vectors([bag.prompt for bag in bags])
+        return vectors if isinstance(vectors, np.ndarray) else vectors.toarray()
+
+    def logits(self, bags: Sequence[Bag]) -> np.ndarray:
+        texts = list(dict.fromkeys(bag.prompt for bag in bags))  # a bag's patches share one
+        logits = self._vectors(texts) @ self.weights["weights"].T + self.weights["biases"]
+        by_text = dict(zip(texts, logits, strict=True))
+        return np.stack([by_text[bag.prompt] for bag in bags])
+
+
+def _vectoriser(vocabulary: list[str] | None) -> TfidfVectorizer:
+    return TfidfVectorizer(
+        ngram_range=NGRAMS, sublinear_tf=True, token_pattern=r"\w+", vocabulary=vocabulary
+    )
+
+
+def _tfidf(texts: Sequence[str], vocabulary: list[str], idf: np.ndarray) -> Any:
+    if not vocabulary:
+        return np.zeros((len(texts), 0))
+    vectoriser = _vectoriser(vocabulary)
+    vectoriser.idf_ = idf
+    return vectoriser.transform(texts)

@@ -1,0 +1,55 @@
+"""The table of names: each built-in task and model, and where its class is.
+
+It imports none of them, so params files are checked and figures drawn without torch.
+"""
+
+from typing import NamedTuple
+
+TASKS = {
+    "subtype": "recap_lib.tasks.subtype:Subtype",
+    "survival": "recap_lib.tasks.survival:Survival",
+}
+
+
+class BuiltIn(NamedTuple):
+    where: str  # under recap_lib.mil
+    title: str  # in the paper's tables; starred if it may read the label in the text
+    summary: str  # on the report's first screen
+    line: str = "grey"  # in figures: a colour of plots.style, then perhaps a dash
+
+
+# fmt: off
+MODELS = {
+    "linear": BuiltIn("linear:MeanLinear", "Linear on mean features",
+                      "a linear model of the average patch", "black"),
+    "mean": BuiltIn("baselines:MeanPool", "Mean-pooling",
+                    "a small network in which all patches count alike", "sky"),
+    "abmil": BuiltIn("baselines:Abmil", "ABMIL", "learns which patches to attend to", "blue"),
+    "mi_zero": BuiltIn("zero_shot:MiZero", "MI-Zero",
+                       "matches patches to the classes' names, untrained"),
+    "clam_sb": BuiltIn("baselines:ClamSb", "CLAM-SB",
+                       "attention, with the top and bottom patches taught apart", "blue --"),
+    "dsmil": BuiltIn("baselines:Dsmil", "DS-MIL",
+                     "attends to what resembles the most telling patch", "blue :"),
+    "transmil": BuiltIn("baselines:TransMil", "TransMIL",
+                        "a transformer in which patches see each other", "blue -."),
+    "image_top_k": BuiltIn("baselines:ImageTopK", "Image-only top-k",
+                           "drops patches by the image alone", "sky --"),
+    "recap": BuiltIn("recap_fast:FastReCAP", "ReCAP",
+                     "the paper's model: the report chooses the patches", "orange"),
+    "recap_printed": BuiltIn("recap_fast:PrintedReCAP", "ReCAP, Eq. 4 unscaled",
+                             "recap as printed: bag and prompt sizes sway it", "orange --"),
+    "recap_plus": BuiltIn("recap_plus:RecapPlus", "recap_plus",
+                          "image attention, which the report can steer", "red"),
+    "text_only": BuiltIn("text:TextOnly", "Text-only*",
+                         "reads the report's words, and sees no image", "pink"),
+    "vision_language": BuiltIn("baselines:VisionLanguage", "Vision-language*",
+                               "abmil joined with the report's words", "green --"),
+    "recap_fused": BuiltIn("fusion:RecapFused", "recap_fused*",
+                           "recap_plus joined with the report's words", "green"),
+}
+# fmt: on
+
+REFERENCE = "abmil"  # what every other model is compared with
+TEXT_ONLY = "text_only"  # what measures a leak in the reports
+MAJORITY = "majority"  # no model, but the guess that knows only the training targets

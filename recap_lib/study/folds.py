@@ -1,0 +1,102 @@
+"""The folds that every model shares."""
+
+from contextlib import suppress
+
+import pandas as pd
+
+from recap_lib.cohort.delimited import column_name
+from recap_lib.cohort.folds import Split, make_splits, splits_table
+from recap_lib.cohort.published import read_splits
+from recap_lib.cohort.table import per_patient
+from recap_lib.errors import RecapError, some
+from recap_lib.files import resolve
+from recap_lib.study.cohort import patients, slide_table
+from recap_lib.study.examples import examples
+from recap_lib.study.prompts import prompts
+from recap_lib.study.workspace import Study, once
+
+
+@once
+def splits(study: Study) -> list[Split]:
+    """Drawn from the table alone, so that a slide's failure moves nobody else."""
+    slides, settings, seed = slide_table(study), study.settings.folds, study.settings.seed
+    labels = {*slides["label"]} - {""}
+    if needs := study.task.lacks(labels):
+        has = f"only {some(map(repr, sorted(labels)))}" if labels else "no labels"
+        raise RecapError(
+            f"Training needs {needs}, and the table has {has}. Fill that in. The tissue and embed "
+            "steps need no labels."
+        )
+    if not settings.file:
+        return make_splits(slides, settings, seed)
+    file, encoding = resolve(settings.file), study.cohort.encoding
+    return read_splits(file, slides, settings.validation, seed, encoding=encoding)
+
+
+@once
+def folds(study: Study) -> pd.DataFrame:
+    """A row per fold and patient, written to folds.csv."""
+    table = splits_table(splits(study), patients(study)["label"])
+    study.write_table("folds.csv", table)
+    return table
+
+
+def fold_warnings(study: Study) -> list[str]:
+    return study.task.fold_warnings(folds(study))
+
+
+@once
+def usable_splits(study: Study) -> list[Split]:
+    """The folds without the patients who have no usable slide."""
+    folds(study)
+    cases = set(examples(study))
+    return [usable for split in splits(study) if (usable := split.among(cases)).test]
+
+
+@once
+def held_out_groups(study: Study) -> pd.Series | None:
+    """By `case_id`, the hospital or other group that the folds hold out whole; else None.
+
+    Intervals resample these groups, since they are what a new site differs by.
+    """
+    settings, usable = study.settings.folds, usable_splits(study)
+    column = "hospital" if settings.file else column_name(settings.group_by)
+    with suppress(RecapError, KeyError):  # published splits need not have hospitals
+        groups = per_patient(slide_table(study), column).rename(column)
+        tested = groups[sorted({case for split in usable for case in split.test})]
+        apart = all(
+            {*groups[list(split.test)]}.isdisjoint(groups[list(split.train)]) for split in usable
+        )
+        if apart and 1 < tested.nunique() < len(tested):
+            return groups
+    return None
+
+
+def lacking_classes(study: Study) -> list[str]:
+    """The classes that were lost, or that a fold lacks, once failed slides have dropped out."""
+    labels = patients(study)["label"]
+    table = splits_table(usable_splits(study), labels)
+    usable, tested = {*labels[list(examples(study))]}, table.query("role == 'test'")
+    sentences = [
+        f"The class {label} was lost: none of its patients ({(labels == label).sum()}) "
+        + ("is in a test set of folds.file." if label in usable else "has a usable slide.")
+        for label in sorted({*labels} - {"", *tested["label"]})
+    ]
+    return sentences + study.task.fold_warnings(table)
+
+
+def example_patient(study: Study, unlike: str | None = None) -> str:
+    """A patient to show: where there is a choice, one who is tested, has a description, and has a
+    bag of middling size; and whose label is not that of the patient `unlike`."""
+    people, labels = examples(study, unlabelled=True), patients(study)["label"]
+    tested: set[str] = set()
+    with suppress(RecapError):  # the first steps, and new patients, need no labels
+        tested = set() if study.trained else {c for split in splits(study) for c in split.test}
+    sizes = pd.Series({case: person.size for case, person in people.items()})
+    drawbacks = {
+        "untested": ~sizes.index.isin(tested),
+        "alike": labels == labels.get(unlike),
+        "undescribed": prompts(study)["description"] == "",
+        "unusual": (sizes - sizes.median()).abs(),
+    }
+    return pd.DataFrame(drawbacks, sizes.index).sort_values([*drawbacks], kind="stable").index[0]

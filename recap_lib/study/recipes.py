@@ -1,0 +1,141 @@
+"""A model with its loss, found by name or given as a class, and the code that both stand for."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from recap_lib.errors import RecapError, no_such
+from recap_lib.files import home
+from recap_lib.names import MAJORITY, MODELS
+from recap_lib.parallel import send_by_value
+from recap_lib.study.fingerprint import Walk, fingerprint, is_installed
+from recap_lib.study.workspace import Study, once
+
+if TYPE_CHECKING:
+    from recap_lib.mil.model import Method
+
+USERS_CODE = "the code of your models"  # in `study.read`
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str  # in tables
+    model: "type[Method]"
+    loss: Callable[..., Any] | None  # None for the task's
+    code: str  # the fingerprint of the model, its loss, its task and their training
+
+    @property
+    def is_network(self) -> bool:
+        from recap_lib.mil.model import Model
+
+        return issubclass(self.model, Model)
+
+    @property
+    def is_users(self) -> bool:
+        """Whether the class or the loss is not built in."""
+        return self.loss is not None or not self.model.__module__.startswith("recap_lib.")
+
+
+def recipe_for(
+    study: Study, model: Any, loss: Callable[..., Any] | None = None, name: str | None = None
+) -> Recipe:
+    """`model` is a built-in name, `file.Class` in the study folder, or a class."""
+    from recap_lib.mil.model import Model
+    from recap_lib.mil.training import train
+
+    if isinstance(model, Recipe):
+        return model
+    chosen = model_named(model) if isinstance(model, str) else _checked(model)
+    if not (name := name or (model if isinstance(model, str) else "")):
+        name = chosen.__name__
+        name = f"my {name}" if name in (*MODELS, MAJORITY) else name
+    if loss is not None and not (callable(loss) and issubclass(chosen, Model)):
+        raise RecapError(
+            f"{name} cannot be trained with that loss. A loss is a function of (logits, target), "
+            "and only a network takes one."
+        )
+    walk = Walk((chosen, loss, type(study.task), train if issubclass(chosen, Model) else None))
+    send_by_value(walk.user_modules)  # or a worker would import the file, which may have changed
+    return Recipe(name, chosen, loss, walk.digest)
+
+
+@once
+def listed(study: Study) -> dict[str, Recipe]:
+    """The models of `train.models`."""
+    recipes = {name: recipe_for(study, name) for name in study.settings.train.models}
+    if users := [recipe.model for recipe in recipes.values() if recipe.is_users]:
+        study.read[USERS_CODE] = fingerprint(*users, library=False)
+    return recipes
+
+
+def note_users_code(study: Study) -> None:
+    if any(name not in MODELS for name in study.settings.train.models):  # or torch is not needed
+        listed(study)
+
+
+def model_named(name: str) -> "type[Method]":
+    if name in MODELS:
+        return resolve_name(f"recap_lib.mil.{MODELS[name].where}")
+    if "." not in name:
+        raise no_such("built-in model", name, MODELS)
+    module_name, _, class_name = name.rpartition(".")
+    try:
+        module = _import_afresh(module_name)
+    except ModuleNotFoundError as error:
+        if not f"{module_name}.".startswith(f"{error.name}."):
+            raise
+        files = [file.stem for file in sorted(home().glob("*.py"))] or ["none: create it"]
+        raise no_such(f"file in {home()} for the model {name}:", module_name, files) from None
+    if not hasattr(module, class_name):
+        classes = [key for key, value in vars(module).items() if isinstance(value, type)]
+        raise no_such(f"class in {module_name} named", class_name, classes)
+    return _checked(getattr(module, class_name))
+
+
+def _checked(model: Any) -> "type[Method]":
+    from recap_lib.mil.fitted import Fitted
+    from recap_lib.mil.model import Model
+
+    if isinstance(model, Model):
+        raise RecapError(
+            f"Give the class {type(model).__name__}, not an instance: each fold builds its own."
+        )
+    if not (isinstance(model, type) and issubclass(model, Model | Fitted)):
+        raise RecapError(
+            f"{getattr(model, '__name__', model)} is no model. Give a built-in name, or a subclass "
+            "of recap_lib.Model."
+        )
+    return model
+
+
+def _import_afresh(name: str) -> Any:
+    """A file of the study folder is read as it is now, and so are the study's files that it
+    imports. They do not stay in `sys.modules`, where the next call would find them stale."""
+    if str(home()) not in sys.path:
+        sys.path.append(str(home()))
+    importlib.invalidate_caches()
+    package = name.partition(".")[0]
+    hidden = {
+        key: sys.modules.pop(key)
+        for key in list(sys.modules)
+        if key.partition(".")[0] == package and _is_of_the_study(key)
+    }
+    before, wrote_bytecode = {*sys.modules}, sys.dont_write_bytecode
+    sys.dont_write_bytecode = True  # a cached file would hide an edit within the same second
+    try:
+        return importlib.import_module(name)
+    finally:
+        sys.dont_write_bytecode = wrote_bytecode
+        for key in filter(_is_of_the_study, sys.modules.keys() - before):
+            del sys.modules[key]
+        sys.modules.update(hidden)
+
+
+def _is_of_the_study(name: str) -> bool:
+    file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+    ours = name.partition(".")[0] in ("recap_lib", "__main__", "__mp_main__")
+    return not ours and not is_installed(file) and Path(file or "").is_relative_to(home())

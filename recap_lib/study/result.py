@@ -1,0 +1,282 @@
+"""One model, cross-validated."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from recap_lib import metrics
+from recap_lib.described import Described
+from recap_lib.errors import RecapError, no_such
+from recap_lib.study.cohort import patients
+from recap_lib.study.examples import Example, bag_reader, check_case, examples
+from recap_lib.study.fits import Job, Stored, load_fit, load_fitted
+from recap_lib.study.folds import held_out_groups
+from recap_lib.study.planning import plan, run_fits, why_not
+from recap_lib.study.recipes import Recipe, recipe_for
+from recap_lib.study.scoring import metrics_table, resampled_scores
+from recap_lib.study.workspace import Study
+
+if TYPE_CHECKING:
+    from recap_lib.mil.bags import Bag
+    from recap_lib.mil.fitted import Fitted
+    from recap_lib.mil.model import Output
+    from recap_lib.study.run import Run
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result(Described):
+    """What it says of a patient comes from a fold that never saw them.
+
+    Where it was repeated with several seeds, `attention`, `evidence` and `embeddings` are those of
+    the first.
+    """
+
+    study: Study
+    recipe: Recipe
+    by_seed: dict[int, list[Job]]  # a job per fold
+
+    @property
+    def name(self) -> str:
+        return self.recipe.name
+
+    @property
+    def jobs(self) -> list[Job]:
+        """Those of the first seed."""
+        return next(iter(self.by_seed.values()))
+
+    @property
+    def all_jobs(self) -> list[Job]:
+        return [job for jobs in self.by_seed.values() for job in jobs]
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """Laid out as predictions.csv."""
+        return self._predictions.copy()
+
+    @cached_property
+    def _predictions(self) -> pd.DataFrame:
+        run_fits(self.study, self.all_jobs)
+        table, parts, repeated = patients(self.study), [], len(self.by_seed) > 1
+        for seed, jobs in self.by_seed.items():
+            for job in jobs:
+                cases = [person.case_id for person in job.test]
+                predicted = self._stored(job)[0]["test"]
+                columns = {"model": self.name, "seed": seed, "fold": job.fold, "case_id": cases}
+                predicted = metrics.without_rounding_error(predicted)
+                parts.append(pd.DataFrame(columns | job.task.table(table.loc[cases], predicted)))
+        rows = pd.concat(parts).sort_values(["seed", "case_id", "fold"], ignore_index=True)
+        return rows if repeated else rows.drop(columns="seed")
+
+    @property
+    def out_of_fold(self) -> list[pd.DataFrame]:
+        """For each seed, the bare predictions [patients, outputs] by `case_id` and `fold`."""
+        run_fits(self.study, self.all_jobs)
+        return [
+            pd.concat(by_fold(job, self._stored(job)[0]["test"]) for job in jobs).sort_index()
+            for jobs in self.by_seed.values()
+        ]
+
+    def _stored(self, job: Job) -> Stored:
+        return load_fit(self.study.store, job.key)
+
+    @cached_property
+    def resampled(self) -> metrics.Scores:
+        """Each metric on the cohort, and then on each of its resamples."""
+        study = self.study
+        groups = held_out_groups(study)
+        return resampled_scores(study.task, self._predictions, study.settings.seed, groups)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """Laid out as metrics.csv."""
+        return metrics_table({self.name: self.resampled})
+
+    @property
+    def embeddings(self) -> pd.DataFrame:
+        """Each test patient's slide vector, by `case_id`. Two folds' vectors share no space."""
+        parts = [
+            pd.DataFrame(self.embed(job), [person.case_id for person in job.test])
+            for job in self.jobs
+        ]
+        return pd.concat(parts).rename_axis("case_id").sort_index(kind="stable")
+
+    def embed(self, job: Job) -> np.ndarray:
+        return self.fitted(job).embed(bag_reader(self.study.store)(job.test))
+
+    @property
+    def learning_curves(self) -> pd.DataFrame:
+        """A row per fold and validation check; `chosen` marks the checkpoint."""
+        run_fits(self.study, self.jobs)
+        rows = []
+        for job in self.jobs:
+            details = self._stored(job)[1]
+            for check in details.get("history", []):
+                chosen = check["step"] == details["best_step"]
+                rows.append({"model": self.name, "fold": job.fold, **check, "chosen": chosen})
+        return pd.DataFrame(rows)
+
+    def fitted(self, job: Job) -> "Fitted":
+        run_fits(self.study, [job])
+        return load_fitted(self.study.store, job)
+
+    def model(self, fold: int, seed: int | None = None) -> Any:
+        """That fold's fitted module. A model without a network gives its weights and `predict`."""
+        if seed is not None and seed not in self.by_seed:
+            raise no_such("seed", seed, map(str, self.by_seed))
+        jobs = {job.fold: job for job in (self.jobs if seed is None else self.by_seed[seed])}
+        if fold not in jobs:
+            raise RecapError(f"There is no fold {fold!r}. Choose from: {[*jobs]}.")
+        fitted = self.fitted(jobs[fold])
+        return fitted.network if self.recipe.is_network else fitted
+
+    def held_out(self, case_id: str) -> tuple[Job, "Bag"]:
+        """The first fold that neither trained nor validated on a patient, and their bag."""
+        check_case(self.study, case_id)
+        for job in self.jobs:
+            if all(person.case_id != case_id for person in job.train + job.validation):
+                return job, bag_reader(self.study.store)([self._people[case_id]])[0]
+        raise RecapError(f"Every split of folds.file trains on {case_id}. Choose another patient.")
+
+    @cached_property
+    def _people(self) -> dict[str, Example]:
+        return examples(self.study, self.recipe.model, unlabelled=True)
+
+    def fold_of(self, case_id: str) -> int:
+        return self.held_out(case_id)[0].fold
+
+    def predict_bag(self, bag: "Bag") -> pd.Series:
+        """What a patient's own test fold says of a bag of theirs, which you may have altered."""
+        fitted = self.fitted(self.held_out(bag.case_id)[0])
+        return fitted.task.evidence(fitted.predict([bag])).iloc[0].rename(bag.case_id)
+
+    @cached_property
+    def has_attention(self) -> bool:
+        job, bag = self.held_out(self.jobs[0].test[0].case_id)
+        output = output_for(self.fitted(job), bag)
+        return output is not None and output.attention is not None
+
+    def attention(self, case_id: str) -> np.ndarray:
+        """[N]: the score of each patch of `study.bag(case_id)`."""
+        job, bag = self.held_out(case_id)
+        output = output_for(self.fitted(job), bag)
+        if output is None or output.attention is None:
+            raise RecapError(
+                f"{self.name} gives no attention. Use its `evidence`, or return "
+                "Output(logits, attention=...) from a model's forward."
+            )
+        return output.attention[0].cpu().numpy()
+
+    def evidence(self, case_id: str) -> pd.DataFrame:
+        """[N, classes]: what each patch alone says. For survival the one column is `risk`."""
+        job, bag = self.held_out(case_id)
+        if not self.recipe.model.reads_any("patches"):
+            raise RecapError(f"{self.name} reads no patches, so no patch has evidence.")
+        return evidence_of(self.fitted(job), bag)
+
+    def save(self, folder: str | Path) -> "Run":
+        """Write the folds' models as a run, which `load_run` opens and `recap predict` applies."""
+        from recap_lib.study.run import save_run
+
+        return save_run([self], folder)
+
+    def predict(
+        self, slides: Any, report: str | Path | None = None, **patient: Any
+    ) -> pd.DataFrame:
+        """A new patient, by the mean of the folds' models: see `Run.predict`."""
+        folder = self.study.store.path("runs", self.all_jobs[-1].key, "")
+        return self.save(folder).predict(slides, report, **patient)
+
+    def _facts(self) -> Mapping[str, object]:
+        task, ranking = self.study.task, self.resampled.get(self.study.task.metric)
+        return {
+            "model": self.name,
+            "cohort": self.study.cohort.name,
+            "patients": self._predictions["case_id"].nunique(),
+            "folds": len(self.jobs),
+            "seeds": list(self.by_seed),
+            task.metric_name: "too few patients" if ranking is None else metrics.estimate(ranking),
+        }
+
+
+def by_fold(job: Job, predicted: np.ndarray) -> pd.DataFrame:
+    """Predictions for a job's test patients, indexed by `case_id` and `fold`."""
+    cases = [person.case_id for person in job.test]
+    index = pd.MultiIndex.from_product([cases, [job.fold]], names=["case_id", "fold"])
+    return pd.DataFrame(predicted, index)
+
+
+def output_for(fitted: "Fitted", bag: "Bag") -> "Output | None":
+    """What its network gives for one bag; None if it has no network."""
+    from recap_lib.mil.training import outputs
+
+    return None if fitted.network is None else next(outputs(fitted.network, [bag]))
+
+
+def evidence_of(fitted: "Fitted", bag: "Bag") -> pd.DataFrame:
+    """What a fit says of each patch as a bag of one."""
+    return fitted.task.evidence(fitted.predict(bag.single_patches()))
+
+
+def planned(study: Study, model: Any, seeds: Iterable[int] = ()) -> Result:
+    """A result that trains each fold when it is first needed."""
+    recipe = recipe_for(study, model)
+    if reason := why_not(study, recipe):
+        raise RecapError(f"{recipe.name} cannot run: {reason}.")
+    seeds = list(seeds) or [study.settings.seed]
+    return Result(study, recipe, {seed: plan(study, recipe, seed=seed) for seed in seeds})
+
+
+def cross_validate(
+    study: Study,
+    model: Any,
+    *,
+    loss: Callable[..., Any] | None = None,
+    seeds: int | Sequence[int] = 1,
+    name: str | None = None,
+) -> Result:
+    """Train `model`, a class or a name, on each fold. It changes nothing in the run folder.
+
+    `loss(logits, target)` replaces the task's. `seeds` repeats the training on the same folds:
+    that many times from `settings.seed` on, or once for each of a list. `name` is for tables.
+    """
+    first = study.settings.seed
+    chosen = list(range(first, first + seeds) if isinstance(seeds, int) else seeds)
+    if not chosen or not all(isinstance(seed, int) and seed >= 0 for seed in chosen):
+        raise RecapError(f"seeds cannot be {seeds!r}. Give how many, or a list of whole numbers.")
+    result = planned(study.unpublished, recipe_for(study, model, loss, name), chosen)
+    run_fits(study, result.all_jobs)
+    return result
+
+
+def paired_differences(first: Result, second: Result) -> metrics.Scores:
+    """Each metric of `first` minus that of `second`, on the same resamples of the patients.
+
+    Empty if they have different tasks or patients.
+    """
+    study, other = first.study, second.study
+    cases = [{*result.predictions["case_id"]} for result in (first, second)]
+    if cases[0] != cases[1] or study.task_class is not other.task_class:
+        return {}
+    scores = second.resampled
+    if (study.settings.seed, study.settings.folds) != (other.settings.seed, other.settings.folds):
+        groups = held_out_groups(study)
+        scores = resampled_scores(other.task, second.predictions, study.settings.seed, groups)
+    return {
+        name: values - scores[name] for name, values in first.resampled.items() if name in scores
+    }
+
+
+def compare(first: Result, second: Result) -> pd.DataFrame:
+    """`metric, value, low, high` of `first` minus `second`. If an interval holds 0, these patients
+    cannot tell the two apart."""
+    if not (differences := paired_differences(first, second)):
+        raise RecapError(
+            f"{first.name} and {second.name} cannot be paired: they have different tasks or "
+            "patients. Cross-validate both on one cohort."
+        )
+    return metrics_table({"": differences}).drop(columns="model")

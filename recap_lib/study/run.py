@@ -1,0 +1,170 @@
+"""One slide to a bag, and one patient to a prediction, without a table or a params file."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from recap_lib.cohort.ids import FEATURE_SUFFIXES
+from recap_lib.cohort.pdfs import read_pdf
+from recap_lib.described import Described
+from recap_lib.errors import RecapError, SlideError, no_such, some
+from recap_lib.files import atomic, read_text, resolve
+from recap_lib.params import Params, Settings, load_params, with_settings
+from recap_lib.store import save_json
+from recap_lib.study.cohort import of_one_patient
+from recap_lib.study.embed import embed_slides
+from recap_lib.study.examples import patient_bag
+from recap_lib.study.fits import fit_path
+from recap_lib.study.prediction import ensemble, under_run, unknown_models
+from recap_lib.study.recipes import model_named
+from recap_lib.study.result import Result
+from recap_lib.study.trained import FILE, fit_files, known_models, read_trained, trained_record
+from recap_lib.study.workspace import STORE_FOLDER, Study
+
+if TYPE_CHECKING:
+    from recap_lib.mil.bags import Bag
+
+DEFAULT_ENCODER = Settings().encoder.image
+Slides = str | Path | Sequence[str | Path]
+
+
+def embed_slide(
+    slide: str | Path,
+    encoder: str | Path = DEFAULT_ENCODER,
+    *,
+    mpp: float | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> "Bag":
+    """Find a slide's tissue, cut it into patches and encode them. The features are stored.
+
+    `mpp` overrides the file's resolution. `settings` are as in a params file, such as
+    `{"patches": {"size": 224}}`.
+    """
+    files = _files(slide)
+    params = with_settings(_params(files, settings or {}), {"encoder": {"image": str(encoder)}})
+    study = _with_features(Study(params), files, {"mpp": mpp})
+    return replace(patient_bag(study, study.patients.index[0]), prompt="")
+
+
+@dataclass(frozen=True, repr=False)
+class Run(Described):
+    """The models of a finished run."""
+
+    folder: Path
+    classes: tuple[type, ...] = ()  # the user's own
+    settings: Mapping[str, Any] | None = None
+
+    def predict(
+        self,
+        slides: Slides,
+        report: str | Path | None = None,
+        *,
+        age: float | None = None,
+        sex: str = "",
+        specimen: str = "",
+        mpp: float | None = None,
+    ) -> pd.DataFrame:
+        """A row for each model, laid out as the predictions.csv of `recap predict`.
+
+        `slides` is one patient's slide or feature file, or a list of them. `report` is their
+        report's text, or its .txt or .pdf file.
+        """
+        files, settings = _files(slides), dict(self.settings or {})
+        for parent in self.folder.parents:  # features and exports are kept beside the run's
+            if (parent / STORE_FOLDER).is_dir():
+                settings.setdefault("output", str(parent))
+                break
+        study = under_run(_params(files, settings), self.folder, self.classes)
+        patient = {"age": age, "sex": sex, "specimen": specimen, "mpp": mpp}
+        study = _with_features(study, files, patient, _report_text(report))
+        for sentence in unknown_models(study.trained or {}):
+            print(f"Warning: {sentence}")
+        table = ensemble(study)
+        return table.loc[:, ~(table.isna() | table.isin([""])).all()]  # the truth is unknown
+
+    def _facts(self) -> Mapping[str, object]:
+        trained = read_trained(self.folder)
+        cohort, settings = trained["params"]["cohort"], trained["params"]["settings"]
+        return {
+            "folder": self.folder,
+            "task": cohort["task"],
+            "classes": some(trained["classes"], 8),
+            "models": some(trained["models"], 20),
+            "trained on": f"{len(trained['patients'])} patients",
+            "features": "made elsewhere" if cohort["features"] else settings["encoder"]["image"],
+        }
+
+
+def load_run(
+    folder: str | Path, models: Sequence[Any] = (), settings: Mapping[str, Any] | None = None
+) -> Run:
+    """Open a finished run. `models` are your own classes in it, or their names as `file.Class`.
+
+    `settings` may give `output`, or the new place of an encoder.
+    """
+    given = [models] if isinstance(models, str | type) else models
+    classes = tuple(model_named(model) if isinstance(model, str) else model for model in given)
+    known_models(read_trained(resolve(folder)), classes)  # so that it fails now, if at all
+    return Run(resolve(folder), classes, settings)
+
+
+def save_run(results: Sequence[Result], folder: str | Path) -> Run:
+    """Write results of one study into a folder of their own, for `load_run`."""
+    folder, study = resolve(folder), results[0].study
+    if (folder / "sections").exists():
+        raise RecapError(f"{folder} belongs to a cohort's run. Save into another folder.")
+    if len({result.name for result in results}) < len(results) or any(
+        result.study.params != study.params for result in results
+    ):
+        raise RecapError("Results that are saved together need one study, and different names.")
+    for key, name in fit_files(results).items():
+        with atomic(folder / "models" / name) as temporary:
+            shutil.copyfile(fit_path(study.store, key), temporary)
+    save_json(folder / FILE, trained_record(results))
+    classes = tuple(result.recipe.model for result in results)
+    return Run(folder, classes, {"output": str(resolve(study.settings.output))})
+
+
+def _files(slides: Slides) -> list[Path]:
+    names = [slides] if isinstance(slides, str | Path) else slides
+    if not (isinstance(names, Sequence) and names):
+        raise RecapError("Give the path of a slide or of a feature file, or a list of such paths.")
+    files = [resolve(name) for name in names]
+    for file in files:
+        if not file.exists():
+            beside = [other.name for other in sorted(file.parent.glob("[!.]*"))]
+            raise no_such(f"file in {file.parent} named", file.name, beside or ["none"])
+    return files
+
+
+def _params(files: Sequence[Path], settings: Mapping[str, Any]) -> Params:
+    kind = "features" if files[0].suffix.lower() in FEATURE_SUFFIXES else "slides"
+    return load_params({"name": "new", "table": "none", kind: str(files[0].parent)}, settings)
+
+
+def _with_features(
+    study: Study, files: Sequence[Path], patient: Mapping[str, Any], report: str = ""
+) -> Study:
+    study = of_one_patient(study, files, patient, report)
+    for slide in embed_slides(study).itertuples():
+        if slide.status != "ok":
+            hint = " Here, pass mpp=." if "mpp column" in slide.reason else ""
+            raise SlideError(f"{slide.slide_id}: {slide.reason}{hint}")
+        if slide.note:
+            print(f"Warning: {slide.slide_id}: {slide.note}")
+    return study
+
+
+def _report_text(report: str | Path | None) -> str:
+    name = str(report or "")
+    if not isinstance(report, Path) and not name.lower().endswith((".txt", ".pdf")):
+        return name
+    if not name.lower().endswith(".pdf"):
+        return read_text(resolve(name))
+    if (document := read_pdf(resolve(name))).note:
+        print(f"Warning: {name} {document.note}")
+    return document.text

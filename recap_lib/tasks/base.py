@@ -1,0 +1,170 @@
+"""What every task must say, and the defaults that follow from its loss."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from recap_lib.described import Described
+from recap_lib.errors import some
+from recap_lib.metrics import Scores
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Task(Described, ABC):
+    """What is predicted: the target, the number of outputs, the loss, the scores and the plots.
+
+    A `target` has a row for each patient. `logits` [patients, outputs] are what a model gives,
+    and `predicted` [patients, outputs] what the task makes of them, such as probabilities.
+    The `classes` are the values of the `label` column, by which the folds are stratified.
+    """
+
+    metric: ClassVar[str]  # the score that models are ranked by; higher is better
+    metric_name: ClassVar[str]
+    chance: ClassVar[float]  # that score for a model that knows nothing
+
+    # By file name: a function of the predictions table, or its name in `plots`; and a caption.
+    plots: ClassVar[Mapping[str, tuple[str | Callable[[pd.DataFrame], Any], str]]] = {}
+    columns: ClassVar[tuple[str, ...]] = ()  # numbers of the slide table that `targets` reads
+    reads_follow_up: ClassVar[bool] = False  # whether the table must give a time and an event
+    outputs_are_classes: ClassVar[bool] = False
+    starts_from_prior: ClassVar[bool] = True  # whether a network's first logits are `prior`
+    least_evidence: ClassVar[float] = 0.0  # the share of a text model's logits that always stays
+    outcome: ClassVar[str] = "a label"  # what a patient needs in order to be trained on
+    wording: ClassVar[Mapping[str, str]] = {}  # replacements in the audit's sentences
+
+    def __init__(self, classes: Sequence[str] = ()) -> None:
+        self.classes = tuple(classes)
+
+    def _facts(self) -> Mapping[str, object]:
+        classes = some(self.classes, 8)
+        return {"classes": classes, "outputs": self.outputs, "ranked by": self.metric_name}
+
+    @property
+    @abstractmethod
+    def outputs(self) -> int: ...
+
+    # From the table to the target
+
+    @classmethod
+    def prepare(cls, slides: pd.DataFrame) -> pd.DataFrame:
+        """The slide table with its `columns`, and with a class in `label`; "" if unknown."""
+        return slides
+
+    @classmethod
+    def classes_among(cls, labels: pd.Series) -> list[str]:
+        return sorted({*labels} - {""})
+
+    def lacks(self, labels: set[str]) -> str:
+        """What training needs that patients of only these classes do not give; "" if nothing."""
+        return "" if labels else f"patients with {self.outcome}"
+
+    def fold_warnings(self, folds: pd.DataFrame) -> list[str]:
+        """Sentences on what the folds of folds.csv cannot learn or cannot score."""
+        return []
+
+    @abstractmethod
+    def targets(self, patients: pd.DataFrame) -> np.ndarray:
+        """For rows of `study.patients` whose label is one of the classes."""
+
+    def outcome_group(self, label: str, target: Any) -> tuple[Any, ...]:
+        """The audit swaps reports among the patients for whom this is the same."""
+        return (label,)
+
+    def plotted_group(self, label: str, target: Any) -> str | None:
+        """What colours a patient in a UMAP; None if their outcome is unknown."""
+        return label
+
+    # Training
+
+    @abstractmethod
+    def loss(self, logits: "Tensor", target: "Tensor") -> "Tensor":
+        """The mean over the patients."""
+
+    def predict(self, logits: np.ndarray) -> np.ndarray:
+        return logits
+
+    def logits_of(self, predicted: np.ndarray) -> np.ndarray:
+        """The inverse of `predict`."""
+        return predicted
+
+    def summed_loss(self, logits: np.ndarray, target: np.ndarray) -> float:
+        """What the linear models are judged by."""
+        return self._summed_loss_and_slopes(logits, target)[0]
+
+    def fit_linear(self, x: Any, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Weights [outputs, features] under a ridge penalty, and biases. `x` may be sparse."""
+        from scipy.optimize import minimize
+
+        def unpack(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return flat[self.outputs :].reshape(self.outputs, x.shape[1]), flat[: self.outputs]
+
+        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            weights, biases = unpack(flat)
+            loss, slopes = self._summed_loss_and_slopes(x @ weights.T + biases, target)
+            gradient = np.concatenate([slopes.sum(0), ((x.T @ slopes).T + weights).ravel()])
+            return loss + (weights**2).sum() / 2, gradient
+
+        start = np.zeros(self.outputs * (1 + x.shape[1]))
+        return unpack(minimize(objective, start, jac=True, method="L-BFGS-B").x)
+
+    def _summed_loss_and_slopes(
+        self, logits: np.ndarray, target: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        import torch
+
+        given = torch.tensor(logits, requires_grad=True)
+        with torch.enable_grad():
+            loss = len(target) * self.loss(given, torch.tensor(target))
+        return loss.item(), torch.autograd.grad(loss, given)[0].numpy()
+
+    def prior(self, target: np.ndarray) -> np.ndarray:
+        """The logits [outputs] of a model that knows nothing but these targets."""
+        return self.fit_linear(np.zeros((len(target), 0)), target)[1]
+
+    def majority_guess(self, target: np.ndarray) -> np.ndarray:
+        return self.predict(np.tile(self.prior(target), (len(target), 1)))
+
+    # The predictions table, and its scores
+
+    @abstractmethod
+    def table(self, patients: pd.DataFrame, predicted: np.ndarray) -> dict[str, Any]:
+        """The columns of predictions.csv after `case_id`: the truth, then the prediction."""
+
+    def table_for_new(self, patients: pd.DataFrame, predicted: np.ndarray) -> dict[str, Any]:
+        """The same for new patients, whose truth may be unknown."""
+        return self.table(patients, predicted)
+
+    @abstractmethod
+    def read(self, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """`target` and `predicted` again, from rows of that table."""
+
+    @abstractmethod
+    def scores(
+        self, target: np.ndarray, predicted: np.ndarray, counts: np.ndarray, folds: np.ndarray
+    ) -> Scores:
+        """Each metric for each row of `counts` [resamples, patients], which weighs the patients.
+
+        A metric that ranks must compare only patients of the same test fold. One that is NaN on
+        the first row is dropped.
+        """
+
+    def pairs(self, target: np.ndarray) -> int | None:
+        """How many pairs of one fold's patients the metric compares; None if it ranks none."""
+        return None
+
+    def tables(self, predictions: pd.DataFrame) -> dict[str, tuple[pd.DataFrame, str]]:
+        """Further tables for the report, by file name, with their captions."""
+        return {}
+
+    def evidence(self, predicted: np.ndarray) -> pd.DataFrame:
+        """What a heatmap draws of each patch's prediction: a column a class, or one in all."""
+        return pd.DataFrame({"prediction": predicted.mean(1)})
+
+    def describe(self, predicted: np.ndarray) -> str:
+        """One patient's prediction [outputs], to follow "the model gives"."""
+        return ", ".join(f"{value:.3g}" for value in predicted)

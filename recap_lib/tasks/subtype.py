@@ -1,0 +1,109 @@
+"""Which of several classes a patient belongs to."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_softmax, softmax
+
+from recap_lib import metrics
+from recap_lib.cohort.folds import missing_classes
+from recap_lib.metrics import Scores
+from recap_lib.tasks.base import Task
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+INVERSE_PENALTY = 10.0
+
+
+class Subtype(Task):
+    """The target is the class's number [B]. A softmax turns the logits into probabilities."""
+
+    metric, metric_name, chance = "auc", "AUC", 0.5
+    outputs_are_classes, starts_from_prior = True, False
+    plots: ClassVar[Mapping[str, Any]] = {
+        "roc": ("roc", "ROC curves, each the mean of its folds' curves."),
+        "confusion": ("confusion", "Patients by true and predicted class."),
+    }
+
+    @classmethod
+    def of_table(cls, predictions: pd.DataFrame) -> Self:
+        return cls([name.removeprefix("p_") for name in predictions if name.startswith("p_")])
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes)
+
+    def lacks(self, labels: set[str]) -> str:
+        return "two classes or more in the `label` column" if len(labels) < 2 else ""
+
+    def fold_warnings(self, folds: pd.DataFrame) -> list[str]:
+        return missing_classes(folds)
+
+    def targets(self, patients: pd.DataFrame) -> np.ndarray:
+        return pd.Index(self.classes).get_indexer(patients["label"])
+
+    def loss(self, logits: "Tensor", target: "Tensor") -> "Tensor":
+        """Eq. 11: binary cross-entropy of each class's softmax probability, summed over classes."""
+        import torch
+
+        same_class = torch.eye(logits.shape[1], dtype=torch.bool, device=logits.device)
+        log_p = logits.log_softmax(1)  # [B, C]
+        # log(1 - p) from the other classes, which stays finite when p rounds to 1.
+        log_not_p = log_p[:, None].masked_fill(same_class, -torch.inf).logsumexp(2)
+        return -torch.where(same_class[target], log_p, log_not_p).sum(1).mean()
+
+    def predict(self, logits: np.ndarray) -> np.ndarray:
+        return softmax(logits, 1)
+
+    def logits_of(self, predicted: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(predicted, 1e-9))
+
+    def prior(self, target: np.ndarray) -> np.ndarray:
+        return self.logits_of(np.bincount(target, minlength=self.outputs) / len(target))
+
+    def summed_loss(self, logits: np.ndarray, target: np.ndarray) -> float:
+        return -log_softmax(logits, 1)[np.arange(len(target)), target].sum()
+
+    def fit_linear(self, x: Any, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A logistic regression, even when the patients lack a class."""
+        from sklearn.linear_model import LogisticRegression
+
+        weights, biases = np.zeros((self.outputs, x.shape[1])), self.prior(target)
+        if len(present := np.unique(target)) < 2 or not x.shape[1]:
+            return weights, biases
+        model = LogisticRegression(C=INVERSE_PENALTY, max_iter=1000).fit(x, target)
+        halves = np.array([[-0.5], [0.5]]) if len(present) == 2 else np.ones((1, 1))
+        weights[present], biases[present] = halves * model.coef_, halves[:, 0] * model.intercept_
+        return weights, biases
+
+    def table(self, patients: pd.DataFrame, predicted: np.ndarray) -> dict[str, Any]:
+        probabilities = {f"p_{name}": predicted[:, i] for i, name in enumerate(self.classes)}
+        return {"label": patients["label"].to_numpy(), **probabilities}
+
+    def table_for_new(self, patients: pd.DataFrame, predicted: np.ndarray) -> dict[str, Any]:
+        likeliest = np.take(self.classes, predicted.argmax(1))
+        return {"label": None, "predicted": likeliest} | self.table(patients, predicted)
+
+    def read(self, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        return self.targets(rows), rows[[f"p_{name}" for name in self.classes]].to_numpy()
+
+    def scores(
+        self, target: np.ndarray, predicted: np.ndarray, counts: np.ndarray, folds: np.ndarray
+    ) -> Scores:
+        return {
+            "accuracy": metrics.accuracy(target, predicted, counts),
+            "balanced_accuracy": metrics.balanced_accuracy(target, predicted, counts),
+            "auc": metrics.auc(target, predicted, counts, folds),
+        }
+
+    def pairs(self, target: np.ndarray) -> int:
+        return int(len(target) ** 2 - (np.bincount(target) ** 2).sum()) // 2
+
+    def evidence(self, predicted: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(predicted, columns=list(self.classes))
+
+    def describe(self, predicted: np.ndarray) -> str:
+        return f"a {predicted.max():.0%} chance of {self.classes[predicted.argmax()]}"
