@@ -6,6 +6,9 @@ from hypothesis import HealthCheck, settings
 
 # The tests' arrays are too small to gain from threads, and their processes share the cores.
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# Each of the many kernels would otherwise compile the library again, and UMAP its few points' code.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ["NUMBA_DISABLE_JIT"] = "1"
 
 settings.register_profile(
     "quick",
@@ -62,7 +65,8 @@ def caption_study(tmp_path_factory):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """test_released.py is never edited, so its long tests are marked here."""
+    """The longest files start first. test_released.py is never edited, so it is marked here."""
+    items.sort(key=lambda item: item.path.name not in ("test_notebooks.py", "test_released.py"))
     for item in items:
         if item.path.name == "test_released.py" and "notebooks" in item.name:
             item.add_marker(pytest.mark.slow)

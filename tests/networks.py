@@ -16,7 +16,7 @@ def network(model, dims=(6, 5), **recap):
     torch.manual_seed(0)
     model = model_named(model) if isinstance(model, str) else model
     built = build(model, *dims, THREE, Fit(width=8), Recap(**recap))
-    if model.steers:
+    if model.is_steered:
         built.gate.data.fill_(0.01)  # b = 1
     return built.eval()
 

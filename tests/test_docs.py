@@ -77,6 +77,6 @@ def test_a_new_task_is_one_file_and_one_line(here, monkeypatch):
     assert min(r2["linear"], r2["abmil"]) > 0.9 and r2["majority"] == pytest.approx(0, abs=1e-6)
     page = (study.folder / "report.html").read_text()
     assert "scores highest, with R2 0.9" in page and "Clearly better than chance" in page
-    assert "AUC" not in page
+    assert "AUC" not in re.sub(r"<img.*?>", "", page)
     predicted = rl.load_run(study.folder).predict("features/p007.h5")["predicted"]
     np.testing.assert_allclose(predicted, amounts[7], atol=0.5)

@@ -110,7 +110,7 @@ def _most_to_show(study: Study, models: Mapping[str, Any]) -> str:
 
     def rank(name: str) -> tuple[bool, bool]:
         guided = bool(study.cohort.reports) and models[name].reads_any("tokens")
-        return not (guided and models[name].steers), not guided
+        return not (guided and models[name].is_steered), not guided
 
     scoring = [name for name, model in models.items() if model.scores_patches]
     return min(scoring, key=rank, default=REFERENCE)
@@ -199,7 +199,7 @@ def _words(study: Study, fitted: "Fitted", bag: "Bag") -> tuple[pd.Series, np.nd
     network, output = fitted.network, output_for(fitted, bag)
     if network is None or output is None:
         return pd.Series(dtype=float), np.empty(0)
-    if (explained := network.explain(network.standardise(bag), output)) is None:
+    if (explained := network.explain_tokens(network.standardise(bag), output)) is None:
         return pd.Series(dtype=float), np.empty(0)
     by_token, token_maps = (tensor.detach().cpu().numpy() for tensor in explained)
     joined = join_pieces(list(read_prompt_tokens(study, bag.case_id).index))

@@ -16,7 +16,7 @@ from recap_lib.study.cohort import slide_table
 from recap_lib.study.embed import embed_slides, read_slide_coords
 from recap_lib.study.examples import bag_reader, bag_slides
 from recap_lib.study.folds import held_out_groups
-from recap_lib.study.result import Result, evidence_of, output_for
+from recap_lib.study.result import Result, check_results, evidence_of, output_for
 from recap_lib.study.tissue import open_slide
 from recap_lib.study.training import results
 from recap_lib.study.workspace import Study, once
@@ -102,6 +102,7 @@ def score_heatmaps(result: Result, *others: Result) -> pd.DataFrame:
 
     The evidence is that for the patients' class. Empty without `cohort.annotations`.
     """
+    check_results(result, *others)
     study, names, rows = result.study, COLUMNS[:4], []
     columns = [*names, "case_id", "auc", *COLUMNS[-2:]]
     aucs = pd.DataFrame(_patient_aucs(study, [result, *others]), columns=columns)

@@ -12,7 +12,7 @@ from recap_lib.study.fingerprint import fingerprint
 from recap_lib.study.fits import Job
 from recap_lib.study.planning import run_fits
 from recap_lib.study.recipes import listed
-from recap_lib.study.result import Result, planned
+from recap_lib.study.result import Result, check_results, planned
 from recap_lib.study.workspace import Study, once
 
 NEIGHBOURS, FEWEST_FOR_UMAP = 15, 10
@@ -26,7 +26,9 @@ def views(study: Study) -> dict[str, str]:
     if reported:
         models |= {"Text-only": TEXT_ONLY, "ReCAP": "recap"}
     recipes = listed(study).values()
-    return models | {r.name: r.name for r in recipes if r.is_users or (reported and r.model.steers)}
+    return models | {
+        r.name: r.name for r in recipes if r.is_users or (reported and r.model.is_steered)
+    }
 
 
 def _groups(job: Job) -> np.ndarray:
@@ -78,7 +80,7 @@ def _measure(result: Result, seed: int) -> dict[str, Any]:
 
 def _view(name: str, result: Result) -> pd.DataFrame:
     seed, first = result.study.settings.seed, result.jobs[0]
-    inputs = [job.key for job in result.jobs], seed
+    inputs = [job.key for job in result.jobs], result.recipe.code_now(result.study), seed
     compute = partial(_measure, result, seed)
     measured = result.study.cached("projections", fingerprint(_measure), inputs, compute)
     x, y = np.transpose(measured["points"])
@@ -96,6 +98,7 @@ def umap(*results: Result) -> pd.DataFrame:
     Two folds' models share no space, so their patients are never laid out together.
     `separation` is that fold's, and `separation_all` the mean over all folds.
     """
+    check_results(*results)
     return pd.concat([_view(result.name, result) for result in results], ignore_index=True)
 
 

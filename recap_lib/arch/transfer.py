@@ -155,7 +155,7 @@ def transfer_scores(study: CaptionStudy) -> pd.DataFrame:
 def transfer_table(study: CaptionStudy, metric: str = "accuracy") -> pd.DataFrame:
     """Table 1, in per cent; or with `difference`, each column minus I-L."""
     scores, rows = transfer_scores(study).query("metric == @metric"), []
-    sign = "+" * (metric == "difference")
+    sign = "+" if metric == "difference" else ""
     for dataset in evaluation_datasets(study):
         data, multi_label = dataset.data, ", multi-label" * dataset.data.multi_label
         row = {"Dataset (classes)": f"{data.name} ({len(data.classes)}{multi_label})"}
@@ -183,7 +183,7 @@ def scale_note(study: CaptionStudy) -> str:
         sum(len(bag.pictures) for bag in bags if bag.role in roles)
         for roles in ({"train", "validation"}, {"train"})
     )
-    narrow = f" with {network.channels} channels in place of 64" * (network.channels != 64)
+    narrow = f" with {network.channels} channels in place of 64" if network.channels != 64 else ""
     others = ", ".join(f"{NAMES[method]} {steps:,}" for method, steps in pretrain.steps_for.items())
     note = (
         f"ImageNet is {Path(study.settings.transfer.imagenet).name}, at its own input size. "
@@ -194,5 +194,6 @@ def scale_note(study: CaptionStudy) -> str:
     if images:
         note += f" MIC had {images:,} captioned images, {trained:,} of them to train on;"
         note += f" the paper had {PAPER_IMAGES:,}."
-        note += " So few are not expected to beat ImageNet." * (images < PAPER_IMAGES / 4)
+        if images < PAPER_IMAGES / 4:
+            note += " So few are not expected to beat ImageNet."
     return note

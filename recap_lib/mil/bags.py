@@ -49,13 +49,19 @@ class Bag(Described):
 
     @cached_property
     def features(self) -> Tensor:
-        """[N, D], as the encoder gave them. It is a copy."""
-        return torch.tensor(self.read_features(), dtype=torch.float32)
+        """[N, D], as the encoder gave them. Changing them in place changes this bag alone."""
+        tensor = torch.tensor(self.read_features(), dtype=torch.float32)
+        object.__setattr__(self, "read_features", tensor.numpy)
+        return tensor
 
     @cached_property
     def tokens(self) -> Tensor | None:
         """[T, E]; None in a cohort without reports."""
-        return torch.tensor(self.read_tokens(), dtype=torch.float32) if self.read_tokens else None
+        if self.read_tokens is None:
+            return None
+        tensor = torch.tensor(self.read_tokens(), dtype=torch.float32)
+        object.__setattr__(self, "read_tokens", tensor.numpy)
+        return tensor
 
     def with_report_of(self, other: "Bag") -> "Bag":
         return replace(

@@ -20,7 +20,7 @@ class RecapFused(Fitted):
     """
 
     reads = ("patches", "tokens", "words")
-    parts = ("recap_plus", "text_only")
+    joins = ("recap_plus", "text_only")
 
     @classmethod
     def fit(

@@ -35,8 +35,8 @@ class Method:
 
     reads: ClassVar[tuple[str, ...]] = ("patches",)  # any of INPUTS
     scores_patches: ClassVar[bool] = True  # whether its attention is worth a heatmap
-    steers: ClassVar[bool] = False  # whether it gives `Output.steering`
-    parts: ClassVar[tuple[str, ...]] = ()  # built-in models that are fitted first, and joined
+    is_steered: ClassVar[bool] = False  # whether it gives `Output.steering`
+    joins: ClassVar[tuple[str, ...]] = ()  # built-in models that are fitted first, and joined
 
     @classmethod
     def reads_any(cls, *inputs: str) -> bool:
@@ -90,7 +90,9 @@ class Model(Method, nn.Module):
     patients, and hands `forward` the batch.
     """
 
-    pads: ClassVar[bool] = True  # whether it reads `batch.features`, whose padding takes memory
+    reads_padding: ClassVar[bool] = (
+        True  # whether it reads `batch.features`, whose padding takes memory
+    )
     logit_offset: Tensor | None
 
     def __init_subclass__(cls) -> None:
@@ -134,7 +136,7 @@ class Model(Method, nn.Module):
         """[R, W], for a model whose loss compares a bag with other patients' reports."""
         return None
 
-    def explain(self, batch: Batch, output: Output) -> tuple[Tensor, Tensor] | None:
+    def explain_tokens(self, batch: Batch, output: Output) -> tuple[Tensor, Tensor] | None:
         """For a batch of one: each token's weight [T], and its map over the patches [T, N]."""
         return None
 
@@ -142,6 +144,8 @@ class Model(Method, nn.Module):
         """The batch that `forward` gets."""
         if not isinstance(given, Batch):
             bags = [given] if isinstance(given, Bag) else given
+            if not all(isinstance(bag, Bag) for bag in bags):
+                raise RecapError("A model takes bags. Make one of a tensor with Bag.of(features).")
             if not self.reads_tokens():  # so no text encoder is loaded
                 bags = [replace(bag, read_tokens=None) for bag in bags]
             device = next(self.parameters(), torch.empty(0)).device

@@ -14,7 +14,7 @@ class Network(Model):
     These networks run on `batch.patches`, the bags end to end, and so never on padding.
     """
 
-    pads = False
+    reads_padding = False
 
     def __init__(self, features: int, outputs: int, width: int, dropout: float) -> None:
         super().__init__()

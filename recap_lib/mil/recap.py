@@ -56,7 +56,7 @@ class ReCAP(ReportGuided):
     `scale: unit_mean` multiplies Eq. 4 by N / T, which changes no cosine and no selection.
     """
 
-    pads = True
+    reads_padding = True
 
     def __init__(
         self, features: int, outputs: int, tokens: int, width: int, dropout: float, recap: Recap
@@ -106,7 +106,7 @@ class ReCAP(ReportGuided):
         losses = -logits.log_softmax(1).diagonal(dim1=1, dim2=2)  # [B, T]
         return (losses.masked_fill(~token_mask, 0).sum(1) / token_mask.sum(1)).mean()
 
-    def explain(self, batch: Batch, output: Output) -> tuple[Tensor, Tensor]:
+    def explain_tokens(self, batch: Batch, output: Output) -> tuple[Tensor, Tensor]:
         """A token weighs as much as it resembles the patches that make the slide vector."""
         assert output.weights is not None
         (cosines,) = self.cosines(batch.features, self.to_width(batch.tokens))

@@ -18,7 +18,7 @@ from recap_lib.params import Recap
 class FastReCAP(ReCAP):
     """The same weights give the same outputs. M counts the patches of all the bags."""
 
-    pads = False
+    reads_padding = False
 
     def forward(self, batch: Batch) -> Output:
         settings, patches, tokens = self.settings, batch.patches, batch.ragged_tokens

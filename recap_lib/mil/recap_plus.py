@@ -34,7 +34,7 @@ class RecapPlus(ReportGuided):
     The report only weighs patches: none of its features enter the slide vector.
     """
 
-    steers = True
+    is_steered = True
 
     def __init__(
         self, features: int, outputs: int, tokens: int, width: int, dropout: float, recap: Recap
@@ -73,7 +73,7 @@ class RecapPlus(ReportGuided):
             logits = self.classify(slide)
         return Output(logits, scores, slide, alignment, weights, kept, steering)
 
-    def explain(self, batch: Batch, output: Output) -> tuple[Tensor, Tensor] | None:
+    def explain_tokens(self, batch: Batch, output: Output) -> tuple[Tensor, Tensor] | None:
         """w_j, and report_i as it would be if token j had all the weight."""
         if not batch.has_report[0]:
             return None

@@ -1,6 +1,7 @@
 """Building a network, training it, and predicting with it."""
 
 import copy
+import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -39,6 +40,7 @@ def build(model: type[M], features: int, tokens: int, task: Task, fit: Fit, reca
         )
     constructor: Any = model
     network = constructor(features, task.outputs, **{n: offered[n] for n in model.asks_for()})
+    checks.check_names(network)
     network.patch_scale, network.token_scale = Standardise(features), Standardise(tokens)
     return network
 
@@ -68,13 +70,17 @@ def train(
             network.start_from(torch.from_numpy(task.prior(targets(training))).float())
         if isinstance(loss, torch.nn.Module):
             loss = copy.deepcopy(loss).to(best_device())
-        history = _optimise(network.to(best_device()), loss, task, training, validation, fit, seed)
+        is_users = not model.__module__.startswith("recap_lib.")
+        network.to(best_device())
+        notes = checks.check_alone(network, training, task.outputs) if is_users else []
+        history = _optimise(network, loss, task, training, validation, fit, seed)
     best = min(history, key=lambda check: check["validation_loss"])
     details = {
         "shape": {"patch_dim": features, "token_dim": tokens},
         "fit": fit.model_dump(),
         "recap": recap.model_dump(),
         "seed": seed,
+        "notes": notes,
         "best_step": best["step"],
         "history": history,
         "device": describe_device(),
@@ -133,7 +139,7 @@ def accumulate(
 
     With `checked_outputs`, the number of logits to expect, each stage is checked.
     """
-    total, parts = 0.0, list(chunks(bags, padded=network.pads))
+    total, parts = 0.0, list(chunks(bags, padded=network.reads_padding))
     reports = network.report_vectors(bags) if len(parts) > 1 else None
     first = 0  # of this chunk's reports
     for batch in _read_ahead(parts, best_device(), targets=True):
@@ -164,26 +170,35 @@ def _read_ahead(parts: Sequence[Sequence[Bag]], device: Any, *, targets: bool) -
 
 
 def _batches(bags: Sequence[Bag], size: int, seed: int) -> Iterator[list[Bag]]:
-    random, size = np.random.default_rng(seed), min(size, len(bags))
+    generator, size = np.random.default_rng(seed), min(size, len(bags))
     while True:
-        order = random.permutation(len(bags))
+        order = generator.permutation(len(bags))
         for start in range(0, len(bags) - size + 1, size):
             yield [bags[i] for i in order[start : start + size]]
 
 
 @contextmanager
 def _repeatable(seed: int, one_thread: bool) -> Iterator[None]:
-    """Seed torch for a block. On one thread, sums also round alike whatever the worker count."""
-    with one_torch_thread() if one_thread else nullcontext(), torch.random.fork_rng():
-        torch.manual_seed(seed)
-        yield
+    """Seed a block. On one thread, sums also round alike whatever the worker count."""
+    legacy: Any = np.random  # a user's model may draw from the global generators
+    states = random.getstate(), legacy.get_state()
+    try:
+        with one_torch_thread() if one_thread else nullcontext(), torch.random.fork_rng():
+            for seed_with in (torch.manual_seed, random.seed, legacy.seed):
+                seed_with(seed % 2**32)
+            yield
+    finally:
+        random.setstate(states[0])
+        legacy.set_state(states[1])
 
 
 @torch.no_grad()
 def outputs(network: Model, bags: Sequence[Bag]) -> Iterator[Output]:
     """The network's output for each chunk of the bags, in order. It is not shown their targets."""
     device = next(network.eval().parameters()).device
-    for batch in _read_ahead(list(chunks(bags, padded=network.pads)), device, targets=False):
+    for batch in _read_ahead(
+        list(chunks(bags, padded=network.reads_padding)), device, targets=False
+    ):
         yield network(batch)
 
 

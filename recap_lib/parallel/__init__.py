@@ -1,9 +1,11 @@
 """The one way in which work fans out: in this process, over local workers, or over Dask."""
 
+import copyreg
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import AbstractContextManager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -52,5 +54,8 @@ def _run_packed(task: bytes) -> Any:
 
 def send_by_value(modules: Iterable[str]) -> None:
     """Let workers get these modules' classes and functions as they are here, without importing."""
+    # cloudpickle takes `self.classes` beside `torch` for the module torch.classes, and fails on it.
+    for name in sys.modules.keys() & {"torch.classes", "torch.ops"}:
+        copyreg.pickle(type(sys.modules[name]), lambda module: (import_module, (module.__name__,)))
     for name in {*modules} & sys.modules.keys() - {"__main__"}:
         cloudpickle.register_pickle_by_value(sys.modules[name])

@@ -83,14 +83,21 @@ from recap_lib.study.workspace import CaptionStudy, Study
 from recap_lib.survival import risk_curves
 from recap_lib.tasks.survival import horizons
 
-# The modules that released programs import from `steps`, by the package that has them now.
+# Released programs may import these modules from `steps`. By where each is now, its old name.
 _MOVED = {
-    "recap_lib": "arch",
-    "recap_lib.analysis": "ablations audit efficiency heatmaps interactive projection",
-    "recap_lib.publishing": "page paper provenance section tables",
-    "recap_lib.study": "cohort embed examples image_encoder masks per_slide tissue tokens",
+    "arch": "arch",
+    "study.workspace": "study",
+    "study.prompts": "prompting",
+    "study.training": "train",
+    "study.prediction": "predict",
 }
-for _package, _names in _MOVED.items():
-    for _home in (f"{_package}.{name}" for name in _names.split()):
-        for _module in [key for key in sys.modules if f"{key}.".startswith(f"{_home}.")]:
-            sys.modules[__name__ + _module.removeprefix(_package)] = sys.modules[_module]
+for _package, _names in {
+    "analysis": "ablations audit efficiency heatmaps interactive projection",
+    "publishing": "page paper provenance section tables",
+    "study": "cohort embed examples image_encoder masks per_slide precision tissue tokens trained",
+}.items():
+    _MOVED |= {f"{_package}.{name}": name for name in _names.split()}
+for _home, _name in _MOVED.items():
+    globals()[_name] = sys.modules[_path := f"recap_lib.{_home}"]
+    for _module in [key for key in sys.modules if f"{key}.".startswith(f"{_path}.")]:
+        sys.modules[f"{__name__}.{_name}{_module.removeprefix(_path)}"] = sys.modules[_module]

@@ -5,16 +5,17 @@ file on disk need not be what was imported. Comments and docstrings do not count
 classes and values that the code names do, unless they belong to another installed package.
 """
 
+import copyreg
 import dis
 import hashlib
 import importlib.util
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -29,12 +30,27 @@ def fingerprint(*roots: Any, library: bool = True) -> str:
     return Walk(roots, library).digest
 
 
-def is_installed(file: str | None) -> bool:
-    """Whether a module's file came with Python or with a package."""
-    parts = {*Path(file or "").parts}
-    return (
-        not file or file.startswith(INSTALLED) or bool(parts & {"site-packages", "dist-packages"})
-    )
+def location(module: Any) -> Path | None:
+    """A module's file, or a package's folder if it has no __init__.py."""
+    members = getattr(module, "__dict__", {})
+    place = members.get("__file__") or next(iter(members.get("__path__") or ()), None)
+    return Path(place) if isinstance(place, str) and Path(place).is_absolute() else None
+
+
+def is_installed(place: Path | None) -> bool:
+    """Whether a module came with Python or with a package."""
+    if place is None or str(place).startswith(INSTALLED):
+        return True
+    return bool({*place.parts} & {"site-packages", "dist-packages"})
+
+
+def import_from_source(name: str) -> ModuleType:
+    """It leaves no compiled file, which would hide an edit made within the same second."""
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        return importlib.import_module(name)
+    finally:
+        sys.dont_write_bytecode = before
 
 
 class Walk:
@@ -55,7 +71,7 @@ class Walk:
         if (package := name.partition(".")[0]) == "recap_lib":
             return self._library and (name.startswith(METHOD_PACKAGES) or name in self._homes)
         module = sys.modules.get(name)
-        users = not is_installed(getattr(module, "__file__", None))
+        users = not is_installed(location(module))
         if module is None or name == "__main__" or package in self._packages or users:
             self.user_modules.add(name)
             return True
@@ -63,75 +79,87 @@ class Walk:
 
     def _describe(self, value: Any) -> Any:
         """Plain data that changes when `value` does."""
-        if value is None or isinstance(value, str | bytes | int | float | complex):
+        if type(value) in (type(None), str, bytes, bool, int, float, complex):
             return value
-        if isinstance(value, tuple):
+        if type(value) is tuple:
             return [self._describe(item) for item in value]
-        if isinstance(value, set | frozenset):
-            return sorted(repr(self._describe(item)) for item in value)
+        if type(value) in (set, frozenset):
+            return "set", self._describe(tuple(sorted(value, key=repr)))
         if id(value) in self._seen:
             return "seen", self._seen[id(value)][0]
         self._seen[id(value)] = len(self._seen), value
+        return self._describe(self._parts(value))
+
+    def _parts(self, value: Any) -> Any:
+        """What an object is made of."""
         match value:
-            case type() | FunctionType() if not self._follows(value.__module__):
-                return value.__module__.partition(".")[0], value.__qualname__
-            case type():
+            case type() if self._follows(value.__module__):
                 members = {k: v for k, v in vars(value).items() if _is_code_or_setting(k, v)}
-                return self._describe((value.__bases__, *sorted(members.items())))
-            case FunctionType():
-                return self._function(value)
-            case CodeType():
-                return self._describe(_instructions(value))
-            case MethodType():
-                return self._describe((value.__func__, value.__self__))
-            case staticmethod() | classmethod():
-                return self._describe(value.__func__)
-            case property():
-                return self._describe((value.fget, value.fset))
-            case cached_property():
-                return self._describe(value.func)
+                return value.__bases__, *sorted(members.items())
+            case type():
+                return value.__module__.partition(".")[0], value.__qualname__
+            case FunctionType() if self._follows(value.__globals__.get("__name__")):
+                defaults = value.__defaults__, value.__kwdefaults__
+                return value.__code__, defaults, vars(value), *_named_by(value)
+            case FunctionType():  # it may be another package's decorator around the user's code
+                inner = [vars(value).get(name) for name in ("__wrapped__", "registry")]
+                package = value.__globals__["__name__"].partition(".")[0]
+                return package, value.__qualname__, value.__name__, *inner
+            case ModuleType() if self._follows(value.__name__):
+                return tuple((k, v) for k, v in sorted(vars(value).items()) if k[:2] != "__")
             case ModuleType():
                 return value.__name__
-            case list():
-                return self._describe(tuple(value))
-            case Mapping():
-                return self._describe(tuple(value.items()))
-            case np.ndarray() if not value.dtype.hasobject:
-                return value.shape, value.dtype.str, hashlib.sha256(value.tobytes()).hexdigest()
-        return self._instance(value)
-
-    def _instance(self, value: Any) -> Any:
-        if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-            return self._describe(value.detach().cpu().double().numpy())
-        if hasattr(value, "__wrapped__"):  # such as a cached function
-            return self._describe(value.__wrapped__)
-        try:
-            state = value.__reduce_ex__(4)  # what a copy of it would be made from
-        except Exception:  # a lock or an open file, say, which decide no result
-            return self._describe(type(value))
-        if isinstance(state, str):
-            return state
-        return self._describe(tuple(tuple(x) if isinstance(x, Iterator) else x for x in state))
-
-    def _function(self, function: FunctionType) -> Any:
-        instructions = list(_all_instructions(function.__code__))
-        names = [name for operation, name in instructions if operation in GLOBAL_LOADS]
-        used = [function.__globals__[name] for name in names if name in function.__globals__]
-        for cell in function.__closure__ or ():
-            with suppress(ValueError):  # not assigned yet
-                used.append(cell.cell_contents)
-        used += [_users_module(name) for kind, name in instructions if kind == "IMPORT_NAME"]
-        attributes = [name for operation, name in instructions if operation in ATTRIBUTE_LOADS]
-        for module in used:  # grows as it goes, for a submodule
-            if isinstance(module, ModuleType) and self._follows(module.__name__):
-                members = (vars(module)[name] for name in attributes if name in vars(module))
-                used += [new for new in members if not any(new is old for old in used)]
-        defaults = function.__defaults__, function.__kwdefaults__
-        return self._describe((function.__code__, defaults, *used))
+            case CodeType():
+                count = value.co_argcount + value.co_kwonlyargcount
+                return value.co_varnames[:count], _disassembled(value)
+            case MethodType():
+                return value.__func__, value.__self__
+            case staticmethod() | classmethod():
+                return value.__func__
+            case property():
+                return value.fget, value.fset
+            case cached_property():
+                return value.func
+        return _contents(value)
 
 
-GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
-ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
+def _contents(value: Any) -> Any:
+    if type(value) is list:
+        return "list", *value
+    if type(value) in (dict, MappingProxyType):
+        return "dict", *value.items()
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return value.shape, value.dtype.str, hashlib.sha256(value.tobytes()).hexdigest()
+    if torch := sys.modules.get("torch"):
+        if isinstance(value, torch.Tensor):
+            return value.detach().cpu().double().numpy()
+        if isinstance(value, torch.jit.ScriptFunction | torch.jit.ScriptModule):
+            return value.code
+    if "__wrapped__" in getattr(value, "__dict__", ()):  # such as a cached function
+        return type(value), {k: v for k, v in vars(value).items() if k != "__doc__"}
+    try:  # what a copy of it would be made from
+        reducer = copyreg.dispatch_table.get(type(value))
+        state = reducer(value) if reducer else value.__reduce_ex__(4)
+    except Exception:  # a lock or an open file, say, which decide no result
+        return type(value)
+    if isinstance(state, str):
+        return state
+    return tuple(tuple(part) if isinstance(part, Iterator) else part for part in state)
+
+
+def _named_by(function: FunctionType) -> Iterator[Any]:
+    """The globals that a function reads, its closure, and the user's files that it imports."""
+    imported = ""
+    for operation, name in _all_instructions(function.__code__):
+        if operation in ("LOAD_GLOBAL", "LOAD_NAME") and name in function.__globals__:
+            yield function.__globals__[name]
+        elif operation == "IMPORT_NAME":
+            yield _users_module(imported := name)
+        elif operation == "IMPORT_FROM":
+            yield _users_module(f"{imported}.{name}")
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # not assigned yet
+            yield cell.cell_contents
 
 
 def _is_code_or_setting(name: str, member: Any) -> bool:
@@ -139,11 +167,6 @@ def _is_code_or_setting(name: str, member: Any) -> bool:
     if name.startswith("__") and name.endswith("__"):
         return isinstance(member, FunctionType | classmethod | staticmethod)
     return name not in MACHINERY
-
-
-def _instructions(code: CodeType) -> tuple[Any, ...]:
-    count = code.co_argcount + code.co_kwonlyargcount
-    return (("parameters", code.co_varnames[:count]), *_disassembled(code))
 
 
 @cache
@@ -163,6 +186,10 @@ def _users_module(name: str) -> ModuleType | None:
     package = name.partition(".")[0]
     with suppress(ImportError, ValueError):
         spec = importlib.util.find_spec(package) if package != "recap_lib" else None
-        if spec and spec.has_location and not is_installed(spec.origin):
-            return importlib.import_module(name)
+        places = spec and [spec.origin, *(spec.submodule_search_locations or ())]
+        if any(
+            place and Path(place).is_absolute() and not is_installed(Path(place))
+            for place in places or ()
+        ):
+            return import_from_source(name)
     return None

@@ -114,7 +114,7 @@ def open_fit(
     if issubclass(model, Model):
         return FittedNetwork(task, weights, details, model=model)
     assert issubclass(model, Fitted)
-    parts = zip(model.parts, details.get("parts", ()), strict=True)
+    parts = zip(model.joins, details.get("parts", ()), strict=True)
     return model(
         task, weights, details, [open_fit(model_named(n), task, k, load) for n, k in parts]
     )
@@ -126,7 +126,11 @@ def predict_changed(study: Study, requests: Sequence[tuple[Job, Changed]]) -> li
     for job, changed in requests:
         people = {name: [[*map(vars, draw)] for draw in draws] for name, draws in changed.items()}
         paths.append(
-            path := store.path("swaps", make_key("swaps", job.key, people), ".safetensors")
+            path := store.path(
+                "swaps",
+                make_key("swaps", job.recipe.code_now(study), job.key, people),
+                ".safetensors",
+            )
         )
         if not path.exists():
             missing[path] = partial(_predict_and_store, store, job, changed, path)

@@ -3,7 +3,7 @@
 import importlib
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -12,13 +12,14 @@ from recap_lib.errors import RecapError, no_such
 from recap_lib.files import home
 from recap_lib.names import MAJORITY, MODELS
 from recap_lib.parallel import send_by_value
-from recap_lib.study.fingerprint import Walk, fingerprint, is_installed
+from recap_lib.study.fingerprint import Walk, fingerprint, import_from_source, location
 from recap_lib.study.workspace import Study, once
 
 if TYPE_CHECKING:
     from recap_lib.mil.model import Method
 
 USERS_CODE = "the code of your models"  # in `study.read`
+_STUDY_FOLDERS: set[Path] = set()  # that this process has imported from
 
 
 @dataclass(frozen=True)
@@ -39,28 +40,41 @@ class Recipe:
         """Whether the class or the loss is not built in."""
         return self.loss is not None or not self.model.__module__.startswith("recap_lib.")
 
+    def code_now(self, study: Study) -> str:
+        """It differs from `code` once a notebook has changed something that the model reads."""
+        return _code(study, self.model, self.loss) if self.is_users else self.code
+
 
 def recipe_for(
     study: Study, model: Any, loss: Callable[..., Any] | None = None, name: str | None = None
 ) -> Recipe:
     """`model` is a built-in name, `file.Class` in the study folder, or a class."""
     from recap_lib.mil.model import Model
-    from recap_lib.mil.training import train
 
     if isinstance(model, Recipe):
-        return model
+        return replace(model, code=model.code_now(study))
     chosen = model_named(model) if isinstance(model, str) else _checked(model)
-    if not (name := name or (model if isinstance(model, str) else "")):
-        name = chosen.__name__
-        name = f"my {name}" if name in (*MODELS, MAJORITY) else name
-    if loss is not None and not (callable(loss) and issubclass(chosen, Model)):
+    if not name:
+        name = model if isinstance(model, str) else chosen.__name__
+        if name in (*MODELS, MAJORITY) and (loss is not None or not isinstance(model, str)):
+            name = f"my {name}"
+    if loss is not None and (
+        isinstance(loss, type) or not callable(loss) or not issubclass(chosen, Model)
+    ):
         raise RecapError(
             f"{name} cannot be trained with that loss. A loss is a function of (logits, target), "
-            "and only a network takes one."
+            "or an instance such as CrossEntropyLoss(), and only a network takes one."
         )
-    walk = Walk((chosen, loss, type(study.task), train if issubclass(chosen, Model) else None))
+    return Recipe(name, chosen, loss, _code(study, chosen, loss))
+
+
+def _code(study: Study, model: type, loss: Any) -> str:
+    from recap_lib.mil.model import Model
+    from recap_lib.mil.training import train
+
+    walk = Walk((model, loss, study.task_class, train if issubclass(model, Model) else None))
     send_by_value(walk.user_modules)  # or a worker would import the file, which may have changed
-    return Recipe(name, chosen, loss, walk.digest)
+    return walk.digest
 
 
 @once
@@ -113,29 +127,18 @@ def _checked(model: Any) -> "type[Method]":
 
 
 def _import_afresh(name: str) -> Any:
-    """A file of the study folder is read as it is now, and so are the study's files that it
-    imports. They do not stay in `sys.modules`, where the next call would find them stale."""
-    if str(home()) not in sys.path:
-        sys.path.append(str(home()))
-    importlib.invalidate_caches()
-    package = name.partition(".")[0]
-    hidden = {
-        key: sys.modules.pop(key)
-        for key in list(sys.modules)
-        if key.partition(".")[0] == package and _is_of_the_study(key)
-    }
-    before, wrote_bytecode = {*sys.modules}, sys.dont_write_bytecode
-    sys.dont_write_bytecode = True  # a cached file would hide an edit within the same second
-    try:
-        return importlib.import_module(name)
-    finally:
-        sys.dont_write_bytecode = wrote_bytecode
-        for key in filter(_is_of_the_study, sys.modules.keys() - before):
+    """The study folder's files are read as they are now, whatever was imported before."""
+    _STUDY_FOLDERS.add(home())
+    sys.path[:] = [str(home()), *(entry for entry in sys.path if entry != str(home()))]
+    for key, module in list(sys.modules.items()):
+        if any(_is_in(folder, key, module) for folder in _STUDY_FOLDERS):
             del sys.modules[key]
-        sys.modules.update(hidden)
+    importlib.invalidate_caches()
+    return import_from_source(name)
 
 
-def _is_of_the_study(name: str) -> bool:
-    file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
-    ours = name.partition(".")[0] in ("recap_lib", "__main__", "__mp_main__")
-    return not ours and not is_installed(file) and Path(file or "").is_relative_to(home())
+def _is_in(folder: Path, name: str, module: Any) -> bool:
+    package, place = name.partition(".")[0], location(module)
+    if place is None or package in ("recap_lib", "__main__", "__mp_main__"):
+        return False
+    return place == folder / f"{package}.py" or place.is_relative_to(folder / package)

@@ -1,5 +1,6 @@
 """One model, cross-validated."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -121,8 +122,24 @@ class Result(Described):
         return pd.DataFrame(rows)
 
     def fitted(self, job: Job) -> "Fitted":
+        self.warn_if_edited()
         run_fits(self.study, [job])
         return load_fitted(self.study.store, job)
+
+    def warn_if_edited(self) -> None:
+        if self.recipe.code_now(self.study) != self.recipe.code:
+            warnings.warn(
+                f"{self.name}, or a value that it reads, has changed since it was cross-validated. "
+                "This uses its old weights with the new code: cross-validate it again.",
+                stacklevel=1,
+            )
+
+    @property
+    def notes(self) -> list[str]:
+        """What its training noticed about the model."""
+        run_fits(self.study, self.jobs)
+        stored = (self._stored(job)[1].get("notes", ()) for job in self.jobs)
+        return list(dict.fromkeys(note for notes in stored for note in notes))
 
     def model(self, fold: int, seed: int | None = None) -> Any:
         """That fold's fitted module. A model without a network gives its weights and `predict`."""
@@ -222,6 +239,14 @@ def evidence_of(fitted: "Fitted", bag: "Bag") -> pd.DataFrame:
     return fitted.task.evidence(fitted.predict(bag.single_patches()))
 
 
+def check_results(*given: Any) -> None:
+    for result in given or [None]:
+        if not isinstance(result, Result):
+            raise RecapError(
+                f"This needs what cross_validate returns, and got a {type(result).__name__}."
+            )
+
+
 def planned(study: Study, model: Any, seeds: Iterable[int] = ()) -> Result:
     """A result that trains each fold when it is first needed."""
     recipe = recipe_for(study, model)
@@ -245,11 +270,17 @@ def cross_validate(
     that many times from `settings.seed` on, or once for each of a list. `name` is for tables.
     """
     first = study.settings.seed
-    chosen = list(range(first, first + seeds) if isinstance(seeds, int) else seeds)
-    if not chosen or not all(isinstance(seed, int) and seed >= 0 for seed in chosen):
+    chosen = range(first, first + seeds) if isinstance(seeds, int) else seeds
+    if not (
+        isinstance(chosen, Sequence)
+        and chosen
+        and all(isinstance(seed, int) and seed >= 0 for seed in chosen)
+    ):
         raise RecapError(f"seeds cannot be {seeds!r}. Give how many, or a list of whole numbers.")
     result = planned(study.unpublished, recipe_for(study, model, loss, name), chosen)
     run_fits(study, result.all_jobs)
+    for note in result.notes:
+        print(f"Warning: {note}")
     return result
 
 
@@ -274,6 +305,7 @@ def paired_differences(first: Result, second: Result) -> metrics.Scores:
 def compare(first: Result, second: Result) -> pd.DataFrame:
     """`metric, value, low, high` of `first` minus `second`. If an interval holds 0, these patients
     cannot tell the two apart."""
+    check_results(first, second)
     if not (differences := paired_differences(first, second)):
         raise RecapError(
             f"{first.name} and {second.name} cannot be paired: they have different tasks or "

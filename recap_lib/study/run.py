@@ -21,7 +21,7 @@ from recap_lib.study.examples import patient_bag
 from recap_lib.study.fits import fit_path
 from recap_lib.study.prediction import ensemble, under_run, unknown_models
 from recap_lib.study.recipes import model_named
-from recap_lib.study.result import Result
+from recap_lib.study.result import Result, check_results
 from recap_lib.study.trained import FILE, fit_files, known_models, read_trained, trained_record
 from recap_lib.study.workspace import STORE_FOLDER, Study
 
@@ -112,8 +112,12 @@ def load_run(
     return Run(resolve(folder), classes, settings)
 
 
-def save_run(results: Sequence[Result], folder: str | Path) -> Run:
+def save_run(results: Result | Sequence[Result], folder: str | Path) -> Run:
     """Write results of one study into a folder of their own, for `load_run`."""
+    results = [results] if isinstance(results, Result) else results
+    check_results(*results)
+    for result in results:
+        result.warn_if_edited()
     folder, study = resolve(folder), results[0].study
     if (folder / "sections").exists():
         raise RecapError(f"{folder} belongs to a cohort's run. Save into another folder.")

@@ -119,6 +119,7 @@ def training_warnings(study: Study) -> list[str]:
         sentences.append(
             f"With only {count} values of {groups.name}, the intervals are too narrow."
         )
+    sentences += [note for result in results(study).values() for note in result.notes]
     sentences += [f"{model} was not run: {reason}." for model, reason in not_run(study).items()]
     sentences += [
         f"{recipe.name} assumes that the features were made with encoder.image."

@@ -82,10 +82,10 @@ def test_features_need_coordinates_and_a_word_needs_to_be_in_the_prompt(here, ti
 def test_the_tokens_maps_make_up_the_models_scores():
     batch = Batch.of([bag(9, 4)])
     printed = network("recap")
-    _, maps = printed.explain(batch, output := printed(batch))
+    _, maps = printed.explain_tokens(batch, output := printed(batch))
     np.testing.assert_allclose(maps.mean(0).detach(), output.attention[0].detach(), atol=1e-6)
     plus, single = network("recap_plus"), Batch.of([bag(9, 1)])
-    weights, maps = plus.explain(single, output := plus(single))
+    weights, maps = plus.explain_tokens(single, output := plus(single))
     np.testing.assert_allclose((weights @ maps).detach(), output.steering[0].detach(), atol=1e-5)
 
 

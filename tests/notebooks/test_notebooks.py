@@ -220,7 +220,8 @@ def test_survival_runs_from_a_table_to_its_figures(here):
     table = read_csv(here / "slides.csv")
     table.assign(time_days=60 * table.index, event=table.index // 2 % 2).to_csv("slides.csv")
     train = {"models": ["abmil", "mi_zero"], "steps": 5, "width": 4}
-    (here / "p.yaml").write_text(yaml.safe_dump({"cohort": cohort, "settings": {"train": train}}))
+    settings = {"train": train, "folds": {"k": 2}}
+    (here / "p.yaml").write_text(yaml.safe_dump({"cohort": cohort, "settings": settings}))
     said = run(here, *RECAP, "run", "p.yaml", "heatmaps", "train") + run(here, *RECAP, "figures")
     assert "There are no heatmaps" in said and "20 of 20 patients were scored" in said
     cells = read_csv(here / "figures/study/survival_horizons.csv").groupby("Method")["study: AUC"]

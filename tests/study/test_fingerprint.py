@@ -7,13 +7,25 @@ from recap_lib.study.fingerprint import fingerprint
 from recap_lib.study.recipes import model_named
 
 SOURCE = """
-import functools
+import collections, functools, re, types, typing
 import numpy as np
 import torch
 from torch.nn.functional import relu as activate
 
 HIDDEN, OPTIONS, TABLE = 8, {"kinds": {"a", "b"}}, np.arange(3)
 UNUSED = 1
+config = types.ModuleType("config")
+config.depth = 11
+WORDS, COUNTS = re.compile("ab+"), collections.defaultdict(lambda: 12)
+pool = torch.nn.functional.max_pool1d
+
+class Point(typing.NamedTuple):
+    x: int
+
+    def norm(self):
+        return self.x + 13
+
+ORIGIN = Point(0)
 
 @torch.no_grad()
 def helper(x, power=2):
@@ -34,6 +46,7 @@ class Mine(Base):
     layer = torch.nn.Dropout(0.1)
     scale = staticmethod(scaled(3))
     shift = functools.partial(max, 4)
+    others = config, WORDS, COUNTS, pool, ORIGIN
 
     def forward(self, x):
         return helper(x) + len(OPTIONS["kinds"]) + torch.tanh(x)
@@ -60,6 +73,11 @@ def of(source):
         ("Dropout(0.1)", "Dropout(0.2)"),
         ("scaled(3)", "scaled(4)"),
         ("max, 4", "max, 5"),
+        ("= 11", "= 11.0"),
+        ("ab+", "ab*"),
+        (": 12", ": 21"),
+        (".max_pool1d", ".adaptive_max_pool1d"),
+        ("+ 13", "+ 31"),
     ],
 )
 def test_whatever_the_code_reaches_counts(old, new):

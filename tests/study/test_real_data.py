@@ -30,7 +30,7 @@ def test_real_slides_give_patches_or_a_reason(real_data, here):
         "test3-DAPI": "fluorescence",
         "small": "too small",
         "small_dicom": "cannot read",
-        "smalltif": "does not state its resolution",
+        "smalltif": "no colour",
     }
     (here / "t.csv").write_text("slide_id,case_id\n" + "".join(f"{name},1\n" for name in expected))
     study = steps.open_study(

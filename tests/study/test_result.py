@@ -151,13 +151,15 @@ def test_a_model_that_asks_for_tokens_is_audited_with_swapped_reports(cohort, ti
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("scores.amax(1),", "scores,", r"logits of shape \[8, \d, 2\].*here \[8, 2\]"),
+        ("scores.amax(1),", "scores,", r"logits of shape \[1, 3, 2\].*here \[1, 2\]"),
         ("scores.amax(2)", "scores", r"attention of shape.*\[bags, patches\]"),
         ("scores.amax(1)", "scores.mean(1)", "NaN or infinite logits.*batch.mask"),
         ("scores.amax(1)", "(0 * scores.amax(1)).sqrt()", "gradients.*score.weight"),
         ("scores.amax(1)", "scores.amax(1).detach()", "cannot learn"),
         ("rl.Output(scores.amax(1), attention=scores.amax(2))", "scores, scores", "a tuple"),
         ("batch.features)", "batch.tokens)", 'reads = \\("patches", "tokens"\\)'),
+        ("scores.amax(1)", "scores.amax(1).squeeze()", r"logits of shape \[2\]"),
+        ("self.score", "self.patch_scale", "sets self.patch_scale"),
         ("outputs: int)", "outputs: int, depth)", "needs depth"),
         ("(rl.Model)", "(torch.nn.Module)", "subclass of recap_lib.Model"),
     ],
@@ -165,6 +167,45 @@ def test_a_model_that_asks_for_tokens_is_audited_with_swapped_reports(cohort, ti
 def test_a_broken_model_is_told_so_at_its_first_step(study, old, new, message):
     with pytest.raises(rl.RecapError, match=message):
         rl.cross_validate(study, in_a_cell(SOURCE.replace(old, new)))
+
+
+def test_a_model_that_forgets_the_mask_is_warned(study, capsys):
+    assert rl.cross_validate(study, in_a_cell()).notes == []
+    unmasked = SOURCE.replace("scores.amax(1)", "self.score(batch.features).mean(1)")
+    rl.cross_validate(study, in_a_cell(unmasked))
+    assert capsys.readouterr().out.count("other logits in a batch than alone") == 1
+
+
+def test_a_value_changed_after_training_is_warned_of_and_spoils_no_stored_fit(study):
+    model = in_a_cell("SIGN = 1" + SOURCE.replace("Output(", "Output(SIGN * "))
+    first, namespace = rl.cross_validate(study, model), model.forward.__globals__
+    namespace["SIGN"] = 0
+    with pytest.warns(UserWarning, match="has changed since it was cross-validated"):
+        rl.audit(first)
+    namespace["SIGN"] = 1
+    audit = rl.audit(first).set_index(["check", "model", "metric"])["value"]
+    assert audit["folds_by_hospital", "MaxPool", "auc"] > 0.9
+
+
+def test_a_bag_changed_in_place_is_predicted_as_changed_and_changes_no_other(study):
+    result, bag = rl.cross_validate(study, "linear"), study.bag("p001")
+    bag.features[:, 0] = 100
+    assert result.predict_bag(bag)["ill"] < 0.5 < result.predict_bag(study.bag("p001"))["ill"]
+
+
+@pytest.mark.parametrize("where", ["", "        "])
+def test_an_edited_helper_in_a_subfolder_is_seen_wherever_it_is_imported(study, here, where):
+    source = SOURCE.replace("Output(", "Output(helpers.SCALE * ")
+    line = "        scores = " if where else "class MaxPool"
+    (here / "my_models.py").write_text(
+        source.replace(line, f"{where}from mine import helpers\n{line}")
+    )
+    (here / "mine").mkdir()
+    predictions = []
+    for scale in (1, 0):
+        (here / "mine/helpers.py").write_text(f"SCALE = {scale}")
+        predictions.append(rl.cross_validate(study, "my_models.MaxPool").predictions["p_ill"])
+    assert predictions[0].std() > 0.2 and (predictions[1] == 0.5).all()
 
 
 def test_a_model_is_never_shown_the_targets_that_it_is_scored_on(study):
@@ -240,7 +281,10 @@ def test_a_class_in_the_study_folder_is_read_afresh_and_imported_only_when_named
 @pytest.mark.slow
 def test_workers_train_a_class_from_a_cell_and_another_process_finds_its_fits(cohort, study, here):
     parallel = rl.open_study(cohort, SETTINGS | {"output": "other", "compute": {"workers": 2}})
-    predictions = [rl.cross_validate(s, in_a_cell()).predictions for s in (study, parallel)]
+    keeps_classes = SOURCE.replace("self.score = ", "self.classes = outputs; self.score = ")
+    rl.cross_validate(study, in_a_cell())
+    results = [rl.cross_validate(s, in_a_cell(keeps_classes)) for s in (study, parallel)]
+    predictions = [result.predictions for result in results]
     pd.testing.assert_frame_equal(*predictions)
     rl.cross_validate(study, "abmil")
     before, call = stored(here, "fits"), f"rl.cross_validate(rl.open_study({cohort}, {SETTINGS}), "

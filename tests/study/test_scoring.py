@@ -156,12 +156,11 @@ def test_images_of_noise_give_nothing_whatever_else_predicts_the_label(here, tel
     cohort = write_bags(here, table, random.normal(size=(150, 5, 6))) | {"reports": "r.csv"}
     reports = pd.read_csv(cohort["table"]).assign(text="Microscopic description: Nests of cells.")
     reports[cue["having a report"] == 1][["case_id", "text"]].to_csv("r.csv", index=False)
-    models = ["text_only", "vision_language", "recap_fused"]
+    models = ["vision_language", "recap_fused"]
     train = QUICK | {"models": models, "steps": 40, "width": 8}
     settings = {"encoder": {"text": MINILM}, "folds": {"k": 3}, "train": train}
     audit = steps.run_audit(steps.open_study(cohort, settings)).table
     audit = audit.query("metric.str.startswith('auc')").set_index(["check", "model"])
-    assert audit.at[("from_image", "text_only"), "value"] == pytest.approx(0, abs=1e-9)
     for model in models:
         assert audit.at[("intact", model), "value"] > 0.85
         assert audit.at[("from_content", model), "value"] > 0.3

@@ -18,7 +18,7 @@ from recap_lib.study.examples import examples
 from recap_lib.study.folds import held_out_groups, lacking_classes
 from recap_lib.study.planning import run_fits
 from recap_lib.study.prompts import prompts
-from recap_lib.study.result import Result, planned
+from recap_lib.study.result import Result, check_results, planned
 from recap_lib.study.training import cross_validated, results
 from recap_lib.study.workspace import Study, once
 
@@ -49,6 +49,9 @@ def audit(result: Result, *others: Result) -> pd.DataFrame:
 
     `verdict` puts the table into words. Its `attrs["caveats"]` names what could not be checked.
     """
+    check_results(result, *others)
+    for given in (result, *others):
+        given.warn_if_edited()
     if any(other.study.params != result.study.params for other in others):
         raise RecapError("Results that are audited together must come from one study.")
     if len({given.name for given in (result, *others)}) <= len(others):

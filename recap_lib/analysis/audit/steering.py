@@ -42,8 +42,8 @@ class SteeringExample:
 def _steered(study: Study) -> Result | None:
     """The first of `train.models`, or of their parts, that the report steers."""
     for recipe in listed(study).values() if study.cohort.embeds else ():
-        for candidate in (recipe, *(recipe_for(study, part) for part in recipe.model.parts)):
-            if candidate.model.steers:
+        for candidate in (recipe, *(recipe_for(study, part) for part in recipe.model.joins)):
+            if candidate.model.is_steered:
                 return planned(study, candidate)
     return None
 
