@@ -39,8 +39,8 @@ def write_slide(path, image, mpp=0.5, levels=(1, 4)):
 
 def corrupt_tile(path, tile, page=0):
     with tifffile.TiffFile(path) as tiff:
-        own = tiff.pages[page]
-        offset, length = own.dataoffsets[tile], own.databytecounts[tile]
+        tiff_page = tiff.pages[page]
+        offset, length = tiff_page.dataoffsets[tile], tiff_page.databytecounts[tile]
     with path.open("r+b") as file:
         file.seek(offset)
         file.write(bytes(length))

@@ -36,19 +36,21 @@ def aucs(study):
 
 
 def warnings(study):
-    return {own.topic for own in steps.verdict(steps.run_audit(study).table) if own.warning}
+    return {
+        finding.topic for finding in steps.verdict(steps.run_audit(study).table) if finding.warning
+    }
 
 
 @pytest.mark.slow
 def test_only_the_steered_model_solves_the_planted_task(clean):
-    found = aucs(clean)
-    assert found["intact", "recap_plus"] > 0.95
-    assert max(found["intact", "abmil"], found["intact", "text_only"]) < 0.65
+    auc = aucs(clean)
+    assert auc["intact", "recap_plus"] > 0.95
+    assert max(auc["intact", "abmil"], auc["intact", "text_only"]) < 0.65
     for check in ("reports_swapped", "reports_removed", "images_swapped"):
-        assert found[check, "recap_plus"] == pytest.approx(0.5, abs=0.07)
-    parts = [found[f"from_{part}", "recap_plus"] for part in ("image", "content", "steering")]
+        assert auc[check, "recap_plus"] == pytest.approx(0.5, abs=0.07)
+    parts = [auc[f"from_{part}", "recap_plus"] for part in ("image", "content", "steering")]
     assert parts[2] > 0.4
-    assert sum(parts) == pytest.approx(found["intact", "recap_plus"] - 0.5)
+    assert sum(parts) == pytest.approx(auc["intact", "recap_plus"] - 0.5)
 
 
 @pytest.mark.slow
@@ -58,7 +60,7 @@ def test_steering_holds_on_bags_ten_times_larger(clean):
     result = steps.results(clean)["recap_plus"]
     for job in result.jobs:
         p = result.fitted(job).predict(bag_reader(larger.store)(people))
-        assert roc_auc_score([own.label for own in people], p[:, 1]) > 0.95
+        assert roc_auc_score([patient.label for patient in people], p[:, 1]) > 0.95
 
 
 @pytest.mark.slow
@@ -66,8 +68,13 @@ def test_the_verdict_is_quiet_on_a_clean_cohort(clean):
     assert aucs(clean)["text_whole_report", "text_only"] == 1  # the diagnosis line, which is cut
     assert warnings(clean) == set()
     assert steps.telling_ngrams(clean).empty
-    said = " ".join(own.sentence for own in steps.verdict(steps.run_audit(clean).table))
-    assert "The report steers recap_plus" in said and "recap_plus is better than abmil" in said
+    sentences = " ".join(
+        finding.sentence for finding in steps.verdict(steps.run_audit(clean).table)
+    )
+    assert (
+        "The report steers recap_plus" in sentences
+        and "recap_plus is better than abmil" in sentences
+    )
 
 
 @pytest.mark.slow
@@ -97,7 +104,7 @@ def test_hospitals_that_give_the_label_away_are_reported(tmp_path):
     table.to_csv(study.cohort.table, index=False)
     assert aucs(study)["hospital", "logistic"] > 0.95
     assert "hospital" in warnings(study)
-    assert any("no beta patient to train on" in said for said in steps.run_audit(study).caveats)
+    assert any("no beta patient to train on" in caveat for caveat in steps.run_audit(study).caveats)
 
     table.drop(columns="hospital").to_csv(study.cohort.table, index=False)
     without = steps.run_audit(study.variant({}))
@@ -117,9 +124,9 @@ def test_shortcuts_are_found_in_few_reports_in_the_specimen_and_under_folds_by_h
     table["hospital"] = [f"site {i % 4}" for i in range(len(table))]
     table.to_csv(study.cohort.table, index=False)
     study = study.variant({"folds": {"group_by": "hospital"}})
-    found = aucs(study)
-    assert found["text_redacted", "text_only"] < 0.62 < 0.9 < found["text_described", "text_only"]
-    assert found["specimen", "logistic"] == found["hospital", "logistic"] == 1
+    auc = aucs(study)
+    assert auc["text_redacted", "text_only"] < 0.62 < 0.9 < auc["text_described", "text_only"]
+    assert auc["specimen", "logistic"] == auc["hospital", "logistic"] == 1
     assert {"leak", "metadata", "hospital"} <= warnings(study)
     more_folds_than_sites = study.variant({"folds": {"group_by": "case_id", "k": 5}})
     audit = steps.run_audit(

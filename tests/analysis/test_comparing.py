@@ -30,8 +30,11 @@ def test_selections_share_features_and_redact_each_others_classes(here):
     assert list(steps.patients(study).index) == ["000", "008", "014", "015", "021", "029"]
     assert len(steps.embed_slides(study)) < len(whole) and stored(here, "features") == before
     assert "betoma" not in steps.redactor(study)("Sections show a betoma with necrosis.")
-    for select, said in (({"lable": "7"}, "Did you mean 'label'"), ({"label": "x"}, "7, alphoma")):
-        with pytest.raises(RecapError, match=said):
+    for select, message in (
+        ({"lable": "7"}, "Did you mean 'label'"),
+        ({"label": "x"}, "7, alphoma"),
+    ):
+        with pytest.raises(RecapError, match=message):
             steps.slide_table(steps.open_study(cohort | {"select": select}))
 
 
@@ -54,15 +57,15 @@ def test_repeated_draws_are_kept_apart_and_averaged(here):
     assert (one.test, one.validation, one.train) == (*map(tuple, (IDS[:8], IDS[8:12], IDS[12:])),)
     assert two.validation and sorted(two.train + two.validation) == IDS[:4] + IDS[18:]
     by_fold = steps.predictions(study).groupby("fold")
-    aucs = [roc_auc_score(own["label"], own["p_b2"]) for _, own in by_fold]
-    found = steps.scores(study).set_index(["model", "metric"]).at[("mean", "auc"), "value"]
-    assert aucs[0] != aucs[1] and found == pytest.approx(np.mean(aucs))
+    aucs = [roc_auc_score(fold_rows["label"], fold_rows["p_b2"]) for _, fold_rows in by_fold]
+    mean_auc = steps.scores(study).set_index(["model", "metric"]).at[("mean", "auc"), "value"]
+    assert aucs[0] != aucs[1] and mean_auc == pytest.approx(np.mean(aucs))
     assert "mean over its splits" in " ".join(steps.training_warnings(study))
     assert steps.who_was_scored(study).startswith(
         "16 of 30 patients were scored; 14 left out: 14 in"
     )
     audit = steps.run_audit(study).table.set_index(["check", "model", "metric"])["value"]
-    assert audit["intact", "mean", "auc"] == pytest.approx(found)
+    assert audit["intact", "mean", "auc"] == pytest.approx(mean_auc)
 
 
 def test_a_runs_own_folds_and_a_fold_column_read_back(here):
@@ -74,7 +77,7 @@ def test_a_runs_own_folds_and_a_fold_column_read_back(here):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "message"),
     [
         ("case_id,a\n1,train\n", "ids such as 1"),
         ("case_id,a\n000,train\n001,tset\n", "line 3: 'tset' is not a role"),
@@ -83,9 +86,9 @@ def test_a_runs_own_folds_and_a_fold_column_read_back(here):
         ("case_id,fold\n000,0\n001,1\n002,test\n", "line 2: '0' is not a role"),
     ],
 )
-def test_a_bad_file_of_splits_is_explained(here, text, said):
+def test_a_bad_file_of_splits_is_explained(here, text, message):
     (here / "s.csv").write_text(text)
-    with pytest.raises(RecapError, match=said):
+    with pytest.raises(RecapError, match=message):
         splits(steps.open_study(write_feature_cohort(here), {"folds": {"file": "s.csv"}}))
 
 
@@ -134,16 +137,16 @@ def test_ablations_share_their_fits_and_pair_their_differences(here, tiny_clip, 
         "ablations": {"model": model, "encoders": "other/encoder", "extra": extra},
     }
     study = steps.open_study(write_feature_cohort(here), settings)
-    found = steps.run_ablations(study)
+    ablations = steps.run_ablations(study)
     # Table 7's 16 hold Table 2's but for all tiles; then 2 + 6 + 4 for Tables 3 to 5, and 2 extra.
     assert len(stored(here, "fits")) == 2 * (16 + 1 + 2 + 6 + 4 + 2)
-    values = found.pivot_table("value", ["table", "row"], "metric")
-    own = steps.scores(study).set_index(["model", "metric"]).at[(model, "auc"), "value"]
+    values = ablations.pivot_table("value", ["table", "row"], "metric")
+    full_auc = steps.scores(study).set_index(["model", "metric"]).at[(model, "auc"), "value"]
     for same in (("2", "Top-k"), ("3", "ReCAP"), ("5", "lambda = 0.4"), ("7", "Top-k, k = 0.7")):
-        assert values.at[same, "auc"] == own
-    np.testing.assert_allclose(values["auc_difference"], values["auc"] - own, atol=1e-12)
+        assert values.at[same, "auc"] == full_auc
+    np.testing.assert_allclose(values["auc_difference"], values["auc"] - full_auc, atol=1e-12)
     assert values["auc"].nunique() > 8
-    assert "no slides to encode" in steps.ablation_tables(found)["3"]["accuracy"].iloc[-1]
+    assert "no slides to encode" in steps.ablation_tables(ablations)["3"]["accuracy"].iloc[-1]
 
 
 def test_separation_is_high_for_parted_groups_and_nil_for_mixed_ones():
@@ -173,8 +176,8 @@ def test_a_projection_holds_one_folds_test_patients(here):
 def test_a_fold_column_of_roles_is_one_split(here):
     roles = ["train"] * 20 + ["val"] * 4 + ["test"] * 6
     pd.DataFrame({"case_id": IDS, "fold": roles}).to_csv("s.csv", index=False)
-    (own,) = splits(steps.open_study(write_feature_cohort(here), {"folds": {"file": "s.csv"}}))
-    assert (own.train, own.test) == (tuple(IDS[:20]), tuple(IDS[24:]))
+    (split,) = splits(steps.open_study(write_feature_cohort(here), {"folds": {"file": "s.csv"}}))
+    assert (split.train, split.test) == (tuple(IDS[:20]), tuple(IDS[24:]))
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

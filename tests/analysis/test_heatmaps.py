@@ -31,12 +31,19 @@ def test_one_hot_patch_lands_on_its_tissue_in_a_non_square_40x_slide(here, tiny_
     settings["train"] = QUICK | {"models": "image_top_k"}
     study = steps.open_study({"name": "x", "table": "t.csv", "slides": "s"}, settings)
 
-    own = steps.heatmap(study, "12")
-    odd = np.abs(own.scores - np.median(own.scores)).argmax()
-    assert (own.coords[odd].tolist(), own.side, own.kept.sum()) == ([2048, 1024], 512, 13)
-    assert np.abs((own.most if own.kept[odd] else own.least)[0].mean((0, 1)) - DARK).max() < 4
+    heatmap = steps.heatmap(study, "12")
+    odd = np.abs(heatmap.scores - np.median(heatmap.scores)).argmax()
+    assert (heatmap.coords[odd].tolist(), heatmap.side, heatmap.kept.sum()) == (
+        [2048, 1024],
+        512,
+        13,
+    )
+    assert (
+        np.abs((heatmap.most if heatmap.kept[odd] else heatmap.least)[0].mean((0, 1)) - DARK).max()
+        < 4
+    )
     hot = 1.0 * (np.arange(18) == odd)
-    figure = plots.heatmap(own.overview, own.coords, own.side, hot, hot > 0)
+    figure = plots.heatmap(heatmap.overview, heatmap.coords, heatmap.side, hot, hot > 0)
     slide, scores, *_ = figure.axes
     for dx, dy in np.ndindex(2, 2):  # just inside and just outside each corner
         for margin, inside in ((40, True), (-40, False)):
@@ -64,10 +71,17 @@ def test_features_need_coordinates_and_a_word_needs_to_be_in_the_prompt(here, ti
         file["features"], file["coords"] = np.eye(4, 8), [[0, 0], [300, 0], [900, 0], [0, 300]]
     study = steps.open_study(cohort, settings | {"heatmaps": {"word": "Necrosis"}})
     assert steps.heatmap_cases(study) == ["003"]
-    own = steps.heatmap(study, "003")
-    assert (own.overview, own.side, len(own.most), own.word_map.shape) == (None, 300, 0, (4,))
-    assert "necrosis" in own.words.index and 0.9 < own.words.sum() < 1
-    assert plots.heatmap(None, own.coords, 300, own.scores, own.kept).axes[0].get_xlim() == (
+    heatmap = steps.heatmap(study, "003")
+    assert (heatmap.overview, heatmap.side, len(heatmap.most), heatmap.word_map.shape) == (
+        None,
+        300,
+        0,
+        (4,),
+    )
+    assert "necrosis" in heatmap.words.index and 0.9 < heatmap.words.sum() < 1
+    assert plots.heatmap(None, heatmap.coords, 300, heatmap.scores, heatmap.kept).axes[
+        0
+    ].get_xlim() == (
         0,
         1200,
     )

@@ -16,18 +16,20 @@ from recap_lib.params import Efficiency
 BAGS = [bag(20, seed=1), bag(1, seed=2), bag(7, seed=3)]
 
 
-def hidden(model, own):
-    return model.g(torch.tensor(own.read_features()).float())
+def hidden(model, patient):
+    return model.g(torch.tensor(patient.read_features()).float())
 
 
 def test_clams_patch_loss():
     model, losses = network("clam_sb").train(), []
-    for own in BAGS:
-        h, k = hidden(model, own), max(1, min(8, own.size // 2))
+    for patient in BAGS:
+        h, k = hidden(model, patient), max(1, min(8, patient.size // 2))
         order = model.attention(h).argsort(descending=True)
         top, bottom = order[:k], order[k:][-k:]
         for c, margin in enumerate(model.patch_classifiers(h).T):
-            right = torch.cat([margin[top], -margin[bottom]]) if c == own.label else -margin[top]
+            right = (
+                torch.cat([margin[top], -margin[bottom]]) if c == patient.label else -margin[top]
+            )
             losses.append(softplus(1 - right).mean())
     torch.testing.assert_close(model(Batch.of(BAGS)).extra_loss, torch.stack(losses).mean())
     assert model.eval()(Batch.of(BAGS)).extra_loss is None
@@ -35,13 +37,13 @@ def test_clams_patch_loss():
 
 def test_dsmils_two_streams():
     model = network("dsmil")
-    for own, found in zip(BAGS, model(Batch.of(BAGS)).logits, strict=True):
-        h = hidden(model, own)
+    for patient, logits in zip(BAGS, model(Batch.of(BAGS)).logits, strict=True):
+        h = hidden(model, patient)
         highest, critical = model.classify(h).max(0)
         q = model.query(h)
         pooled = torch.cat([(q @ q[i] / math.sqrt(8)).softmax(0) @ h for i in critical])
         second = model.bag_classifier(pooled) + model.classify.bias
-        torch.testing.assert_close(found, (highest + second) / 2)
+        torch.testing.assert_close(logits, (highest + second) / 2)
 
 
 def test_transmil_in_a_batch_is_the_papers_model_on_each_bag():
@@ -54,14 +56,14 @@ def test_transmil_in_a_batch_is_the_papers_model_on_each_bag():
         return x + layer.out(mixed.transpose(0, 1).flatten(1))
 
     output = model(Batch.of(bags))
-    for own, found, weights in zip(bags, output.embedding, output.weights, strict=True):
-        h, side = hidden(model, own), math.ceil(math.sqrt(own.size))
-        x = attention(head.first, torch.cat([head.token, h, h[: side**2 - own.size]]))
+    for patient, embedding, weights in zip(bags, output.embedding, output.weights, strict=True):
+        h, side = hidden(model, patient), math.ceil(math.sqrt(patient.size))
+        x = attention(head.first, torch.cat([head.token, h, h[: side**2 - patient.size]]))
         square = x[1:].T.reshape(1, 8, side, side)
         square = square + sum(conv2d(square, c.weight, c.bias, 1, "same", 1, 8) for c in head.convs)
         x = attention(head.last, torch.cat([x[:1], square[0].flatten(1).T]))
-        torch.testing.assert_close(found, head.norm(x[0]), atol=1e-5, rtol=1e-4)
-        assert weights[: own.size].sum().item() == pytest.approx(1)
+        torch.testing.assert_close(embedding, head.norm(x[0]), atol=1e-5, rtol=1e-4)
+        assert weights[: patient.size].sum().item() == pytest.approx(1)
 
 
 def test_nystrom_is_near_exact_attention_on_a_large_bag():
@@ -84,16 +86,16 @@ def test_the_vision_language_model_reads_both():
     same_image = Bag.of(BAGS[0].read_features(), 0, BAGS[1].read_tokens())
     same_text = Bag.of(BAGS[1].read_features(), 0, BAGS[0].read_tokens())
     first, *others = network("vision_language")(Batch.of([BAGS[0], same_image, same_text])).logits
-    assert not any(torch.allclose(first, own) for own in others)
+    assert not any(torch.allclose(first, other) for other in others)
 
 
 @pytest.mark.parametrize("name", ["recap", "recap_plus"])
 @pytest.mark.parametrize("head", ["similarity", "transmil"])
 def test_each_rule_keeps_its_patches_and_no_others_count(name, head):
-    own = bag(10)
+    patient = bag(10)
 
     def kept(rule, others=()):
-        output = network(name, selection=rule, head=head)(Batch.of([*others, own]))
+        output = network(name, selection=rule, head=head)(Batch.of([*others, patient]))
         assert not output.weights[~output.kept].any()
         return output.kept[-1].nonzero()[:, 0].tolist()
 
@@ -119,12 +121,12 @@ def test_mi_zero_pools_each_classes_top_patches():
 def test_the_profile_counts_attention_selection_and_memory():
     n, w = 1000, 16
     rows = profiling.profile(n, Efficiency(tokens=5, width=w), 0.7)
-    found = {(row["head"], row["method"]): row for row in rows}
-    whole, fewer = (found["self-attention", method] for method in ("All tiles", "Random top-k"))
+    by_method = {(row["head"], row["method"]): row for row in rows}
+    whole, fewer = (by_method["self-attention", method] for method in ("All tiles", "Random top-k"))
     for row, size in ((whole, n), (fewer, 700)):
         flops = 4 * size**2 * w + 8 * size * w**2 + 2 * size * w
         assert row["head_gflops"] * 1e9 == pytest.approx(flops)
-    guided = found["self-attention", "ReCAP"]
+    guided = by_method["self-attention", "ReCAP"]
     assert guided["head_gflops"] == fewer["head_gflops"] and guided["gflops"] > fewer["gflops"]
     assert whole["speed_up"] == 1
 

@@ -33,11 +33,11 @@ def cos(a, b):
     return a @ b / (a.norm() * b.norm())
 
 
-def algorithm_1(model, own):
+def algorithm_1(model, patient):
     """The paper's loops for one slide, a scalar at a time: logits, S, and the two losses."""
     settings, d = model.settings, 8
-    z_p = torch.tensor(own.read_features()).float()
-    z_t = [model.to_width(token) for token in torch.tensor(own.read_tokens()).float()]
+    z_p = torch.tensor(patient.read_features()).float()
+    z_t = [model.to_width(token) for token in torch.tensor(patient.read_tokens()).float()]
     n, t = range(len(z_p)), range(len(z_t))
     q, k, v = [model.w_q(z) for z in z_t], [model.w_k(z) for z in z_p], [model.w_v(z) for z in z_p]
     e = [[torch.exp(q[j] @ k[i] / math.sqrt(d)) for j in t] for i in n]
@@ -50,7 +50,7 @@ def algorithm_1(model, own):
     alpha = {i: score[i].exp() / sum(score[m].exp() for m in top) for i in top}
     logits = model.classify(sum(alpha[i] * model.g(attended[i]) for i in top))
     p = logits.exp() / logits.exp().sum()
-    predicted = -sum(torch.log(p[c] if c == own.label else 1 - p[c]) for c in range(len(p)))
+    predicted = -sum(torch.log(p[c] if c == patient.label else 1 - p[c]) for c in range(len(p)))
     pairs = [(max(n, key=lambda i: s[i][j].item()), j) for j in t]
     tau = settings.temperature
     align = -sum(
@@ -66,14 +66,14 @@ def algorithm_1(model, own):
 @pytest.mark.parametrize("form", [ReCAP, FastReCAP])
 def test_recap_equals_a_slow_reading_of_algorithm_1(form, scale, pooling, dims, sizes):
     model = network(form, dims, token_pooling=pooling, scale=scale).train()
-    own = [bag(n, t, seed, dims) for seed, (n, t) in enumerate(sizes)]
-    batch = Batch.of(own)
-    output, slow = model(batch), [algorithm_1(model, one) for one in own]
+    people = [bag(n, t, seed, dims) for seed, (n, t) in enumerate(sizes)]
+    batch = Batch.of(people)
+    output, slow = model(batch), [algorithm_1(model, one) for one in people]
     for i, (logits, scores, _, _) in enumerate(slow):
         torch.testing.assert_close(output.logits[i], logits)
         torch.testing.assert_close(output.attention[i, : len(scores)], scores)
     fast_loss = model.total_loss(THREE.loss(output.logits, batch.target), output.extra_loss)
-    slow_loss = sum(0.4 * align + 0.6 * predicted for *_, predicted, align in slow) / len(own)
+    slow_loss = sum(0.4 * align + 0.6 * predicted for *_, predicted, align in slow) / len(people)
     torch.testing.assert_close(fast_loss, slow_loss)
     gradients = (
         torch.autograd.grad(loss, list(model.parameters())) for loss in (fast_loss, slow_loss)
@@ -91,17 +91,19 @@ def test_the_fast_form_is_the_plain_one_under_every_head_and_rule(head, selectio
 
 
 def test_as_printed_cross_attention_has_no_say_in_selection():
-    model, own = network("recap"), bag(20)
-    _, scores, _, align = algorithm_1(model, own)
+    model, patient = network("recap"), bag(20)
+    _, scores, _, align = algorithm_1(model, patient)
     q, k, v = torch.autograd.grad(align, [model.w_q.weight, model.w_k.weight, model.w_v.weight])
     assert max(q.norm(), k.norm()) < 1e-5 * v.norm()
     model.w_q.weight.data.normal_()
-    torch.testing.assert_close(algorithm_1(model, own)[1], scores)
+    torch.testing.assert_close(algorithm_1(model, patient)[1], scores)
 
 
 def test_as_printed_the_slide_vector_shrinks_as_the_bag_grows():
-    own = bag(10)
-    batch = Batch.of([own, Bag.of(np.tile(own.read_features(), (10, 1)), 0, own.read_tokens())])
+    patient = bag(10)
+    batch = Batch.of(
+        [patient, Bag.of(np.tile(patient.read_features(), (10, 1)), 0, patient.read_tokens())]
+    )
     printed = network("recap", scale="printed")
     printed.g[0].bias.data.zero_()
     small, large = printed(batch).embedding
@@ -132,10 +134,10 @@ def test_ridge_finds_a_signal_among_many_features_on_any_scale():
 
 
 def test_recap_plus_follows_its_equations():
-    model, own = network("recap_plus"), bag(10)
+    model, patient = network("recap_plus"), bag(10)
     x, t = (
-        torch.tensor(own.read_features()).float(),
-        model.to_width(torch.tensor(own.read_tokens()).float()),
+        torch.tensor(patient.read_features()).float(),
+        model.to_width(torch.tensor(patient.read_tokens()).float()),
     )
     w = model.token_weight(t)[:, 0].softmax(0)
     a = (model.w_k(x) @ model.w_q(t).T / math.sqrt(8)).softmax(0)
@@ -143,7 +145,7 @@ def test_recap_plus_follows_its_equations():
     report = cosines + torch.log(1e-3 + 10 * a @ w)
     scores = model.attention(model.g(x)) + report
     top = scores.topk(7).indices
-    output = model(Batch.of([bag(15, 9, 1), own]))
+    output = model(Batch.of([bag(15, 9, 1), patient]))
     torch.testing.assert_close(output.steering[1, :10], report)
     torch.testing.assert_close(output.embedding[1], scores[top].softmax(0) @ model.g(x)[top])
 
@@ -153,7 +155,7 @@ def test_recap_plus_ignores_the_text_at_first_and_without_a_report():
     assert not torch.allclose(*network("recap_plus")(Batch.of([one, two])).logits)
     fresh = build(recap_plus.RecapPlus, 6, 5, THREE, Fit(), Recap()).eval()
     torch.testing.assert_close(*fresh(Batch.of([one, two])).logits)
-    unreported = Batch.of([replace(own, has_report=False) for own in (one, two)])
+    unreported = Batch.of([replace(patient, has_report=False) for patient in (one, two)])
     output = network("recap_plus").train()(unreported)
     torch.testing.assert_close(*output.logits)
     assert output.extra_loss == 0
@@ -180,10 +182,12 @@ def test_recap_plus_aligns_through_its_cross_attention():
 )
 @given(patches=st.integers(1, 12), tokens=st.integers(1, 6), seed=st.integers(0, 999))
 def test_padding_and_order_change_nothing(name, head, patches, tokens, seed):
-    model, own = network(name, head=head), bag(patches, tokens, seed)
-    alone = model(Batch.of([own]))
+    model, patient = network(name, head=head), bag(patches, tokens, seed)
+    alone = model(Batch.of([patient]))
     shuffled = Bag.of(
-        np.random.default_rng(seed).permutation(own.read_features()), 0, own.read_tokens()[::-1]
+        np.random.default_rng(seed).permutation(patient.read_features()),
+        0,
+        patient.read_tokens()[::-1],
     )
     padded = model(Batch.of([bag(20, 9), shuffled]))
     torch.testing.assert_close(padded.logits[1], alone.logits[0])
@@ -211,10 +215,10 @@ def test_a_constant_feature_is_not_blown_up():
 
 
 def learnable(count, seed):
-    own = [bag(1 + i % 9, seed=1000 * seed + i) for i in range(count)]
+    noise = [bag(1 + i % 9, seed=1000 * seed + i) for i in range(count)]
     return [
         Bag.of(one.read_features() + 3 * np.eye(6)[one.label], one.label, one.read_tokens())
-        for one in own
+        for one in noise
     ]
 
 
@@ -228,17 +232,19 @@ def trained(name, seed=0, validation=None, **fit):
 def test_a_network_learns_and_its_seed_decides_its_predictions(name):
     test = learnable(40, 2)
     first, again, other = (trained(name, seed).predict(test) for seed in (0, 0, 1))
-    assert (first.argmax(1) == [own.label for own in test]).mean() > 0.85
+    assert (first.argmax(1) == [patient.label for patient in test]).mean() > 0.85
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
 
 
 def test_the_checkpoint_is_the_best_on_validation_and_training_stops_after_it():
-    contrary = [Bag.of(own.read_features(), (own.label + 1) % 3) for own in learnable(15, 1)]
+    contrary = [
+        Bag.of(patient.read_features(), (patient.label + 1) % 3) for patient in learnable(15, 1)
+    ]
     result = trained("abmil", validation=contrary, validate_every=5, patience=3)
     assert (result.details["best_step"], result.details["history"][-1]["step"]) == (5, 20)
     log_p = torch.tensor(result.predict(contrary)).log()
-    loss = THREE.loss(log_p, torch.tensor([own.label for own in contrary]))
+    loss = THREE.loss(log_p, torch.tensor([patient.label for patient in contrary]))
     assert loss == pytest.approx(result.details["history"][0]["validation_loss"], rel=1e-4)
 
 
@@ -299,21 +305,21 @@ def test_the_shortcuts_for_large_bags_and_batches_change_nothing(monkeypatch, na
     monkeypatch.setattr(ragged, "FEW_SEQUENCES", 0)
     with torch.no_grad():
         assert shortcuts.Values.of(model, batch.patches.values).unapplied is not None
-        found = model(batch)
+        shortened = model(batch)
     for part in ("logits", "attention", "weights"):
-        torch.testing.assert_close(getattr(found, part), getattr(expected, part))
+        torch.testing.assert_close(getattr(shortened, part), getattr(expected, part))
 
 
 def test_a_bag_alone_in_its_chunk_still_meets_every_report_of_the_batch(monkeypatch):
-    own = [bag(9, 2 + seed, seed) for seed in range(4)]
-    own.insert(1, replace(own[0], has_report=False))
+    people = [bag(9, 2 + seed, seed) for seed in range(4)]
+    people.insert(1, replace(people[0], has_report=False))
     seen = []
     monkeypatch.setattr(
         recap_plus, "pair_alignment", lambda s, tau: seen.append(s) or pair_alignment(s, tau)
     )
-    accumulate(network("recap_plus").train(), THREE.loss, own)
+    accumulate(network("recap_plus").train(), THREE.loss, people)
     monkeypatch.setattr(bags, "CHUNK_PATCHES", 9)
-    accumulate(model := network("recap_plus", report_alone=0).train(), THREE.loss, own)
+    accumulate(model := network("recap_plus", report_alone=0).train(), THREE.loss, people)
     whole, *rows = seen
     for i, row in enumerate(rows):
         torch.testing.assert_close(row[0], whole[i, [i, *(j for j in range(4) if j != i)]])

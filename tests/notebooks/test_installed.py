@@ -41,18 +41,16 @@ def test_an_installed_copy_starts_a_study_and_runs_its_notebooks(here, source):
     run(here / "site/bin/recap", "init", "my study", env=env)
     params = here / "my study/params/demo.yaml"
     params.write_text(params.read_text().replace("patients: 120", "patients: 20"))
-    said = run(
-        here / "site/bin/recap", "run", "params/demo.yaml", "cohort", env=env, cwd="my study"
-    )
+    log = run(here / "site/bin/recap", "run", "params/demo.yaml", "cohort", env=env, cwd="my study")
     assert (
-        "20 slides from 20 patients" in said and (here / "my study/runs/demo/report.html").exists()
+        "20 slides from 20 patients" in log and (here / "my study/runs/demo/report.html").exists()
     )
 
 
 def test_init_keeps_what_the_user_has_changed(here, capsys):
     assert main(["init", "s"]) == 0
-    assert {own.name for own in (here / "s/notebooks").iterdir()} == {
-        own.name for own in ROOT.glob("notebooks/*.ipynb")
+    assert {file.name for file in (here / "s/notebooks").iterdir()} == {
+        file.name for file in ROOT.glob("notebooks/*.ipynb")
     }
     (here / "s/params/demo.yaml").write_text("mine")
     (here / "s/params/arch.yaml").unlink()
@@ -65,4 +63,4 @@ def test_init_keeps_what_the_user_has_changed(here, capsys):
 
 def test_the_citation_credits_both_papers():
     cited = yaml.safe_load((ROOT / "CITATION.cff").read_text())["references"]
-    assert [own["authors"][0]["family-names"] for own in cited] == ["Rahman", "Gamper"]
+    assert [paper["authors"][0]["family-names"] for paper in cited] == ["Rahman", "Gamper"]

@@ -29,25 +29,25 @@ import numpy as np
 from recap_lib import plots, steps
 from recap_lib.analysis.heatmaps import slide_heatmap
 study = steps.open_study({"name": "n", "table": "t.csv", "slides": "s", "features": "f"})
-own = slide_heatmap(study, "1", "a", "A <b>caption</b>", np.array([0.0, 1.0]), np.ones(2, bool))
-display(steps.view_heatmap(study, own))
+heatmap = slide_heatmap(study, "1", "a", "A <b>caption</b>", np.array([0.0, 1.0]), np.ones(2, bool))
+display(steps.view_heatmap(study, heatmap))
 steps.tune_tissue(study, "a", plots.segmentation)
 """
 
 
 def until(find, seconds=120):
     end = time.monotonic() + seconds
-    while not (found := find()):
+    while not (value := find()):
         assert time.monotonic() < end, "it never appeared"
         time.sleep(0.3)
-    return found
+    return value
 
 
 @pytest.fixture
 def lab(here):
     home = {
-        f"JUPYTER{own}_DIR": str(here / own)
-        for own in ("_RUNTIME", "_CONFIG", "LAB_WORKSPACES", "LAB_SETTINGS")
+        f"JUPYTER{suffix}_DIR": str(here / suffix)
+        for suffix in ("_RUNTIME", "_CONFIG", "LAB_WORKSPACES", "LAB_SETTINGS")
     }
     options = [
         "--ip=127.0.0.1",
@@ -63,17 +63,17 @@ def lab(here):
         [sys.executable, "-m", "jupyterlab", *options], env=env, stderr=subprocess.DEVNULL
     )
     try:
-        about = until(
+        runtime_files = until(
             lambda: [
-                own.read_text()
-                for own in here.glob("_RUNTIME/jpserver-*.json")
-                if own.stat().st_size
+                file.read_text()
+                for file in here.glob("_RUNTIME/jpserver-*.json")
+                if file.stat().st_size
             ]
         )
-        yield server, json.loads(about[0])
+        yield server, json.loads(runtime_files[0])
     finally:
-        for own in [*server.children(recursive=True), server]:
-            own.kill()
+        for process in [*server.children(recursive=True), server]:
+            process.kill()
 
 
 @pytest.mark.slow
@@ -92,7 +92,7 @@ def test_the_viewer_and_the_sliders_work_in_a_browser(here, lab):
         nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(CODE)], metadata=kernel),
         "n.ipynb",
     )
-    server, about = lab
+    server, connection = lab
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(
             viewport={"width": 1400, "height": 1500}
@@ -101,9 +101,11 @@ def test_the_viewer_and_the_sliders_work_in_a_browser(here, lab):
         hosts = set()
         page.on(
             "request",
-            lambda own: hosts.add(own.url.split("/")[2]) if own.url.startswith("http") else None,
+            lambda request: (
+                hosts.add(request.url.split("/")[2]) if request.url.startswith("http") else None
+            ),
         )
-        page.goto(f"{about['url']}lab/tree/n.ipynb?token={about['token']}")
+        page.goto(f"{connection['url']}lab/tree/n.ipynb?token={connection['token']}")
         page.get_by_text("| Idle").wait_for()
         page.locator(".jp-Notebook .cm-content").first.click()
         page.keyboard.press("Control+Enter")
@@ -116,14 +118,14 @@ def test_the_viewer_and_the_sliders_work_in_a_browser(here, lab):
             ).transpose(2, 0, 1)
             return ((r > g + 60) & (b > g)).mean(), ((g > b + 10) & (g > r - 20) & (r < 200)).mean()
 
-        bare, scored = until(lambda: min(own := shares()) > 0.005 and own)
+        bare, scored = until(lambda: min(covered := shares()) > 0.005 and covered)
         assert bare / scored == pytest.approx(
             6, rel=0.2
         )  # of eight patches, one is top and one bottom
         box = canvas.bounding_box()
         page.mouse.move(box["x"] + box["width"] / 2 - 40, box["y"] + box["height"] / 2 - 40)
         page.mouse.wheel(0, -500)
-        zoomed = until(lambda: (own := shares())[1] > 1.5 * scored and own)
+        zoomed = until(lambda: (covered := shares())[1] > 1.5 * scored and covered)
         page.mouse.down()
         page.mouse.move(box["x"] + 5, box["y"] + 5, steps=5)
         page.mouse.up()
@@ -139,14 +141,14 @@ def test_the_viewer_and_the_sliders_work_in_a_browser(here, lab):
         )
         listening = [
             c
-            for own in (server, *server.children(True))
-            for c in own.net_connections()
+            for process in (server, *server.children(True))
+            for c in process.net_connections()
             if c.status == "LISTEN"
         ]
         assert (
-            {own.laddr.ip for own in listening}
+            {listener.laddr.ip for listener in listening}
             == {"127.0.0.1"}
-            == {own.partition(":")[0] for own in hosts}
+            == {host.partition(":")[0] for host in hosts}
         )
 
 
@@ -157,13 +159,15 @@ def test_a_batch_run_makes_no_widgets(here):
 
 def test_the_viewer_never_reads_a_slide_without_a_pyramid_whole(tmp_path, monkeypatch):
     slide = Slide(write_slide(tmp_path / "a.svs", tissue_image(3000, 512), levels=(1,)))
-    own, sizes, read = Zoomable(slide, read_overview(slide, 4)), [], slide.read
+    zoomable, sizes, read = Zoomable(slide, read_overview(slide, 4)), [], slide.read
     monkeypatch.setattr(slide, "read", lambda *given: sizes.append(given[3:]) or read(*given))
-    assert own.level_downsamples == [1, 8] and own.read_region((0, 0), 1, (375, 64)).size == (
+    assert zoomable.level_downsamples == [1, 8] and zoomable.read_region(
+        (0, 0), 1, (375, 64)
+    ).size == (
         375,
         64,
     )
-    wide = np.array(own.read_region((100, 0), 0, (2500, 300)))
+    wide = np.array(zoomable.read_region((100, 0), 0, (2500, 300)))
     assert (
         sizes == [(2048, 300), (452, 300)] and (wide[:, 2048:] == read(2148, 0, 0, 452, 300)).all()
     )

@@ -84,8 +84,8 @@ def study(tmp_path_factory, tiny_clip):
 def kill_with_children(process):
     import psutil  # comes with ipykernel
 
-    for own in [process, *psutil.Process(process.pid).children(recursive=True)]:
-        os.kill(own.pid, signal.SIGKILL)
+    for member in [process, *psutil.Process(process.pid).children(recursive=True)]:
+        os.kill(member.pid, signal.SIGKILL)
     process.wait()
 
 
@@ -117,14 +117,14 @@ def test_the_run_folder_holds_the_right_numbers(study):
     predictions = read_csv(out / "predictions.csv")
     assert list(predictions) == ["model", "fold", "case_id", "label", "p_clear", "p_oncocytic"]
     metrics = read_csv(out / "metrics.csv").set_index(["model", "metric"])
-    for model, own in predictions.groupby("model"):
-        assert own["case_id"].tolist() == [f"demo-{i:03d}" for i in range(1, 24)]
-        positive = own["label"] == "oncocytic"
+    for model, rows in predictions.groupby("model"):
+        assert rows["case_id"].tolist() == [f"demo-{i:03d}" for i in range(1, 24)]
+        positive = rows["label"] == "oncocytic"
         assert metrics.at[(model, "auc"), "value"] == pytest.approx(
-            auc_within_folds(own, "oncocytic")
+            auc_within_folds(rows, "oncocytic")
         )
         assert metrics.at[(model, "accuracy"), "value"] == pytest.approx(
-            accuracy_score(positive, own["p_oncocytic"] > 0.5)
+            accuracy_score(positive, rows["p_oncocytic"] > 0.5)
         )
     assert metrics.at[("majority", "accuracy"), "value"] == pytest.approx(12 / 23)
     assert metrics.at[("abmil", "auc"), "value"] > 0.65
@@ -153,10 +153,10 @@ def test_the_log_page_and_provenance(study):
     for file in NOTEBOOKS[:10]:
         cells = nbformat.read(out / "notebooks" / file.name, 4).cells
         assert [
-            own.text
+            output.text
             for cell in cells
-            for own in cell.get("outputs", [])
-            if own.get("name") == "stderr"
+            for output in cell.get("outputs", [])
+            if output.get("name") == "stderr"
         ] == []
 
 
@@ -195,9 +195,9 @@ def test_figures_sets_the_papers_numbers_beside_ours_and_trains_nothing(study):
     run(folder, *RECAP, "figures")
     assert stored(folder, "fits") == before
     out, ran = folder / "figures/small", folder / "runs/small"
-    own = read_csv(ran / "metrics.csv").set_index(["model", "metric"]).loc["recap", "auc"] * 100
+    auc = read_csv(ran / "metrics.csv").set_index(["model", "metric"]).loc["recap", "auc"] * 100
     cells = read_csv(out / "table1.csv").set_index(["Metric", "Method"])["TCGA-RCC"]
-    assert cells["AUC", "ReCAP"] == f"{own.value:.1f} ({own.low:.1f}-{own.high:.1f}) [97.84]"
+    assert cells["AUC", "ReCAP"] == f"{auc.value:.1f} ({auc.low:.1f}-{auc.high:.1f}) [97.84]"
     assert cells["Accuracy", "TransMIL"] == "not run (1) [91.92]"
     page = (out / "table1.md").read_text()
     assert "(1) The params file does not ask for it. Synthetic data. Features: clip" in page
@@ -222,8 +222,8 @@ def test_survival_runs_from_a_table_to_its_figures(here):
     train = {"models": ["abmil", "mi_zero"], "steps": 5, "width": 4}
     settings = {"train": train, "folds": {"k": 2}}
     (here / "p.yaml").write_text(yaml.safe_dump({"cohort": cohort, "settings": settings}))
-    said = run(here, *RECAP, "run", "p.yaml", "heatmaps", "train") + run(here, *RECAP, "figures")
-    assert "There are no heatmaps" in said and "20 of 20 patients were scored" in said
+    log = run(here, *RECAP, "run", "p.yaml", "heatmaps", "train") + run(here, *RECAP, "figures")
+    assert "There are no heatmaps" in log and "20 of 20 patients were scored" in log
     cells = read_csv(here / "figures/study/survival_horizons.csv").groupby("Method")["study: AUC"]
     assert cells.get_group("Patients / deaths").tolist() == ["18 / 2", "16 / 3", "12 / 8"]
     assert (cells.get_group("ABMIL") == "none").tolist() == [True, True, False]
@@ -263,8 +263,8 @@ def test_predict_applies_the_run_to_new_slides(study):
     cohort |= {"synthetic": {"patients": 4, "seed": 1}}
     settings = {"patches": {"size": 64}}  # the run's own must win
     (folder / "n.yaml").write_text(yaml.safe_dump({"cohort": cohort, "settings": settings}))
-    said = run(folder, *RECAP, "predict", "runs/small", "n.yaml")
-    assert "not for diagnosis" in said and "256 px patches" in said and "trained on," not in said
+    log = run(folder, *RECAP, "predict", "runs/small", "n.yaml")
+    assert "not for diagnosis" in log and "256 px patches" in log and "trained on," not in log
     out = folder / "runs/new"
     table = read_csv(out / "predictions.csv")
     assert table.groupby("model").size().to_dict() == dict.fromkeys(
@@ -308,8 +308,8 @@ def test_the_arch_track_runs_from_generated_images_to_figures_and_slides(study):
     assert table.at["stroma (3)", "MIC"].startswith(f"{100 * accuracy:.1f} (")
     assert "not expected to beat ImageNet. Synthetic data." in (out / "table1.md").read_text()
     assert {file.stem for file in out.glob("*.pdf")} >= {"fig3_1", "fig4", "fig6", "fig7"}
-    own = (ran / "figures/25_intrinsic_dimension_fig6_summary.md").read_text()
-    assert (out / "fig6_summary.md").read_text().endswith(own)  # rounded alike
+    summary = (ran / "figures/25_intrinsic_dimension_fig6_summary.md").read_text()
+    assert (out / "fig6_summary.md").read_text().endswith(summary)  # rounded alike
     bridge = read_csv(ran / "bridge.csv").set_index(["encoder", "metric"])["value"]
     gain = bridge["MIC", "auc"] - bridge["ImageNet", "auc"]
     assert bridge["MIC", "auc_difference"] == pytest.approx(gain)
@@ -319,7 +319,7 @@ def test_the_arch_track_runs_from_generated_images_to_figures_and_slides(study):
 
 @pytest.mark.slow
 def test_papermill_refuses_an_unknown_parameter(study):
-    said = run(
+    log = run(
         study[0],
         *PAPERMILL,
         NOTEBOOKS[0],
@@ -331,7 +331,7 @@ def test_papermill_refuses_an_unknown_parameter(study):
         "3",
         succeeds=False,
     )
-    assert "papermill was given steps" in said
+    assert "papermill was given steps" in log
 
 
 @pytest.mark.slow
@@ -339,7 +339,7 @@ def test_one_slide_needs_no_labels_folds_or_reports(here, tiny_clip):
     write_slide(here / "s/007.svs", tissue_image(512, 512, (0, 0, 256, 256)))
     (here / "t.csv").write_text("slide_id,case_id\n007,NA\n")
     (here / "p.yaml").write_text("cohort: {name: 007, table: t.csv, slides: s}")
-    said = run(
+    log = run(
         here,
         *RECAP,
         "run",
@@ -351,8 +351,8 @@ def test_one_slide_needs_no_labels_folds_or_reports(here, tiny_clip):
         f"encoder.image={tiny_clip}",
         succeeds=False,
     )
-    assert "1 of 1 slides have features, 1 patches" in said
-    assert "recap: Training needs two classes" in said and "Traceback" not in said
+    assert "1 of 1 slides have features, 1 patches" in log
+    assert "recap: Training needs two classes" in log and "Traceback" not in log
 
 
 @pytest.mark.slow

@@ -31,8 +31,8 @@ SLIDES = 16
 def test_each_gpu_gets_one_worker(tmp_path, monkeypatch):
     monkeypatch.setattr(parallel, "gpus", lambda: ["4", "6"])
     jobs = [partial(worker_tasks.meet, tmp_path, 2)] * 6
-    found = set(run_all(jobs, Compute(workers=5), "", tmp_path, on_gpu=True))
-    assert sorted(gpu for _, gpu in found) == ["4", "6"]
+    placements = set(run_all(jobs, Compute(workers=5), "", tmp_path, on_gpu=True))
+    assert sorted(gpu for _, gpu in placements) == ["4", "6"]
     monkeypatch.setattr(parallel, "gpus", lambda: ["4"])
     assert (
         run_all([os.getpid] * 2, Compute(workers=5), "", tmp_path, on_gpu=True) == [os.getpid()] * 2
@@ -78,11 +78,11 @@ def wait_for(condition):
 
 @pytest.fixture(scope="module")
 def dask(tmp_path_factory):
-    own = Cluster(tmp_path_factory.mktemp("dask"))
-    own.add_worker()
-    own.add_worker()
-    yield own
-    own.stop()
+    local_cluster = Cluster(tmp_path_factory.mktemp("dask"))
+    local_cluster.add_worker()
+    local_cluster.add_worker()
+    yield local_cluster
+    local_cluster.stop()
 
 
 @pytest.fixture(scope="module")
@@ -110,12 +110,12 @@ def run(tmp_path_factory, tiny_clip):
         }
         return steps.predictions(steps.open_study(cohort, settings))
 
-    def equals_serial(output, found):
-        pd.testing.assert_frame_equal(found, serial, check_exact=True)
+    def equals_serial(output, predictions):
+        pd.testing.assert_frame_equal(predictions, serial, check_exact=True)
         for i in range(SLIDES):
             name = f"runs/study/features/{i}.h5"
-            with h5py.File(output / name) as own, h5py.File(folder / "serial" / name) as theirs:
-                np.testing.assert_array_equal(own["features"], theirs["features"])
+            with h5py.File(output / name) as ours, h5py.File(folder / "serial" / name) as theirs:
+                np.testing.assert_array_equal(ours["features"], theirs["features"])
         for kind in ("tissue", "features", "fits"):
             assert stored(output, kind).keys() == stored(folder / "serial", kind).keys()
 
@@ -126,8 +126,8 @@ def run(tmp_path_factory, tiny_clip):
 def test_two_runs_that_share_a_store_both_get_the_serial_results(dask, run, tmp_path):
     running, equals_serial = run
     with ThreadPoolExecutor(2) as pool:
-        for found in list(pool.map(running, [tmp_path] * 2, [dask.address] * 2)):
-            equals_serial(tmp_path, found)
+        for predictions in list(pool.map(running, [tmp_path] * 2, [dask.address] * 2)):
+            equals_serial(tmp_path, predictions)
     assert list(tmp_path.rglob("*.partial")) == []
 
 
@@ -140,11 +140,11 @@ def test_a_worker_killed_midway_loses_nothing(dask, run, tmp_path):
         return len(writing) == 2 or len(stored(tmp_path, "features")) > SLIDES / 3
 
     with ThreadPoolExecutor(1) as pool:
-        found = pool.submit(running, tmp_path, dask.address)
-        wait_for(lambda: found.done() or midway())
+        future = pool.submit(running, tmp_path, dask.address)
+        wait_for(lambda: future.done() or midway())
         dask.workers[0].kill()
         assert len(stored(tmp_path, "features")) < SLIDES
-        equals_serial(tmp_path, found.result())
+        equals_serial(tmp_path, future.result())
 
 
 def test_a_workers_error_arrives_and_a_stale_worker_is_refused(dask, tmp_path, monkeypatch):
@@ -162,14 +162,16 @@ def test_a_workers_error_arrives_and_a_stale_worker_is_refused(dask, tmp_path, m
 
 def test_a_scheduler_that_dies_or_is_absent_is_explained(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 2)
-    own, said = Cluster(tmp_path), []
-    call = partial(run_all, [os.getpid], Compute(scheduler=own.address), "", tmp_path)
+    idle_cluster, printed = Cluster(tmp_path), []
+    call = partial(run_all, [os.getpid], Compute(scheduler=idle_cluster.address), "", tmp_path)
     with ThreadPoolExecutor(1) as pool:
         waiting = pool.submit(call)
         try:
-            wait_for(lambda: said.append(capsys.readouterr().out) or "Waiting for" in said[-1])
+            wait_for(
+                lambda: printed.append(capsys.readouterr().out) or "Waiting for" in printed[-1]
+            )
         finally:
-            own.stop()
+            idle_cluster.stop()
         with pytest.raises(RecapError, match="has gone"):
             waiting.result()
     with pytest.raises(RecapError, match="No Dask scheduler answers"):

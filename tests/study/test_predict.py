@@ -72,14 +72,14 @@ def test_a_prediction_is_the_mean_of_the_folds_and_is_scored(trained, here):
     table = steps.ensemble(study).set_index("model")
     for model, result in steps.results(trained).items():
         bags = [study.bag(case, model) for case in study.patients.index]
-        each = [result.fitted(job).predict(bags)[:, 1] for job in result.jobs]
-        np.testing.assert_allclose(table.loc[model, "p_Glassy"], np.mean(each, 0), atol=1e-6)
-        np.testing.assert_allclose(table.loc[model, "spread"], np.std(each, 0), atol=1e-6)
+        by_fold = [result.fitted(job).predict(bags)[:, 1] for job in result.jobs]
+        np.testing.assert_allclose(table.loc[model, "p_Glassy"], np.mean(by_fold, 0), atol=1e-6)
+        np.testing.assert_allclose(table.loc[model, "spread"], np.std(by_fold, 0), atol=1e-6)
     assert (
         steps.ensemble_scores(study).set_index(["model", "metric"]).at[("abmil", "auc"), "value"]
         == 1
     )
-    assert [own.slide_id for own in steps.ensemble_heatmaps(study)] == [
+    assert [heatmap.slide_id for heatmap in steps.ensemble_heatmaps(study)] == [
         f"new{i:02d}" for i in range(10)
     ]
 
@@ -88,10 +88,10 @@ def test_labels_change_nothing_and_the_runs_redaction_applies(trained, here):
     cohort = write_cohort(here / "new", 4, 1)
     shutil.copytree(trained.folder, here / "copied")  # it follows the links, and leaves the store
     labelled, bare = (
-        predicting("copied", cohort | {"table": f"new/{own}.csv"}) for own in ("t", "bare")
+        predicting("copied", cohort | {"table": f"new/{stem}.csv"}) for stem in ("t", "bare")
     )
     pd.testing.assert_frame_equal(
-        *(steps.ensemble(own).drop(columns="label") for own in (labelled, bare))
+        *(steps.ensemble(new_study).drop(columns="label") for new_study in (labelled, bare))
     )
     prompts = steps.prompts(bare)["prompt"]
     assert (
@@ -116,11 +116,11 @@ def test_without_reports_and_with_labels_that_the_run_does_not_know(trained, her
         .at[("abmil", "accuracy"), "value"]
         == 1
     )
-    said = " ".join(steps.prediction_warnings(study))
+    warnings = " ".join(steps.prediction_warnings(study))
     assert (
-        "no prediction: c" in said
-        and "labels Other" in said
-        and "2 patients have no report" in said
+        "no prediction: c" in warnings
+        and "labels Other" in warnings
+        and "2 patients have no report" in warnings
     )
 
 
@@ -130,9 +130,9 @@ def test_warnings_know_what_the_run_was_and_was_not_given(here, tiny_clip):
     table.assign(label=table["label"].mask(table.index < 2)).to_csv(cohort["table"], index=False)
     steps.results(run := steps.open_study(cohort, settings(here, tiny_clip, ["text_only"])))
     bare = cohort | {"name": "bare", "table": f"{here}/old/bare.csv"}
-    said = " ".join(steps.prediction_warnings(predicting(run.folder, bare)))
-    assert "10 patients have a slide that the run trained on" in said
-    assert "The run's prompts gave age, which" in said
+    warnings = " ".join(steps.prediction_warnings(predicting(run.folder, bare)))
+    assert "10 patients have a slide that the run trained on" in warnings
+    assert "The run's prompts gave age, which" in warnings
 
 
 def test_the_runs_own_cohort_is_flagged_and_its_results_are_kept(trained):

@@ -37,10 +37,10 @@ def test_real_slides_give_patches_or_a_reason(real_data, here):
         {"name": "real", "table": "t.csv", "slides": str(real_data / "slides")}
     )
     for row in steps.segment_slides(study).itertuples():
-        if isinstance(own := expected[row.slide_id], str):
-            assert own in row.reason + row.note
+        if isinstance(outcome := expected[row.slide_id], str):
+            assert outcome in row.reason + row.note
         else:
-            assert own[0] <= row.patches <= own[1], row.slide_id
+            assert outcome[0] <= row.patches <= outcome[1], row.slide_id
 
 
 @pytest.mark.slow

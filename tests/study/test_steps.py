@@ -161,10 +161,10 @@ def test_workers_streaming_and_stored_models_give_the_same_predictions(
     study = steps.open_study(cohort, settings)
     pd.testing.assert_frame_equal(steps.predictions(study), parallel, atol=1e-6)
     for model, result in steps.results(study).items():
-        own = parallel[(parallel["model"] == model) & (parallel["fold"] == 0)]
-        bags = [study.bag(case, model) for case in own["case_id"]]
+        first_fold = parallel[(parallel["model"] == model) & (parallel["fold"] == 0)]
+        bags = [study.bag(case, model) for case in first_fold["case_id"]]
         stored_fit = result.fitted(result.jobs[0])
-        np.testing.assert_allclose(stored_fit.predict(bags), own.iloc[:, 4:], atol=1e-6)
+        np.testing.assert_allclose(stored_fit.predict(bags), first_fold.iloc[:, 4:], atol=1e-6)
 
 
 def test_bad_features_are_refused_by_slide_and_their_patients_counted(here):
@@ -196,11 +196,12 @@ def test_bad_features_are_refused_by_slide_and_their_patients_counted(here):
 def test_shared_files_and_empty_prompts_are_warned_of(here):
     cohort = write_feature_cohort(here)
     shutil.copy(here / "features/000.1.h5", here / "features/002.1.h5")
-    said = " ".join(
+    warnings = " ".join(
         steps.training_warnings(steps.open_study(cohort, {"train": {"models": ["text_only"]}}))
     )
     assert (
-        "different patients (000, 002)" in said and "Only 0 of 30 patients have report text" in said
+        "different patients (000, 002)" in warnings
+        and "Only 0 of 30 patients have report text" in warnings
     )
 
 

@@ -15,15 +15,15 @@ def test_each_resample_agrees_with_scikit_learn(classes):
     p = random.integers(1, 4, (60, classes)) + np.eye(classes)[labels]  # many ties
     p /= p.sum(1, keepdims=True)
     counts = metrics.resample(60, 0)[:5]
-    for row, own in enumerate(counts):
-        y, q = np.repeat(labels, own.astype(int)), np.repeat(p, own.astype(int), 0)
+    for row, repeats in enumerate(counts):
+        y, q = np.repeat(labels, repeats.astype(int)), np.repeat(p, repeats.astype(int), 0)
         expected = {
             "accuracy": accuracy_score(y, q.argmax(1)),
             "balanced_accuracy": balanced_accuracy_score(y, q.argmax(1)),
             "auc": roc_auc_score(y, q[:, 1] if classes == 2 else q, multi_class="ovr"),
         }
-        found = {name: metric(labels, p, counts)[row] for name, metric in METRICS.items()}
-        assert found == pytest.approx(expected)
+        scores = {name: metric(labels, p, counts)[row] for name, metric in METRICS.items()}
+        assert scores == pytest.approx(expected)
 
 
 def test_the_interval_of_an_accuracy_is_the_binomial_one():

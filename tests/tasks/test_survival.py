@@ -48,10 +48,10 @@ def test_the_c_index_is_torchsurvs_with_ties_and_under_resampling(seed):
 
     truth, random = drawn(seed)
     risk, counts = random.integers(9, size=60) / 8, metrics.resample(60, seed)[:3]
-    for found, row in zip(c_index(truth, risk, counts), counts.astype(int), strict=True):
+    for ours, row in zip(c_index(truth, risk, counts), counts.astype(int), strict=True):
         arrays = risk, truth.died == 1, truth.days
-        theirs = ConcordanceIndex()(*(torch.tensor(np.repeat(own, row)) for own in arrays))
-        assert found == pytest.approx(theirs.item(), abs=1e-6)
+        theirs = ConcordanceIndex()(*(torch.tensor(np.repeat(array, row)) for array in arrays))
+        assert ours == pytest.approx(theirs.item(), abs=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore:The confidence interval is undefined")
@@ -61,9 +61,9 @@ def test_kaplan_meier_is_scipys_and_the_log_rank_is_a_textbooks():
     days, alive, low, high = kaplan_meier(truth)[2:-1].T
     np.testing.assert_allclose(alive, theirs.evaluate(days))
     band = theirs.confidence_interval(method="log-log")
-    np.testing.assert_allclose([low, high], [own.evaluate(days) for own in band], atol=1e-6)
+    np.testing.assert_allclose([low, high], [bound.evaluate(days) for bound in band], atol=1e-6)
     # Observed 2, expected 1/2 + 1/3, variance 1/4 + 2/9.
-    early, late = (FollowUp(np.ones(2), np.array(own)) for own in ([1.0, 2], [3.0, 4]))
+    early, late = (FollowUp(np.ones(2), np.array(times)) for times in ([1.0, 2], [3.0, 4]))
     assert log_rank([(early, late)]) == pytest.approx((z := 7 / 17**0.5, 2 * stats.norm.sf(z)))
     assert np.isnan(log_rank([(early, late[np.array([], int)])])).all()
 
@@ -76,8 +76,8 @@ def scored_once(target, alive):
 def test_a_horizon_is_scored_on_known_patients_and_needs_five_deaths():
     rows = np.tile(np.arange(5), 3)
     alive = np.array([[0.4, 0.3, 0.2], [0.9] * 3, [0.9, 0.8, 0.6], [0.9] * 3, [0.9] * 3])[rows]
-    found = {k: v[0] for k, v in scored_once(FIVE[rows], alive).items()}
-    assert found == {
+    scores = {k: v[0] for k, v in scored_once(FIVE[rows], alive).items()}
+    assert scores == {
         **{"c_index": 1, "accuracy": pytest.approx(2.75 / 3), "auc": 1, "auc_5y": 1},
         **{"accuracy_1y": 1, "accuracy_2y": 1, "accuracy_5y": 0.75},
     }
@@ -90,9 +90,11 @@ def write_survival(folder, signal, rates, follow_up, reports=None):
     death = random.exponential(1 / rates)
     ids = [f"{i:04d}" for i in range(len(signal))]
     (folder / "f").mkdir()
-    for name, own in zip(ids, signal, strict=True):
+    for name, level in zip(ids, signal, strict=True):
         with h5py.File(folder / f"f/{name}.h5", "w") as file:
-            file["features"] = (random.normal(0, 0.05, (2, 3)) + np.array([own, 0, 0])).astype("f4")
+            file["features"] = (random.normal(0, 0.05, (2, 3)) + np.array([level, 0, 0])).astype(
+                "f4"
+            )
     times = {"time_days": np.minimum(death, follow_up) * YEAR, "event": 1 * (death < follow_up)}
     pd.DataFrame({"slide_id": ids, "case_id": ids, **times}).to_csv(folder / "t.csv", index=False)
     cohort = {"name": "s", "task": "survival", "table": "t.csv", "features": "f"}
@@ -107,24 +109,24 @@ def test_features_that_tell_only_the_length_of_follow_up_predict_the_true_rate(h
     follow_up = np.tile([1.5, 3.5, 8.0], 500)
     cohort = write_survival(here, follow_up, np.full(1500, 0.2), follow_up)
     study = steps.open_study(cohort, {"folds": {"k": 2}, "train": TRAIN | {"models": "abmil"}})
-    found = steps.predictions(study)
-    assert list(found)[3:] == ["time_days", "event", "risk", "p_1y", "p_2y", "p_5y"]
-    by_follow_up = found.iloc[:, -3:].groupby(follow_up).mean()
+    predictions = steps.predictions(study)
+    assert list(predictions)[3:] == ["time_days", "event", "risk", "p_1y", "p_2y", "p_5y"]
+    by_follow_up = predictions.iloc[:, -3:].groupby(follow_up).mean()
     np.testing.assert_allclose(by_follow_up, [np.exp([-0.2, -0.4, -1])] * 3, atol=0.06)
     scores = steps.scores(study).set_index(["model", "metric"])["value"]
     assert scores["abmil", "c_index"] == pytest.approx(0.5, abs=0.04)
-    assert steps.horizons(found)["alive: observed"][2] == pytest.approx(np.exp(-1), abs=0.04)
+    assert steps.horizons(predictions)["alive: observed"][2] == pytest.approx(np.exp(-1), abs=0.04)
 
 
 @pytest.mark.slow
 def test_real_risk_is_found_in_the_image_and_in_the_text_and_audited(here, tiny_clip):
     image, text = np.arange(400) % 2, np.arange(400) // 2 % 2
-    said = [
+    reports = [
         f"Microscopic description: The cells show {w} nuclei and stroma."
         for w in ("bland", "bizarre")
     ]
     rates = 0.04 * 5.0 ** (image + text)
-    cohort = write_survival(here, image, rates, np.full(400, 6.0), np.array(said)[text])
+    cohort = write_survival(here, image, rates, np.full(400, 6.0), np.array(reports)[text])
     train = TRAIN | {
         "models": ["abmil", "text_only", "recap_fused"],
         "batch_size": 16,
@@ -142,7 +144,7 @@ def test_real_risk_is_found_in_the_image_and_in_the_text_and_audited(here, tiny_
     assert not curves["reversed"].any()
     findings = steps.verdict(steps.run_audit(study).table)
     assert "foretell the outcome" in findings[0].sentence and findings[0].warning
-    assert not any("AUC" in own.sentence for own in findings)
+    assert not any("AUC" in finding.sentence for finding in findings)
     assert {*read_csv(here / "runs/s/audit.csv")["metric"]} >= {"c_index", "c_index_difference"}
 
 
@@ -164,14 +166,14 @@ def test_follow_up_that_ends_at_or_before_a_horizon():
     events = np.arange(12) % 2
     for last, scored in ((1825, True), (1000, False)):
         truth = np.stack([np.where(events, 900.0, last), events], 1)
-        found = scored_once(truth, np.full((12, 3), 0.9))
-        assert ("accuracy_5y" in found, "auc_5y" in found) == (scored, scored)
-        assert found["accuracy"][0] == pytest.approx(2.5 / 3 if scored else 1)
+        scores = scored_once(truth, np.full((12, 3), 0.9))
+        assert ("accuracy_5y" in scores, "auc_5y" in scores) == (scored, scored)
+        assert scores["accuracy"][0] == pytest.approx(2.5 / 3 if scored else 1)
 
 
 def test_a_cohort_in_which_everyone_died_is_valid(here):
     signal = np.arange(120) % 2
     cohort = write_survival(here, signal, 0.3 * 8.0**signal, np.full(120, np.inf))
     train = TRAIN | {"models": ["clam_sb", "text_only"], "batch_size": 16}
-    found = steps.scores(steps.open_study(cohort, {"folds": {"k": 2}, "train": train}))
-    assert found.set_index(["model", "metric"]).at[("clam_sb", "c_index"), "value"] > 0.62
+    scores = steps.scores(steps.open_study(cohort, {"folds": {"k": 2}, "train": train}))
+    assert scores.set_index(["model", "metric"]).at[("clam_sb", "c_index"), "value"] > 0.62
