@@ -74,6 +74,11 @@ def save_tiny_clip(folder, seed=0):
     return folder
 
 
+# The patients that `write_feature_cohort` writes by default, and training enough to part them.
+IDS = [f"{i:03d}" for i in range(30)]
+QUICK = {"steps": 20, "batch_size": 8, "width": 8, "learning_rate": 0.02}
+
+
 def write_feature_cohort(folder, patients=30, classes=("a1", "b2")):
     """Bags that tell their class plainly. Returns the `cohort` mapping."""
     random = np.random.default_rng(0)

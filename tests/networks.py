@@ -10,6 +10,8 @@ from recap_lib.study.recipes import model_named
 from recap_lib.tasks.subtype import Subtype
 
 THREE = Subtype("abc")
+ORDERLESS = ["mean", "abmil", "clam_sb", "dsmil", "image_top_k", "vision_language"]
+ORDERLESS += ["recap", "recap_plus"]
 
 
 def network(model, dims=(6, 5), **recap):
@@ -26,3 +28,7 @@ def bag(patches, tokens=4, seed=0, dims=(6, 5)):
     return Bag.of(
         random.normal(size=(patches, dims[0])), seed % 3, random.normal(size=(tokens, dims[1]))
     )
+
+
+def cos(a, b):
+    return a @ b / (a.norm() * b.norm())

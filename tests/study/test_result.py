@@ -1,63 +1,13 @@
 """A user's own model, through the public interface."""
 
-import subprocess
-import sys
-
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from making import stored, write_bags
+from user_model import SETTINGS, SOURCE, in_a_cell
 
 import recap_lib as rl
 from recap_lib import steps
-
-SETTINGS = {
-    "folds": {"k": 2},
-    "train": {"steps": 60, "batch_size": 8, "width": 8, "learning_rate": 0.05, "models": "mean"},
-}
-SOURCE = '''
-import torch
-import recap_lib as rl
-
-class MaxPool(rl.Model):
-    """The best patch decides."""
-
-    def __init__(self, features: int, outputs: int):
-        super().__init__()
-        self.score = torch.nn.Linear(features, outputs)
-
-    def forward(self, batch):
-        scores = self.score(batch.features).masked_fill(~batch.mask[..., None], -torch.inf)
-        return rl.Output(scores.amax(1), attention=scores.amax(2))
-'''
-
-
-def in_a_cell(source=SOURCE):
-    """Its class has no file, as in a notebook."""
-    exec(source, namespace := {"__name__": "__main__"})
-    return namespace["MaxPool"]
-
-
-@pytest.fixture
-def cohort(here):
-    """An ill patient's first patch is unlike any other, and they die early."""
-    random, ill = np.random.default_rng(0), np.arange(32) % 2
-    bags = [random.normal(100, 1, (3 + i % 4, 4)) for i in range(32)]
-    for bag in bags[1::2]:
-        bag[0, 0] += 8
-    table = pd.DataFrame({"label": np.where(ill, "ill", "well"), "hospital": np.arange(32) // 8})
-    cohort = write_bags(here, table.assign(time_days=2000 - 1800 * ill, event=ill), bags)
-    for path in here.glob("features/*.h5"):
-        with h5py.File(path, "a") as file:
-            file["coords"] = [[256 * x, 0] for x in range(len(file["features"]))]
-    return cohort
-
-
-@pytest.fixture
-def study(cohort):
-    return rl.open_study(cohort, SETTINGS)
 
 
 @pytest.mark.parametrize("task", ["subtype", "survival"])
@@ -93,23 +43,6 @@ def test_a_models_patients_are_laid_out(cohort):
     study = rl.open_study(cohort, SETTINGS | {"folds": {"k": 4}})
     points = rl.umap(rl.cross_validate(study, in_a_cell()))
     assert len(points) == 8 and points["separation_all"][0] > 0.5
-
-
-def test_an_edited_model_or_loss_is_trained_again_and_nothing_else_is(study, here):
-    def newly_trained(source=SOURCE, **options):
-        before = stored(here, "fits")
-        result = rl.cross_validate(study, in_a_cell(source), **options)
-        return len(stored(here, "fits").items() - before.items()), result.predictions["p_ill"]
-
-    count, first = newly_trained()
-    assert count == 2
-    assert newly_trained("# a comment\n" + SOURCE.replace("decides", "wins"))[0] == 0
-    count, edited = newly_trained(SOURCE.replace("scores.amax(1)", "scores.logsumexp(1)"))
-    assert count == 2 and not np.allclose(first, edited)
-    for loss in (torch.nn.functional.cross_entropy, torch.nn.CrossEntropyLoss(torch.ones(2))):
-        assert [newly_trained(loss=loss)[0] for _ in range(2)] == [2, 0]
-    weighted = newly_trained(loss=torch.nn.CrossEntropyLoss(torch.tensor([50.0, 1])))
-    assert weighted[0] == 2 and weighted[1].mean() > first.mean()
 
 
 def test_seeds_repeat_the_training_on_the_same_folds(study):
@@ -176,36 +109,10 @@ def test_a_model_that_forgets_the_mask_is_warned(study, capsys):
     assert capsys.readouterr().out.count("other logits in a batch than alone") == 1
 
 
-def test_a_value_changed_after_training_is_warned_of_and_spoils_no_stored_fit(study):
-    model = in_a_cell("SIGN = 1" + SOURCE.replace("Output(", "Output(SIGN * "))
-    first, namespace = rl.cross_validate(study, model), model.forward.__globals__
-    namespace["SIGN"] = 0
-    with pytest.warns(UserWarning, match="has changed since it was cross-validated"):
-        rl.audit(first)
-    namespace["SIGN"] = 1
-    audit = rl.audit(first).set_index(["check", "model", "metric"])["value"]
-    assert audit["folds_by_hospital", "MaxPool", "auc"] > 0.9
-
-
 def test_a_bag_changed_in_place_is_predicted_as_changed_and_changes_no_other(study):
     result, bag = rl.cross_validate(study, "linear"), study.bag("p001")
     bag.features[:, 0] = 100
     assert result.predict_bag(bag)["ill"] < 0.5 < result.predict_bag(study.bag("p001"))["ill"]
-
-
-@pytest.mark.parametrize("where", ["", "        "])
-def test_an_edited_helper_in_a_subfolder_is_seen_wherever_it_is_imported(study, here, where):
-    source = SOURCE.replace("Output(", "Output(helpers.SCALE * ")
-    line = "        scores = " if where else "class MaxPool"
-    (here / "my_models.py").write_text(
-        source.replace(line, f"{where}from mine import helpers\n{line}")
-    )
-    (here / "mine").mkdir()
-    predictions = []
-    for scale in (1, 0):
-        (here / "mine/helpers.py").write_text(f"SCALE = {scale}")
-        predictions.append(rl.cross_validate(study, "my_models.MaxPool").predictions["p_ill"])
-    assert predictions[0].std() > 0.2 and (predictions[1] == 0.5).all()
 
 
 def test_a_model_is_never_shown_the_targets_that_it_is_scored_on(study):
@@ -243,50 +150,3 @@ def test_objects_describe_themselves_and_users_text_stays_text(cohort):
     assert "32 (16 well, 16 <b>)" in repr(study) and "features: [3, 4]" in repr(study.bag("p000"))
     for described in (study, study.task, run):
         assert "&lt;b&gt;" in described._repr_html_() and "<b>" not in described._repr_html_()
-
-
-def test_a_class_in_the_study_folder_is_read_afresh_and_imported_only_when_named(cohort, here):
-    def scores():
-        train = SETTINGS["train"] | {"models": ["mean", "my_models.MaxPool"]}
-        study = rl.open_study(cohort, SETTINGS | {"train": train})
-        rl.publish(study, "05_train")
-        return steps.predictions(study).query("model == 'my_models.MaxPool'")["p_ill"]
-
-    (here / "pooling.py").write_text("SCALE = 1")
-    source = "from pooling import SCALE\nopen('imported', 'w').close()\n"
-    (here / "my_models.py").write_text(source + SOURCE.replace("Output(", "Output(SCALE * "))
-    first = scores()
-    (here / "pooling.py").write_text("SCALE = 2")
-    assert not np.allclose(first, scores())
-    assert "The best patch decides." in (here / "runs/study/report.html").read_text()
-
-    (here / "imported").unlink()
-    assert rl.load_run("runs/study").predict("features/p001.h5")["model"].tolist() == ["mean"]
-    new = cohort | {"name": "new"}, {"predict": {"run": "runs/study"}}
-    rl.publish(study := rl.open_prediction(*new), "11_predict")
-    assert "never imports code" in steps.prediction_warnings(study)[0]
-    assert not (here / "imported").exists()
-
-    named = rl.open_prediction(new[0], new[1] | {"train": {"models": "my_models.MaxPool"}})
-    assert {*steps.ensemble(named)["model"]} == {"mean", "my_models.MaxPool"}
-    table = rl.load_run("runs/study", "my_models.MaxPool").predict("features/p001.h5")
-    assert table["predicted"].tolist() == ["ill", "ill"]
-    (here / "pooling.py").write_text("SCALE = 3")
-    with pytest.raises(rl.RecapError, match="has been edited since"):
-        rl.load_run("runs/study", "my_models.MaxPool")
-    with pytest.raises(rl.RecapError, match="Did you mean 'MaxPool'"):
-        rl.cross_validate(study, "my_models.MaxPol")
-
-
-@pytest.mark.slow
-def test_workers_train_a_class_from_a_cell_and_another_process_finds_its_fits(cohort, study, here):
-    parallel = rl.open_study(cohort, SETTINGS | {"output": "other", "compute": {"workers": 2}})
-    keeps_classes = SOURCE.replace("self.score = ", "self.classes = outputs; self.score = ")
-    rl.cross_validate(study, in_a_cell())
-    results = [rl.cross_validate(s, in_a_cell(keeps_classes)) for s in (study, parallel)]
-    predictions = [result.predictions for result in results]
-    pd.testing.assert_frame_equal(*predictions)
-    rl.cross_validate(study, "abmil")
-    before, call = stored(here, "fits"), f"rl.cross_validate(rl.open_study({cohort}, {SETTINGS}), "
-    subprocess.run([sys.executable, "-c", f"{SOURCE}\n{call}MaxPool)\n{call}'abmil')"], check=True)
-    assert stored(here, "fits") == before

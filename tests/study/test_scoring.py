@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from recap_lib import plots, steps
 from recap_lib.publishing.summary import write_summary
-from recap_lib.study.scoring import metrics_table, score_models
+from recap_lib.study.scoring import metrics_table, resampled_scores, score_models
 from recap_lib.survival import FollowUp, c_index, log_rank
 from recap_lib.tasks.subtype import Subtype
 from recap_lib.tasks.survival import Survival
@@ -204,3 +204,11 @@ def test_a_class_whose_slides_all_failed_is_named(here):
     for number in range(24, 30):
         (here / f"features/{number:03d}.1.h5").write_bytes(b"broken")
     assert "The class gone was lost: none of its patients (6) has a usable" in sentences(study)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_split_of_one_class_costs_only_its_own_auc():
+    rows = {"model": "m", "fold": [0, 0, 1], "case_id": [*"aba"], "label": [*"xyx"]}
+    table = pd.DataFrame(rows | {"p_x": [0.9, 0.2, 0.1], "p_y": [0.1, 0.8, 0.9]})
+    scores = resampled_scores(Subtype("xy"), table, seed=0)
+    assert [values[0] for values in scores.values()] == [0.5, 0.5, 1]

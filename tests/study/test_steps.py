@@ -19,8 +19,6 @@ from making import (
 
 from recap_lib import steps
 from recap_lib.errors import RecapError
-from recap_lib.files import atomic
-from recap_lib.store import create_h5, make_key, open_h5
 from recap_lib.study import examples
 
 SLIDES = {"name": "study", "table": "slides.csv", "slides": "slides"}
@@ -216,23 +214,3 @@ def test_the_demo_never_overwrites_a_users_table(here):
     with pytest.raises(RecapError, match="the demo did not write it"):
         steps.slide_table(steps.open_study(SLIDES | {"reports": "r.csv", "synthetic": {}}))
     assert "mine" in (here / "slides.csv").read_text()
-
-
-def test_an_interrupted_write_leaves_the_old_file(tmp_path):
-    (tmp_path / "a").write_text("old")
-    with pytest.raises(KeyboardInterrupt), atomic(tmp_path / "a") as temporary:
-        temporary.write_text("half")
-        raise KeyboardInterrupt
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
-
-
-def test_the_store_refuses_paths_in_keys_and_files_from_the_future(tmp_path):
-    with pytest.raises(TypeError):
-        make_key("step", 1, tmp_path)
-    with create_h5(tmp_path / "a.h5") as file:
-        file.attrs["format_version"] = 99
-    with pytest.raises(RecapError, match="Update ReCAP"), open_h5(tmp_path / "a.h5"):
-        pass
-    (tmp_path / "a.h5").write_text("damaged")
-    with pytest.raises(RecapError, match="Delete that file"), open_h5(tmp_path / "a.h5"):
-        pass

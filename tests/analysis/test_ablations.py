@@ -1,0 +1,39 @@
+"""Ablations: the fits that they share, and those that cannot run."""
+
+import numpy as np
+import pytest
+from making import QUICK, stored, write_feature_cohort
+
+from recap_lib import steps
+
+
+@pytest.mark.parametrize("model", ["recap", "recap_plus"])
+def test_ablations_share_their_fits_and_pair_their_differences(here, tiny_clip, model):
+    extra = {"narrow": {"train": {"width": 4}}, "reseeded": {"seed": 1}}
+    settings = {
+        "encoder": {"text": str(tiny_clip)},
+        "folds": {"k": 2},
+        "train": QUICK | {"steps": 2, "models": model},
+        "ablations": {"model": model, "encoders": "other/encoder", "extra": extra},
+    }
+    study = steps.open_study(write_feature_cohort(here), settings)
+    ablations = steps.run_ablations(study)
+    # Table 7's 16 hold Table 2's but for all tiles; then 2 + 6 + 4 for Tables 3 to 5, and 2 extra.
+    assert len(stored(here, "fits")) == 2 * (16 + 1 + 2 + 6 + 4 + 2)
+    values = ablations.pivot_table("value", ["table", "row"], "metric")
+    full_auc = steps.scores(study).set_index(["model", "metric"]).at[(model, "auc"), "value"]
+    for same in (("2", "Top-k"), ("3", "ReCAP"), ("5", "lambda = 0.4"), ("7", "Top-k, k = 0.7")):
+        assert values.at[same, "auc"] == full_auc
+    np.testing.assert_allclose(values["auc_difference"], values["auc"] - full_auc, atol=1e-12)
+    assert values["auc"].nunique() > 8
+    assert "no slides to encode" in steps.ablation_tables(ablations)["3"]["accuracy"].iloc[-1]
+
+
+def test_an_ablation_that_cannot_run_or_changes_nothing_says_so(here, tiny_clip):
+    extra = {"same": {"encoder": {"image": "unused"}}, "absent": {"encoder": {"text": "./absent"}}}
+    settings = {"encoder": {"text": str(tiny_clip)}, "folds": {"k": 2}, "train": {"steps": 1}}
+    settings["ablations"] = {"tables": [], "extra": extra}
+    same, absent = steps.run_ablations(steps.open_study(write_feature_cohort(here), settings))[
+        "reason"
+    ]
+    assert "change nothing" in same and "does not exist" in absent

@@ -1,0 +1,89 @@
+"""`recap fetch` on a params file, against the local server."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+from making import read_csv
+from serving import BODY, CASES, SLIDES
+
+from recap_lib import steps
+from recap_lib.cli import main
+from recap_lib.fetch import batch
+
+
+def test_a_trial_and_then_the_whole_cohort(server, here, capsys):
+    assert main(["run", "params/tcga_rcc.yaml"]) == 1
+    assert "`recap fetch params/tcga_rcc.yaml`" in capsys.readouterr().err
+    server.faults["id1"] = ["drop"]
+    assert main(["fetch", "params/tcga_rcc.yaml", "--limit", "3"]) == 0
+    printed = capsys.readouterr().out
+    assert "To download: 3 slides, 768.0 kB. Free in" in printed
+    assert "Downloading: 768k/768k, 3 of 3 files in" in printed and "\r" not in printed
+    assert [query["from"] for query in server.queries] == [0, 5, 10] and "sort" in server.queries[0]
+    assert {"field": "experimental_strategy", "value": ["Diagnostic Slide"]} in [
+        condition["content"] for condition in server.queries[0]["filters"]["content"]
+    ]
+    table = read_csv(here / "data/tcga/rcc_slides.csv")
+    assert table["label"].tolist() == ["CCRCC", "PRCC", "CRCC"]
+    assert list(table.iloc[1])[1:] == [CASES[1], "PRCC", 51, "female", "South", "10", 1]
+
+    assert main(["fetch", "params/tcga_rcc.yaml"]) == 0
+    assert sorted(file.name for file in (here / "data/tcga/rcc").iterdir()) == [
+        f"{slide}.svs" for slide in SLIDES
+    ]
+    assert all(
+        (here / f"data/tcga/rcc/{slide}.svs").read_bytes() == BODY + bytes([i])
+        for i, slide in enumerate(SLIDES)
+    )
+    assert (
+        Counter(name for name, _ in server.asked).most_common(2)[1][1] == 1
+    )  # only the dropped one twice
+    assert steps.reports(steps.open_study("params/tcga_rcc.yaml")) == dict.fromkeys(
+        CASES, "Nests of cells."
+    )
+    asked = len(server.asked), len(server.queries)
+    assert (
+        main(["fetch", "params/tcga_rcc.yaml"]) == 0
+        and (len(server.asked), len(server.queries)) == asked
+    )
+
+
+@pytest.mark.slow
+def test_hipts_features_and_splits_come_with_their_licence(server, here, capsys):
+    del server.files[f"{SLIDES[3]}.pt"]
+    assert main(["fetch", "params/tcga_rcc_hipt_splits.yaml"]) == 1
+    printed = capsys.readouterr()
+    assert (
+        "non-commercial academic" in printed.out and "1 of 12 files did not arrive" in printed.err
+    )
+    study = steps.open_study("params/tcga_rcc_hipt_splits.yaml")
+    assert steps.embed_slides(study)["status"].value_counts().to_dict() == {"ok": 11, "failed": 1}
+    assert steps.folds(study).query("role == 'test'")["case_id"].tolist() == CASES[:10]
+    assert not server.queries
+
+
+def test_a_manifest_replaces_the_api_and_an_edited_table_is_kept(server, here, capsys):
+    rows = [
+        f"{hit['id']}\t{hit['file_name']}\t{hit['md5sum']}\t{hit['file_size']}\treleased"
+        for hit in server.hits[1:]
+    ]
+    (here / "m.txt").write_text("\n".join(["id\tfilename\tmd5\tsize\tstate", *rows]))
+    assert (
+        main(["fetch", "params/tcga_rcc.yaml", "--limit", "2", "--dry-run", "--manifest", "m.txt"])
+        == 0
+    )
+    assert not (here / "data/tcga/rcc").exists()
+    (table := here / "data/tcga/rcc_slides.csv").write_text(
+        edited := table.read_text().replace("PRCC", "mine")
+    )
+    assert main(["fetch", "params/tcga_rcc.yaml", "--manifest", "m.txt"]) == 0
+    assert table.read_text() == edited and not server.queries
+    assert [file.stem for file in (here / "data/tcga/rcc").iterdir()] == [SLIDES[1]]
+    assert "1 slides of the table are not in the manifest" in capsys.readouterr().out
+
+
+def test_what_cannot_fit_is_refused_first(server, here, capsys, monkeypatch):
+    monkeypatch.setattr(batch.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
+    assert main(["fetch", "params/tcga_rcc.yaml"]) == 1
+    assert "does not fit" in capsys.readouterr().err and not (here / "data/tcga/rcc").exists()
