@@ -155,9 +155,14 @@ def show_image(file: Path, width: int, caption: str) -> None:
     _show_caption(caption)
 
 
-def show(table: pd.DataFrame, caption: str = "") -> None:
-    """A table in the notebook alone, with its text in full. Report text is shown this way."""
-    _show_html((f"<p>{html.escape(caption)}</p>" if caption else "") + tables.to_html(table))
+def show(table: pd.DataFrame | str, caption: str = "") -> None:
+    """A table or a text, in full and in the notebook alone. Unlike `print`, it puts nothing in a
+    batch run's log, so report text is shown this way."""
+    _show_caption(caption)
+    if isinstance(table, str):
+        _show_html(f'<pre style="white-space:pre-wrap">{html.escape(table)}</pre>')
+    else:
+        _show_html(tables.to_html(table))
 
 
 def show_figure(figure: "Figure") -> None:

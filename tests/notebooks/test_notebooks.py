@@ -115,6 +115,7 @@ def test_the_log_page_and_provenance(study):
     folder, log, _ = study
     out = folder / "runs/small"
     assert "synthetic" in log and log.strip().endswith("report.html")
+    assert "index lesion" not in log  # report text
     assert "\r" not in log and len(log.splitlines()) < 100
     page = (out / "report.html").read_text()
     assert "23 of 24 patients were scored; 1 left out" in page
