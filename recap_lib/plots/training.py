@@ -134,7 +134,9 @@ def confusion(predictions: pd.DataFrame) -> Figure:
         predictions.groupby("model", sort=False),
     )
     side = 1.7 + 0.4 * len(names)
-    figure, all_axes = panels(len(models), side + 0.2, side, per_row=4 if len(models) == 4 else 3)
+    figure, all_axes = panels(
+        len(models), side + 0.2, side + 0.25, per_row=4 if len(models) == 4 else 3
+    )
     for axes, (model, rows) in zip(all_axes, models, strict=True):
         guessed = np.array(names)[rows[[f"p_{name}" for name in names]].to_numpy().argmax(1)]
         counts = pd.crosstab(rows["label"].to_numpy(), guessed).reindex(

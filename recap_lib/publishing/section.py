@@ -162,7 +162,7 @@ def show(table: pd.DataFrame | str, caption: str = "") -> None:
     if isinstance(table, str):
         _show_html(f'<pre style="white-space:pre-wrap">{html.escape(table)}</pre>')
     else:
-        _show_html(tables.to_html(table))
+        _show_html(tables.to_html(table) if len(table) else "<p>None.</p>")
 
 
 def show_figure(figure: "Figure") -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from recap_lib.errors import no_such
+from recap_lib.kernel import someone_is_watching
 from recap_lib.publishing.section import Section
 from recap_lib.publishing.sections import arch, slides
 from recap_lib.study.workspace import Workspace
@@ -20,3 +21,5 @@ def publish(study: Workspace, step: str) -> None:
     title, fill = SECTIONS[step]
     fill(study, page := Section(study, step, title, shown=False))
     page.finish()
+    if someone_is_watching():
+        print(f"Saved into {study.folder / 'report.html'}")
