@@ -8,6 +8,7 @@ from recap_lib import steps
 
 
 @pytest.mark.parametrize("model", ["recap", "recap_plus"])
+@pytest.mark.slow
 def test_ablations_share_their_fits_and_pair_their_differences(here, tiny_clip, model):
     extra = {"narrow": {"train": {"width": 4}}, "reseeded": {"seed": 1}}
     settings = {

@@ -16,6 +16,7 @@ QUICK = {"steps": 60, "batch_size": 8, "width": 16, "learning_rate": 0.01}
 DARK = (60, 20, 110)
 
 
+@pytest.mark.slow
 def test_one_hot_patch_lands_on_its_tissue_in_a_non_square_40x_slide(here, tiny_clip, monkeypatch):
     monkeypatch.setattr(torch.onnx, "export", None)  # eager torch is quicker for so few patches
     rows = []

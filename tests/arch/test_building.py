@@ -19,6 +19,7 @@ def test_the_splitter_on_real_textbook_figures(here, real_data):
     assert 55 <= kept.sum() <= 75  # they hold 61 light micrographs
 
 
+@pytest.mark.slow
 def test_a_reviewed_table_is_kept_and_becomes_bags(here):
     (here / "out/figures").mkdir(parents=True)
     (here / "out/figures/b-Figure1-1.png").write_bytes(encoded(figure_page()))

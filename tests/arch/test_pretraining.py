@@ -11,6 +11,7 @@ from recap_lib.captioning.methods import build, load_model
 from recap_lib.store import load_json
 
 
+@pytest.mark.slow
 def test_accumulated_gradients_equal_those_of_one_large_batch(caption_study):
     model = build(pretraining.plan(caption_study(), "mtl_mic").recipe, 0).eval()
     model.train = lambda *_: model  # batch norm alone depends on how a batch is divided
@@ -25,6 +26,7 @@ def test_accumulated_gradients_equal_those_of_one_large_batch(caption_study):
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_weights(caption_study, monkeypatch, capsys):
     schedule = {"steps": 6, "validate_every": 2, "batch_images": 8}
     job = pretraining.plan(caption_study(pretrain=schedule, captioner={"width": 16}), "mtl_mic")

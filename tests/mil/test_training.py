@@ -33,6 +33,7 @@ def trained(name, seed=0, validation=None, **fit):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.slow
 def test_a_network_learns_and_its_seed_decides_its_predictions(name):
     test = learnable(40, 2)
     first, again, other = (trained(name, seed).predict(test) for seed in (0, 0, 1))

@@ -163,6 +163,7 @@ def test_a_run_on_features_cannot_take_slides(trained, here):
         predicting(trained.folder, {"name": "n", "table": "t.csv", "slides": "s"})
 
 
+@pytest.mark.slow
 def test_a_run_on_slides_insists_on_its_own_encoder(here):
     for i in range(8):
         write_slide(here / f"s/{i}.svs", tissue_image(512, 512, (0, 0, 256 + 32 * i, 256)))

@@ -57,6 +57,7 @@ def test_an_edited_helper_in_a_subfolder_is_seen_wherever_it_is_imported(study, 
     assert predictions[0].std() > 0.2 and (predictions[1] == 0.5).all()
 
 
+@pytest.mark.slow
 def test_a_class_in_the_study_folder_is_read_afresh_and_imported_only_when_named(cohort, here):
     def scores():
         train = SETTINGS["train"] | {"models": ["mean", "my_models.MaxPool"]}

@@ -29,6 +29,7 @@ def list_slides(folder, *names):
     (folder / "slides.csv").write_text("slide_id,case_id\n" + "".join(f"{n},{n}\n" for n in names))
 
 
+@pytest.mark.slow
 def test_bad_slides_fail_alone_with_cause_and_remedy(here, tiny_clip):
     folder = here / "slides"
     for name, mpp in (
@@ -81,6 +82,7 @@ def test_bad_slides_fail_alone_with_cause_and_remedy(here, tiny_clip):
         assert whole["coords"].attrs["patch_mpp"] == 0.5
 
 
+@pytest.mark.slow
 def test_a_slide_is_embedded_again_only_when_what_it_depends_on_changes(here, tiny_clip):
     clip = shutil.copytree(tiny_clip, here / "clip")
 
@@ -111,6 +113,7 @@ def test_a_slide_is_embedded_again_only_when_what_it_depends_on_changes(here, ti
     assert [file.name for file in (here / "runs/study/features").iterdir()] == ["a.h5"]
 
 
+@pytest.mark.slow
 def test_a_model_is_trained_again_only_when_what_it_depends_on_changes(here, tiny_clip):
     cohort = write_feature_cohort(here)
 
