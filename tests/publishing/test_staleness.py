@@ -184,7 +184,7 @@ def test_changing_a_table_in_place_changes_no_later_result(copied, name):
     table = getattr(steps, name)(study)
     untouched = table.copy()
     table.iloc[:] = table.iloc[::-1].to_numpy()
-    table.drop(table.index[:3], inplace=True)
+    del table[table.columns[0]]
     pd.testing.assert_frame_equal(getattr(steps, name)(study), untouched)
     for step in STEPS:
         step(study)
