@@ -12,6 +12,8 @@ from recap_lib.devices import describe_hardware
 from recap_lib.params import load_params
 from recap_lib.steps import Study
 
+STEPS = ["cohort", "tissue", "reports", "embed", "train", "audit"]
+
 
 def written(store: Path) -> set[tuple[Path, int]]:
     return {(file, file.stat().st_mtime_ns) for file in store.rglob("*") if file.is_file()}
@@ -19,7 +21,7 @@ def written(store: Path) -> set[tuple[Path, int]]:
 
 def main(file: str) -> None:
     params = load_params(file)
-    names, store = choose_steps(params, []), Study(params).store.root
+    names, store = choose_steps(params, STEPS), Study(params).store.root
     run_steps(params, names)
     before, start = written(store), time.perf_counter()
     run_steps(params, names)
