@@ -9,6 +9,7 @@ import pandas as pd
 
 from recap_lib.cohort.containers import parts_of
 from recap_lib.cohort.delimited import Header, column_name, find_header, read_under
+from recap_lib.cohort.missing import is_missing
 from recap_lib.errors import RecapError
 
 USUAL: dict[str, tuple[str, ...]] = {
@@ -36,6 +37,7 @@ SOUNDS_LIKE = {
     "censored": "censor|alive|living",
 }
 OTHER_ENDPOINTS = r"(?<![a-z])(pf[si]|df[si]|dss|rfs)(?![a-z])|progress|recurr|relapse"
+AGES_IN_DAYS = ("age_days", "age_in_days", "days_to_birth", "birth_days_to")
 GDC_FOLLOW_UP = "follow_up.tsv"
 
 
@@ -117,26 +119,61 @@ def read_named(path: Path, chosen: Mapping[str, str], encoding: str | None = Non
     table = read_under(path, header)
     _refuse_swallowed_rows(path, table, header)
     source = next((public for public in SOURCES if {*public.marks} <= {*table}), Source("", (), {}))
+    if chosen.get("case_id") == "slide_id" and "slide_id" not in table:  # under another name
+        slides = [chosen.get("slide_id", ""), *USUAL["slide_id"]]
+        chosen["case_id"] = next((name for name in slides if name in table), "slide_id")
     origins = {ours: theirs for ours, theirs in chosen.items() if theirs in table}
     for ours, names in {**USUAL, **source.columns}.items():
         rivals = next((group for group in ALTERNATIVES if ours in group), (ours,))
         present = [name for name in names if name in table]
+        if ours == "case_id" and "case_id" not in present:  # CAMELYON17's `patient` names slides
+            present = [name for name in present if name != origins.get("slide_id")]
         if present and not {*rivals} & {*origins, *chosen}:
             origins[ours] = present[0]
     if "case_id" in origins.keys() - chosen:
-        _refuse_split_patients(path, table, origins["case_id"])
+        _refuse_split_patients(path, table, origins["case_id"], {*chosen.values()})
     named = {ours: table[theirs] for ours, theirs in origins.items()}
     if "sex" not in {*origins, *chosen} and "is_female" in table:
         origins["sex"] = "is_female"
         named["sex"] = table["is_female"].str[:1].map({"1": "female", "0": "male"}).fillna("")
     if source.name == "GDC" and not {*ALTERNATIVES[0]} & {*chosen, *origins}:
         named["time_days"], origins["time_days"] = _gdc_days(path, table, source, encoding)
+    if in_days := _ages_in_days(table, source, origins.get("age", ""), chosen):
+        given = "" if origins.get("age") in in_days else origins.get("age", "")
+        named["age"] = _years(table, given, in_days, named.get("case_id"))
+        origins["age"] = ", or else ".join(filter(None, [given, f"{in_days[0]}, in days"]))
     table = table.drop(columns=[*USUAL], errors="ignore").assign(**named)
     if (primary := table.get("diagnoses.diagnosis_is_primary_disease")) is not None:
         table = table[primary.str.lower() != "false"]
     unit = next((name for name in ALTERNATIVES[0] if name in origins), "time_days")
     where = ", ".join(filter(None, [source.name, header.part.member, header.part.sheet]))
     return Named(path, table, where, origins, {**DAYS_IN, **source.days_in}[unit], header.names)
+
+
+def _ages_in_days(
+    table: pd.DataFrame, source: Source, age: str, chosen: Mapping[str, str]
+) -> list[str]:
+    """The columns to read. Only the GDC counts `age_at_diagnosis` in days; METABRIC has years."""
+    names = [
+        column
+        for name in (*AGES_IN_DAYS, "age_at_diagnosis")
+        for column in table
+        if column.rpartition(".")[2] == name
+        and (name in AGES_IN_DAYS or pd.to_numeric(table[column], errors="coerce").max() > 120)
+    ]
+    if "age" in chosen:
+        return [name for name in names if name == age]
+    return names if source.name == "GDC" or not age else []
+
+
+def _years(
+    table: pd.DataFrame, given: str, in_days: list[str], cases: pd.Series | None
+) -> pd.Series:
+    """The ages `given` in years, or else a patient's age at their first diagnosis."""
+    days = table[in_days].apply(pd.to_numeric, errors="coerce").abs().bfill(axis=1).iloc[:, 0]
+    days = days if cases is None else days.groupby(cases).transform("min")
+    years = (days // 365.25).map(lambda age: f"{age:.0f}" if age >= 0 else "")
+    return table[given].mask(is_missing(table[given]), years) if given else years
 
 
 def _refuse_swallowed_rows(path: Path, table: pd.DataFrame, header: Header) -> None:
@@ -169,9 +206,11 @@ def _refuse_mismatches(chosen: Mapping[str, str]) -> None:
         )
 
 
-def _refuse_split_patients(path: Path, table: pd.DataFrame, case: str) -> None:
+def _refuse_split_patients(path: Path, table: pd.DataFrame, case: str, taken: set[str]) -> None:
     """In a laboratory's export a case is one specimen, and a patient may have several."""
-    for other in {"patient_id", "patientid", "patient"} & {*table} - {case}:
+    for other in sorted({*USUAL["case_id"]} & {*table} - {case} - taken):
+        if other == "case" and table[other].nunique() <= 2:
+            continue  # a case or a control
         if (table[table[other] != ""].groupby(other)[case].nunique() > 1).any():
             raise RecapError(
                 f"{path} has both {case} and {other}, and they group the rows differently. Say "

@@ -3,7 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from pathlib import PurePath, PurePosixPath
+from functools import cache
+from pathlib import Path, PurePath, PurePosixPath
+
+import yaml
 
 from recap_lib.errors import RecapError
 
@@ -13,14 +16,32 @@ SLIDE_SUFFIXES = (
 )
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png")  # slides, but also the thumbnails beside slides
 FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt")
-_ENDINGS = "|".join(map(re.escape, SLIDE_SUFFIXES + PICTURE_SUFFIXES + FEATURE_SUFFIXES))
-_SUFFIX = re.compile(rf"(?<=.)(\.ome)?({_ENDINGS})$", re.IGNORECASE)
+ENDINGS = "|".join(map(re.escape, SLIDE_SUFFIXES + PICTURE_SUFFIXES + FEATURE_SUFFIXES))
+_SUFFIX = re.compile(rf"(?<=.)(\.ome)?({ENDINGS})$", re.IGNORECASE)
 _BARCODE = re.compile(r"TCGA[-._]([A-Z0-9]{2})[-._]([A-Z0-9]{4})(?![A-Z0-9])", re.IGNORECASE)
 
 
 def barcode(name: str) -> str:
     """The TCGA patient barcode that starts a name, or "". R's TCGA.AA.0001 counts too."""
     return f"TCGA-{match[1]}-{match[2]}".upper() if (match := _BARCODE.match(name)) else ""
+
+
+def tcga_hospital(name: str) -> str:
+    """The hospital that a TCGA barcode tells, or "" for any other name."""
+    site = barcode(name)[5:7]
+    return site and _hospitals().get(site, f"TCGA site {site}")
+
+
+@cache
+def _hospitals() -> dict[str, str]:
+    text = Path(__file__).with_name("tcga_hospitals.yaml").read_text(encoding="utf-8")
+    listed = yaml.load(text, yaml.BaseLoader)
+    return {site: hospital for hospital, sites in listed.items() for site in sites.split()}
+
+
+def without_uuid(name: str) -> str:
+    """The GDC ends a slide's name with a UUID, which many tables and tools drop."""
+    return re.sub(r"(?i)(?<=.)[._][0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$", "", name)
 
 
 def patient_id(name: str) -> str:

@@ -1,7 +1,7 @@
 """From one or two tables, and perhaps the files' names, to a row per slide."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -9,8 +9,9 @@ import pandas as pd
 
 from recap_lib.cohort.columns import Named, read_named
 from recap_lib.cohort.delimited import column_name
-from recap_lib.cohort.ids import barcode, bare_name, owner, slide_ids
-from recap_lib.cohort.values import tidy
+from recap_lib.cohort.ids import barcode, bare_name, owner, slide_ids, tcga_hospital
+from recap_lib.cohort.slide_lists import one_slide_a_row
+from recap_lib.cohort.values import blanked, tidy
 from recap_lib.errors import RecapError, some, suggest
 
 OF_PATIENT = ("label", "sex", "age", "time_days", "status")  # repeated rows must agree on these
@@ -22,6 +23,7 @@ OUTCOME = {"time_days": np.nan, "status": ""}
 class CohortTable:
     slides: pd.DataFrame
     readings: pd.DataFrame  # how each column was read, for a person to check
+    notes: dict[str, str] = field(default_factory=dict)  # by column: cells that count as missing
 
 
 def read_cohort(
@@ -41,15 +43,20 @@ def read_cohort(
     """
     named = [read_named(file, columns or {}, encoding) for file in (path, clinical) if file]
     _check_chosen(named, columns or {})
+    if "slide_id" in named[0].table:
+        named[0] = replace(named[0], table=one_slide_a_row(named[0].table, files))
     table, *others = (tidy(source, survival=survival) for source in named)
     notes = {}
     if "slide_id" not in table:
         table = _with_files(path, table, files())
         notes["slide_id"] = "the files that are named after a patient"
     elif "case_id" not in table:
-        table["case_id"], notes["case_id"] = _barcodes(path, table), "the slides' TCGA barcodes"
+        table["case_id"] = _barcodes(named[0], table)
+        notes["case_id"] = "the slides' TCGA barcodes"
     for source, patients in zip(named[1:], others, strict=True):
         table = _join(table, patients, source.path)
+    if "hospital" not in table and (hospitals := table["case_id"].map(tcga_hospital)).any():
+        table["hospital"], notes["hospital"] = hospitals, "the patients' TCGA barcodes"
     if survival and needs_outcome and (absent := OUTCOME.keys() - {*table}):
         names = " or ".join(sorted(absent, reverse=True)).replace("status", "event")
         raise RecapError(
@@ -63,12 +70,16 @@ def read_cohort(
         table["time_days"] = table["time_days"].where(known)
         table["status"] = table["status"].where(known, "")
     slides = _one_row_per_slide(path, table)
-    return CohortTable(slides, _readings(named, notes, slides, survival))
+    remarks = {column: note for source in named[::-1] for column, note in blanked(source).items()}
+    return CohortTable(slides, _readings(named, notes, slides, survival), remarks)
 
 
 def _check_chosen(named: Sequence[Named], columns: Mapping[str, str]) -> None:
     for ours, theirs in columns.items():
-        if not any(source.origins.get(ours) == column_name(theirs) for source in named):
+        read = {source.origins.get(ours, "").removesuffix(", in days") for source in named}
+        if column_name(theirs) == "slide_id" and named[0].origins.get("slide_id") in read:
+            continue
+        if column_name(theirs) not in read:
             known = [name for source in named for name in source.header if name]
             raise RecapError(
                 f"cohort.columns: {some(source.path for source in named)} has no column "
@@ -76,12 +87,13 @@ def _check_chosen(named: Sequence[Named], columns: Mapping[str, str]) -> None:
             )
 
 
-def _barcodes(path: Path, table: pd.DataFrame) -> pd.Series:
+def _barcodes(source: Named, table: pd.DataFrame) -> pd.Series:
     if (cases := table["slide_id"].map(bare_name).map(barcode)).eq("").any():
         raise RecapError(
-            f"{path} has no column named case_id; it has: {some(table, 12)}. Say which is the "
-            "patient in cohort.columns. If each patient has one slide, give "
-            "{case_id: slide_id} there."
+            f"{source.path} has no column named case_id, and its slides are in "
+            f"'{source.origins['slide_id']}'; it has: {some(filter(None, source.header), 12)}. "
+            "Which column is the patient? Say so in cohort.columns. If each patient has one "
+            "slide, give {case_id: slide_id} there."
         )
     return cases
 

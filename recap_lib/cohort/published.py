@@ -1,18 +1,30 @@
 """Published splits, read from `folds.file`."""
 
+import re
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from recap_lib.cohort.delimited import read_delimited
-from recap_lib.cohort.folds import Split, with_validation
-from recap_lib.cohort.ids import patient_id, slide_ids
+from recap_lib.cohort.columns import USUAL
+from recap_lib.cohort.delimited import find_header, read_under
+from recap_lib.cohort.folds import ROLES, Split, with_validation
+from recap_lib.cohort.ids import patient_id, slide_ids, without_uuid
+from recap_lib.cohort.missing import is_missing
 from recap_lib.cohort.table import per_patient
-from recap_lib.cohort.values import MISSING
 from recap_lib.errors import RecapError, some
+from recap_lib.files import walk
 
 ROLE_OF = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 ROLE_OF |= dict.fromkeys(("val", "valid", "validation"), "validation")
+SPLIT_SUFFIXES = (".csv", ".tsv", ".xlsx")
+ID_COLUMNS = ("case_id", "slide_id", *USUAL["case_id"], *USUAL["slide_id"])
+TICKS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False, "": False}
+LAYOUTS = (
+    "Give the columns train, val and test, which list ids; or case_id or slide_id, with a `fold` "
+    "column or a column per split that says train, val or test."
+)
 
 
 def read_splits(
@@ -25,11 +37,12 @@ def read_splits(
     labels = per_patient(slides, "label")
     labels, splits = labels[labels != ""], []
     rows = _read_roles(path, slides, encoding)
+    if "test" not in {*rows["role"]}:
+        rows["role"] = rows["role"].replace("validation", "test")
     in_order = sorted(rows.groupby("fold"), key=lambda group: (len(group[0]), group[0]))
     for fold, (name, members) in enumerate(in_order):
-        test, validating, train = (
-            {*members["case_id"][members["role"] == role]} & {*labels.index}
-            for role in ("test", "validation", "train")
+        train, validating, test = (
+            {*members["case_id"][members["role"] == role]} & {*labels.index} for role in ROLES
         )
         validating, train = validating - test, train - test - validating
         if not (test and train):
@@ -45,41 +58,125 @@ def read_splits(
     return splits
 
 
-def _read_roles(path: Path, slides: pd.DataFrame, encoding: str | None) -> pd.DataFrame:
-    """`fold, role, case_id`, from any of the three layouts in docs/tables.md."""
-    try:
-        table, key = read_delimited(path, ["case_id"], encoding=encoding), "case_id"
-    except RecapError:
-        table, key = read_delimited(path, ["slide_id"], encoding=encoding), "slide_id"
-    table[key] = table[key].map(patient_id) if key == "case_id" else slide_ids(table[key])
-    case_of = dict(zip(slides[key], slides["case_id"], strict=True))
-    if not table[key].isin(case_of).any():
-        raise RecapError(
-            f"{path} has ids such as {some(table[key], 2)}, and the table {some(case_of, 2)}. "
-            f"Make their {key}s the same."
+def split_notes(path: Path, slides: pd.DataFrame, *, encoding: str | None = None) -> list[str]:
+    """Where the folds differ from what the file says."""
+    rows, notes = _read_roles(path, slides, encoding), []
+    if "test" not in {*rows["role"]}:
+        notes.append(
+            "folds.file names no test patients, so its `val` patients are tested. Checkpoints are "
+            "chosen on some of its training patients."
         )
-    table = table.assign(case_id=table[key].map(case_of)).dropna(subset="case_id")
+    if len(strangers := rows["id"][rows["case_id"].isna()].unique()):
+        notes.append(f"folds.file has ids that the cohort lacks: {some(strangers, 3)}.")
+    if unused := sorted({*slides["case_id"][slides["label"] != ""]} - {*rows["case_id"]}):
+        notes.append(f"These patients are in no split of folds.file: {some(unused, 3)}.")
+    roles = rows.groupby(["case_id", "fold"])["role"].nunique()
+    if len(mixed := roles[roles > 1].index.unique("case_id")):
+        notes.append(
+            f"folds.file gives these patients several roles in one split: {some(mixed, 3)}. Each "
+            "keeps the first of test, validation and train."
+        )
+    return notes
+
+
+def _read_roles(path: Path, slides: pd.DataFrame, encoding: str | None) -> pd.DataFrame:
+    """`fold, role, id, case_id`, from any of the layouts in docs/tables.md."""
+    tables = []
+    for file in _split_files(path) if path.is_dir() else [path]:
+        table, name = _roles_in(file, encoding), file.relative_to(path)
+        whole_split = name.parent if file.stem.lower() in ROLE_OF else name
+        tables.append(table.assign(fold=f"{whole_split} " + table["fold"]) if name.name else table)
+    rows = pd.concat(tables, ignore_index=True)
+    return rows.assign(fold=rows["fold"].str.strip(), case_id=_patients(path, rows, slides))
+
+
+def _patients(path: Path, rows: pd.DataFrame, slides: pd.DataFrame) -> pd.Series:
+    """The patient of each id. Ids are those of patients or of slides, whichever the header says;
+    and if it does not, whichever more of them are."""
+    ids = rows["id"].astype(object)
+    listed = {"case_id": ids.map(patient_id), "slide_id": pd.Series(slide_ids(ids))}
+    readings = [
+        _look_up(listed[column], slides[column], slides["case_id"])
+        for column in listed
+        if {*rows["kind"]} & {column, ""}
+    ]
+    best, *rivals = sorted(readings, key=pd.Series.count, reverse=True)
+    if not best.count():
+        raise RecapError(
+            f"{path} has ids such as {some(ids, 2)}, and the table has patients such as "
+            f"{some(slides['case_id'].unique(), 2)} and slides such as "
+            f"{some(slides['slide_id'], 2)}. Make their ids the same."
+        )
+    if any(rival.count() == best.count() and not rival.equals(best) for rival in rivals):
+        raise RecapError(
+            f"{path} has ids such as {some(ids, 2)}, which name both patients and other patients' "
+            "slides. Give a column case_id or slide_id, and one that says train, val or test."
+        )
+    return best
+
+
+def _look_up(ids: pd.Series, names: pd.Series, cases: pd.Series) -> pd.Series:
+    """Failing an exact match: without a UUID, or as the number that pandas made of `007`."""
+
+    def loosely(name: str) -> str:
+        return without_uuid(re.sub(r"^0*(\d+)(\.0)?$", r"\1", name)).casefold()
+
+    loose = pd.DataFrame({"name": names.map(loosely), "case": cases}).drop_duplicates()
+    unique = loose.drop_duplicates("name", keep=False).set_index("name")["case"]
+    exact = dict(zip(names, cases, strict=True))
+    return pd.Series([exact.get(name) or unique.get(loosely(name)) for name in ids], dtype=object)
+
+
+def _split_files(folder: Path) -> list[Path]:
+    """Beside each `splits_0.csv`, CLAM writes the same as True and False, and its counts."""
+    tables = {file for file in walk(folder) if file.suffix.lower() in SPLIT_SUFFIXES}
+    repeats = {file.with_stem(f"{file.stem}_bool") for file in tables}
+    if files := sorted(f for f in tables - repeats if not f.stem.endswith("_descriptor")):
+        return files
+    raise RecapError(f"{folder} holds no table of splits. Put a .csv for each fold into it.")
+
+
+def _roles_in(file: Path, encoding: str | None) -> pd.DataFrame:
+    """`fold, role, id`, and as `kind` whether the header calls the ids case_id or slide_id."""
+    header = None
+    with suppress(RecapError):  # first, since a row such as `P1,train,test` is no header
+        header = find_header(file, [ID_COLUMNS], encoding=encoding)
+    header = header or find_header(file, [("train", "training")], "", (), LAYOUTS, encoding)
+    first, *others = header.names
+    table = read_under(file, replace(header, names=[first or "id", *others]))
+    key = next((name for name in ID_COLUMNS if name in table), table.columns[0])
+    kind = next((ours for ours in ("case_id", "slide_id") if key in USUAL[ours]), "")
+    if role := ROLE_OF.get(file.stem.lower()):  # train.csv beside test.csv
+        return pd.DataFrame({"fold": "", "role": role, "id": table[key], "kind": kind})
+    if len(roles := [name for name in table if name in ROLE_OF]) < 2:
+        return _by_row(file, table.assign(id=table[key])).assign(kind=kind)
+    rows = table[roles].assign(id=table[key]).melt("id", roles, "role", "cell")
+    rows = rows.assign(fold="", role=rows["role"].map(ROLE_OF), kind=kind)
+    if key not in roles and (ticked := rows["cell"].str.lower().map(TICKS)).notna().all():
+        return rows[ticked.astype(bool)]
+    return rows.assign(id=rows["cell"])[~rows["cell"].isin(["", "nan", "NaN", "NA"])]
+
+
+def _by_row(path: Path, table: pd.DataFrame) -> pd.DataFrame:
+    """The layouts whose cells say train, val or test, or number the test fold."""
     if "fold" in table and table["fold"].str.lower().isin(ROLE_OF).any() and "role" not in table:
         table = table.assign(role=table["fold"], fold="1")  # one split, under that name
     if "fold" in table and "role" not in table:  # each patient's test fold
-        folds = sorted({*table["fold"]} - MISSING)
+        folds = sorted({*table["fold"][~is_missing(table["fold"])]})
         roles = {
             name: table["fold"].map({**dict.fromkeys(folds, "train"), name: "test"})
             for name in folds
         }
-        table = pd.DataFrame({"case_id": table["case_id"], **roles}).fillna("")
+        table = pd.DataFrame({"id": table["id"], **roles}).fillna("")
     if "role" not in table:  # a column per split
         names = [name for name in table if table[name].str.lower().isin(ROLE_OF).any()]
-        table = table.melt("case_id", names, "fold", "role", ignore_index=False).astype(str)
-    table = table[~table["role"].str.lower().isin(MISSING)]
+        table = table.melt("id", names, "fold", "role", ignore_index=False).astype(str)
+    table = table[~is_missing(table["role"])]
     if table.empty or "fold" not in table:
-        raise RecapError(
-            f"{path} holds no splits. Give a column per split with train, val or test in it, or a "
-            "`fold` column."
-        )
+        raise RecapError(f"{path} holds no splits. {LAYOUTS}")
     if len(bad := table[~table["role"].str.lower().isin(ROLE_OF)]):
         raise RecapError(
             f"{path}, line {bad.index[0]}: {bad['role'].iloc[0]!r} is not a role. "
             "Give train, val or test, or leave it empty."
         )
-    return table.assign(role=table["role"].str.lower().map(ROLE_OF))
+    return table[["fold", "id"]].assign(role=table["role"].str.lower().map(ROLE_OF))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from recap_lib.cohort.ids import bare_name
+from recap_lib.cohort.ids import bare_name, without_uuid
 from recap_lib.errors import RecapError, SlideError, some
 from recap_lib.files import walk
 
@@ -51,10 +51,16 @@ class Folder:
         self._series = [folder for folder in sorted(series) if folder.name not in taken]
         for name, path in (*names, *((folder.name, folder) for folder in self._series)):
             self._named[_normal(name).casefold()].append(path)
+        self._shortened: dict[str, list[Path]] = defaultdict(list)
+        for file in self.files:
+            self._shortened[without_uuid(bare_name(file.name)).casefold()].append(file)
 
     def _with_name(self, name: str) -> list[Path]:
+        """Either side may lack the UUID, but two different UUIDs are two different scans."""
         file = PurePosixPath(name.replace("\\", "/")).name.casefold()
-        return self._named.get(file) or self._named.get(bare_name(file), [])
+        bare = bare_name(file)
+        exact = self._named.get(file) or self._named.get(bare)
+        return exact or self._shortened.get(bare) or self._named.get(without_uuid(bare), [])
 
     def matches(self, name: str) -> list[Path]:
         """`name` may have folders, another letter case, or another kind of file's extension."""

@@ -8,13 +8,15 @@ import pandas as pd
 
 from recap_lib.cohort.columns import ALTERNATIVES, Named
 from recap_lib.cohort.ids import patient_id
+from recap_lib.cohort.missing import CELL_ERROR, is_missing, is_missing_label
 from recap_lib.errors import RecapError, some
 
 STATUSES = ("censored", "died")  # by the table's `event`
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "?"}
-MISSING |= {"unknown", "not reported", "[unknown]", "[not available]", "[not applicable]"}
-MISSING |= {"[not evaluated]", "[discrepancy]", "n.a.", "."}
-CELL_ERROR = r"#(N/A|VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!)"
+_OVER, _UP = r"(?:>=?|\u2265|over|above)", r"(?:\+|(?:or|and) (?:older|over|above))"
+AGE_BAND = (
+    rf"[\[(]?\d+(?:\.\d+)? ?(?:[-\u2013\u2014~]|to|, ) ?<?\d+(?:\.\d+)?[\])]?|[\[(]\d+,\d+[\])]"
+    rf"|\d0'?s|(?:<=?|\u2264|under|below|{_OVER}) ?\d+|\d+ ?(?:{_UP}|(?:or|and) (?:younger|under))"
+)
 SEXES = {"f": "female", "m": "male", "woman": "female", "man": "male"}
 NO_YES = dict.fromkeys(("0", "false", "no"), 0) | dict.fromkeys(("1", "true", "yes"), 1)
 DIED = {"alive": 0, "living": 0, "censored": 0, "dead": 1, "deceased": 1, "died": 1}
@@ -37,24 +39,23 @@ def tidy(named: Named, *, survival: bool) -> pd.DataFrame:
         _refuse_two_spellings(path, table["case_id"].drop_duplicates())
     outcome = {name for names in ALTERNATIVES for name in names} if survival else set()
     for column in {"label", "sex", "specimen", "age", "mpp", *outcome} & {*table}:
-        missing = missing_labels(table[column]) if column == "label" else MISSING
-        table[column] = table[column].mask(table[column].str.lower().isin(missing), "")
+        missing = is_missing_label if column == "label" else is_missing
+        table[column] = table[column].mask(missing(table[column]), "")
     if "sex" in table:
         sex = table["sex"].str.lower().replace(SEXES)
         table["sex"] = sex.mask(sex.str.fullmatch(r".|[\d.,]+"), "")  # 1 or 2 could be either
     if "label" in table:
-        table["label"] = tidy_labels(
-            table["label"].mask(table["label"].str.fullmatch(CELL_ERROR), "")
-        )
+        table["label"] = tidy_labels(table["label"])
     if "hospital" in table:
         table["hospital"] = _one_spelling(table["hospital"])
-        unknown = table["hospital"].str.lower().isin(MISSING - {"na"})  # NA is a TCGA site's code
-        table["hospital"] = table["hospital"].mask(unknown, "")
+        site_code = table["hospital"].str.fullmatch("[A-Za-z]{2}")  # TCGA has sites NA and ND
+        table["hospital"] = table["hospital"].mask(is_missing(table["hospital"]) & ~site_code, "")
     if "mpp" in table:
         table["mpp"] = _numbers(path, table["mpp"], "micrometres per pixel, such as 0.25", math.inf)
-    if "age" in table:  # de-identified tables give the oldest patients as "90+" or ">89"
-        ages = table["age"].str.replace(r"^>=?\s*|\s*\+$", "", regex=True)
-        table["age"] = _numbers(path, ages, "years, from 0 to 120", 120)
+    if "age" in table:
+        ages = _plain_ages(table["age"])
+        meaning = "years, from 0 to 120 (a column of days is read if it is named age_days)"
+        table["age"] = _numbers(path, ages.mask(ages.str.fullmatch(AGE_BAND), ""), meaning, 120)
     time, event = (next((name for name in names if name in table), "") for names in ALTERNATIVES)
     if survival and time:
         table["time_days"] = _days(path, table.pop(time), named.days_in)
@@ -63,9 +64,31 @@ def tidy(named: Named, *, survival: bool) -> pd.DataFrame:
     return table
 
 
-def missing_labels(labels: pd.Series) -> set[str]:
-    """The spellings of a missing label. In a column with + or ++, - is a grade instead."""
-    return MISSING - {"-"} if labels.str.fullmatch(r"\++").any() else MISSING
+def blanked(named: Named) -> dict[str, str]:
+    """By column, a sentence on the cells that hold something and count as missing."""
+    table, notes = named.table, {}
+    if "label" in table:
+        labels = table["label"][is_missing_label(table["label"]) & (table["label"] != "")]
+        if len(labels):
+            counts = some(f"'{cell}' ({count})" for cell, count in labels.value_counts().items())
+            notes["label"] = (
+                f"{named.path.name}: these labels count as missing, and their patients are left "
+                f"out of training: {counts}. If one is a class, give it another name."
+            )
+    if "age" in table and (bands := _plain_ages(table["age"]).str.fullmatch(AGE_BAND)).any():
+        notes["age"] = (
+            f"{named.path.name}: {bands.sum()} rows give a band of ages, such as "
+            f"'{table['age'][bands].iloc[0]}'. Their patients get no exact age, and their prompts "
+            "leave it out."
+        )
+    return notes
+
+
+def _plain_ages(ages: pd.Series) -> pd.Series:
+    """Without the unit. De-identified tables give their oldest patients as "90+" or ">89"."""
+    ages = ages.str.lower().str.replace(r"(?<=[\d+]) ?(y|yo|yrs?|years?( old)?)\b", "", regex=True)
+    oldest = rf"^{_OVER}? ?(8[5-9]|9\d|100) ?{_UP}?$"
+    return ages.str.replace(oldest, r"\1", regex=True)
 
 
 def tidy_labels(labels: pd.Series) -> pd.Series:

@@ -10,8 +10,8 @@ import pandas as pd
 from recap_lib.cohort.columns import read_named
 from recap_lib.cohort.delimited import read_delimited
 from recap_lib.cohort.ids import bare_name
+from recap_lib.cohort.missing import is_missing
 from recap_lib.cohort.report_files import read_reports
-from recap_lib.cohort.values import MISSING
 from recap_lib.fetch.gdc import data_url
 from recap_lib.fetch.transfer import Remote
 
@@ -99,7 +99,7 @@ def slide_table(organ: Organ, listed: Path, cdr: Path) -> pd.DataFrame:
     site_names = sites["source_site"].replace(ONE_HOSPITAL, regex=True)
     hospitals = dict(zip(sites["tss_code"].str.zfill(2), site_names, strict=True))
     clinical = patients[["age", "sex", "time_days", "event"]].reindex(slides["case_id"]).fillna("")
-    clinical = clinical.map(lambda cell: "" if cell.lower() in MISSING else cell.lower())
+    clinical = clinical.mask(clinical.apply(is_missing), "").map(str.lower)
     table = clinical.set_axis(slides.index).assign(
         slide_id=slides["slide_id"].map(bare_name),
         case_id=slides["case_id"],

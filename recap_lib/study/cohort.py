@@ -15,6 +15,7 @@ from recap_lib import demo
 from recap_lib.cohort.ids import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFIXES, slide_ids
 from recap_lib.cohort.joining import CohortTable, read_cohort
 from recap_lib.cohort.pdfs import Document, has_ocr, read_pdf
+from recap_lib.cohort.published import SPLIT_SUFFIXES
 from recap_lib.cohort.report_files import Reports, read_reports
 from recap_lib.cohort.sources import Folder
 from recap_lib.cohort.table import per_patient, select_rows, to_patients
@@ -63,7 +64,7 @@ def present(study: Study) -> None:
     note_input(study, "cohort.clinical", cohort.clinical)
     note_input(study, "cohort.reports", cohort.reports, (".txt", ".pdf"))
     note_input(study, "cohort.masks", cohort.masks, GEOJSON_SUFFIXES)
-    note_input(study, "folds.file", study.settings.folds.file)
+    note_input(study, "folds.file", study.settings.folds.file, SPLIT_SUFFIXES)
     kinds = SLIDE_SUFFIXES + PICTURE_SUFFIXES if cohort.embeds else FEATURE_SUFFIXES
     note_input(
         study, "the list of slide files", cohort.features or cohort.slides, kinds, read=False
@@ -88,6 +89,11 @@ def _cohort_table(study: Study) -> CohortTable:
 def whole_table(study: Study) -> pd.DataFrame:
     """The checked table, before `cohort.select`."""
     return _cohort_table(study).slides
+
+
+def table_warnings(study: Study, *columns: str) -> list[str]:
+    """On the cells of these columns that hold something, and count as missing."""
+    return [note for column, note in _cohort_table(study).notes.items() if column in columns]
 
 
 def column_readings(study: Study) -> pd.DataFrame:

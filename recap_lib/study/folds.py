@@ -4,13 +4,14 @@ from contextlib import suppress
 
 import pandas as pd
 
+from recap_lib.cohort.columns import ALTERNATIVES
 from recap_lib.cohort.delimited import column_name
 from recap_lib.cohort.folds import Split, make_splits, splits_table
-from recap_lib.cohort.published import read_splits
+from recap_lib.cohort.published import read_splits, split_notes
 from recap_lib.cohort.table import per_patient
 from recap_lib.errors import RecapError, some
 from recap_lib.files import resolve
-from recap_lib.study.cohort import patients, slide_table
+from recap_lib.study.cohort import column_readings, patients, slide_table
 from recap_lib.study.examples import examples
 from recap_lib.study.prompts import prompts
 from recap_lib.study.workspace import Study, once
@@ -24,13 +25,30 @@ def splits(study: Study) -> list[Split]:
     if needs := study.task.lacks(labels):
         has = f"only {some(map(repr, sorted(labels)))}" if labels else "no labels"
         raise RecapError(
-            f"Training needs {needs}, and the table has {has}. Fill that in. The tissue and embed "
-            "steps need no labels."
+            f"Training needs {needs}, and the table has {has}. {_how_to_label(study)} The tissue "
+            "and embed steps need no labels."
         )
+    study.task.check(per_patient(slides, "label"))
     if not settings.file:
         return make_splits(slides, settings, seed)
     file, encoding = resolve(settings.file), study.cohort.encoding
     return read_splits(file, slides, settings.validation, seed, encoding=encoding)
+
+
+def _how_to_label(study: Study) -> str:
+    slides, origins = slide_table(study), column_readings(study).set_index("column")["file"]
+    if origins["label"] or study.task.reads_follow_up:
+        return "Keep more rows in cohort.select." if study.cohort.select else "Fill that in."
+    others = [name for name in slides if name not in {*origins.index, "slide_file"}]
+    remedy = "No column is named label: add one, or give a table of patients in cohort.clinical."
+    if others:
+        remedy = (
+            "No column is named label: say which holds the classes in cohort.columns, as in "
+            f"{{label: {others[0]}}}. The table also has: {some(others, 12)}."
+        )
+    if all({*names} & {*others} for names in ALTERNATIVES):
+        remedy += " To predict its time and event instead, set cohort.task to survival."
+    return remedy
 
 
 @once
@@ -43,6 +61,12 @@ def folds(study: Study) -> pd.DataFrame:
 
 def fold_warnings(study: Study) -> list[str]:
     return study.task.fold_warnings(folds(study))
+
+
+def published_split_warnings(study: Study) -> list[str]:
+    if not (file := study.settings.folds.file):
+        return []
+    return split_notes(resolve(file), slide_table(study), encoding=study.cohort.encoding)
 
 
 @once

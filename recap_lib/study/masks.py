@@ -1,10 +1,11 @@
 """What the user has decided for single slides: masks, and segmentation settings."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from recap_lib.cohort.ids import bare_name
+from recap_lib.cohort.ids import bare_name, without_uuid
 from recap_lib.errors import RecapError, some, suggest
 from recap_lib.files import resolve, walk
 from recap_lib.slides.outlines import GEOJSON_SUFFIXES
@@ -20,10 +21,15 @@ def _files(study: Study) -> list[Path]:
 def slide_named(slides: Iterable[str]) -> Callable[[str], str | None]:
     """Finds the `slide_id` that a name means. QuPath leaves the slide's extension in it."""
     folded = {slide.casefold(): slide for slide in slides}
+    short = Counter(map(without_uuid, folded))
+    shortened = {without_uuid(name): slide for name, slide in folded.items()}
+    folded = {name: slide for name, slide in shortened.items() if short[name] == 1} | folded
 
     def lookup(name: str) -> str | None:
         name = unicodedata.normalize("NFC", name).casefold()
-        return folded.get(name) or folded.get(bare_name(name))
+        uncut = folded.get(name) or folded.get(bare_name(name))
+        cut = folded.get(without_uuid(bare_name(name)), "")
+        return uncut or (cut if cut and cut == without_uuid(cut) else None)
 
     return lookup
 

@@ -63,6 +63,10 @@ class Task(Described, ABC):
         """What training needs that patients of only these classes do not give; "" if nothing."""
         return "" if labels else f"patients with {self.outcome}"
 
+    def check(self, labels: pd.Series) -> None:
+        """Raise a `RecapError` if the patients' labels are meant for another task."""
+        return
+
     def fold_warnings(self, folds: pd.DataFrame) -> list[str]:
         """Sentences on what the folds of folds.csv cannot learn or cannot score."""
         return []

@@ -9,6 +9,7 @@ from scipy.special import log_softmax, softmax
 
 from recap_lib import metrics
 from recap_lib.cohort.folds import missing_classes
+from recap_lib.errors import RecapError, some
 from recap_lib.metrics import Scores
 from recap_lib.tasks.base import Task
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 INVERSE_PENALTY = 10.0
+MOST_NUMBERS = 12  # different numbers that can still be the grades of a score
 
 
 class Subtype(Task):
@@ -38,6 +40,27 @@ class Subtype(Task):
 
     def lacks(self, labels: set[str]) -> str:
         return "two classes or more in the `label` column" if len(labels) < 2 else ""
+
+    def check(self, labels: pd.Series) -> None:
+        counts = labels[labels != ""].value_counts()
+        numbers = pd.to_numeric(counts.index.str.replace(",", "."), errors="coerce").dropna()
+        numeric = len(numbers) >= 0.9 * len(counts)
+        codes = {*numbers} <= {*range(len(counts) + 1)}  # classes that are numbered in turn
+        mostly_alone = len(counts) > 5 and (counts == 1).sum() > counts.sum() / 2
+        if not (mostly_alone or (numeric and not codes and len(counts) > MOST_NUMBERS)):
+            return
+        remedy = (
+            "These look like measurements, which need regression: a task that you can add, as "
+            "CONTRIBUTING.md shows. Or cut them into classes. If they are times to an event, set "
+            "cohort.task to survival."
+            if numeric
+            else "These look like ids or free text. Name another column in cohort.columns, or "
+            "keep the classes to compare with cohort.select."
+        )
+        raise RecapError(
+            f"The label has {len(counts):,} different values among {counts.sum():,} patients, "
+            f"such as {some(counts.index, 3)}, so they cannot be classes. {remedy}"
+        )
 
     def fold_warnings(self, folds: pd.DataFrame) -> list[str]:
         return missing_classes(folds)

@@ -48,7 +48,7 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, saved):
     ("content", "message"),
     [
         ("scan,case_id\na,1\n", "no column named slide_id, and no file is named after"),
-        ("slide_id,person\na,1\n", "no column named case_id; it has: person, slide_id"),
+        ("slide_id,person\na,1\n", "no column named case_id.*it has: slide_id, person"),
         ("", "no column named slide_id"),
         ("Scan,Nr\na,1\n", "it has: scan, nr. Or name yours in cohort.columns"),
         ("slide_id,case_id\n", "no rows"),

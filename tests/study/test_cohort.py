@@ -1,7 +1,7 @@
 """The rows of the table that a study selects."""
 
 import pytest
-from making import stored, write_feature_cohort
+from making import read_csv, stored, write_feature_cohort
 
 from recap_lib import steps
 from recap_lib.errors import RecapError
@@ -21,3 +21,32 @@ def test_selections_share_features_and_redact_each_others_classes(here):
     ):
         with pytest.raises(RecapError, match=message):
             steps.slide_table(steps.open_study(cohort | {"select": select}))
+
+
+def with_table(here, **columns):
+    cohort = write_feature_cohort(here)
+    table = read_csv(here / cohort["table"])[["slide_id", "case_id"]].drop_duplicates("case_id")
+    table.assign(**columns).to_csv(here / cohort["table"], index=False)
+    return steps.open_study(cohort)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"label": [i / 7 for i in range(30)]}, "30 different values.*regression.*survival"),
+        ({"label": [40 + i // 2 for i in range(30)]}, "15 different values.*regression"),
+        ({"label": [f"case {i}" for i in range(30)]}, "ids or free text"),
+        ({"Subtype": "x"}, r"No column is named label.*\{label: subtype\}"),
+        ({"os_days": 5, "event": 1}, "set cohort.task to survival"),
+        ({}, "add one, or give a table of patients"),
+        ({"label": "x"}, "only 'x'. Fill that in"),
+    ],
+)
+def test_a_label_that_is_absent_or_no_class_gets_the_remedy_that_fits(here, columns, message):
+    with pytest.raises(RecapError, match=message):
+        steps.folds(with_table(here, **columns))
+
+
+def test_numbered_classes_are_classes(here):
+    study = with_table(here, label=[i // 2 for i in range(30)])
+    assert steps.folds(study)["label"].nunique() == 15

@@ -53,7 +53,7 @@ def test_a_runs_own_folds_and_a_fold_column_read_back(here):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("case_id,a\n1,train\n", "ids such as 1"),
+        ("case_id,a\nP1,train\n", "ids such as P1"),
         ("case_id,a\n000,train\n001,tset\n", "line 3: 'tset' is not a role"),
         ("case_id,a\n000,train\n", "no labelled patient of the table to test on"),
         ("case_id,a\n000,x\n", "holds no splits"),

@@ -10,8 +10,9 @@ from scipy import ndimage
 from recap_lib.captioning.data.dataset import Example
 from recap_lib.captioning.data.listing import read_listing, table_in
 from recap_lib.captioning.data.pictures import SUFFIXES, Picture
+from recap_lib.cohort.missing import is_missing_label
 from recap_lib.cohort.published import ROLE_OF
-from recap_lib.cohort.values import missing_labels, tidy_labels
+from recap_lib.cohort.values import tidy_labels
 from recap_lib.errors import RecapError, some
 from recap_lib.files import walk
 from recap_lib.params.captioning import Source
@@ -45,7 +46,7 @@ def read_classes(path: Path, source: Source) -> list[Example]:
 def _class_table(path: Path, source: Source) -> list[Example]:
     table = read_listing(path, source, "label")
     names = table["label"].str.split("|", regex=False).explode().str.strip()
-    names = tidy_labels(names[~names.str.lower().isin(missing_labels(names))])
+    names = tidy_labels(names[~is_missing_label(names)])
     labels = names.groupby(level=0).agg(lambda row_names: tuple(sorted({*row_names}))).to_dict()
     table["labels"] = pd.Series([labels.get(line, ()) for line in table.index], table.index)
     table = table.drop_duplicates(["picture", "labels", "role"])

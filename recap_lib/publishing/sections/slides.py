@@ -16,6 +16,7 @@ from recap_lib.study.workspace import Study
 def _cohort(study: Study, page: Section) -> None:
     page.table(cohort.column_readings(study), "columns", "Where each column came from.")
     page.say(f"{len(study.slides)} slides from {len(study.patients)} patients.")
+    page.warn(cohort.table_warnings(study, "label", "age"))
     caption = "Patients per class, and how many have a report."
     page.figure(plots.classes(study.patients), "classes", caption)
     page.table(cohort.whats_missing(study), "missing", "What the cohort lacks.")
@@ -23,7 +24,7 @@ def _cohort(study: Study, page: Section) -> None:
     page.figure(
         plots.folds(folds.folds(study)), "folds", "Each fold's patients, by role and class."
     )
-    page.warn(folds.fold_warnings(study))
+    page.warn(folds.fold_warnings(study) + folds.published_split_warnings(study))
 
 
 def _tissue(study: Study, page: Section) -> None:
@@ -46,7 +47,7 @@ def _tissue(study: Study, page: Section) -> None:
 
 
 def _reports(study: Study, page: Section) -> None:
-    page.warn(prompts.prompt_warnings(study))
+    page.warn(cohort.table_warnings(study, "age") + prompts.prompt_warnings(study))
     bare = prompts.prompts(study)["description"] == ""
     page.say(
         f"{bare.sum()} of {len(bare)} patients have no usable section and keep only demographics."
