@@ -142,9 +142,12 @@ def _roles_in(file: Path, encoding: str | None) -> pd.DataFrame:
     with suppress(RecapError):  # first, since a row such as `P1,train,test` is no header
         header = find_header(file, [ID_COLUMNS], encoding=encoding)
     header = header or find_header(file, [("train", "training")], "", (), LAYOUTS, encoding)
-    first, *others = header.names
-    table = read_under(file, replace(header, names=[first or "id", *others]))
-    key = next((name for name in ID_COLUMNS if name in table), table.columns[0])
+    table = read_under(file, replace(header, names=[name or "id" for name in header.names]))
+    key = next(
+        name
+        for name in (*ID_COLUMNS, *table.columns.drop([*ROLE_OF], errors="ignore"), *table)
+        if name in table
+    )
     kind = next((ours for ours in ("case_id", "slide_id") if key in USUAL[ours]), "")
     if role := ROLE_OF.get(file.stem.lower()):  # train.csv beside test.csv
         return pd.DataFrame({"fold": "", "role": role, "id": table[key], "kind": kind})

@@ -174,6 +174,7 @@ def splits_of(folder, files, slides=SLIDES):
         ",train,val,test\n007,True,False,False\n8,True,False,False\n9,False,True,False\n"
         "10,False,False,True\n11,False,False,True\n",
         "slide_id,train,val,test\n007,1,0,0\n8,1,0,0\n9,0,1,0\n10,0,0,1\n12,0,0,1\n",
+        "train,,val,test\n1,A,0,0\n1,B,0,0\n0,C,1,0\n0,D,0,1\n0,E,0,1\n",
         "patient,split\nA,train\nB,train\nC,val\nD,test\nE,test\n",
     ],
 )
