@@ -1,17 +1,24 @@
 """The word lists that ship beside this module."""
 
+import re
 from functools import cache
 from pathlib import Path
 
 import yaml
 
-FILES = (Path(__file__).with_name("sections.yaml"), Path(__file__).with_name("terms.yaml"))
+FILES = tuple(Path(__file__).with_name(f"{name}.yaml") for name in ("sections", "terms", "reading"))
 
 
 @cache
 def words(name: str) -> tuple[str, ...]:
-    """The list under one top-level key of either file."""
+    """The list under one top-level key of any file."""
     return tuple(_lists()[name])
+
+
+@cache
+def pattern(name: str) -> re.Pattern[str]:
+    """Any of a list of patterns, in any letter case."""
+    return re.compile("|".join(words(name)), re.I)
 
 
 @cache

@@ -1,0 +1,35 @@
+"""The diagnoses that a report states, whatever they are: found by their endings, not by a list."""
+
+import re
+
+from recap_lib.reports.mentions import EARLY_PARTS, STATED, parts, status
+from recap_lib.reports.phrases import Speller
+from recap_lib.reports.vocabulary import words
+
+_DISEASE = rf"(?:{words('tumour_nouns')[0]}|leuka?emia|[a-z]{{4,}}itis|(?:dys|hyper|neo)plasia)\b"
+_DIAGNOSIS = re.compile(
+    rf"(?P<kind>(?:\b[a-z]{{3,}}[ -]){{0,4}})\b(?P<noun>{_DISEASE}(?: in\W?situ)?)"
+    r"(?:\W{1,3}(?P<subtype>[a-z]{4,}(?: cell)?)(?: ?\([a-z ]+\))?\W{1,2}(?:type|variant|subtype))?"
+)
+
+
+def diagnoses(report: str, spell: Speller) -> set[str]:
+    """Such as "papillary renal cell carcinoma"; from comments only if it has no other."""
+    by_part: dict[bool, set[str]] = {True: set(), False: set()}
+    for part, _, lines in parts(report):
+        for line in map(spell, lines if part not in EARLY_PARTS else ()):
+            for match in _DIAGNOSIS.finditer(line):
+                before, after = line[: match.start("noun")][-160:], line[match.end() :][:160]
+                if status(before, match["noun"], after) == STATED:
+                    by_part[part != "comment"].add(_name(match))
+    return by_part[True] or by_part[False]
+
+
+def _name(match: re.Match[str]) -> str:
+    kind: list[str] = []
+    for word in re.findall("[a-z]+", match["kind"])[::-1]:
+        if word in words("not_in_a_diagnosis"):
+            break
+        kind.insert(0, word)
+    subtype = match["subtype"] not in (None, *words("not_in_a_diagnosis"))
+    return " ".join([*[match["subtype"]] * subtype, *kind, match["noun"]])

@@ -1,0 +1,96 @@
+"""A patient's class, read from their report; or why it was not."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from recap_lib.reports.mentions import LOOSE, NESTED, STATED, Mention, mentions
+from recap_lib.reports.phrases import Phrases
+from recap_lib.reports.vocabulary import pattern
+
+READ = "read"
+# Where a class is sought, in turn. The first place that names any class decides.
+PLACES = (
+    (STATED, ("diagnosis", "addendum")),
+    (STATED, ("text",)),
+    (STATED, ("checklist",)),
+    (LOOSE, ("diagnosis", "text")),
+    (STATED, ("comment",)),
+)
+
+
+@dataclass(frozen=True)
+class Reading:
+    label: str  # "" where the reader abstains
+    status: str  # READ, or the reason
+    evidence: str  # the sentence that it rests on
+
+
+class LabelReader:
+    """Reads one of `classes`, given as `{name: [phrases]}`. It knows no organ and no labels."""
+
+    def __init__(self, classes: Mapping[str, Sequence[str]]) -> None:
+        self._phrases = Phrases(classes)
+
+    def mentions(self, report: str) -> list[Mention]:
+        return mentions(report, self._phrases)
+
+    def __call__(self, report: str) -> Reading:
+        if not report.strip():
+            return Reading("", "no report", "")
+        if not (mentioned := self.mentions(report)):
+            return Reading("", "no class is named", "")
+        if deciding := _deciding(mentioned):
+            first = {mention.name: mention for mention in deciding[::-1]}
+            evidence = " | ".join(dict.fromkeys(m.sentence for m in first.values()))
+            if len(first) > 1:
+                return Reading("", "several classes", evidence)
+            name = deciding[0].name
+            return Reading(name, READ if name else "revised in an addendum", evidence)
+        nearest = min(mentioned, key=lambda mention: mention.part != "diagnosis")
+        reason = f"in the {nearest.part}" if nearest.status == STATED else nearest.status
+        return Reading("", f"only {reason}", nearest.sentence)
+
+
+def _deciding(mentioned: list[Mention]) -> list[Mention]:
+    """An addendum overrules when it says that it revises; or when it draws a conclusion of its
+    own, unless the diagnosis had several tumours, of which it may mean just one."""
+    nested = {mention.phrase for mention in mentioned if mention.status == NESTED}
+    mentioned = [mention for mention in mentioned if mention.phrase not in nested]
+    first = _first_place([m for m in mentioned if m.part != "addendum"])
+    concluded = [
+        mention
+        for mention in mentioned
+        if mention.part == "addendum" and pattern("concluding").search(mention.sentence)
+    ]
+    revisions = [m for m in mentioned if m.part == "revision"]
+    if stated := [m for m in revisions if m.name and m.status in (STATED, LOOSE)]:
+        return stated
+    if len({m.name for m in first}) < 2 and (stated := _gravest(concluded, STATED)):
+        agrees = first and first[0].name in {mention.name for mention in stated}
+        return first if agrees or (first and _gravity(stated[0]) < _gravity(first[0])) else stated
+    withdrawn = [
+        mention
+        for mention in concluded
+        if mention.status == "negated" and mention.name in {m.name for m in first}
+    ]
+    if against := revisions + withdrawn:
+        return [replace(against[0], name="")]
+    return _first_place(mentioned)
+
+
+def _first_place(mentioned: list[Mention]) -> list[Mention]:
+    in_places = (_gravest([m for m in mentioned if m.part in at], status) for status, at in PLACES)
+    return next(filter(None, in_places), [])
+
+
+def _gravest(mentioned: list[Mention], status: str) -> list[Mention]:
+    mentioned = [mention for mention in mentioned if mention.status == status]
+    gravest = max(map(_gravity, mentioned), default=0)
+    return [mention for mention in mentioned if _gravity(mention) == gravest]
+
+
+def _gravity(mention: Mention) -> int:
+    """A carcinoma names the case, whatever else is found beside it."""
+    if pattern("precursor_phrases").search(mention.phrase):
+        return 1
+    return 0 if pattern("benign_phrases").search(mention.phrase) else 3 - mention.secondary

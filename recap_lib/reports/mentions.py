@@ -1,0 +1,158 @@
+"""Each place where a report names a class: in which part, and whether as the diagnosis."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from recap_lib.reports.phrases import NOUN, Match, Phrases
+from recap_lib.reports.sections import Section, split_sections
+from recap_lib.reports.sentences import sentences
+from recap_lib.reports.vocabulary import pattern
+
+CONTEXT = 160  # characters on either side of a phrase in which its qualifiers are sought
+STATED, LOOSE, NESTED = "stated", "not tied to a tumour", "part of another class's name"
+EARLY_PARTS = ("history", "frozen section", "gross")  # written before the diagnosis was known
+_SECONDARY = pattern("secondary_before")
+_TIED_AFTER = re.compile(rf"(?:\W+\w+){{0,4}}?\W+{NOUN}|(?:\W+\w+){{0,2}}?\W+(?:sub)?type\b")
+_TIED_BEFORE = re.compile(rf"\b(?:{NOUN}|(?:sub)?type\b)(?:\W+(?!with\b)\w+){{0,4}}\W*$")
+
+
+@dataclass(frozen=True)
+class Mention:
+    name: str  # of the class
+    phrase: str
+    part: str  # see `parts`; or "revision", for an addendum's sentence that changes the diagnosis
+    status: str  # STATED, LOOSE, or why it is no diagnosis, such as "negated"
+    sentence: str
+    secondary: bool = False  # a metastasis, or an incidental finding
+
+
+def parts(report: str) -> Iterator[tuple[str, str, list[str]]]:
+    """The report in order: each part, its heading and its sentences. A part is the diagnosis, an
+    addendum, a checklist, a comment, the frozen section, gross, history, or unheaded text."""
+    part, revised = "text", ""
+    for section in split_sections(report):
+        heading = f"{revised} {section.heading}".strip()
+        part, lines = _part(replace(section, heading=heading), part), list[str]()
+        last = re.search(r"(?i)\b(?:revised|amended|corrected|addendum)$", section.text[-20:])
+        revised = last[0] if last else ""  # the parser takes "Diagnosis:" for the whole heading
+        for sentence in sentences(section.text):
+            late = pattern("late_headings").match(sentence)
+            if late or (part in EARLY_PARTS and pattern("final_headings").search(sentence)):
+                yield part, heading, lines
+                part, heading, lines = "addendum" if late else "diagnosis", "", []
+            lines.append(sentence)
+        yield part, heading, lines
+
+
+def _part(section: Section, previous: str) -> str:
+    heading = section.heading.lower()
+    if not heading or "end of report" in heading:
+        return "text"
+    if section.kind == "gross":
+        return "gross"
+    for part in ("history", "frozen section", "addendum"):
+        if section.kind == "other" and pattern(f"{part.split()[0]}_parts").search(heading):
+            return part
+    if previous == "addendum" and "final" not in heading and section.kind != "checklist":
+        return previous
+    if section.kind == "checklist":
+        return "checklist"
+    return "diagnosis" if pattern("diagnosis_parts").search(heading) else "comment"
+
+
+def mentions(report: str, phrases: Phrases) -> list[Mention]:
+    """An addendum that revises the diagnosis to no class gives a mention without a name."""
+    mentioned = []
+    for part, heading, lines in parts(report):
+        spelt = [phrases.spell(line) for line in lines]
+        for i, line in enumerate(spelt):
+            revises = part == "addendum" and pattern("revising").search(f"{heading} {line}")
+            if not (matches := phrases.matches(line)):
+                if revises and re.search(r"\w{3}oma\b", line):
+                    mentioned.append(Mention("", "", "revision", STATED, lines[i]))
+                continue
+            lead = f"{heading} " if i == 0 and part in ("checklist", "addendum") else ""
+            following = "".join(filter(pattern("runs_on").match, spelt[i + 1 : i + 2]))
+            in_line = []
+            for match in matches:
+                before = phrases.spell(lead) + line[: match.start][-CONTEXT:]
+                after = f"{line[match.end :][:CONTEXT]} {following}"
+                state = status(before, line[match.start : match.end], after)
+                place, secondary = "revision" if revises else part, _SECONDARY.search(before)
+                in_line.append(
+                    Mention(
+                        match.name, match.phrase, place, state, lead + lines[i], bool(secondary)
+                    )
+                )
+            mentioned += _among_others(in_line, matches, line)
+    return mentioned
+
+
+def status(before: str, phrase: str, after: str) -> str:
+    """What the words around a phrase make of it."""
+    before, after = pattern("not_negations").sub("nos", before), after.rstrip()
+
+    def has(cue: str) -> bool:
+        return bool(pattern(cue).search(after if cue.endswith("after") else before))
+
+    names_tumour = re.search(rf"\b{NOUN}", phrase)
+    invasive = phrase.startswith("invasive") or pattern("also_invasive").search(before)
+    invasive = invasive or re.match(r"(?:\W+\w+){0,2}\W+in\W*situ\W+and\W+invasive", after)
+    if has("unticked_before") and not has("ticked_before"):
+        return "an unticked option"
+    in_list = has("negated_list_before") and has("negated_list_after")
+    if has("negated_before") or has("negated_after") or in_list:
+        return "negated"
+    if has("uncertain_after") or has("uncertain_before"):
+        return "uncertain"
+    if has("earlier_before") or has("earlier_after"):
+        return "an earlier diagnosis"
+    if any(pattern(f"{kind}_phrases").search(phrase) for kind in ("precursor", "benign")):
+        return STATED
+    if (has("in_situ_after") or has("in_situ_before")) and not invasive:
+        return "in situ"
+    if has("other_lesion_before"):
+        return "another lesion"
+    if pattern("result_phrases").search(phrase):
+        return STATED
+    if names_tumour:
+        minor = re.match(r"\W{1,2}(?:like|features)\b", after) or has("feature_before")
+        return "a feature" if minor else STATED
+    if has("other_lesion_after"):
+        return "another lesion"
+    if has("feature_after") or has("feature_before"):
+        return "a feature"
+    alone = not before and re.fullmatch(r"(?: cell)?\W*", after)  # the value of a form's field
+    return STATED if alone or _TIED_AFTER.match(after) or _TIED_BEFORE.search(before) else LOOSE
+
+
+def _among_others(mentioned: list[Mention], matches: list[Match], line: str) -> list[Mention]:
+    """What two classes that are named side by side make of each other."""
+    changed = list(mentioned)
+    for i, (first, second) in enumerate(pairwise(matches)):
+        if first.name == second.name or mentioned[i + 1].status not in (STATED, LOOSE):
+            continue
+        between, after = line[first.end : second.start], line[second.end :]
+        nouns = [bool(re.fullmatch(NOUN, match.phrase)) for match in (first, second)]
+        loser = None
+        if re.fullmatch(r"(?: \w+){0,3},? or (?:an? )?", between):
+            changed[i : i + 2] = (replace(m, status="uncertain") for m in changed[i : i + 2])
+        elif {mentioned[i].status, mentioned[i + 1].status} != {STATED}:
+            continue
+        elif nouns == [False, True] and between == " ":
+            loser = i + 1  # "mucinous adenocarcinoma"
+        elif re.search("variant|type", first.phrase):
+            loser = i + 1
+        elif re.match(" variant of", between):
+            loser = i
+        elif re.search("variant|type", second.phrase) or (
+            nouns == [True, False] and re.match(r" (?:type|variant|subtype)", after)
+        ):
+            loser = i  # "adenocarcinoma, mucinous type"
+        elif pattern("variant_after").match(after):
+            loser = i + 1  # "papillary carcinoma, follicular variant"
+        if loser is not None:
+            changed[loser] = replace(changed[loser], status=NESTED)
+    return changed
