@@ -11,6 +11,9 @@ cohort:
   features: data/tcga/brca_features
   features_are: HIPT's embeddings of 4096 px regions (Chen et al. 2022), not the paper's PLIP patches
   reports: data/tcga/brca_reports.csv
+  classes:  # checks the table's labels against the reports
+    IDC: [invasive ductal]
+    ILC: [invasive lobular]
 settings:
   encoder: {text: sentence-transformers/all-MiniLM-L6-v2}
   prompt: {source: morphology}  # few of these reports have a microscopic section

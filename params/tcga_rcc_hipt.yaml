@@ -11,6 +11,10 @@ cohort:
   features: data/tcga/rcc_features
   features_are: HIPT's embeddings of 4096 px regions (Chen et al. 2022), not the paper's PLIP patches
   reports: data/tcga/rcc_reports.csv
+  classes:  # checks the table's labels against the reports
+    CCRCC: [clear cell, conventional]
+    PRCC: [papillary]
+    CRCC: [chromophobe]
   redact: [oncocytoma]
 settings:
   encoder: {text: sentence-transformers/all-MiniLM-L6-v2}

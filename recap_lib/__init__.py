@@ -16,6 +16,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Bag": "mil.bags",
     "Batch": "mil.bags",
+    "LabelReader": "reports.labels",
     "Model": "mil.model",
     "Output": "mil.model",
     "RecapError": "errors",

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from recap_lib.params.inputs import check_inputs, prediction_folder
 from recap_lib.scaffold import shipped
 
 NOTEBOOKS = {
+    "labels_from_reports": "13_labels_from_reports",  # first, since the folds may need its labels
     "cohort": "01_cohort",
     "tissue": "02_tissue",
     "reports": "03_reports",
@@ -59,6 +60,10 @@ def choose_steps(params: Params | CaptionParams, names: Sequence[str]) -> list[s
         ablations = params.settings.ablations
         if params.cohort.reports is None:
             wanted -= {"reports", "ablations"}
+        if not params.cohort.classes:
+            wanted.discard("labels_from_reports")
+        elif _labels_are_read(params):  # no model may read the reports, so no prompts are needed
+            wanted -= {"reports", "ablations"}
         if not (ablations.tables or ablations.extra):
             wanted.discard("ablations")
         if params.settings.predict.run:
@@ -68,6 +73,15 @@ def choose_steps(params: Params | CaptionParams, names: Sequence[str]) -> list[s
             print("Skipping tissue: this cohort gives features.")
         wanted.discard("tissue")
     return [step for step in NOTEBOOKS if step in wanted]
+
+
+def _labels_are_read(params: Params) -> bool:
+    from recap_lib.study.labels import labels_are_read
+    from recap_lib.study.workspace import Study
+
+    with suppress(RecapError):  # the first step will say what is wrong
+        return labels_are_read(Study(params))
+    return False
 
 
 def _captioning_steps(params: CaptionParams) -> set[str]:

@@ -28,6 +28,7 @@ from recap_lib.study.recipes import listed, model_named
 from recap_lib.study.result import Result, evidence_of, output_for, planned
 from recap_lib.study.tissue import open_slide
 from recap_lib.study.tokens import read_prompt_tokens
+from recap_lib.study.training import not_run
 from recap_lib.study.workspace import Study, once
 
 if TYPE_CHECKING:
@@ -119,7 +120,8 @@ def _most_to_show(study: Study, models: Mapping[str, Any]) -> str:
 def heatmap_model(study: Study) -> str:
     """`heatmaps.model`, or the one of `train.models` that has most to show."""
     if not (named := study.settings.heatmaps.model):
-        return _most_to_show(study, {name: r.model for name, r in listed(study).items()})
+        models = {name: r.model for name, r in listed(study).items() if name not in not_run(study)}
+        return _most_to_show(study, models)
     if not model_named(named).reads_any("patches"):
         raise RecapError(f"heatmaps.model: {named} reads no patches. Try recap or abmil.")
     return named

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.names import REFERENCE, TEXT_ONLY
+from recap_lib.study.examples import models_may_read_reports
 from recap_lib.study.fingerprint import fingerprint
 from recap_lib.study.fits import Job
-from recap_lib.study.planning import run_fits
+from recap_lib.study.planning import run_fits, why_not
 from recap_lib.study.recipes import listed
 from recap_lib.study.result import Result, check_results, planned
 from recap_lib.study.workspace import Study, once
@@ -22,10 +23,10 @@ UNKNOWN = "censored earlier"
 def views(study: Study) -> dict[str, str]:
     """The models to compare, by the name of their panel: those of the paper's Fig. 4, and of
     `train.models` those that the report steers or that are the user's."""
-    models, reported = {"Image-only": REFERENCE}, bool(study.cohort.reports)
+    models, reported = {"Image-only": REFERENCE}, models_may_read_reports(study)
     if reported:
         models |= {"Text-only": TEXT_ONLY, "ReCAP": "recap"}
-    recipes = listed(study).values()
+    recipes = [recipe for recipe in listed(study).values() if not why_not(study, recipe)]
     return models | {
         r.name: r.name for r in recipes if r.is_users or (reported and r.model.is_steered)
     }

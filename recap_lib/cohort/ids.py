@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path, PurePath, PurePosixPath
 
+import pandas as pd
 import yaml
 
 from recap_lib.errors import RecapError
@@ -67,6 +68,18 @@ def slide_ids(files: Iterable[str]) -> list[str]:
         else re.sub(r"[/\\:]+", "_", file).lstrip("._")
         for file in files
     ]
+
+
+def look_up(ids: pd.Series, names: pd.Series, cases: pd.Series) -> pd.Series:
+    """The patient of each id. It may lack its UUID, or be the number that was made of `007`."""
+
+    def loosely(name: str) -> str:
+        return without_uuid(re.sub(r"^0*(\d+)(\.0)?$", r"\1", name)).casefold()
+
+    loose = pd.DataFrame({"name": names.map(loosely), "case": cases}).drop_duplicates()
+    unique = loose.drop_duplicates("name", keep=False).set_index("name")["case"]
+    exact = dict(zip(names, cases, strict=True))
+    return pd.Series([exact.get(name) or unique.get(loosely(name)) for name in ids], dtype=object)
 
 
 def owner(file: PurePath, patients: Mapping[str, str]) -> str:

@@ -1,6 +1,5 @@
 """Published splits, read from `folds.file`."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ import pandas as pd
 from recap_lib.cohort.columns import USUAL
 from recap_lib.cohort.delimited import find_header, read_under
 from recap_lib.cohort.folds import ROLES, Split, with_validation
-from recap_lib.cohort.ids import patient_id, slide_ids, without_uuid
+from recap_lib.cohort.ids import look_up, patient_id, slide_ids
 from recap_lib.cohort.missing import is_missing
 from recap_lib.cohort.table import per_patient
 from recap_lib.errors import RecapError, some
@@ -96,7 +95,7 @@ def _patients(path: Path, rows: pd.DataFrame, slides: pd.DataFrame) -> pd.Series
     ids = rows["id"].astype(object)
     listed = {"case_id": ids.map(patient_id), "slide_id": pd.Series(slide_ids(ids))}
     readings = [
-        _look_up(listed[column], slides[column], slides["case_id"])
+        look_up(listed[column], slides[column], slides["case_id"])
         for column in listed
         if {*rows["kind"]} & {column, ""}
     ]
@@ -113,18 +112,6 @@ def _patients(path: Path, rows: pd.DataFrame, slides: pd.DataFrame) -> pd.Series
             "slides. Give a column case_id or slide_id, and one that says train, val or test."
         )
     return best
-
-
-def _look_up(ids: pd.Series, names: pd.Series, cases: pd.Series) -> pd.Series:
-    """Failing an exact match: without a UUID, or as the number that pandas made of `007`."""
-
-    def loosely(name: str) -> str:
-        return without_uuid(re.sub(r"^0*(\d+)(\.0)?$", r"\1", name)).casefold()
-
-    loose = pd.DataFrame({"name": names.map(loosely), "case": cases}).drop_duplicates()
-    unique = loose.drop_duplicates("name", keep=False).set_index("name")["case"]
-    exact = dict(zip(names, cases, strict=True))
-    return pd.Series([exact.get(name) or unique.get(loosely(name)) for name in ids], dtype=object)
 
 
 def _split_files(folder: Path) -> list[Path]:

@@ -52,7 +52,9 @@ def load_either(cohort: Given, settings: Mapping[str, Any] | None = None) -> Par
     data = _merge(data, {"settings": settings}) if settings else data
     given = data.get("cohort")
     captioning = isinstance(given, Mapping) and (
-        str(given.get("task")).strip() == "captioning" or given.keys() & {"captions", "classes"}
+        str(given.get("task")).strip() == "captioning"
+        or "captions" in given
+        or ("classes" in given and not given.keys() & {"table", "reports"})
     )
     try:
         if captioning:

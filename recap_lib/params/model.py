@@ -72,10 +72,32 @@ class Cohort(Named):
     masks: Words | None = None
     annotations: Words | None = None
     reports: Words | None = None
+    classes: dict[Words, Values] = {}
     redact: WordList = ()
     synthetic: Synthetic | None = None
     tcga: Literal["rcc", "nsclc", "brca", "brca_regions"] | None = None
     credit: Words | None = None
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _names_as_text(cls, classes: Any) -> Any:
+        if not isinstance(classes, dict):
+            return {} if classes is None else classes
+        return {as_values(name)[0]: as_list(phrases) for name, phrases in classes.items()}
+
+    @field_validator("classes")
+    @classmethod
+    def _distinct_phrases(cls, classes: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+        owners: dict[str, str] = {}
+        for name, phrases in classes.items():
+            for phrase in phrases:
+                if not re.search(r"[^\W_]", phrase):
+                    raise ValueError(f"'{phrase}' is no phrase. Give words that the reports use")
+                if (owner := owners.setdefault(phrase.casefold(), name)) != name:
+                    raise ValueError(f"'{phrase}' is a phrase of {owner} and of {name}. Keep one")
+        if len({name.casefold() for name in classes}) < len(classes):
+            raise ValueError("two classes differ only in letter case. Join them")
+        return classes
 
     @property
     def embeds(self) -> bool:
@@ -88,6 +110,8 @@ class Cohort(Named):
             raise ValueError("give either `slides` or `features`: the folder that holds them")
         if self.masks and self.features:
             raise ValueError("`masks` cannot change `features` made elsewhere. Remove one of them")
+        if self.classes and not self.reports:
+            raise ValueError("`classes` are read from reports. Give `reports` too")
         if self.synthetic and not (self.slides and self.reports):
             raise ValueError("`synthetic` needs `slides` and `reports`: where to write them")
         return self

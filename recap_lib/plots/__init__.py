@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from recap_lib.plots import arch
 from recap_lib.plots.attention import extremes, heatmap, shaded_words, word_map
 from recap_lib.plots.auditing import audit, heatmap_scores, steering
-from recap_lib.plots.cohort import classes, coverage, folds, histogram
+from recap_lib.plots.cohort import classes, coverage, folds, histogram, label_coverage
 from recap_lib.plots.comparing import ablations, efficiency, projection
 from recap_lib.plots.features import feature_map, feature_matrix, slide_scatter, token_similarity
 from recap_lib.plots.matrices import matrix, per_patch

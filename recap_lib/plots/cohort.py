@@ -55,6 +55,20 @@ def coverage(table: pd.DataFrame) -> Figure:
     return figure
 
 
+def label_coverage(table: pd.DataFrame) -> Figure:
+    """Patients by the class that was read, or by the reason why none was."""
+    figure, (axes,) = panels(1, 6, 1.0 + 0.28 * len(table))
+    positions = np.arange(len(table))
+    bars = axes.barh(positions, table["patients"], color=np.where(table["read"], BLUE, GREY))
+    axes.bar_label(bars, padding=3)
+    axes.set_yticks(positions, [shorten(outcome, 36) for outcome in table["outcome"]])
+    axes.set(xlabel="Patients", xlim=(0, 1.1 * table["patients"].max()))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.invert_yaxis()
+    legend(figure, {"labelled": BLUE, "abstained": GREY})
+    return figure
+
+
 def histogram(values: pd.Series, label: str, counted: str) -> Figure:
     """The distribution of a count, such as patches per slide."""
     figure, (axes,) = panels(1, 5, 2.5)

@@ -19,7 +19,8 @@ from recap_lib.publishing.staleness import look_again
 from recap_lib.publishing.summary import write_summary
 from recap_lib.spreadsheet import to_csv
 from recap_lib.study.cohort import is_synthetic
-from recap_lib.study.workspace import Workspace
+from recap_lib.study.labels import AGAINST_READ, labels_are_read
+from recap_lib.study.workspace import Study, Workspace
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,6 +46,8 @@ class Section:
     def figure(self, figure: "Figure", name: str, caption: str) -> None:
         """Also saved as figures/<step>_<name>.png and .pdf."""
         stem, width = f"figures/{self._step}_{name}", round(figure.get_figwidth() * 100)
+        if isinstance(self._study, Study) and labels_are_read(self._study):
+            figure.text(0, 0, AGAINST_READ, va="top", color="0.45", fontsize=7)
         save_figure(figure, self._study.folder, stem, synthetic=is_synthetic(self._study))
         self._saved(f"{stem}.png", f"{stem}.pdf")
         if self._shown:

@@ -10,7 +10,7 @@ from recap_lib.arch.data import checked
 from recap_lib.errors import RecapError, some
 from recap_lib.files import write_text
 from recap_lib.publishing.provenance import files_of, sections
-from recap_lib.study import annotations, cohort, per_slide, recipes, tissue, trained
+from recap_lib.study import annotations, cohort, labels, per_slide, recipes, tissue, trained
 from recap_lib.study.image_encoder import ENCODER, encoder_key
 from recap_lib.study.workspace import RECORDS, Study, Workspace, load_json, made_with, once
 
@@ -32,6 +32,7 @@ WRITTEN_BY = {
     "03": ("prompts",),
     "04": ("slides", "features"),
     "05": ("models", "trained", "predictions", "metrics", "comparisons", "not_run", "summary"),
+    "11": ("disagreements",),  # of 05 and 13, and it rests on a trained model
     "06": ("audit",),
     "07": ("ablations",),
     "08": ("efficiency",),
@@ -47,6 +48,7 @@ READERS: dict[str, Callable[[Any], object]] = {
     per_slide.SLIDES: per_slide.sources,
     tissue.BACKDROPS: tissue.note_backdrops,
     annotations.ANNOTATIONS: annotations.note_annotations,
+    labels.LABELS: labels.label_table,
     trained.RUN: trained.note_run,
     recipes.USERS_CODE: recipes.note_users_code,
 }

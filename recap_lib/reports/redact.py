@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from recap_lib.reports.codes import CODES
+from recap_lib.reports.markers import ResultRemover, is_generic
 from recap_lib.reports.matching import WORD, Matcher
 from recap_lib.reports.vocabulary import words
 
@@ -15,6 +16,14 @@ _ARTICLE = re.compile(r"\b(?:an?|the)[ (]+$", re.I)
 _DANGLING = re.compile(r"(?:\b(?:with|of|and|or|for)[ (]+)+$", re.I)
 # Punctuation and spaces. A long run is tried from its start alone, or it would take hours.
 _RUN = r"(?:(?<![,;:\s])[,;:\s]++|[,;:]{1,9}+)"
+# A tumour's name is known by its ending, and its type by the adjectives before it or "type" after.
+_ADJECTIVE = r"(?:[a-z]{3,}(?:ous|oid|ary|ar|al|ic|ine|form)|[a-z]{3,20}(?:[ -]ring)?[ -]cell)"
+_EPONYM = r"(?:wilms|warthin|brenner|phyllodes|krukenberg|yolk sac|hodgkin|paget|ewing|kaposi)\W?s?"
+_ANY_DIAGNOSIS = re.compile(
+    rf"(?i)\b(?:(?:{_ADJECTIVE}|{_EPONYM})[ -]){{0,4}}"
+    rf"(?:{words('tumour_nouns')[0]}|leuka?emia|carcinoid|{_EPONYM} (?:tumou?r|disease))\b"
+    r"(?:,? \(?[a-z]{4,}(?: cell)?[ -](?:type|variant|subtype)\b\)?)?"
+)
 _CLAUSE_ENDS = re.compile(r"[ )]*(?:[.,;:]|$)")
 
 
@@ -24,9 +33,20 @@ class Redactor:
     It never sees a patient's label: give it every class name, and it treats all patients alike.
     """
 
-    def __init__(self, extra: Iterable[str] = (), names: Iterable[str] = ()) -> None:
-        """`names`, such as hospitals, are removed only as written or in capitals."""
-        extra, built_in = list(extra), [*words("paper_terms"), *words("terms")]
+    def __init__(
+        self,
+        extra: Iterable[str] = (),
+        names: Iterable[str] = (),
+        *,
+        tests: Iterable[str] = (),
+        even_if_generic: Iterable[str] = (),
+    ) -> None:
+        """`names`, such as hospitals, are removed only as written or in capitals. A sentence that
+        matches one of `tests` goes whole. An `extra` term such as Negative stays, since without it
+        "negative for invasion" would say the opposite."""
+        extra = [*(term for term in extra if not is_generic(term)), *even_if_generic]
+        built_in = [*words("paper_terms"), *words("terms")]
+        self._without_results = ResultRemover(tests)
         variants = [form for term in extra for form in _other_forms(term)]
         acronyms = [term for term in built_in if term.isupper() and len(term) > 3]
         self._terms = Matcher([*built_in, *extra, *variants], words("spared"), acronyms)
@@ -48,7 +68,7 @@ class Redactor:
     def __call__(self, text: str) -> str:
         """Repeats until nothing changes, since a cut can bring the halves of a term together."""
         while True:
-            redacted = self._literal.sub(" ", CODES.sub(" ", text))
+            redacted = self._literal.sub(" ", CODES.sub(" ", self._without_results(text)))
             if redacted == text:  # codes first, so that none keeps a term from its companions
                 for start, end in reversed(self.spans(text)):
                     redacted = f"{redacted[:start]} {redacted[end:]}"
@@ -58,8 +78,8 @@ class Redactor:
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Each diagnosis as a whole phrase: its terms, their companions and its article."""
-        terms = self._terms.spans(text)
-        if not terms:
+        unlisted = [match.span() for match in _ANY_DIAGNOSIS.finditer(text)]
+        if not (terms := self._terms.spans(text) + unlisted):
             return []
         marked = sorted(
             [(*span, True) for span in terms]

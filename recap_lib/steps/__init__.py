@@ -20,6 +20,15 @@ from recap_lib.analysis.heatmaps import (
     heatmap_model,
 )
 from recap_lib.analysis.interactive import tune_tissue, view_heatmap
+from recap_lib.analysis.labels import (
+    class_mentions,
+    commonest_diagnoses,
+    describe_labels,
+    disagreements,
+    label_accuracy,
+    label_coverage,
+    third_opinion,
+)
 from recap_lib.analysis.localisation import annotation_warnings, heatmap_scores
 from recap_lib.analysis.projection import project, separation_table, views
 from recap_lib.metrics import with_intervals
@@ -27,6 +36,7 @@ from recap_lib.publishing.opening import open_caption_study, open_prediction, op
 from recap_lib.publishing.paper.collection import collections
 from recap_lib.publishing.section import Section, show, show_figure
 from recap_lib.study.cohort import (
+    all_reports,
     class_names,
     column_readings,
     is_synthetic,
@@ -39,6 +49,7 @@ from recap_lib.study.cohort import (
 from recap_lib.study.embed import embed_slides, read_slide_features, slide_means
 from recap_lib.study.examples import uses_tokens
 from recap_lib.study.folds import example_patient, fold_warnings, folds, held_out_groups
+from recap_lib.study.labels import label_table, label_warnings, labels_are_read, write_labels
 from recap_lib.study.masks import mask_warnings
 from recap_lib.study.per_slide import example_slide, problems
 from recap_lib.study.precision import check_precision

@@ -99,6 +99,12 @@ def table_warnings(study: Study, *columns: str) -> list[str]:
 def column_readings(study: Study) -> pd.DataFrame:
     """For each column that the study uses: where it came from, and what it holds."""
     readings = _cohort_table(study).readings
+    if study.cohort.classes and not whole_table(study)["label"].any():
+        labels = slide_table(study)["label"]
+        readings.loc[readings["column"] == "label", "read from":] = (
+            *("cohort.classes", "the reports"),
+            *(some(study.cohort.classes, 8), (labels == "").sum()),
+        )
     if mpp := study.cohort.mpp:
         unread = (readings["column"] == "mpp") & (readings["file"] == "")
         readings.loc[unread, ["read from", "values", "slides without"]] = (
@@ -112,7 +118,12 @@ def column_readings(study: Study) -> pd.DataFrame:
 @once
 def slide_table(study: Study) -> pd.DataFrame:
     """The cohort's slides. `label` is what the folds are stratified by, such as died or not."""
-    table = study.task_class.prepare(select_rows(whole_table(study), study.cohort.select))
+    table = whole_table(study)
+    if study.cohort.classes:
+        from recap_lib.study.labels import label_table
+
+        table["label"] = table["case_id"].map(label_table(study)["label"])
+    table = study.task_class.prepare(select_rows(table, study.cohort.select))
     spelt = {name.casefold(): name for name in study.trained["classes"]} if study.trained else {}
     return table.assign(label=table["label"].map(lambda label: spelt.get(label.casefold(), label)))
 
@@ -190,11 +201,16 @@ def _report_files(study: Study) -> Reports:
     return read
 
 
+def all_reports(study: Study) -> dict[str, str]:
+    """Report text by `case_id`, before `cohort.select`."""
+    return _report_files(study).texts
+
+
 @once
 def reports(study: Study) -> dict[str, str]:
     """Report text by `case_id`, for the table's patients who have one."""
     cases = set(slide_table(study)["case_id"])
-    return {case: text for case, text in _report_files(study).texts.items() if case in cases}
+    return {case: text for case, text in all_reports(study).items() if case in cases}
 
 
 def report_warnings(study: Study) -> list[str]:

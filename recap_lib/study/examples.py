@@ -12,6 +12,7 @@ from recap_lib.errors import RecapError, no_such, some
 from recap_lib.store import Store, open_h5
 from recap_lib.study.cohort import patients, slide_table
 from recap_lib.study.embed import embed_slides, features_path, read_slide_coords
+from recap_lib.study.labels import labels_are_read
 from recap_lib.study.per_slide import usable
 from recap_lib.study.prompts import prompts
 from recap_lib.study.recipes import listed, model_named
@@ -46,11 +47,15 @@ class Example:
         return replace(self, features=other.features, size=other.size)
 
 
+def models_may_read_reports(study: Study) -> bool:
+    """Not where the labels were read from them. New patients are still predicted with theirs."""
+    return bool(study.cohort.reports and (study.trained or not labels_are_read(study)))
+
+
 def uses_tokens(study: Study) -> bool:
     """Whether the cohort has reports, and a model that needs their token features."""
-    return bool(study.cohort.reports) and any(
-        r.model.reads_tokens() for r in listed(study).values()
-    )
+    models = (recipe.model for recipe in listed(study).values())
+    return models_may_read_reports(study) and any(model.reads_tokens() for model in models)
 
 
 def bag_slides(study: Study) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from recap_lib.errors import RecapError, some
 from recap_lib.files import resolve
 from recap_lib.study.cohort import column_readings, patients, slide_table
 from recap_lib.study.examples import examples
+from recap_lib.study.labels import labels_are_read, write_labels
 from recap_lib.study.prompts import prompts
 from recap_lib.study.workspace import Study, once
 
@@ -37,6 +38,8 @@ def splits(study: Study) -> list[Split]:
 
 def _how_to_label(study: Study) -> str:
     slides, origins = slide_table(study), column_readings(study).set_index("column")["file"]
+    if labels_are_read(study):
+        return "Add phrases to cohort.classes: the step labels_from_reports shows what is missed."
     if origins["label"] or study.task.reads_follow_up:
         return "Keep more rows in cohort.select." if study.cohort.select else "Fill that in."
     others = [name for name in slides if name not in {*origins.index, "slide_file"}]
@@ -46,6 +49,11 @@ def _how_to_label(study: Study) -> str:
             "No column is named label: say which holds the classes in cohort.columns, as in "
             f"{{label: {others[0]}}}. The table also has: {some(others, 12)}."
         )
+    if study.cohort.reports:
+        remedy += (
+            " Or read the labels from the reports: the step labels_from_reports lists their "
+            "commonest diagnoses, and cohort.classes takes each class's phrases."
+        )
     if all({*names} & {*others} for names in ALTERNATIVES):
         remedy += " To predict its time and event instead, set cohort.task to survival."
     return remedy
@@ -54,6 +62,7 @@ def _how_to_label(study: Study) -> str:
 @once
 def folds(study: Study) -> pd.DataFrame:
     """A row per fold and patient, written to folds.csv."""
+    write_labels(study)  # first, since it says why there may be too few labels
     table = splits_table(splits(study), patients(study)["label"])
     study.write_table("folds.csv", table)
     return table

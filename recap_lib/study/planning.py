@@ -12,6 +12,7 @@ from recap_lib.study.examples import Example, examples
 from recap_lib.study.fits import ClassPrompts, Job, fit_and_store, fit_path, load_fit
 from recap_lib.study.folds import usable_splits
 from recap_lib.study.image_encoder import encoder_key
+from recap_lib.study.labels import CIRCULAR, labels_are_read
 from recap_lib.study.per_slide import usable
 from recap_lib.study.recipes import Recipe, recipe_for
 from recap_lib.study.tokens import embed_texts, read_tokens
@@ -20,6 +21,8 @@ from recap_lib.study.workspace import Study
 
 def why_not(study: Study, recipe: Recipe) -> str:
     """Why a model cannot run on this cohort; "" if it can."""
+    if recipe.model.reads_report() and labels_are_read(study):
+        return CIRCULAR
     if not recipe.model.reads_any("class_prompts"):
         return ""
     if not study.task.outputs_are_classes:

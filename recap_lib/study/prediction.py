@@ -19,6 +19,7 @@ from recap_lib.study.embed import embed_slides
 from recap_lib.study.examples import bag_reader, examples
 from recap_lib.study.fits import Stored, open_fit
 from recap_lib.study.image_encoder import encoder_key
+from recap_lib.study.labels import AGAINST_READ, CIRCULAR, SCORED_ON_READ, labels_are_read, marked
 from recap_lib.study.per_slide import sources
 from recap_lib.study.recipes import model_named
 from recap_lib.study.scoring import differences_table, metrics_table, score_models
@@ -164,8 +165,10 @@ def externally_validated(study: Study) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Scores and paired differences on the patients who have one of the run's labels."""
     table, labels = ensemble(study), patients(study)["label"]
     known = table[table["case_id"].map(labels).isin(study.task.classes)]
+    if labels_are_read(study):
+        known = known[~known["model"].isin(_report_readers(study))]
     scored = score_models(study.task, known, study.settings.seed) if len(known) else {}
-    study.write_table("metrics.csv", estimates := metrics_table(scored))
+    study.write_table("metrics.csv", estimates := marked(study, metrics_table(scored)))
     return estimates, differences_table(scored, study.task.metric)
 
 
@@ -189,6 +192,11 @@ def what_is_applied(study: Study) -> str:
 def prediction_warnings(study: Study) -> list[str]:
     trained, people, table = study.trained or {}, patients(study), ensemble(study)
     sentences = unknown_models(trained)
+    if trained.get("labels_were_read"):
+        sentences.append(f"The run was trained on {AGAINST_READ}.")
+    if labels_are_read(study):
+        sentences.append(SCORED_ON_READ)
+        sentences += [f"{name} is not scored: {CIRCULAR}." for name in _report_readers(study)]
     if trained["synthetic"]:
         sentences.append(
             "The run was trained on synthetic data, and says nothing about real patients."
@@ -227,9 +235,13 @@ def prediction_warnings(study: Study) -> list[str]:
     return sentences
 
 
+def _report_readers(study: Study) -> list[str]:
+    return [name for name, model in run_models(study).items() if model.reads_report()]
+
+
 def _prompt_warnings(study: Study) -> list[str]:
     models, sentences = run_models(study), []
-    if not (readers := [name for name, model in models.items() if model.reads_report()]):
+    if not (readers := _report_readers(study)):
         return []
     people = examples(study, models[readers[0]], unlabelled=True).values()
     if bare := sum(not person.has_report for person in people):

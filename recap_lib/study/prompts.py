@@ -7,6 +7,7 @@ import pandas as pd
 from recap_lib.errors import no_such
 from recap_lib.progress import track
 from recap_lib.reports import vocabulary
+from recap_lib.reports.markers import tested
 from recap_lib.reports.prompt import build_prompt
 from recap_lib.reports.redact import Redactor
 from recap_lib.reports.sections import split_sections
@@ -22,8 +23,30 @@ def redaction_terms(study: Study) -> list[str]:
 
     New patients get the run's terms: their own labels must not change a prediction.
     """
-    names = study.trained["redact"] if study.trained else whole_table(study)["label"]
+    names = study.trained["redact"] if study.trained else _class_words(study)
     return sorted({*study.cohort.redact, *names} - {""})
+
+
+def _class_words(study: Study) -> set[str]:
+    classes = study.cohort.classes
+    phrases = (phrase for of_class in classes.values() for phrase in of_class)
+    return {*whole_table(study)["label"], *classes, *phrases} - {""}
+
+
+def _asked_for(study: Study) -> list[str]:
+    earlier = study.trained["params"]["cohort"]["redact"] if study.trained else ()
+    return sorted({*study.cohort.redact, *earlier})
+
+
+def redacted_tests(study: Study) -> list[str]:
+    """Patterns for the markers or the grade that the label is the result of."""
+    if study.trained:
+        return list(study.trained.get("tests", ()))
+    if study.task_class.reads_follow_up:  # its label only selects patients
+        return tested(study.cohort.redact, ())
+    stated = [study.cohort.columns.get("label", ""), *study.cohort.redact]
+    classes = {*whole_table(study)["label"], *study.cohort.classes} - {""}
+    return tested([*stated, *sorted(_class_words(study))], sorted(classes), stated)
 
 
 def hospital_names(study: Study) -> list[str]:
@@ -34,7 +57,8 @@ def hospital_names(study: Study) -> list[str]:
 @once
 def redactor(study: Study) -> Redactor:
     """The function that redacts this cohort's text."""
-    return Redactor(redaction_terms(study), hospital_names(study))
+    terms, names = redaction_terms(study), hospital_names(study)
+    return Redactor(terms, names, tests=redacted_tests(study), even_if_generic=_asked_for(study))
 
 
 @once
@@ -50,9 +74,13 @@ def prompts(study: Study) -> pd.DataFrame:
         for case, row in people.iterrows()
     ]
     lists = study.store.digest(*vocabulary.FILES)
-    key = make_key(
-        "prompts", VERSION, settings, lists, redaction_terms(study), hospital_names(study), inputs
+    removed = (
+        redaction_terms(study),
+        hospital_names(study),
+        redacted_tests(study),
+        _asked_for(study),
     )
+    key = make_key("prompts", VERSION, settings, lists, removed, inputs)
     if not (path := study.store.path("prompts", key, ".json")).exists():
         built = [
             asdict(build_prompt(*patient, settings.source, redactor(study)))

@@ -17,6 +17,7 @@ from recap_lib.study.cohort import patients
 from recap_lib.study.examples import Example, bag_reader, check_case, examples
 from recap_lib.study.fits import Job, Stored, load_fit, load_fitted
 from recap_lib.study.folds import held_out_groups
+from recap_lib.study.labels import AGAINST_READ, labels_are_read, marked
 from recap_lib.study.planning import plan, run_fits, why_not
 from recap_lib.study.recipes import Recipe, recipe_for
 from recap_lib.study.scoring import metrics_table, resampled_scores
@@ -95,7 +96,7 @@ class Result(Described):
     @property
     def scores(self) -> pd.DataFrame:
         """Laid out as metrics.csv."""
-        return metrics_table({self.name: self.resampled})
+        return marked(self.study, metrics_table({self.name: self.resampled}))
 
     @property
     def embeddings(self) -> pd.DataFrame:
@@ -217,6 +218,7 @@ class Result(Described):
             "folds": len(self.jobs),
             "seeds": list(self.by_seed),
             task.metric_name: "too few patients" if ranking is None else metrics.estimate(ranking),
+            **({"against": AGAINST_READ} if labels_are_read(self.study) else {}),
         }
 
 
@@ -311,4 +313,4 @@ def compare(first: Result, second: Result) -> pd.DataFrame:
             f"{first.name} and {second.name} cannot be paired: they have different tasks or "
             "patients. Cross-validate both on one cohort."
         )
-    return metrics_table({"": differences}).drop(columns="model")
+    return marked(first.study, metrics_table({"": differences}).drop(columns="model"))

@@ -17,8 +17,9 @@ from recap_lib.study.embed import embed_slides, slide_means
 from recap_lib.study.examples import examples
 from recap_lib.study.fingerprint import fingerprint
 from recap_lib.study.image_encoder import encoder_key
+from recap_lib.study.labels import labels_are_read
 from recap_lib.study.per_slide import sources, usable
-from recap_lib.study.prompts import hospital_names, redaction_terms
+from recap_lib.study.prompts import hospital_names, redacted_tests, redaction_terms
 from recap_lib.study.recipes import model_named
 from recap_lib.study.result import Result
 from recap_lib.study.workspace import Study, once
@@ -65,6 +66,8 @@ def trained_record(results: Sequence[Result]) -> dict[str, Any]:
         "code": {result.name: _code(result.recipe.model) for result in results},
         "files": fit_files(results),
         "redact": redaction_terms(study),
+        "tests": redacted_tests(study),
+        "labels_were_read": labels_are_read(study),
         "hospitals": hospital_names(study),
         "encoders": {
             kind: {"key": encoder_key(study, name)[1], "folder": str(resolve(name))}

@@ -8,6 +8,7 @@ from recap_lib.study.cohort import patients
 from recap_lib.study.examples import examples
 from recap_lib.study.fits import fit_path
 from recap_lib.study.folds import held_out_groups, lacking_classes, usable_splits
+from recap_lib.study.labels import SCORED_ON_READ, labels_are_read, marked
 from recap_lib.study.planning import run_fits, why_not
 from recap_lib.study.recipes import listed
 from recap_lib.study.result import Result, planned
@@ -49,8 +50,8 @@ def cross_validated(study: Study) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFr
     scored[MAJORITY] = resampled_scores(
         study.task, tables[0], study.settings.seed, held_out_groups(study), majority=True
     )
-    table, estimates = pd.concat(tables, ignore_index=True), metrics_table(scored)
-    differences = differences_table(scored, study.task.metric)
+    table, estimates = pd.concat(tables, ignore_index=True), marked(study, metrics_table(scored))
+    differences = marked(study, differences_table(scored, study.task.metric))
     study.write_table("predictions.csv", table)
     study.write_table("metrics.csv", estimates)
     study.write_table("comparisons.csv", differences)
@@ -115,6 +116,7 @@ def training_warnings(study: Study) -> list[str]:
     (predicted, estimates, _), task = cross_validated(study), study.task
     recipes = [result.recipe for result in results(study).values()]
     sentences, people, groups = lacking_classes(study), examples(study), held_out_groups(study)
+    sentences[:0] = [SCORED_ON_READ] * labels_are_read(study)
     if groups is not None and (count := groups[predicted["case_id"]].nunique()) < FEW_GROUPS:
         sentences.append(
             f"With only {count} values of {groups.name}, the intervals are too narrow."

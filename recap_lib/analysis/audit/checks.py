@@ -16,6 +16,7 @@ from recap_lib.names import MAJORITY, REFERENCE, TEXT_ONLY
 from recap_lib.study.cohort import patients
 from recap_lib.study.examples import examples
 from recap_lib.study.folds import held_out_groups, lacking_classes
+from recap_lib.study.labels import SCORED_ON_READ, labels_are_read, marked
 from recap_lib.study.planning import run_fits
 from recap_lib.study.prompts import prompts
 from recap_lib.study.result import Result, check_results, planned
@@ -88,7 +89,8 @@ def _audit(study: Study, given: Sequence[Result]) -> Audit:
     draws |= perturbed(study, [result for result in models.values() if _reads_both(result)])
     cases = sorted(examples(study))
     tables = [score_checks(study, cases, draws), _among_described(study, cases, draws)]
-    return Audit(pd.concat(tables, ignore_index=True), lacking_classes(study) + caveats)
+    caveats = [SCORED_ON_READ] * labels_are_read(study) + lacking_classes(study) + caveats
+    return Audit(marked(study, pd.concat(tables, ignore_index=True)), caveats)
 
 
 def _reads_both(result: Result) -> bool:
@@ -97,6 +99,8 @@ def _reads_both(result: Result) -> bool:
 
 def _among_described(study: Study, cases: list[str], draws: Draws) -> pd.DataFrame | None:
     """If few patients have a description, a leak in all of theirs barely moves the cohort's AUC."""
+    if ("text_redacted", TEXT_ONLY) not in draws:
+        return None
     descriptions = prompts(study)["description"]
     described = [case for case in cases if descriptions[case]]
     if len(described) < FEWEST_DESCRIBED or study.task.lacks(

@@ -14,6 +14,7 @@ from recap_lib.reports.redact import paper_redaction
 from recap_lib.study.cohort import patients, reports, slide_table
 from recap_lib.study.examples import examples
 from recap_lib.study.folds import usable_splits
+from recap_lib.study.labels import labels_are_read
 from recap_lib.study.planning import plan
 from recap_lib.study.prompts import prompts
 from recap_lib.study.recipes import recipe_for
@@ -69,7 +70,7 @@ def text_stages(study: Study) -> dict[str, Result]:
         "text_redacted": lambda case: built.at[case, "description"],
     }
     recipe, results = recipe_for(study, TEXT_ONLY), {}
-    for name, text in stages.items() if texts else ():
+    for name, text in stages.items() if texts and not labels_are_read(study) else ():
         people = examples(study, recipe.model)
         people = {case: replace(person, prompt=text(case)) for case, person in people.items()}
         results[name] = Result(study, recipe, {study.settings.seed: plan(study, recipe, people)})

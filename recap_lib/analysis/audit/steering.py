@@ -11,6 +11,7 @@ from recap_lib.files import resolve
 from recap_lib.slides.overview import Overview
 from recap_lib.study.embed import embed_slides, read_slide_coords
 from recap_lib.study.examples import bag_reader, bag_slides
+from recap_lib.study.planning import why_not
 from recap_lib.study.recipes import listed, recipe_for
 from recap_lib.study.result import Result, output_for, planned
 from recap_lib.study.tissue import thumbnail
@@ -43,7 +44,7 @@ def _steered(study: Study) -> Result | None:
     """The first of `train.models`, or of their parts, that the report steers."""
     for recipe in listed(study).values() if study.cohort.embeds else ():
         for candidate in (recipe, *(recipe_for(study, part) for part in recipe.model.joins)):
-            if candidate.model.is_steered:
+            if candidate.model.is_steered and not why_not(study, candidate):
                 return planned(study, candidate)
     return None
 

@@ -42,7 +42,11 @@ class Run:
 
     @property
     def title(self) -> str:
-        return self.params["cohort"].get("title") or self.folder.name
+        title, scores = (
+            self.params["cohort"].get("title") or self.folder.name,
+            self.table("metrics"),
+        )
+        return f"{title} (read labels)" if scores is not None and "against" in scores else title
 
     @property
     def task(self) -> type[Task]:

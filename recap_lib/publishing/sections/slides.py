@@ -1,12 +1,19 @@
-"""The sections of notebooks 01 to 11."""
+"""The sections of notebooks 01 to 13."""
 
 from recap_lib import plots
-from recap_lib.analysis import ablations, efficiency, heatmaps, localisation, projection
+from recap_lib.analysis import ablations, efficiency, heatmaps, labels, localisation, projection
 from recap_lib.analysis.audit import checks, shortcuts, steering, verdict
 from recap_lib.metrics import with_intervals
 from recap_lib.publishing.section import Section
 from recap_lib.study import cohort, embed, folds, per_slide, prediction, prompts, tissue, training
-from recap_lib.study.examples import uses_tokens
+from recap_lib.study.examples import models_may_read_reports, uses_tokens
+from recap_lib.study.labels import (
+    AGAINST_READ,
+    label_warnings,
+    labels_are_read,
+    marked,
+    write_labels,
+)
 from recap_lib.study.masks import mask_warnings
 from recap_lib.study.precision import check_precision
 from recap_lib.study.tokens import embed_prompts
@@ -87,8 +94,9 @@ def _train(study: Study, page: Section) -> None:
     if len(curves := training.learning_curves(study)):
         page.figure(plots.learning_curves(curves), "curves", "Prediction loss, a line per fold.")
     page.say(training.pairs_counted(study))
-    table = with_intervals(scores, "model", "metric")
-    page.table(table, "scores", "Out-of-fold scores with 95% intervals.")
+    against = f" against {AGAINST_READ}," if labels_are_read(study) else ""
+    table = marked(study, with_intervals(scores, "model", "metric"))
+    page.table(table, "scores", f"Out-of-fold scores{against} with 95% intervals.")
     caption = "The same; the dashed line is the majority guess."
     page.figure(plots.scores(scores), "intervals", caption)
     if len(differences):
@@ -100,12 +108,14 @@ def _train(study: Study, page: Section) -> None:
     groups, seed = folds.held_out_groups(study), study.settings.seed
     for name, figure in plots.of_task(study.task, predictions, groups, seed).items():
         page.figure(figure, name, study.task.plots[name][1])
+    if study.cohort.classes and len(labels.disagreements(study)):
+        labels.third_opinion(study)
 
 
 def _audit(study: Study, page: Section) -> None:
     audit = checks.run_audit(study)
     rows = verdict.readable(audit.table)
-    if study.cohort.reports:
+    if models_may_read_reports(study):
         caption = "N-grams of the redacted text that tell the class."
         page.table(shortcuts.telling_ngrams(study), "ngrams", caption)
     page.figure(plots.audit(rows), "audit", "Scores and paired differences, with 95% intervals.")
@@ -190,6 +200,20 @@ def _predict(study: Study, page: Section) -> None:
         page.warn(heatmaps.export_heatmap(study, drawn))
 
 
+def _labels(study: Study, page: Section) -> None:
+    """Counts alone: evidence and diagnoses are report text."""
+    if not study.cohort.classes:
+        page.say("No labels are read until cohort.classes names the classes and their phrases.")
+        return
+    write_labels(study)
+    for sentence in labels.describe_labels(study):
+        page.say(sentence)
+    page.warn(label_warnings(study))
+    coverage = labels.label_coverage(study)
+    page.figure(plots.label_coverage(coverage), "coverage", "What the reports gave, and why not.")
+    page.table(coverage.drop(columns="read"), "counts", "The same, in numbers.")
+
+
 SECTIONS = {
     "01_cohort": ("Cohort", _cohort),
     "02_tissue": ("Tissue", _tissue),
@@ -202,4 +226,5 @@ SECTIONS = {
     "09_umap": ("Projections", _umap),
     "10_heatmaps": ("Heatmaps", _heatmaps),
     "11_predict": ("Predictions", _predict),
+    "13_labels_from_reports": ("Labels from reports", _labels),
 }

@@ -1,0 +1,54 @@
+"""Labels that a person has checked, read back from the sheet in which they did it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from recap_lib.cohort.delimited import read_delimited
+from recap_lib.cohort.ids import look_up, patient_id
+from recap_lib.errors import RecapError, suggest
+
+NO_CLASS = "none"
+
+
+def read_sheet(
+    path: Path, cases: pd.Index, classes: Sequence[str], written: Mapping[str, Sequence[str]]
+) -> pd.DataFrame:
+    """Its rows by `case_id`, with `checked` as a class, NO_CLASS, or "" if nobody has looked.
+
+    `written` has each patient's `read` and `given` as they were put there. One that has been
+    typed over counts as checked too.
+    """
+    sheet = read_delimited(path, ["case_id"]).apply(lambda cells: cells.str.removeprefix("'"))
+    ids = sheet["case_id"].map(patient_id)
+    known = look_up(ids, cases.to_series(), cases.to_series()).set_axis(sheet.index)
+    sheet = sheet.assign(case_id=known.fillna(ids), checked=sheet.get("checked", ""))
+    spelt = {_plain(name): name for name in (NO_CLASS, *classes)}
+    for line, row in sheet.iterrows():
+        before = dict(zip(("read", "given"), written.get(row["case_id"], ()), strict=False))
+        typed = [
+            row[c] or NO_CLASS for c in before if _plain(row.get(c, before[c])) != _plain(before[c])
+        ]
+        if not (verdict := row["checked"] or "".join(typed[:1])):
+            continue
+        if _plain(verdict) not in spelt and row["case_id"] in cases:
+            raise RecapError(
+                f"{path}, line {line}: '{verdict}' is no class. {suggest(verdict, spelt.values())} "
+                f"Write {NO_CLASS} for a patient of no class, or add it to cohort.classes."
+            )
+        sheet.at[line, "checked"] = spelt.get(_plain(verdict), verdict)
+    return one_verdict_each(sheet, str(path))
+
+
+def one_verdict_each(rows: pd.DataFrame, source: str) -> pd.DataFrame:
+    rows = rows.sort_values("checked", ascending=False, kind="stable")
+    verdicts = rows[rows["checked"] != ""].drop_duplicates(["case_id", "checked"])
+    if len(twice := verdicts["case_id"][verdicts["case_id"].duplicated()]):
+        raise RecapError(f"{source}: {twice.iloc[0]} is checked as two classes. Keep one.")
+    return rows.drop_duplicates("case_id").set_index("case_id")
+
+
+def _plain(cell: str) -> str:
+    """A spreadsheet turns 01 into 1, and a person types any letter case."""
+    return " ".join(cell.casefold().removesuffix(".0").split()).lstrip("0") or cell[:1]
