@@ -21,7 +21,8 @@ LONGEST_HEADING = 6  # words
 _WORD = re.compile(r"[^\W_]+")
 _STARTS_LINE = re.compile(r"(?:^|[\n.:;\])*] ?|\n\W{1,3}|(?:^|\n)\w[.)] )$")
 _COLON = re.compile(r" ?(?:\([^()\n]{1,30}\) ?)?[:;]")
-_ENDS_LINE = re.compile(r" ?(?:[.,]? ?\n|\.(?: |$)|$|[-\u2013\u2014]+ )")
+_ENDS_LINE = re.compile(r" ?(?:[.,]? ?\n|\.(?: |$)|$|[-\u2013\u2014]+ |(?<= )[-\u2013\u2014]+\n)")
+_SPECIMEN_LABELS = re.compile(r"\A(?:\s*(?:\(?\w[.):]|Specimen|Part)[^:\n]{0,80}:(?=\s))+")
 _FIELD = re.compile(r"[^:]{3,70}: ?(?:\S+ ?){0,4}")
 
 
@@ -39,7 +40,10 @@ def split_sections(report: str) -> list[Section]:
     headings = [("other", 0, 0)]
     for i, token in enumerate(tokens):
         if token.start() >= headings[-1][2] and (heading := _heading_at(text, tokens, i)):
-            headings.append(heading)
+            if heading[0] == "ambiguous":
+                heading = _resolve(text, *heading[1:], after=headings[-1][0])
+            if heading:
+                headings.append(heading)
     ends = [start for _, start, _ in headings[1:]] + [len(text)]
     return [
         Section(kind, text[start:body].strip(), text[body:end].strip())
@@ -99,16 +103,40 @@ def _describes(sentence: str) -> bool:
     return count >= 3 and not _FIELD.fullmatch(sentence)
 
 
+def _resolve(text: str, start: int, end: int, after: str) -> tuple[str, int, int] | None:
+    """`Histology` heads a description, or is a checklist's field, or is only a title.
+
+    `after` is the kind of the section that it would end.
+    """
+    if not _starts_line(text, start):
+        return None  # PREVIOUS HISTOLOGY:
+    has_colon = text[end - 1] == ":"
+    first = "".join(sentences(_SPECIMEN_LABELS.sub("", text[end : end + 600]).strip())[:1])
+    # A page's header may interrupt any sentence, and a checklist's value may be a whole one.
+    doubtful = after == "checklist" or (not has_colon and "report" in text[start:end].lower())
+    if (
+        (re.match(r"(?:the )?sections?\b", first, re.I) if doubtful else _matches("prose", first))
+        and not _matches("not_prose", first)
+        and _describes(first)
+    ):
+        return "microscopic", start, end
+    return ("checklist", start, end) if has_colon else None
+
+
+def _starts_line(text: str, start: int) -> bool:
+    before = text[max(0, start - 5) : start]
+    if start > 5:
+        before = f"x{before}"  # so that ^ matches only at the start of the text
+    return bool(_STARTS_LINE.search(before))
+
+
 def _heading_at(text: str, tokens: list[re.Match[str]], i: int) -> tuple[str, int, int] | None:
     """The kind, start and end of the longest heading that begins with token `i`.
 
     A heading ends with a colon, or fills a line, or is several words followed by a capital.
     """
     start = tokens[i].start()
-    before = text[max(0, start - 5) : start]
-    if start > 5:
-        before = f"x{before}"  # so that ^ matches only at the start of the text
-    on_new_line = bool(_STARTS_LINE.search(before))
+    on_new_line = _starts_line(text, start)
     capital = not tokens[i][0][0].islower()
     if not (capital or on_new_line):
         return None
@@ -140,7 +168,12 @@ def _heading_at(text: str, tokens: list[re.Match[str]], i: int) -> tuple[str, in
 
 @cache
 def _headings() -> dict[str, str]:
-    return {_letters(heading): kind for kind, name in KINDS.items() for heading in words(name)}
+    lists = KINDS | {"ambiguous": "ambiguous_headings"}
+    kinds = {_letters(heading): kind for kind, name in lists.items() for heading in words(name)}
+    # One letter apart, so that a gross heading would otherwise pass for a damaged microscopic one.
+    return kinds | {
+        letters.replace("micro", "macro"): "gross" for letters in kinds if "micro" in letters
+    }
 
 
 def _letters(phrase: str) -> str:

@@ -6,14 +6,31 @@ microscopic_headings: [
   microscopic assessment, microscopic evaluation, microscopic summary, microscopical description,
   microscopical examination, microscopic description and comment, microscopic/diagnostic dictation,
   microscopy report, micro description, histologic description, histological description,
-  histologic findings, histological findings, histopathologic description]
+  histologic findings, histological findings, histopathologic description,
+  microscopic discussion, microscopic observation, microscopic report, microscopic details,
+  microscopic narrative, microscopic analysis, microscopic review, microscopic study,
+  microscopic pathology, microscopic text, microscopic description text, microscopic notes,
+  microscopic description/comment, microscopic examination and comment, microscopic and comment,
+  microscopy description, microscopy findings, microscopy details, microscopy and comment,
+  micro exam, micro examination, micro findings, micro report, micro desc, microscopical,
+  light microscopic description, light microscopic examination, light microscopic findings,
+  histologic appearance, histological appearances, histopathologic findings,
+  histopathological description, histopathological findings, histology description,
+  histology findings, morphologic description, morphological description]
 
+# Also a report's title or a checklist's field. Each is a microscopic heading only before `prose`.
+ambiguous_headings: [
+  histology, histopathology, histomorphology, morphology, microscopically, histologically,
+  histology report, histopathology report, histologic examination, histological examination,
+  histopathologic examination, histopathological examination, histologic features,
+  histological features, histopathologic features, histologic assessment, histologic evaluation,
+  morphologic findings, morphologic features, microscopic comment, microscopic results]
+
+# Also every microscopic heading with "macro" for "micro".
 gross_headings: [
   gross, gross description, gross examination, gross findings, gross pathology, gross exam,
-  macroscopic, macroscopy, macro, macroscopic description, macroscopic examination,
-  macroscopic findings, macroscopic features, macroscopic appearance, macroscopic assessment,
-  macroscopic evaluation, macroscopic summary, macroscopical description, macro description,
-  summary of sections, section code, cassette summary, block summary]
+  gross observation, gross appearance, summary of sections, section code, cassette summary,
+  block summary, block key]
 
 other_headings: [
   diagnosis, diagnoses, final diagnosis, final diagnoses, final pathologic diagnosis,
@@ -30,7 +47,11 @@ other_headings: [
   immunohistochemistry, ancillary studies, final review, formatted path reports,
   diagnosis discrepancy, end of report, signed, signature, pathologist, reported by,
   electronically signed by, electronically signed, diagnostic summary,
-  examination result, billing, cpt code, cpt codes]
+  examination result, billing, cpt code, cpt codes, end of section, clinical notes,
+  diagnostic opinion, diagnostic impression, diagnostic interpretation, final interpretation,
+  microscopic interpretation, final summary, summary and conclusion, conclusion/diagnosis,
+  summary/diagnosis, diagnosis/summary, diagnosis and comment, further report, authorised by,
+  snomed, snomed codes]
 
 # A field that starts a synoptic checklist, which Table 9 excludes even under a microscopic heading.
 checklist_fields: [
@@ -41,7 +62,8 @@ checklist_fields: [
   operative procedure, laterality, specimen laterality, tumor size, tumor site, tumor location,
   primary tumor, pathologic stage, pathologic staging, stage, staging, tnm stage, anatomic site,
   extent of invasion, invasive carcinoma, in situ carcinoma, histological pattern,
-  cell distribution, regional lymph nodes, distant metastasis]
+  cell distribution, regional lymph nodes, distant metastasis, synoptic summary, structured report,
+  minimum dataset, rcpath dataset, dataset, proforma]
 
 # Patterns for a line that starts a checklist, a form or a list of diagnoses by specimen.
 checklist_lines:
@@ -52,6 +74,17 @@ checklist_lines:
 # Patterns for prose, which ends a checklist.
 narrative:
   - ^[^:]{0,80}\b(?:shows?|reveals?|demonstrates?|discloses?)\b[^:]*$
+
+# Patterns for a sentence about tissue, as against a field's value, which names a diagnosis.
+prose:
+  - \b(?:shows?|reveals?|demonstrates?|discloses?|confirms?|consists?|comprises?)\b
+  - \b(?:there (?:is|are)|composed of|(?:is|are) (?:seen|arranged|lined|infiltrated|replaced))\b
+  - ^(?:the|this|these)\b.*\b(?:is|are|ha(?:s|ve)|forms?|grows?|contains?)\b|^sections?\b
+  - ^(?!.*oma\b).*\b(?:cells|nuclei|cytoplasm)\b
+
+# Patterns for prose that is not about these slides' appearance.
+not_prose:
+  - \b(?:previous|prior|submitted|received|cassettes?|formalin)\b|[:]
 
 # Patterns for sentences that describe nothing: sign-off formulas, disclaimers and page furniture.
 boilerplate:

@@ -1,6 +1,7 @@
 """Whole sentences out of OCR text, in which a line end may be a newline or a false full stop."""
 
 import re
+import unicodedata
 
 _PAGE_MARKS = re.compile(
     r"(?:(?<!-)-++)?(?:(?<!\s)\s++)?"  # from a run's start alone, or a long run takes hours
@@ -21,6 +22,7 @@ _ITEM_NUMBER = re.compile(r"^(?:[-*•]+ ?|(?:Re )?[(#]?(?:\d{1,2}|[A-Z])[.):]+(
 
 def clean(text: str) -> str:
     """Without control characters, page numbers and runs of spaces."""
+    text = unicodedata.normalize("NFC", text)
     text = re.sub(
         r"[\u00ad\u200b-\u200d\ufeff]", "", text.replace("\r\n", "\n").replace("\r", "\n")
     )

@@ -15,7 +15,7 @@ from recap_lib.store import load_json, make_key, save_json
 from recap_lib.study.cohort import patients, reports, whole_table
 from recap_lib.study.workspace import Study, once
 
-VERSION = 2
+VERSION = 3
 
 
 def redaction_terms(study: Study) -> list[str]:
