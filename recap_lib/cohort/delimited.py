@@ -1,7 +1,6 @@
 """A table as people save it, read with every cell left as text."""
 
 import csv
-import io
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -149,23 +148,37 @@ def read_under(path: Path, header: Header, *, empty: bool = False) -> pd.DataFra
     return table.loc[:, (table.columns != "") & ~table.columns.duplicated()]
 
 
-def _reader(lines: Sequence[str] | io.StringIO, delimiter: str) -> Any:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _reader(lines: Sequence[str], delimiter: str, *, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def _text_rows(path: Path, header: Header) -> Rows:
-    """A last line `end` is appended to detect an unclosed quote, which would swallow it."""
     assert header.part.text
-    body = "".join(header.part.text().split("\n", header.line)[header.line :])
-    reader = _reader(io.StringIO(f"{body}\nend"), header.delimiter)
-    line, previous = header.line + 1, (header.line, list[str]())
+    lines = [f"{text}\n" for text in header.part.text().split("\n")[header.line :]]
+    reader, start = _reader(lines, header.delimiter), 0
     for cells in reader:
-        yield previous
-        previous, line = (line, cells), header.line + reader.line_num + 1
-    if previous[1] != ["end"]:
-        raise RecapError(
-            f"{path}, line {previous[0]}: a quote opens and never closes. Close or remove it."
-        )
+        line, row = header.line + start + 1, lines[start : reader.line_num]
+        if len(row) > 1 or row[0].count('"') % 2:
+            _check_quotes(path, line, row, header.delimiter)
+        yield line, cells
+        start = reader.line_num
+
+
+def _check_quotes(path: Path, line: int, row: list[str], delimiter: str) -> None:
+    """A quote that is left open ends at the file's end, or in the middle of a later value."""
+    padding = re.compile(rf'" +(?={re.escape(delimiter)}|$)')
+    reader = _reader([*(padding.sub('"', text) for text in row), ""], delimiter, strict=True)
+    try:
+        next(reader)
+    except csv.Error as error:
+        if reader.line_num > len(row):
+            problem = "never closes. Close or remove it."
+        else:
+            problem = (
+                f"ends in the middle of a value, on line {line + reader.line_num - 1}. Close it "
+                'where its value ends, and write a quote inside a value twice: "".'
+            )
+        raise RecapError(f"{path}, line {line}: a quote opens and {problem}") from error
 
 
 def _clean(cell: str) -> str:

@@ -16,7 +16,7 @@ from recap_lib.cohort.ids import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFI
 from recap_lib.cohort.joining import CohortTable, read_cohort
 from recap_lib.cohort.pdfs import Document, has_ocr, read_pdf
 from recap_lib.cohort.published import SPLIT_SUFFIXES
-from recap_lib.cohort.report_files import Reports, read_reports
+from recap_lib.cohort.report_files import REPORT_SUFFIXES, Reports, read_reports
 from recap_lib.cohort.sources import Folder
 from recap_lib.cohort.table import per_patient, select_rows, to_patients
 from recap_lib.errors import RecapError, SlideError, some
@@ -62,7 +62,7 @@ def present(study: Study) -> None:
     check_inputs(study.params)
     note_input(study, "cohort.table", cohort.table)
     note_input(study, "cohort.clinical", cohort.clinical)
-    note_input(study, "cohort.reports", cohort.reports, (".txt", ".pdf"))
+    note_input(study, "cohort.reports", cohort.reports, REPORT_SUFFIXES)
     note_input(study, "cohort.masks", cohort.masks, GEOJSON_SUFFIXES)
     note_input(study, "folds.file", study.settings.folds.file, SPLIT_SUFFIXES)
     kinds = SLIDE_SUFFIXES + PICTURE_SUFFIXES if cohort.embeds else FEATURE_SUFFIXES

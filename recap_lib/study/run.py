@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from recap_lib.cohort.hl7 import plain_report
 from recap_lib.cohort.ids import FEATURE_SUFFIXES
-from recap_lib.cohort.pdfs import read_pdf
+from recap_lib.cohort.report_files import REPORT_SUFFIXES, read_report
 from recap_lib.described import Described
 from recap_lib.errors import RecapError, SlideError, no_such, some
-from recap_lib.files import atomic, read_text, resolve
+from recap_lib.files import atomic, resolve
 from recap_lib.params import Params, Settings, load_params, with_settings
 from recap_lib.store import save_json
 from recap_lib.study.cohort import of_one_patient
@@ -71,7 +72,7 @@ class Run(Described):
         """A row for each model, laid out as the predictions.csv of `recap predict`.
 
         `slides` is one patient's slide or feature file, or a list of them. `report` is their
-        report's text, or its .txt or .pdf file.
+        report's text, or its .txt, .hl7 or .pdf file.
         """
         files, settings = _files(slides), dict(self.settings or {})
         for parent in self.folder.parents:  # features and exports are kept beside the run's
@@ -165,10 +166,10 @@ def _with_features(
 
 def _report_text(report: str | Path | None) -> str:
     name = str(report or "")
-    if not isinstance(report, Path) and not name.lower().endswith((".txt", ".pdf")):
-        return name
-    if not name.lower().endswith(".pdf"):
-        return read_text(resolve(name))
-    if (document := read_pdf(resolve(name))).note:
+    if isinstance(report, Path) or name.lower().endswith(REPORT_SUFFIXES):
+        document = read_report(resolve(name))
+    else:
+        document, name = plain_report(name, "The report"), "The report"
+    if document.note:
         print(f"Warning: {name} {document.note}")
     return document.text

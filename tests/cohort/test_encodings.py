@@ -83,3 +83,9 @@ def test_only_the_wanted_member_of_an_archive_must_decode(path):
     write_zip(path, {"a.csv": TABLE.encode("cp1252"), "b.csv": TABLE})
     with pytest.raises(RecapError, match="several tables"):
         read_cohort(path)
+
+
+def test_one_row_in_another_encoding_never_splits_a_class(path):
+    path.write_bytes(TABLE.encode() + "c,3,sévère\n".encode("cp1252"))
+    with pytest.raises(RecapError, match=r"line 4: byte 0xE9.*save the file as UTF-8"):
+        read_cohort(path)

@@ -1,6 +1,7 @@
 """Reading reports from tables, text files and PDFs."""
 
 import pytest
+import yaml
 from making import read_csv, write_feature_cohort
 from matplotlib import rc_context
 from matplotlib.figure import Figure
@@ -127,3 +128,82 @@ def test_a_cohort_with_few_descriptions_is_told_what_to_set(here, described, sou
     warnings = steps.prompt_warnings(steps.open_study(cohort, {"prompt": {"source": source}}))
     assert len(warnings) == (1 if expected else 0)
     assert all(expected in warning for warning in warnings)
+
+
+@pytest.mark.parametrize("patients", [None, {name: name for name in ("P1", "P2", "P3")}])
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ('case_id,text\nP1,"a, b\nc\nP2,d\n', "line 2: a quote opens and never closes"),
+        ('case_id,text\nP1,"a, b\nc\nP2,"d\ne"\nP3,"f"\n', "line 2: a quote .* on line 4. Close"),
+        ('case_id,text\nP1,"a, b\nc\nP2,"d, e\nf"\n', "line 2: a quote .* on line 4. Close"),
+        ('case_id,text\nP1,"a\nP2,""\nP3,"f"\n', "line 2: a quote .* on line 4. Close"),
+        ('case_id,text\nP1,"marked "left" side\nmore"\n', "line 2: a quote .* twice"),
+        ('case_id,text\nP3,x\nP1,"a, b\nc\nP2,size 5"\n', "line 3: .* the row of 'P2'. Close"),
+        ('case_id,text\nP1,"a, b\nP2,"\nd"\n', "line 2: .* the row of 'P2'"),
+        ('case_id,text\nP1,"a\nP9,b"\n', "line 2: .* the row of 'P9'"),
+        ('n;case_id;text\n1;P1;"a; b\n2;P2;c"\n', "line 2: .* the row of 'P2'"),
+        ('text,case_id\n"a, b,P1\nc",P2\n', "line 2: .* the row of 'P1'"),
+        ('text,case_id,n\n"a, b,P1,1\nc",P2,2\n', "line 2: .* the row of 'P1'"),
+        ('case_id,text\nTCGA-AA-0001,"a\nTCGA-B2-A0XY,b"\n', "the row of 'TCGA-B2-A0XY'"),
+        ("case_id,text\nP1,Microscopy:\nThere are nests, and cords.\n", "line 3: text stands"),
+        ('case_id,text\nP1,Microscopy:\nNests."\n', "line 3: text stands"),
+    ],
+)
+def test_a_misplaced_quote_never_merges_or_cuts_reports(tmp_path, rows, message, patients):
+    (tmp_path / "r.csv").write_text(rows)
+    with pytest.raises(RecapError, match=message):
+        read_reports(tmp_path / "r.csv", patients)
+
+
+@pytest.mark.parametrize(
+    ("case", "text"),
+    [("P1", 'Marked "left",\nP63, CK5 and\nP1,A'), ("1", "Size\n2,5 cm in blocks\n3, 4 and 5")],
+)
+def test_a_line_that_only_resembles_a_row_stays_in_its_report(tmp_path, case, text):
+    quoted = text.replace('"', '""')
+    (tmp_path / "r.csv").write_text(f'case_id,text\n{case}, "{quoted}" \n7,a 5" mass')
+    patients = {name: name for name in (case, "2", "7")}
+    assert read_reports(tmp_path / "r.csv", patients).texts == {case: text, "7": 'a 5" mass'}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cohort", ["brca", "nsclc", "rcc"])
+def test_tcgas_report_tables_are_read_whole(real_data, cohort):
+    path = real_data / "tcga" / f"{cohort}_reports.csv"
+    expected = read_csv(path).set_index("case_id")["text"]
+    texts = read_reports(path, {case: case for case in expected.index}).texts
+    assert {case: text.count(",") for case, text in texts.items()} == dict(expected.str.count(","))
+
+
+def study_of_case(real_data, here, case, params="params.yaml"):
+    if not (folder := real_data.parent / "cases" / case).is_dir():
+        pytest.skip("the folder `cases` is not beside the real data")
+    cohort = yaml.safe_load((folder / params).read_text())["cohort"]
+    return steps.open_study(
+        cohort | {key: str(folder / cohort[key]) for key in ("table", "features", "reports")}
+    )
+
+
+@pytest.mark.parametrize(("case", "count"), [("10-microscopic-headings", 5), ("11-hl7-report", 6)])
+def test_the_cases_of_headings_and_hl7(real_data, here, case, count):
+    description = (
+        "Sections show crowded nests of polygonal cells with pale cytoplasm. "
+        "The nuclei are round and mitoses are rare."
+    )
+    study = study_of_case(real_data, here, case)
+    assert steps.prompts(study)["prompt"].tolist() == [description] * count + [""] * (6 - count)
+    assert steps.report_warnings(study) == []
+
+
+def test_the_case_of_one_stray_byte(real_data, here):
+    case = "12-stray-latin1-byte"
+    control = study_of_case(real_data, here, case, "params_control.yaml")
+    assert dict(steps.patients(control)["label"].value_counts()) == {"bénin": 3, "sévère": 3}
+    assert steps.prompts(control)["prompt"].tolist() == 6 * [
+        "Specimen: côlon. Sections show nests of cells with nuclei of 12 µm and ≥ 3 mitoses."
+    ]
+    with pytest.raises(RecapError, match=r"table\.csv, line 7: byte 0xB5"):
+        steps.prompts(study_of_case(real_data, here, case))
+    with pytest.raises(RecapError, match=r"reports\.csv, line 15: byte 0xB5"):
+        read_reports(real_data.parent / "cases" / case / "reports.csv")
