@@ -12,7 +12,19 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
-from recap_lib.plots.style import BLUE, GREEN, GREY, ORANGE, PALETTE, RED, legend, panels, shorten
+from recap_lib.plots.fonts import AnyScriptFigure, font_file
+from recap_lib.plots.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PALETTE,
+    RED,
+    legend,
+    line_legend,
+    panels,
+    shorten,
+)
 
 MARKERS = "osD^v<>"
 
@@ -35,7 +47,7 @@ def _wrapped(text: str, width: int, lines: int = 3) -> str:
 def bags(rows: Sequence[tuple[str, Sequence[np.ndarray]]]) -> Figure:
     """A row per bag: its text above its images. Figures carry no scale, so there is no bar."""
     columns = max(4, *(len(images) for _, images in rows))
-    figure = Figure((1.5 * columns, 1.85 * len(rows)))
+    figure = AnyScriptFigure((1.5 * columns, 1.85 * len(rows)))
     for part, (text, images) in zip(
         figure.subfigures(len(rows), squeeze=False)[:, 0], rows, strict=True
     ):
@@ -66,7 +78,7 @@ def caption_statistics(table: pd.DataFrame) -> Figure:
         )
         sizes.bar_label(bars, fontsize=6, rotation=90 * (len(datasets) > 1), padding=2)
     lengths.set(title="(a) Caption length", xlabel="words", ylabel="share of bags")
-    lengths.legend(fontsize=7)
+    line_legend(lengths, lengths.patches, fontsize=7)
     sizes.set(title="(c) Bag size", xlabel="images", ylabel="bags", yscale="log")
     sizes.yaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter())
     sizes.set_ylim(0.7, 4 * len(table))
@@ -77,6 +89,7 @@ def caption_statistics(table: pd.DataFrame) -> Figure:
         min_word_length=2, colormap=ListedColormap([BLUE, RED, GREEN, ORANGE]), random_state=0,
     )  # fmt: skip
     if counts := word_cloud.process_text(" ".join(first_rows["caption"]).lower()):
+        word_cloud.font_path = font_file("".join(counts)) or word_cloud.font_path
         cloud.imshow(word_cloud.generate_from_frequencies(counts).to_array())
     cloud.set_axis_off()
     cloud.set_title(f"(b) Commonest words of {shorten(first)}")
@@ -136,7 +149,7 @@ def probe_grid(table: pd.DataFrame) -> Figure:
 def word_attention(bag: Any) -> Figure:
     """Fig. 3: a row per image and a column per word. One scale serves a word's whole column."""
     rows, columns = len(bag.images), 1 + len(bag.words)
-    figure = Figure((1.75 * max(columns, 3) + 0.6, 1.7 * rows + 0.9))
+    figure = AnyScriptFigure((1.75 * max(columns, 3) + 0.6, 1.7 * rows + 0.9))
     grid = figure.subplots(rows, columns, squeeze=False)
     for row, rgb in enumerate(bag.images):
         _picture(grid[row, 0], rgb)
@@ -186,7 +199,7 @@ def dimension(curves: pd.DataFrame, summary: pd.DataFrame) -> Figure:
                 runs["score"][runs["size"].isna()].item(), color=colour, linestyle=":", linewidth=1
             )
             area = summary.set_index("dataset").at[name, "inverse area"]
-            drawn = bars.barh(shorten(name), area if np.isfinite(area) else 0, 0.6, color=colour)
+            drawn = bars.barh(number, area if np.isfinite(area) else 0, 0.6, color=colour)
             bars.bar_label(drawn, [f"{area:.2f}"], padding=2)
         lines.set(
             title=task.capitalize(),
@@ -197,7 +210,8 @@ def dimension(curves: pd.DataFrame, summary: pd.DataFrame) -> Figure:
         lines.xaxis.set(
             major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter()
         )
-        lines.legend(fontsize=7)
+        line_legend(lines, lines.lines[::2], fontsize=7)  # the others are dotted
+        bars.set_yticks(range(number + 1), [shorten(name) for name in rows["dataset"].unique()])
         bars.set(xlabel="inverse area under the curve", ylim=(max(number, 2) + 0.6, -0.6))
         bars.margins(x=0.15)
     return figure

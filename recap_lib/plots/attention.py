@@ -16,6 +16,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from recap_lib.metrics import percentiles
+from recap_lib.plots.fonts import AnyScriptFigure
 from recap_lib.plots.style import (
     BLUE,
     GREEN,
@@ -23,6 +24,7 @@ from recap_lib.plots.style import (
     SKY,
     YELLOW,
     aspect,
+    letter_widths,
     panels,
     scale_bar,
     shorten,
@@ -148,7 +150,7 @@ def word_map(
 def extremes(most: np.ndarray, least: np.ndarray, mpp: float) -> Figure:
     """The most and the least attended patches, a row of each."""
     columns = max(len(most), len(least), 1)
-    figure = Figure((1.45 * columns + 0.3, 3))
+    figure = AnyScriptFigure((1.45 * columns + 0.3, 3))
     rows = {"Most attended": most, "Least attended": least}
     for row, (name, patches) in zip(
         figure.subplots(2, columns, squeeze=False), rows.items(), strict=True
@@ -167,20 +169,20 @@ def shaded_words(words: pd.Series) -> Figure:
     """A prompt, each word shaded by its weight."""
     places, line, column = [], 0, 0
     for word in words.index:
-        if column and column + len(word) > LINE_CHARACTERS:
+        if column and column + letter_widths(word) > LINE_CHARACTERS:
             line, column = line + 1, 0
         places.append((column, line))
-        column += len(word) + 1
+        column += letter_widths(word) + 1
     figure, (axes,) = panels(1, 8, 0.24 * (line + 1) + 0.75)
     shades = ScalarMappable(
         Normalize(min(words.min(), 0), max(words.max(), 1e-9)), colormaps["Oranges"]
     )
     for (word, weight), (column, line) in zip(words.items(), places, strict=True):
         colour = shades.to_rgba(weight)
-        axes.barh(line, len(word) + 0.6, 0.82, column - 0.3, color=colour)
+        axes.barh(line, letter_widths(word) + 0.6, 0.82, column - 0.3, color=colour)
         ink = "white" if sum(colour[:3]) < 1.45 else "black"
         options = {"family": "monospace", "fontsize": 8.5, "ha": "center", "va": "center"}
-        axes.text(column + len(word) / 2, line, word, options, color=ink)
+        axes.text(column + letter_widths(word) / 2, line, word, options, color=ink)
     axes.set(xlim=(-0.5, LINE_CHARACTERS + 0.5), ylim=(line + 0.5, -0.5))
     axes.set_axis_off()
     bar = axes.inset_axes((0, -0.16 / (0.24 * (line + 1)), 0.3, 0.08 / (0.24 * (line + 1))))

@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from recap_lib.plots.fonts import AnyScriptFigure
 from recap_lib.plots.style import (
     GREY,
     NOT_MODELS,
@@ -41,7 +42,7 @@ def audit(rows: pd.DataFrame) -> Figure:
     ]
     columns = [kept for column in columns if (kept := [panel for panel in column if len(panel[1])])]
     tallest = max(sum(len(panel[1]) + 5 for panel in column) for column in columns)
-    figure = Figure((5.4 * len(columns), 0.185 * tallest))
+    figure = AnyScriptFigure((5.4 * len(columns), 0.185 * tallest))
     for side, column in zip(
         figure.subfigures(1, len(columns), squeeze=False)[0], columns, strict=True
     ):

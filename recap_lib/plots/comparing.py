@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator
 
+from recap_lib.plots.fonts import AnyScriptFigure
 from recap_lib.plots.style import (
     BLUE,
     GREEN,
@@ -36,7 +37,9 @@ def ablations(tables: Mapping[str, pd.DataFrame]) -> Figure:
     rows = list(dict.fromkeys(row for ablated in shown.values() for row in ablated.index))
     if not rows:
         return notice("No differences to show: too few patients can be compared.")
-    figure = Figure((2.2 + (1.45 if len(shown) > 1 else 4) * len(shown), 0.9 + 0.17 * len(rows)))
+    figure = AnyScriptFigure(
+        (2.2 + (1.45 if len(shown) > 1 else 4) * len(shown), 0.9 + 0.17 * len(rows))
+    )
     all_axes = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
     parts = np.array([table for table, _ in rows])
     starts = np.flatnonzero(parts != np.append("", parts[:-1]))
@@ -61,7 +64,7 @@ def efficiency(measured: pd.DataFrame) -> Figure:
     """Each cost against the bag's size, a row per head."""
     costs = {"gflops": "GFLOP", "peak_mb": "Peak memory (MB)", "ms": "Time (ms)"}
     heads = measured.groupby("head", sort=False)
-    figure = Figure((3 * len(costs), 2.6 * len(heads)))
+    figure = AnyScriptFigure((3 * len(costs), 2.6 * len(heads)))
     grid = figure.subplots(len(heads), len(costs), squeeze=False)
     for row, (head, of_head) in zip(grid, heads, strict=True):
         for axes, (cost, label) in zip(row, costs.items(), strict=True):
@@ -85,7 +88,7 @@ def efficiency(measured: pd.DataFrame) -> Figure:
 def projection(tables: Mapping[str, pd.DataFrame]) -> Figure:
     """A row for each title's umap.csv, and a panel per view."""
     columns = max(shown["view"].nunique() for shown in tables.values())
-    figure = Figure((2.3 * columns + 1.5, 2.45 * len(tables)))
+    figure = AnyScriptFigure((2.3 * columns + 1.5, 2.45 * len(tables)))
     rows = figure.subfigures(len(tables), squeeze=False)[:, 0]
     widths = [1] * columns + [0.7]
     for row, (title, table) in zip(rows, tables.items(), strict=True):

@@ -1,10 +1,14 @@
 """The one style of all figures, and the pieces that several share."""
 
+import textwrap
+import unicodedata
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
@@ -13,6 +17,7 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from recap_lib.kernel import show_figures
 from recap_lib.names import MAJORITY, MODELS
+from recap_lib.plots.fonts import AnyScriptFigure
 from recap_lib.slides.overview import Overview
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
@@ -46,13 +51,13 @@ def panels(count: int, width: float, height: float, per_row: int = 4) -> tuple[F
     """A figure of `count` panels, each `width` by `height` inches."""
     columns = max(1, min(count, per_row))
     rows = -(-max(count, 1) // columns)
-    figure = Figure((width * columns, height * rows))
+    figure = AnyScriptFigure((width * columns, height * rows))
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
 def notice(sentence: str) -> Figure:
     """In place of a figure that has nothing to show."""
-    figure = Figure((6, 0.4))
+    figure = AnyScriptFigure((6, 0.4))
     figure.text(0, 0.5, sentence, va="center")
     return figure
 
@@ -64,6 +69,22 @@ def class_colours(names: Iterable[str]) -> dict[str, str]:
 def legend(figure: Figure, colours: Mapping[str, str]) -> None:
     swatches = [Patch(color=colour) for colour in colours.values()]
     figure.legend(swatches, [shorten(name) for name in colours], loc="outside right upper")
+
+
+def line_legend(axes: Axes, lines: Sequence[Artist], **options: Any) -> None:
+    """Left to find them itself, matplotlib skips the lines whose label starts with `_`."""
+    axes.legend(lines, [str(line.get_label()) for line in lines], **options)
+
+
+def letter_widths(text: str) -> int:
+    """A Chinese letter is as wide as two Latin ones."""
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+
+
+def add_caption(figure: Figure, caption: str) -> None:
+    """Above the figure. Matplotlib's own wrapping reads `$...$` as a formula, whatever is set."""
+    letters = 15 * figure.get_figwidth() * len(caption) / max(letter_widths(caption), 1)
+    figure.suptitle(textwrap.fill(caption, max(int(letters), 1)), fontsize=8, x=0.01, ha="left")
 
 
 def model_colour(model: str) -> str:

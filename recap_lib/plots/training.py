@@ -8,7 +8,16 @@ from matplotlib.lines import Line2D
 
 from recap_lib import metrics
 from recap_lib.names import MAJORITY
-from recap_lib.plots.style import GREY, model_colour, model_dash, notice, panels, shorten
+from recap_lib.plots.fonts import fallback_families
+from recap_lib.plots.style import (
+    GREY,
+    line_legend,
+    model_colour,
+    model_dash,
+    notice,
+    panels,
+    shorten,
+)
 from recap_lib.tasks import metric_label
 from recap_lib.tasks.subtype import Subtype
 
@@ -100,7 +109,9 @@ def roc(predictions: pd.DataFrame, groups: pd.Series | None = None, seed: int = 
         axes.set(xlabel="False positive rate", ylabel="True positive rate")
         labels = rows.drop_duplicates("case_id")["label"]
         count = f"n = {len(labels)}, {(labels == name).sum()} {shorten(name, 16)}"
-        axes.legend(
+        line_legend(
+            axes,
+            axes.lines[: len(models)],
             title=f"AUC (95% interval); {count}",
             loc="upper center",
             bbox_to_anchor=(0.5, -0.16),
@@ -144,6 +155,8 @@ def confusion(predictions: pd.DataFrame) -> Figure:
         )
         shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
         ticks = [shorten(name, 12) for name in names]
+        # seaborn measures the names before the figure is drawn.
+        axes.tick_params(labelfontfamily=["sans-serif", *fallback_families("".join(ticks))])
         seaborn.heatmap(
             shares,
             annot=counts,

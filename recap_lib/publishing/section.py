@@ -56,7 +56,9 @@ class Section:
 
     def heatmap(self, figure: "Figure", slide_id: str, caption: str) -> None:
         """Saved as heatmaps/<slide_id>.png. The first few are also shown."""
-        figure.suptitle(caption, fontsize=8, x=0.01, ha="left", wrap=True)
+        from recap_lib.plots.style import add_caption
+
+        add_caption(figure, caption)
         with atomic(self._study.folder / "heatmaps" / f"{slide_id}.png") as temporary:
             figure.savefig(temporary, format="png")
         name, width = f"heatmaps/{slide_id}.png", round(figure.get_figwidth() * 100)
