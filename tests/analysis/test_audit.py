@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from making import write_bags
 from planted import MINILM, write_cohort
 from sklearn.metrics import roc_auc_score
 
@@ -143,3 +144,23 @@ def test_a_swap_stays_in_its_group_and_moves_everyone_who_can_move(groups, seed)
     for taker, giver in enumerate(chosen):
         assert groups[taker] == groups[giver]
         assert (taker == giver) == (groups[taker] is None or groups.count(groups[taker]) == 1)
+
+
+@pytest.mark.parametrize(
+    ("columns", "what", "sentence"),
+    [
+        (["age", "sex"], "age and sex", "Age and sex alone predict the label"),
+        (["age"], "age", "Age alone predicts the label"),
+        (["sex"], "sex", "Sex alone predicts the label"),
+        ([], None, None),
+    ],
+)
+def test_the_audit_names_only_the_demographics_that_a_cohort_has(here, columns, what, sentence):
+    table = pd.DataFrame({"label": ["a", "b"] * 15, "age": [40, 70] * 15, "sex": ["f", "m"] * 15})
+    cohort = write_bags(here, table[["label", *columns]], np.ones((30, 2, 4)))
+    train = {"models": ["abmil"], "steps": 2, "width": 4}
+    audit = steps.run_audit(steps.open_study(cohort, {"train": train, "folds": {"k": 3}})).table
+    rows = steps.readable(audit)
+    assert rows["what"][rows["model"] == "logistic"].tolist() == ([what] if what else [])
+    warned = [f.sentence.split(" (")[0] for f in steps.verdict(audit) if f.topic == "metadata"]
+    assert warned == ([sentence] if sentence else [])

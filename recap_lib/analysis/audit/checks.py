@@ -27,7 +27,15 @@ FEWEST_DESCRIBED = 10
 
 Check = tuple[str, str]  # its name, and the model
 Draws = dict[Check, list[pd.DataFrame]]  # for each draw, predictions by `case_id` and `fold`
-ON_FOLDS_BY_PATIENT = ("age_sex", "specimen", "hospital", "has_report", "text_", "folds_by_patient")
+ON_FOLDS_BY_PATIENT = (
+    "age",
+    "sex",
+    "specimen",
+    "hospital",
+    "has_report",
+    "text_",
+    "folds_by_patient",
+)
 
 # Each is one check's score minus another's. The three `from_` parts add up to it minus chance.
 DIFFERENCES = {

@@ -34,8 +34,10 @@ def from_metadata(study: Study) -> dict[str, pd.DataFrame]:
     people = patients(study)
     age = (people["age"] - people["age"].median()).fillna(0) / 10
     described = prompts(study)["description"] != ""
+    person = {"age": age, "sex": people["sex"]}
+    varying = [name for name, values in person.items() if values.nunique() > 1]
     designs = {
-        "age_sex": pd.get_dummies(people["sex"]).assign(_age=age),
+        "_".join(varying): pd.get_dummies(people["sex"]).assign(_age=age),
         "specimen": pd.get_dummies(people["specimen"].str.lower()),
         "has_report": pd.DataFrame({"report": people["report"], "described": described}),
     }

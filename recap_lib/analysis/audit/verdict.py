@@ -12,7 +12,15 @@ from recap_lib.tasks import task_scored_by
 CLEAR = 0.05  # a score whose whole interval lies this far above chance is no accident
 MATTERS = 0.005  # a smaller difference in AUC is not worth a sentence, however certain
 
-IN_THE_PROMPT = ("text_redacted", "text_described", "age_sex", "specimen", "has_report")
+PROMPT_PARTS = {
+    "text_redacted": "the report's text",
+    "age_sex": "age, sex",
+    "age": "age",
+    "sex": "sex",
+    "specimen": "site",
+    "has_report": "merely having a report",
+}
+IN_THE_PROMPT = (*PROMPT_PARTS, "text_described")
 
 SOURCES = ("from_content", "from_steering", "images_swapped")
 
@@ -21,6 +29,8 @@ Aucs = dict[tuple[str, str], Estimate]
 QUESTIONS = {
     "majority": ("Without the image", "majority guess"),
     "age_sex": ("Without the image", "age and sex"),
+    "age": ("Without the image", "age"),
+    "sex": ("Without the image", "sex"),
     "hospital": ("Without the image", "hospital"),
     "specimen": ("Without the image", "specimen site"),
     "has_report": ("Without the image", "having a report or a description"),
@@ -142,13 +152,16 @@ def _sources(aucs: Aucs, model: str, chance: float) -> Iterator[Finding]:
         auc.low > chance for (check, _), auc in aucs.items() if check in IN_THE_PROMPT
     )
     if (_gain(content) and holds_label) or blind.low > chance + CLEAR:
+        checks = {check for check, _ in aucs}
+        parts = ", ".join(words for check, words in PROMPT_PARTS.items() if check in checks)
+        counted = f" That counts {' and '.join(parts.rsplit(', ', 1))}." if parts else ""
         yield Finding(
             "reads_report",
             True,
             f"{model} takes the label partly from what the prompt says. Any prompt of the right "
             f"class is worth {content.value:+.3f} AUC to it ({content.low:+.3f} to "
-            f"{content.high:+.3f}), and with another patient's slides it scores {blind.value:.3f}. "
-            "That counts the report's text, age, sex, site, and merely having a report.",
+            f"{content.high:+.3f}), and with another patient's slides it scores {blind.value:.3f}."
+            f"{counted}",
         )
     if _gain(steering):
         opening = (
@@ -194,6 +207,8 @@ def _metadata(aucs: Aucs, models: list[str], chance: float) -> Iterator[Finding]
     shortcuts = {
         "hospital": "The hospital alone predicts the label",
         "age_sex": "Age and sex alone predict the label",
+        "age": "Age alone predicts the label",
+        "sex": "Sex alone predicts the label",
         "specimen": "The specimen site, which is in the prompt, predicts the label",
         "has_report": "Merely having a report or a description predicts the label",
     }
