@@ -10,6 +10,7 @@ READ_SIDE_PX = 2048  # of one read from a slide; larger regions are taken in blo
 PLAIN_PIXELS = 150_000_000  # of a JPEG, PNG or untiled TIFF, which is held in memory
 PATCHES = 1_000_000  # of one slide
 FEATURE_VALUES = 2**31  # in one slide's file
+FEATURE_NORM = 10**12  # of one patch; float32 cannot square what is much larger
 
 
 def check(

@@ -9,9 +9,9 @@ import h5py
 import numpy as np
 
 from recap_lib import limits
-from recap_lib.errors import SlideError
+from recap_lib.errors import SlideError, some
 
-LAYOUT = "Save a [patches, width] array: an .h5 dataset named `features`, or a bare tensor in .pt."
+LAYOUT = "Save a [patches, width] array, named `features` in an .h5 file, or bare in a .pt file."
 NAMES = ("features", "feats")  # the second is STAMP's
 
 
@@ -46,9 +46,10 @@ def read_features(path: Path) -> Foreign:
     """Coordinates are in level-0 pixels, unless `attributes` has the `unit` um."""
     try:
         raw = _read_pt(path) if path.suffix.lower() == ".pt" else _read_h5(path)
-        coords, attributes = raw.coords, raw.attributes
+        features, attributes = _without_batch_axis(raw.features), raw.attributes
+        coords = None if raw.coords is None else _without_batch_axis(raw.coords)
         for grid in grid_beside(path):
-            coords, attributes = _with_clam_grid(grid, len(raw.features), coords, attributes)
+            coords, attributes = _with_clam_grid(grid, len(features), coords, attributes)
     except SlideError:
         raise
     except Exception as error:  # torch and h5py raise many kinds for a damaged file
@@ -56,14 +57,12 @@ def read_features(path: Path) -> Foreign:
             f"{path.name} cannot be read as features ({type(error).__name__}): it is damaged, or "
             f"holds more than arrays. {LAYOUT}"
         ) from error
-    features = raw.features
     if features.ndim != 2 or features.size == 0 or features.dtype.kind not in "fiu":
         raise SlideError(f"{path.name} holds {features.dtype} of shape {features.shape}. {LAYOUT}")
     if features.dtype != np.float16:
         with np.errstate(over="ignore"):
             features = features.astype(np.float32)
-    if bad := int((~np.isfinite(features)).any(1).sum()):
-        raise SlideError(f"{path.name} has NaN or infinite values in {bad} rows. Extract it again.")
+    checked_norms(features, path.name)
     if coords is not None and coords.shape != (len(features), 2):
         raise SlideError(
             f"{path.name} has {len(features)} feature rows but coords of shape {coords.shape}. "
@@ -74,10 +73,29 @@ def read_features(path: Path) -> Foreign:
     return Foreign(features, coords, attributes, raw.encoder)
 
 
+def checked_norms(features: np.ndarray | h5py.Dataset, name: str) -> np.ndarray:
+    """Each patch's Euclidean norm. It is an error if one cannot be computed with."""
+    blocks = (features[start : start + 4096] for start in range(0, len(features), 4096))
+    norms = np.sqrt(np.concatenate([np.einsum("nd,nd->n", x, x, dtype=float) for x in blocks]))
+    if len(broken := np.flatnonzero(~(norms < limits.FEATURE_NORM))):
+        raise SlideError(
+            f"{name} has NaN, infinite or huge values (a norm over {limits.FEATURE_NORM:.0e}) in "
+            f"row {some(broken)}. Extract it again."
+        )
+    return norms
+
+
+def _without_batch_axis(array: np.ndarray) -> np.ndarray:
+    """A batch of one slide [1, N, D], or N batches of one patch [N, 1, D], as [N, D]."""
+    if array.ndim == 3 and 1 in array.shape[:2]:
+        return array.squeeze(array.shape.index(1))
+    return array
+
+
 def _check_size(path: Path, shape: Sequence[int]) -> None:
     remedy = "Extract it with larger patches, or without overlap."
     for amount, limit, what in (
-        (max(shape[:1], default=0), limits.PATCHES, "patches"),
+        (max(shape[:-1], default=0), limits.PATCHES, "patches"),
         (int(np.prod(shape, dtype=object)), limits.FEATURE_VALUES, "values"),
     ):
         limits.check(amount, limit, f"{path.name} has too many {what}", remedy, SlideError)
@@ -126,9 +144,34 @@ def _read_pt(path: Path) -> Foreign:
     import torch
 
     _check_size(path, (1, path.stat().st_size // 4))
-    tensor = torch.load(path, map_location="cpu", weights_only=True)
-    if not isinstance(tensor, torch.Tensor):
-        raise SlideError(f"{path.name} holds a {type(tensor).__name__}. {LAYOUT}")
-    _check_size(path, tensor.shape)
-    tensor = tensor.detach()
-    return Foreign((tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy())
+    with torch.serialization.safe_globals(_numpy_parts()):
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+    arrays = saved if isinstance(saved, dict) else {"features": saved}
+    if not (name := next((key for key in NAMES if key in arrays), "")):
+        raise SlideError(f"{path.name} has no `features`, only {some(arrays)}. {LAYOUT}")
+
+    def as_array(value: Any) -> np.ndarray:
+        if not isinstance(value, torch.Tensor | np.ndarray):
+            raise SlideError(f"{path.name} holds a {type(value).__name__}. {LAYOUT}")
+        _check_size(path, value.shape)
+        if isinstance(value, np.ndarray):
+            return value
+        return (value.float() if value.dtype == torch.bfloat16 else value).detach().numpy()
+
+    coords = arrays.get("coords")
+    return Foreign(as_array(arrays[name]), None if coords is None else as_array(np.asarray(coords)))
+
+
+def _numpy_parts() -> list[Any]:
+    """All that a pickled array of numbers or text names, under NumPy 1's names and NumPy 2's."""
+    builders = {"_reconstruct": np.empty(0).__reduce__()[0], "scalar": np.int8().__reduce__()[0]}
+    return [
+        np.ndarray,
+        np.dtype,
+        *{type(np.dtype(code)) for code in np.typecodes["AllInteger"] + "efdg?SU"},
+        *(
+            (builder, f"numpy.{core}.multiarray.{name}")
+            for name, builder in builders.items()
+            for core in ("core", "_core")
+        ),
+    ]
