@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from recap_lib.errors import RecapError, suggest
-from recap_lib.files import home, make_folder, resolve
+from recap_lib.files import home, make_folder, resolve, writing
 from recap_lib.params import CaptionParams, Params, load_params
 from recap_lib.params.inputs import check_inputs, prediction_folder
 from recap_lib.scaffold import shipped
@@ -121,12 +121,13 @@ def run_steps(
             if step == "predict" and isinstance(params, Params):
                 folder = prediction_folder(params)
             ran.append(notebook := (NOTEBOOKS | CAPTION_NOTEBOOKS)[step])
-            with housekeeping.executing(folder, notebook):
+            with writing(folder), housekeeping.executing(folder, notebook):
                 _execute(notebook, params, folder / "notebooks")
         finished = True
     finally:
         if (folder / "report.html").exists():
-            housekeeping.settle(params, ran, tidy=tidy and finished)
+            with writing(folder):
+                housekeeping.settle(params, ran, tidy=tidy and finished)
     return folder
 
 
@@ -144,7 +145,7 @@ def _execute(notebook: str, params: Params | CaptionParams, folder: Path) -> Non
     executed, start = folder / f"{notebook}.ipynb", time.monotonic()
     print(f"== {notebook}", flush=True)
     try:
-        with _own_kernel() as config:
+        with _own_kernel() as config, writing(folder):
             papermill.execute_notebook(
                 _without_templates(_find(executed.name)),
                 _without_templates(executed),
@@ -156,7 +157,7 @@ def _execute(notebook: str, params: Params | CaptionParams, folder: Path) -> Non
                 config=config,
             )
     except papermill.PapermillExecutionError as error:
-        ours = error.ename in {"RecapError", "SlideError"}
+        ours = error.ename in {"RecapError", "SlideError", "Damaged"}
         cause = error.evalue if ours else f"{error.ename}: {error.evalue}"
         raise RecapError(f"{cause}\nThe notebook that stopped is {executed}") from None
     print(f"   done in {time.monotonic() - start:.0f} s", flush=True)
@@ -184,7 +185,7 @@ def _own_kernel() -> Iterator[Any]:
     from traitlets.config import Config
 
     before = os.environ.get("JUPYTER_PATH")
-    with tempfile.TemporaryDirectory() as folder:
+    with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         argv.append("--log-level=CRITICAL")  # or the interrupt that ends it can print as an error
         argv.append("--IPKernelApp.capture_fd_output=False")  # or a worker's lines print twice

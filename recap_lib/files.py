@@ -1,5 +1,6 @@
 """Finding, decoding and safely writing files."""
 
+import errno
 import json
 import os
 import shutil
@@ -10,6 +11,9 @@ from pathlib import Path
 
 from recap_lib import limits
 from recap_lib.errors import RecapError
+
+FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+FORBIDDEN = errno.EROFS, errno.EACCES
 
 
 def home() -> Path:
@@ -82,13 +86,36 @@ def _normalise(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", " ")
 
 
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Turn a full disk, a spent quota or a read-only folder into an error that names the folder.
+
+    HDF5, safetensors and tokenizers raise errors of their own, which quote the system's words.
+    """
+    try:
+        yield
+    except RecapError:
+        raise
+    except Exception as error:
+        code = next((code for code in FULL + FORBIDDEN if os.strerror(code) in str(error)), None)
+        file = getattr(error, "filename", None) or folder
+        if code is None or (code == errno.EACCES and not Path(file).is_relative_to(folder)):
+            raise  # such as an input that may not be read
+        remedy = "Free some space there" if code in FULL else "Get write access to it"
+        raise RecapError(
+            f"Cannot write to {folder}: {os.strerror(code)}. {remedy}, or choose another folder "
+            "(a run's is the setting `output`). Then run again: finished results are kept."
+        ) from error
+
+
 def make_folder(path: Path) -> None:
     try:
-        path.mkdir(parents=True, exist_ok=True)
+        with writing(path):
+            path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise RecapError(
             f"Cannot create the folder {path}: {error.strerror}. "
-            "Set `output` to a folder that you can write to."
+            "Choose a folder that you can write to (a run's is the setting `output`)."
         ) from error
 
 
@@ -97,26 +124,30 @@ def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary name that becomes `path` only if the block finishes."""
     temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
     make_folder(path.parent)
-    try:
-        yield temporary
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with writing(path.parent):
+        try:
+            yield temporary
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
 
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """As `atomic`, for a folder. If another process finishes first, its folder is kept."""
-    make_folder(temporary := path.with_name(f".{uuid.uuid4().hex}.partial"))
-    try:
-        yield temporary
+    temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
+    make_folder(path.parent)
+    with writing(path.parent):
         try:
-            temporary.rename(path)
-        except OSError:
-            if not path.is_dir():
-                raise
-    finally:
-        shutil.rmtree(temporary, ignore_errors=True)
+            temporary.mkdir()
+            yield temporary
+            try:
+                temporary.rename(path)
+            except OSError:
+                if not path.is_dir():
+                    raise
+        finally:
+            shutil.rmtree(temporary, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:

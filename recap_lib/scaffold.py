@@ -27,14 +27,8 @@ def init_study(folder: Path) -> tuple[int, list[Path]]:
     copied, differing = 0, []
     for source in files:
         if not (target := folder / source.relative_to(shipped())).exists():
-            try:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                with atomic(target) as temporary:
-                    shutil.copyfile(source, temporary)
-            except OSError as error:
-                raise RecapError(
-                    f"Cannot write to {folder}: {error.strerror}. Choose another folder."
-                ) from error
+            with atomic(target) as temporary:
+                shutil.copyfile(source, temporary)
             copied += 1
         elif not target.is_file() or target.read_bytes() != source.read_bytes():
             differing.append(target)

@@ -17,7 +17,7 @@ from recap_lib.errors import RecapError, some
 from recap_lib.files import atomic_folder, resolve
 from recap_lib.params.captioning import Source
 from recap_lib.progress import track
-from recap_lib.store import load_json, make_key, save_json
+from recap_lib.store import is_stored, load_json, make_key, save_json
 from recap_lib.study.workspace import CaptionStudy, once
 from recap_lib.threads import ahead, cores
 
@@ -43,7 +43,7 @@ def generated(study: CaptionStudy) -> Path | None:
     if not (synthetic := study.cohort.synthetic):
         return None
     folder = study.store.path("generated", make_key("bags", bags.VERSION, synthetic), "")
-    if not folder.exists():
+    if not is_stored(folder):
         print("Generating synthetic images", flush=True)
         with atomic_folder(folder) as temporary:
             bags.write_datasets(synthetic, temporary)
@@ -111,7 +111,7 @@ def _inspect(study: CaptionStudy, data: Dataset) -> tuple[str, dict[Picture, str
     key = make_key(
         "pictures", 1, files, [picture.member for picture in present], [*exists.values()]
     )
-    if not (path := study.store.path("pixels", key, ".json")).exists():
+    if not is_stored(path := study.store.path("pixels", key, ".json")):
         hashes = track(ahead(_hash, present, cores()), data.name, len(present), nested=True)
         save_json(path, {"hashes": list(hashes)})
     content = dict(zip(present, load_json(path)["hashes"], strict=True))

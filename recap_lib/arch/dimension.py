@@ -12,7 +12,7 @@ from recap_lib.captioning.scores import inverse_area
 from recap_lib.errors import RecapError, suggest
 from recap_lib.parallel import run_all
 from recap_lib.params.captioning import Captioner, Subspace
-from recap_lib.store import load_json, make_key, save_json
+from recap_lib.store import is_stored, load_json, make_key, save_json
 from recap_lib.study.workspace import CaptionStudy, once
 
 VERSION = 2
@@ -68,7 +68,7 @@ def dimension_curves(study: CaptionStudy) -> pd.DataFrame:
             key = make_key("subspace", VERSION, dataset.key, *inputs)
             path = study.store.path("subspaces", key, ".json")
             jobs.append(SubspaceRun(path, dataset.data, *inputs))
-    tasks = [partial(train_and_store, job) for job in jobs if not job.path.exists()]
+    tasks = [partial(train_and_store, job) for job in jobs if not is_stored(job.path)]
     run_all(tasks, settings.compute, "Training in subspaces", study.store.root, on_gpu=True)
     rows = [(job.data.name, *TASKS[job.data.kind], job.size) for job in jobs]
     table = pd.DataFrame(rows, columns=["dataset", "task", "metric", "size"])

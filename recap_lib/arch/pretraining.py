@@ -23,7 +23,15 @@ from recap_lib.errors import RecapError
 from recap_lib.files import atomic_folder
 from recap_lib.parallel import run_all
 from recap_lib.params.captioning import Augment, Schedule
-from recap_lib.store import Store, load_json, load_tensors, make_key, save_json, save_tensors
+from recap_lib.store import (
+    Store,
+    is_stored,
+    load_json,
+    load_tensors,
+    make_key,
+    save_json,
+    save_tensors,
+)
 from recap_lib.study.workspace import CaptionStudy, once
 
 if TYPE_CHECKING:
@@ -106,7 +114,7 @@ def pretrain_and_store(job: Pretraining) -> str:
 
     model, record = methods.build(job.recipe, job.seed), training.Record(best_loss=0)
     if job.training:
-        resumed = load_tensors(job.checkpoint) if job.checkpoint.exists() else None
+        resumed = load_tensors(job.checkpoint) if is_stored(job.checkpoint) else None
         if resumed:
             print(f"Resuming at step {resumed[1]['step']}", flush=True)
         save = partial(save_tensors, job.checkpoint)
@@ -122,7 +130,7 @@ def pretrain_and_store(job: Pretraining) -> str:
 
 def run_pretraining(study: CaptionStudy, jobs: Iterable[Pretraining]) -> None:
     """Run the jobs that are not yet stored, the longest first."""
-    waiting = {job.key: job for job in jobs if not job.folder.exists()}.values()
+    waiting = {job.key: job for job in jobs if not is_stored(job.folder)}.values()
     tasks = [partial(pretrain_and_store, job) for job in sorted(waiting, key=lambda j: -j.batches)]
     run_all(tasks, study.settings.compute, "Pre-training", study.store.root, on_gpu=True)
 

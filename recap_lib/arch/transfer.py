@@ -15,7 +15,7 @@ from recap_lib.captioning.data.dataset import Dataset
 from recap_lib.encoders.weights import locate, model_files
 from recap_lib.parallel import run_all
 from recap_lib.params.captioning import Probe
-from recap_lib.store import Store, load_tensors, make_key, save_tensors
+from recap_lib.store import Store, is_stored, load_tensors, make_key, save_tensors
 from recap_lib.study.workspace import CaptionStudy, once
 
 VERSION = 1
@@ -96,7 +96,7 @@ def probed(study: CaptionStudy) -> pd.DataFrame:
                 study.store, key, folder, dataset.data, *inputs
             )
     waiting = sorted(
-        (job for job in jobs.values() if not job.path.exists()), key=lambda job: -len(job.depths)
+        (job for job in jobs.values() if not is_stored(job.path)), key=lambda job: -len(job.depths)
     )
     tasks = [partial(probe_and_store, job) for job in waiting]
     run_all(tasks, settings.compute, "Probing", study.store.root, on_gpu=True)

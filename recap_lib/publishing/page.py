@@ -13,7 +13,7 @@ from recap_lib.publishing import summary
 from recap_lib.publishing.provenance import sections
 from recap_lib.publishing.staleness import MARKER, stale_sections, why_stale, write_marker
 from recap_lib.study.cohort import is_synthetic
-from recap_lib.study.workspace import Study, Workspace, load_json, made_with
+from recap_lib.study.workspace import Study, Workspace, is_stored, load_json, made_with
 
 SYNTHETIC = (
     "This cohort is synthetic. It shows how the method works, and says nothing about patients."
@@ -36,10 +36,10 @@ def write_page(study: Workspace) -> None:
     """Also writes or removes the list of stale files."""
     saved, params = sections(study), study.params.model_dump(mode="json")
     stale, answer = stale_sections(study), None
-    if (path := study.folder / summary.FILE).exists():
+    if is_stored(path := study.folder / summary.FILE):
         answer = load_json(path)
         record = made_with(study.folder, summary.FILE)
-        answer["stale"] = not record.exists() or why_stale(study, "05", load_json(record))
+        answer["stale"] = not is_stored(record) or why_stale(study, "05", load_json(record))
     audit = next((section for step, section in saved.items() if step.startswith("06")), None)
     page = TEMPLATES.get_template("report.html.jinja").render(
         cohort=study.params.cohort,

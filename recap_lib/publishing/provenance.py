@@ -13,7 +13,14 @@ from recap_lib.arch.data import checked
 from recap_lib.devices import describe_processor
 from recap_lib.study.cohort import is_synthetic, present
 from recap_lib.study.per_slide import sources
-from recap_lib.study.workspace import CaptionStudy, Study, Workspace, load_json, save_json
+from recap_lib.study.workspace import (
+    CaptionStudy,
+    Study,
+    Workspace,
+    is_stored,
+    load_json,
+    save_json,
+)
 from recap_lib.threads import cores
 
 PACKAGES = (
@@ -31,7 +38,7 @@ def record_step(
     A step that only found its results in the store keeps the time that computing them took.
     """
     path, params = study.folder / "sections" / f"{step}.json", study.params.model_dump(mode="json")
-    before = load_json(path) if path.exists() else {"items": [], "run": {}}
+    before = load_json(path) if is_stored(path) else {"items": [], "run": {}}
     _read_inputs(study, step)
     run = params | {"synthetic": is_synthetic(study), "inputs": study.inputs_key}
     timing = {"seconds": round(seconds, 1), "machine": f"{describe_processor()}, {cores()} cores"}
@@ -80,7 +87,8 @@ def _read_inputs(study: Workspace, step: str) -> None:
 
 def sections(study: Workspace) -> dict[str, dict[str, Any]]:
     """The saved sections by step, in the notebooks' order."""
-    return {file.stem: load_json(file) for file in sorted(study.folder.glob("sections/*.json"))}
+    files = sorted(study.folder.glob("sections/*.json"))
+    return {file.stem: load_json(file) for file in files if is_stored(file)}
 
 
 def _versions() -> dict[str, str]:

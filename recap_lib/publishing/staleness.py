@@ -12,7 +12,15 @@ from recap_lib.files import write_text
 from recap_lib.publishing.provenance import files_of, sections
 from recap_lib.study import annotations, cohort, labels, per_slide, recipes, tissue, trained
 from recap_lib.study.image_encoder import ENCODER, encoder_key
-from recap_lib.study.workspace import RECORDS, Study, Workspace, load_json, made_with, once
+from recap_lib.study.workspace import (
+    RECORDS,
+    Study,
+    Workspace,
+    is_stored,
+    load_json,
+    made_with,
+    once,
+)
 
 MARKER = "OUT_OF_DATE.txt"
 EARLIER_VERSION = "An earlier version of ReCAP made it, and did not record its inputs."
@@ -140,7 +148,8 @@ def stale_sections(study: Workspace) -> dict[str, list[str]]:
 def stale_files(study: Workspace) -> list[Stale]:
     """What the library wrote in the run folder, and would not write like that today."""
     folder, saved = study.folder, sections(study)
-    records = {path.stem: load_json(path) for path in sorted((folder / RECORDS).glob("*.json"))}
+    paths = sorted((folder / RECORDS).glob("*.json"))
+    records = {path.stem: load_json(path) for path in paths if is_stored(path)}
     for step, section in saved.items():
         records.setdefault(step, section["run"] | {"files": files_of(section["items"])})
     listed = {name: record.get("files", [name]) for name, record in records.items()}

@@ -1,7 +1,9 @@
 """Cached results, each under a key that says everything it was computed from."""
 
+from recap_lib.store.damage import is_damaged, is_stored, set_aside
 from recap_lib.store.formats import (
     FORMAT_VERSION,
+    Damaged,
     create_h5,
     load_json,
     load_tensors,
@@ -13,12 +15,16 @@ from recap_lib.store.keys import Store, make_key
 
 __all__ = [
     "FORMAT_VERSION",
+    "Damaged",
     "Store",
     "create_h5",
+    "is_damaged",
+    "is_stored",
     "load_json",
     "load_tensors",
     "make_key",
     "open_h5",
     "save_json",
     "save_tensors",
+    "set_aside",
 ]

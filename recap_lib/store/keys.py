@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,22 +46,28 @@ class Store:
     def digest_many(self, files: Sequence[Path]) -> str:
         """The same for thousands of small files, with one note for them all."""
         note = self.path("digests", make_key("stats", 1, [_seen(file) for file in files]), ".txt")
-        if not (note.exists() and (digest := note.read_text())):
+        if not (digest := _noted(note, 32)):
             write_text(note, digest := make_key("files", 1, [_sha256(file) for file in files]))
         return digest
 
     def knows(self, *files: Path) -> bool:
         """Whether `digest` can answer without reading these files."""
-        return all(file.exists() and self._note(file).exists() for file in files)
+        return all(file.exists() and _noted(self._note(file), 64) for file in files)
 
     def _note(self, file: Path) -> Path:
         return self.path("digests", make_key("stat", 1, _seen(file)), ".txt")
 
     def _digest(self, file: Path) -> str:
         note = self._note(file)
-        if not (note.exists() and (digest := note.read_text())):
+        if not (digest := _noted(note, 64)):
             write_text(note, digest := _sha256(file))
         return digest
+
+
+def _noted(note: Path, digits: int) -> str:
+    """The hash in a note; "" if there is none, or it is damaged."""
+    text = note.read_text("latin-1") if note.exists() else ""
+    return text if re.fullmatch(f"[0-9a-f]{{{digits}}}", text) else ""
 
 
 def _seen(file: Path) -> tuple[str, int, int, int]:

@@ -24,7 +24,7 @@ from recap_lib.files import resolve, walk
 from recap_lib.params.inputs import check_inputs
 from recap_lib.slides.foreign import rank
 from recap_lib.slides.outlines import GEOJSON_SUFFIXES
-from recap_lib.store import Store, load_json, make_key, save_json
+from recap_lib.store import Store, is_stored, load_json, make_key, save_json
 from recap_lib.study.workspace import Study, Workspace, once
 from recap_lib.tasks import Task
 
@@ -175,7 +175,7 @@ def slide_paths(study: Study) -> dict[str, Path | SlideError]:
 def _stored_pdf(store: Store, file: Path) -> Document:
     """OCR takes seconds a page, and every notebook reads the reports."""
     path = store.path("pdfs", make_key("pdf", PDF_VERSION, store.digest(file), has_ocr()), ".json")
-    if not path.exists():
+    if not is_stored(path):
         save_json(path, vars(read_pdf(file)))
     return Document(**load_json(path))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from recap_lib.parallel import run_all
 from recap_lib.params import Fit, Recap
-from recap_lib.store import Store, load_tensors, make_key, save_tensors
+from recap_lib.store import Store, is_stored, load_tensors, make_key, save_tensors
 from recap_lib.study.examples import Example, bag_reader
 from recap_lib.study.recipes import Recipe, model_named
 from recap_lib.study.tokens import read_tokens
@@ -132,7 +132,7 @@ def predict_changed(study: Study, requests: Sequence[tuple[Job, Changed]]) -> li
                 ".safetensors",
             )
         )
-        if not path.exists():
+        if not is_stored(path):
             missing[path] = partial(_predict_and_store, store, job, changed, path)
     what = "Swapping reports and slides"
     run_all([*missing.values()], study.settings.compute, what, store.root, on_gpu=True)

@@ -9,7 +9,7 @@ from recap_lib.devices import best_device
 from recap_lib.encoders.weights import locate, model_files
 from recap_lib.errors import RecapError
 from recap_lib.files import atomic_folder
-from recap_lib.store import Store, make_key
+from recap_lib.store import Store, make_key, set_aside
 from recap_lib.study.workspace import Study, once
 
 if TYPE_CHECKING:
@@ -89,8 +89,8 @@ def open_encoder(encoder: StoredEncoder) -> "ImageEncoder":
         return load_image_encoder(encoder.folder, encoder.precision)
     try:
         return OnnxEncoder(encoder.exported)
-    except Exception as error:  # ONNX Runtime raises many kinds
-        raise RecapError(
-            f"The exported encoder in {encoder.exported} cannot be loaded ({error}). "
-            "Delete that folder and run again: it will be exported afresh."
-        ) from error
+    except Exception:  # ONNX Runtime raises many kinds
+        set_aside(encoder.exported)
+    if export_and_store(encoder):
+        return load_image_encoder(encoder.folder, encoder.precision)
+    return OnnxEncoder(encoder.exported)

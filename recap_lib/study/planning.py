@@ -7,6 +7,7 @@ from typing import Any
 from recap_lib.encoders.weights import is_joint
 from recap_lib.errors import no_such
 from recap_lib.parallel import run_all
+from recap_lib.store import is_stored
 from recap_lib.study.embed import embed_slides
 from recap_lib.study.examples import Example, examples
 from recap_lib.study.fits import ClassPrompts, Job, fit_and_store, fit_path, load_fit
@@ -94,7 +95,7 @@ def run_fits(study: Study, jobs: Iterable[Job]) -> None:
     jobs = list(jobs)
     singles = [single for job in jobs for single in job.parts or [job]]
     for stage, verb in ((singles, "Training"), ([job for job in jobs if job.parts], "Fusing")):
-        missing = {job.key: job for job in stage if not fit_path(study.store, job.key).exists()}
+        missing = {job.key: job for job in stage if not is_stored(fit_path(study.store, job.key))}
         tasks = [partial(fit_and_store, study.store, job) for job in missing.values()]
         networks = any(job.fit or job.parts for job in missing.values())
         what = f"{verb} (model, fold) pairs"

@@ -11,7 +11,7 @@ from recap_lib.metrics import centred_cosines
 from recap_lib.parallel import run_all
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
-from recap_lib.store import load_json, make_key, save_json
+from recap_lib.store import is_stored, load_json, make_key, save_json
 from recap_lib.study.image_encoder import StoredEncoder, image_encoder, open_encoder
 from recap_lib.study.per_slide import Source, sources, spread, usable
 from recap_lib.study.tissue import read_grid, segment_slides
@@ -46,7 +46,7 @@ def check_precision(study: Study) -> Agreement | None:
     encoder, good = image_encoder(study), usable(segment_slides(study))
     chosen = good.iloc[spread(len(good), SLIDES)]
     key = make_key("precision", VERSION, encoder.key, list(chosen["key"]))
-    if not (path := study.store.path("precision", key, ".json")).exists():
+    if not is_stored(path := study.store.path("precision", key, ".json")):
         files = {
             slide: source for slide, source in sources(study).items() if isinstance(source, Source)
         }

@@ -11,7 +11,7 @@ from recap_lib.reports.markers import tested
 from recap_lib.reports.prompt import build_prompt
 from recap_lib.reports.redact import Redactor
 from recap_lib.reports.sections import split_sections
-from recap_lib.store import load_json, make_key, save_json
+from recap_lib.store import is_stored, load_json, make_key, save_json
 from recap_lib.study.cohort import patients, reports, whole_table
 from recap_lib.study.workspace import Study, once
 
@@ -81,7 +81,7 @@ def prompts(study: Study) -> pd.DataFrame:
         _asked_for(study),
     )
     key = make_key("prompts", VERSION, settings, lists, removed, inputs)
-    if not (path := study.store.path("prompts", key, ".json")).exists():
+    if not is_stored(path := study.store.path("prompts", key, ".json")):
         built = [
             asdict(build_prompt(*patient, settings.source, redactor(study)))
             for patient in track(inputs, "Reading reports", len(inputs))

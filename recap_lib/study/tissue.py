@@ -18,7 +18,7 @@ from recap_lib.slides.patches import grid, patch_side, read_patches
 from recap_lib.slides.picture import mask_picture
 from recap_lib.slides.reader import Slide
 from recap_lib.slides.tissue import Segmentation, is_dark_field, segment, with_drawn
-from recap_lib.store import Store, create_h5, make_key, open_h5
+from recap_lib.store import Store, create_h5, is_stored, make_key, open_h5
 from recap_lib.study.cohort import slide_folder, slide_table
 from recap_lib.study.masks import mask_files
 from recap_lib.study.per_slide import (
@@ -75,7 +75,8 @@ def segment_slides(study: Study) -> pd.DataFrame:
             tissue, mask = study.settings.tissue_for(slide), masks.get(slide)
             inputs = source.key, source.mpp, tissue, patches, mask and store.digest(mask)
             keys[slide] = key = make_key("tissue", VERSION, *inputs)
-            if not (grid_path(store, key).exists() and _picture_path(store, key).exists()):
+            files = grid_path(store, key), _picture_path(store, key), _outline_path(store, key)
+            if not all(map(is_stored, files)):
                 jobs[slide] = partial(_segment_and_store, store, key, source, tissue, patches, mask)
     failed |= _failures(run_jobs(study, jobs, "Segmenting slides"))
     keys = {slide: key for slide, key in keys.items() if slide not in failed}

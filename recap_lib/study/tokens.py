@@ -10,7 +10,7 @@ import pandas as pd
 
 from recap_lib.parallel import run_all
 from recap_lib.params import Compute, Text
-from recap_lib.store import Store, load_tensors, make_key, save_tensors
+from recap_lib.store import Store, is_stored, load_tensors, make_key, save_tensors
 from recap_lib.study.image_encoder import encoder_key
 from recap_lib.study.prompts import prompts
 from recap_lib.study.workspace import Study, once
@@ -29,7 +29,7 @@ def embed_texts(study: Study, texts: Iterable[str]) -> dict[str, str]:
     tasks = [
         partial(_encode, store, key, text, settings, folder, encoder)
         for text, key in keys.items()
-        if not _path(store, key).exists()
+        if not is_stored(_path(store, key))
     ]
     run_all(tasks, Compute(), "Embedding prompts", store.root)  # quicker than starting workers
     return keys

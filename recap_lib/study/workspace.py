@@ -15,18 +15,19 @@ import pandas as pd
 
 from recap_lib.described import Described
 from recap_lib.errors import RecapError, some
-from recap_lib.files import atomic, resolve, write_text
+from recap_lib.files import atomic, resolve, write_text, writing
 from recap_lib.params import Cohort, Params, Settings, with_settings
 from recap_lib.params.captioning import CaptionCohort, CaptionParams, CaptionSettings
 from recap_lib.spreadsheet import to_csv
-from recap_lib.store import Store, load_json, make_key, save_json
+from recap_lib.store import Store, is_stored, load_json, make_key, save_json
 from recap_lib.tasks import Task, task_named
 
 if TYPE_CHECKING:
     from recap_lib.mil.bags import Bag
 
 # The layers above keep their records in the run folder with these, and never touch the store.
-__all__ = ["CaptionStudy", "Study", "Workspace", "load_json", "made_with", "once", "save_json"]
+__all__ = ["CaptionStudy", "Study", "Workspace", "made_with", "once"]
+__all__ += ["is_stored", "load_json", "save_json"]
 
 T = TypeVar("T")
 W = TypeVar("W", bound="Workspace")
@@ -83,7 +84,7 @@ class Workspace(Described):
     ) -> dict[str, Any]:
         """JSON data, computed only if the store has none for this `code` and these `inputs`."""
         path = self.store.path(kind, make_key(kind, code, inputs), ".json")
-        if not path.exists():
+        if not is_stored(path):
             save_json(path, compute())
         return load_json(path)
 
@@ -112,7 +113,7 @@ class Workspace(Described):
         if not self.publishes:
             return
         path, params = made_with(self.folder, name), self.params.model_dump(mode="json")
-        before = load_json(path) if path.exists() else {}
+        before = load_json(path) if is_stored(path) else {}
         then = before.get("read", {})
         same = "read" in before and all(before[part] == params[part] for part in params)
         same = same and all(then[key] == self.read[key] for key in then.keys() & self.read.keys())
@@ -130,9 +131,10 @@ class Workspace(Described):
             path = self.folder / name
             inside = not Path(name).is_absolute() and ".." not in Path(name).parts
             if inside and (path.is_symlink() or path.is_file()):
-                path.unlink()
-                if not any(path.parent.iterdir()):
-                    path.parent.rmdir()
+                with writing(path.parent):
+                    path.unlink()
+                    if not any(path.parent.iterdir()):
+                        path.parent.rmdir()
 
     def link(self, subfolder: str, files: Mapping[str, Path]) -> None:
         """Make a subfolder of the run show exactly these stored files, under readable names."""
@@ -141,7 +143,8 @@ class Workspace(Described):
         folder = self.folder / subfolder
         for old in folder.glob("*"):
             if old.is_symlink() and old.name not in files and STORE_FOLDER in old.readlink().parts:
-                old.unlink(missing_ok=True)
+                with writing(folder):
+                    old.unlink(missing_ok=True)
         for name, stored in files.items():
             link, target = folder / name, Path(os.path.relpath(stored.resolve(), folder.resolve()))
             if link.is_symlink() and link.readlink() == target:
@@ -149,7 +152,7 @@ class Workspace(Described):
             try:
                 with atomic(link) as temporary:
                     temporary.symlink_to(target)
-            except OSError:  # a file system without links
+            except (OSError, RecapError):  # a file system without links
                 for file in stored.iterdir() if stored.is_dir() else [stored]:
                     with atomic(link / file.relative_to(stored)) as temporary:
                         shutil.copyfile(file, temporary)

@@ -55,8 +55,8 @@ def test_the_export_is_stored_once_and_gives_torchs_features(here, study_with, t
     shutil.rmtree(here / "runs/_store/features")
     image_encoder.open_encoder.cache_clear()
     (image_encoder.image_encoder(study).exported / "model.onnx").write_text("damaged")
-    with pytest.raises(RecapError, match="Delete that folder"):
-        features(study_with())
+    np.testing.assert_array_equal(features(study_with()), embedded)
+    assert stored(here, "exports").keys() == before.keys() and stored(here, "exports") != before
 
 
 def test_a_model_that_cannot_be_exported_runs_in_torch(here, study_with, monkeypatch, capsys):
