@@ -21,7 +21,7 @@ from recap_lib.slides.patches import read_patches
 from recap_lib.study.annotations import marks_on
 from recap_lib.study.cohort import patients, slide_table
 from recap_lib.study.embed import read_slide_coords
-from recap_lib.study.examples import bag_reader, bag_slides, examples
+from recap_lib.study.examples import bag_reader, bag_slides, check_case, examples
 from recap_lib.study.folds import usable_splits
 from recap_lib.study.prediction import fold_models, run_models
 from recap_lib.study.recipes import listed, model_named
@@ -39,9 +39,14 @@ if TYPE_CHECKING:
 
 OVERVIEW_PX = 1400
 EXTREMES, MAX_CASES = 6, 4
+GIVE_COORDS = (
+    "Give feature files that hold `coords`, such as CLAM's h5_files or TRIDENT's .h5; from STAMP, "
+    "ones that state their unit. Or set cohort.slides and remove cohort.features, to embed the "
+    "slides here: slides beside ready-made features are only a backdrop."
+)
 NO_COORDS = (
     "There are no heatmaps: the features do not say where on the slide each patch lies. "
-    "Give .h5 files that hold `coords`, or give the slides."
+    + GIVE_COORDS
 )
 
 
@@ -151,6 +156,26 @@ def heatmap_cases(study: Study) -> list[str]:
     return [first[label] for label in sorted(first)][:MAX_CASES]
 
 
+def missing_heatmaps(study: Study) -> list[str]:
+    """Why the study has no heatmaps, or some of its slides can have none."""
+    slides = bag_slides(study)
+    unplaced = slides["slide_id"][~slides["placed"].astype(bool)]
+    if len(unplaced) == len(slides):
+        return [NO_COORDS]
+    sentences = []
+    if not (study.trained or heatmap_cases(study)):
+        sentences.append(
+            "There are no heatmaps: no patient with coordinates has a label and is ever held out "
+            "of training. Put one in a test set, or name an unlabelled one in heatmaps.cases."
+        )
+    if len(unplaced):
+        sentences.append(
+            f"The features of {some(unplaced)} have no coordinates, so they can have no heatmap. "
+            + GIVE_COORDS
+        )
+    return sentences
+
+
 @once
 def _drawn_result(study: Study) -> Result:
     return planned(study, heatmap_model(study))
@@ -161,11 +186,16 @@ def heatmap(study: Study | Result, case_id: str) -> Heatmap:
 
     Of the patient's slides, it shows the one that holds most of the weight.
     """
-    result = study if isinstance(study, Result) else _drawn_result(study)
-    study, evidence, (job, bag) = result.study, result.evidence(case_id), result.held_out(case_id)
+    given, study = study, study.study if isinstance(study, Result) else study
+    check_case(study, case_id)
     slides = bag_slides(study).query("case_id == @case_id")
-    if not slides["placed"].any():
-        raise RecapError(NO_COORDS)
+    if not slides["placed"].any():  # before any training
+        raise RecapError(
+            f"{case_id} has no heatmap: the features of {some(slides['slide_id'])} do not say "
+            f"where on the slide each patch lies. {GIVE_COORDS}"
+        )
+    result = given if isinstance(given, Result) else _drawn_result(study)
+    evidence, (job, bag) = result.evidence(case_id), result.held_out(case_id)
     fitted = result.fitted(job)
     patches, parts = attention_of(fitted, bag), _rows_of_slides(slides)
     weights = [patches["weight"][rows].sum() for rows in parts]

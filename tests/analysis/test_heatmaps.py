@@ -7,6 +7,7 @@ from making import PINK, drawn_at, write_feature_cohort, write_slide
 from networks import bag, network
 
 from recap_lib import plots, steps
+from recap_lib.analysis.heatmaps import missing_heatmaps
 from recap_lib.errors import RecapError
 from recap_lib.mil.bags import Batch
 from recap_lib.reports.words import join_pieces
@@ -114,3 +115,30 @@ def test_the_tokens_maps_make_up_the_models_scores():
 )
 def test_pieces_join_into_words(pieces):
     assert join_pieces(pieces) == [("no", [1]), ("necrosis", [2, 3]), (".", [4])]
+
+
+def test_features_without_coordinates_get_the_remedy_that_works(here):
+    cohort = write_feature_cohort(here, 12)
+    write_slide(here / "s/000.1.svs", np.full((512, 512, 3), PINK, np.uint8))
+    study = steps.open_study(cohort | {"slides": "s"})
+    (sentence,) = missing_heatmaps(study)
+    assert "no heatmaps" in sentence and "remove cohort.features" in sentence
+    with pytest.raises(
+        RecapError, match=r"features of 000\.1 do not say .* remove cohort.features"
+    ):
+        steps.heatmap(study, "000")
+    assert not (here / "runs/_store/fits").exists()
+
+
+def test_coordinates_are_not_blamed_where_no_such_patient_is_held_out(here):
+    cohort = write_feature_cohort(here, 12)
+    with (here / "slides.csv").open("a") as file:
+        file.write("new.1,new,,40\n")
+    with h5py.File(here / "features/new.1.h5", "w") as file:
+        file.update(features=np.ones((1, 8)), coords=[[0, 0]])
+    settings = {"folds": {"k": 2}}
+    cause, unplaced = missing_heatmaps(steps.open_study(cohort, settings))
+    assert "name an unlabelled one in heatmaps.cases" in cause
+    assert unplaced.startswith("The features of 000.1, 001.1")
+    named = steps.open_study(cohort, settings | {"heatmaps": {"cases": ["new"]}})
+    assert missing_heatmaps(named) == [unplaced]

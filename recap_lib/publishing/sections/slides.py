@@ -161,8 +161,7 @@ def _umap(study: Study, page: Section) -> None:
 
 def _heatmaps(study: Study, page: Section) -> None:
     maps = [heatmaps.heatmap(study, case) for case in heatmaps.heatmap_cases(study)]
-    if not maps:
-        page.say(heatmaps.NO_COORDS)
+    page.warn(heatmaps.missing_heatmaps(study))
     for number, drawn in enumerate(maps, 1):
         page.figure(drawn.plot(), f"heatmap_{number}", drawn.caption)
     if len(scores := localisation.heatmap_scores(study)):
@@ -195,6 +194,7 @@ def _predict(study: Study, page: Section) -> None:
     if len(scores := prediction.ensemble_scores(study)):
         caption = "Scores on the labelled patients, with 95% intervals."
         page.table(with_intervals(scores, "model", "metric"), "scores", caption)
+    page.warn(heatmaps.missing_heatmaps(study))
     for drawn in heatmaps.ensemble_heatmaps(study):
         page.heatmap(drawn.plot(), drawn.slide_id, drawn.caption)
         page.warn(heatmaps.export_heatmap(study, drawn))
