@@ -1,6 +1,6 @@
 """A patient as the models see one, and a batch of patients."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, Self
@@ -15,6 +15,7 @@ from recap_lib.mil.ragged import Ragged
 
 CHUNK_PATCHES = 16_384  # how many patches go through a network at once
 CHUNK_BAGS = 256
+FAR = 10  # times the distance from the centre that nine bags in ten keep within
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -152,6 +153,25 @@ def target_of(bags: Sequence[Bag]) -> Tensor:
     """Whole numbers stay whole, as class numbers must."""
     target = torch.from_numpy(np.array([bag.target for bag in bags]))
     return target.float() if target.is_floating_point() else target
+
+
+def mean_and_std(arrays: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Of each feature, over the rows of all bags [N, D] but those that lie far from the rest."""
+    sums = [
+        (len(x), x.sum(0, dtype=np.float64), np.einsum("nd,nd->d", x, x, dtype=np.float64))
+        for x in arrays
+        if len(x)
+    ]
+    counts, totals, squares = map(np.array, zip(*sums, strict=True))
+    centre = np.median(totals / counts[:, None], axis=0)
+    squared_distances = (squares.sum(1) - 2 * totals @ centre) / counts + centre @ centre
+    usual = np.quantile(squared_distances, 0.9, method="lower")
+    alike = usual <= 1e-9 * (centre @ centre)  # most bags are one point, and so give no scale
+    near = alike | ~(squared_distances > FAR**2 * usual)
+    mean = totals[near].sum(0) / counts[near].sum()
+    std = np.sqrt(np.maximum(squares[near].sum(0) / counts[near].sum() - mean**2, 0))
+    floor = max(0.05 * std.mean(), 1e-6)  # or a constant feature's rounding noise would swell
+    return mean, np.maximum(std, floor)
 
 
 def chunks(bags: Sequence[Bag], *, padded: bool = False) -> Iterator[Sequence[Bag]]:

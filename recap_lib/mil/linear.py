@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from recap_lib.mil.bags import Bag
+from recap_lib.mil.bags import Bag, mean_and_std
 from recap_lib.mil.fitted import Fitted, targets
 from recap_lib.tasks import Task
 
@@ -21,8 +21,7 @@ class MeanLinear(Fitted):
         """It has no checkpoint to choose, so it learns from the validation patients too."""
         bags = [*training, *validation]
         x, target = _means(bags), targets(bags)
-        mean, std = x.mean(0), x.std(0)
-        std = np.maximum(std, max(0.05 * std.mean(), 1e-6))  # as for the networks
+        mean, std = mean_and_std(x[:, None])
         standard, prior = (x - mean) / std, task.prior(target)
 
         def held_out_loss(scale: float) -> float:  # shrinking the features raises the penalty

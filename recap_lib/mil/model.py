@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from recap_lib.errors import RecapError, no_such
-from recap_lib.mil.bags import Bag, Batch
+from recap_lib.mil.bags import Bag, Batch, mean_and_std
 from recap_lib.params import Recap
 
 REPORT_INPUTS = ("tokens", "prompt_vector", "words")
@@ -64,16 +64,9 @@ class Standardise(nn.Module):
         self.register_buffer("std", torch.ones(dim))
 
     def fit(self, arrays: Iterable[np.ndarray]) -> Self:
-        count, total, squares = 0, np.zeros(len(self.mean)), np.zeros(len(self.mean))
-        for array in arrays:
-            count += len(array)
-            total += array.sum(0, dtype=np.float64)
-            squares += np.einsum("nd,nd->d", array, array, dtype=np.float64)
-        mean = total / count
-        std = np.sqrt(np.maximum(squares / count - mean**2, 0))
-        floor = max(0.05 * std.mean(), 1e-6)  # or a constant feature's rounding noise would swell
+        mean, std = mean_and_std(arrays)
         self.mean.copy_(torch.from_numpy(mean).float())
-        self.std.copy_(torch.from_numpy(np.maximum(std, floor)).float())
+        self.std.copy_(torch.from_numpy(std).float())
         return self
 
     def forward(self, x: Tensor) -> Tensor:

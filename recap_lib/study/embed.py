@@ -10,19 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recap_lib.errors import SlideError
+from recap_lib import limits
+from recap_lib.errors import SlideError, some
 from recap_lib.parallel import run_all
 from recap_lib.progress import track
 from recap_lib.slides.foreign import grid_beside, read_features
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
-from recap_lib.store import Store, create_h5, make_key, open_h5
+from recap_lib.store import Damaged, Store, create_h5, is_stored, make_key, open_h5, set_aside
 from recap_lib.study.image_encoder import (
     StoredEncoder,
     export_and_store,
     image_encoder,
     open_encoder,
 )
+from recap_lib.study.outliers import OUTLYING, copy_without, outlying_rows, slide_norms, usual_norm
 from recap_lib.study.per_slide import (
     STATUS_COLUMNS,
     Source,
@@ -47,9 +49,7 @@ def embed_slides(study: Study) -> pd.DataFrame:
     """Embed what is not yet stored, and return slides.csv with each slide's `width` and `key`."""
     rows, plan = _plan_embedding(study) if study.cohort.embeds else _plan_import(study)
     store = study.store
-    jobs = {
-        slide: job for slide, (key, job) in plan.items() if not features_path(store, key).exists()
-    }
+    jobs = {slide: job for slide, (key, job) in plan.items() if not _is_sound(store, key)}
     if jobs and study.cohort.embeds:
         _prepare_encoder(study)
         on_gpu = study.settings.encoder.precision != "int8"
@@ -62,9 +62,10 @@ def embed_slides(study: Study) -> pd.DataFrame:
         else:
             rows[slide] |= _describe(store, key, str(rows[slide].get("note", "")))
     _fail_mismatched_features(rows)
+    _leave_out_outliers(study, rows)
     table = status_table(
         [{"slide_id": slide, **row} for slide, row in rows.items()],
-        ["width", "encoder", "placed", "key"],
+        ["width", "encoder", "placed", "norm", "outliers", "key"],
     )
     table.loc[table["status"] == "failed", "patches"] = 0
     study.write_table("slides.csv", table[STATUS_COLUMNS])
@@ -78,6 +79,18 @@ def embed_slides(study: Study) -> pd.DataFrame:
 
 def features_path(store: Store, key: str) -> Path:
     return store.path("features", key, ".h5")
+
+
+def _is_sound(store: Store, key: str) -> bool:
+    """Whether these features are stored, and every value can be used."""
+    if not is_stored(path := features_path(store, key)):
+        return False
+    try:
+        slide_norms(store, path)
+    except (Damaged, SlideError):
+        set_aside(path)
+        return False
+    return True
 
 
 def _plan_embedding(study: Study) -> tuple[dict[str, dict[str, Any]], Plan]:
@@ -129,7 +142,7 @@ def _embed(key: str, source: Source, grid: str, encoder: StoredEncoder, made_by:
     ):
         total = math.ceil(len(coords) / encode.batch_size)
         for corners, features in track(batches, f"{source.path.name} batches", total, nested=True):
-            if not np.isfinite(features).all():
+            if not (np.linalg.norm(features.astype(float), axis=1) < limits.FEATURE_NORM).all():
                 raise SlideError("The encoder gave NaN or infinite features. Check its weights.")
             if not kept:
                 width = features.shape[1]
@@ -171,6 +184,7 @@ def _describe(store: Store, key: str, note: str) -> dict[str, Any]:
         "width": width,
         "encoder": encoder,
         "placed": placed,
+        "norm": slide_norms(store, features_path(store, key))["usual"],
         "unreadable_patches": lost,
         "note": note.strip(),
         "key": key,
@@ -194,6 +208,38 @@ def _fail_mismatched_features(rows: dict[str, dict[str, Any]]) -> None:
                     f"Its features are {wording.format(value)}, and the cohort's {usual}. "
                     "Extract them with the same encoder as the others."
                 )
+
+
+def _leave_out_outliers(study: Study, rows: dict[str, dict[str, Any]]) -> None:
+    """A slide with outlying patches is read from a copy without them, so no model meets one.
+
+    New patients are held to the run's norm, so that their predictions do not depend on each other.
+    """
+    store, trained = study.store, study.trained or {}
+    good = {slide: row for slide, row in rows.items() if not row.get("reason")}
+    usual = usual_norm(row["norm"] for row in good.values())
+    if trained.get("norm") and all(row["width"] == trained["width"] for row in good.values()):
+        usual = trained["norm"]
+    for slide, row in good.items():
+        path = features_path(store, row["key"])
+        if (largest := slide_norms(store, path)["largest"]) <= OUTLYING * usual:
+            continue
+        try:
+            outliers = outlying_rows(path, usual)
+        except SlideError as error:
+            row["reason"] = str(error)
+            continue
+        note = (
+            f"Left out {len(outliers)} of its {row['patches']} patches (row {some(outliers)}), "
+            f"whose features are up to {largest / usual:.3g} times as large as is usual. Check how "
+            "they were extracted."
+        )
+        key = make_key("features without outliers", VERSION, row["key"], outliers.tolist())
+        if not _is_sound(store, key):
+            copy_without(outliers, path, features_path(store, key))
+            print(f"Warning: {slide}: {note}", flush=True)
+        row |= {"key": key, "patches": row["patches"] - len(outliers), "outliers": len(outliers)}
+        row["note"] = f"{row['note']} {note}".strip()
 
 
 def _stored_features(study: Study, slide_id: str) -> Path:

@@ -11,13 +11,14 @@ import pandas as pd
 from recap_lib.errors import RecapError, some, suggest
 from recap_lib.files import resolve
 from recap_lib.names import MODELS
-from recap_lib.store import load_json, make_key
+from recap_lib.store import is_damaged, load_json, make_key
 from recap_lib.study.cohort import is_synthetic, patients, slide_table
 from recap_lib.study.embed import embed_slides, slide_means
 from recap_lib.study.examples import examples
 from recap_lib.study.fingerprint import fingerprint
 from recap_lib.study.image_encoder import encoder_key
 from recap_lib.study.labels import labels_are_read
+from recap_lib.study.outliers import usual_norm
 from recap_lib.study.per_slide import sources, usable
 from recap_lib.study.prompts import hospital_names, redacted_tests, redaction_terms
 from recap_lib.study.recipes import model_named
@@ -75,6 +76,7 @@ def trained_record(results: Sequence[Result]) -> dict[str, Any]:
         },
         "made_by": good["encoder"].iloc[0],
         "width": int(good["width"].iloc[0]),
+        "norm": usual_norm(good["norm"]),
         "profile": means.mean(0).tolist() if has_profile else [],
         "patients": people,
         "slides": sorted(getattr(files[slide], "key", "") for slide in seen),
@@ -128,12 +130,14 @@ def read_trained(folder: Path) -> dict[str, Any]:
             f"{folder} is not a finished run: it has no {FILE}. Give the folder of one, such as "
             f"runs/demo, or finish it with `recap run FILE train`.{hint}"
         )
+    if is_damaged(folder / FILE):
+        raise RecapError(f"{folder / FILE} is damaged. Copy it again, or train the run again.")
     record = load_json(folder / FILE)
-    files = record["files"].values()
-    if lost := [name for name in files if not (folder / "models" / name).exists()]:
+    files = {name: folder / "models" / name for name in record["files"].values()}
+    if lost := [name for name, file in files.items() if not file.exists() or is_damaged(file)]:
         raise RecapError(
-            f"{folder} lacks models/{some(lost, 2)}. Copy a run with `cp -rL`, since those are "
-            "links, or train it again."
+            f"In {folder / 'models'}, these are missing or damaged: {', '.join(lost)}. Copy a run "
+            "with `cp -rL`, since they are links; or train it again, which computes only these."
         )
     return record | {"folder": folder}
 

@@ -5,6 +5,7 @@ import pandas as pd
 from recap_lib.errors import RecapError, some
 from recap_lib.names import MAJORITY
 from recap_lib.study.cohort import patients
+from recap_lib.study.embed import embed_slides
 from recap_lib.study.examples import examples
 from recap_lib.study.fits import fit_path
 from recap_lib.study.folds import held_out_groups, lacking_classes, usable_splits
@@ -132,6 +133,11 @@ def training_warnings(study: Study) -> list[str]:
         sentences.append(
             "folds.file tests some patients more than once, so each score is the mean over its "
             "splits, without any that lacks the classes or deaths for it."
+        )
+    if len(trimmed := embed_slides(study).query("outliers > 0")):
+        sentences.append(
+            f"Patches with outlying features were left out of {some(trimmed['slide_id'])}. "
+            "slides.csv gives their rows."
         )
     owners: dict[str, set[str]] = {}
     for person in people.values():

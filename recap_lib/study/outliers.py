@@ -1,0 +1,55 @@
+"""Patches whose features are far larger than the cohort's, and so would drown the others."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from recap_lib.errors import SlideError
+from recap_lib.slides.foreign import checked_norms
+from recap_lib.store import Store, create_h5, is_stored, load_json, make_key, open_h5, save_json
+
+VERSION = 1
+OUTLYING = 10  # times the usual norm
+USUAL_QUANTILE = 0.99  # of a slide's norms: some encoders give a few patches a large one by nature
+
+
+def slide_norms(store: Store, path: Path) -> dict[str, float]:
+    """The `usual` and `largest` norm of a stored slide's patches, read once per change of the file.
+
+    It is a `SlideError` if the file holds broken values.
+    """
+    stat = path.stat()
+    key = make_key("norms", VERSION, path.stem, stat.st_size, stat.st_mtime_ns)
+    if not is_stored(record := store.path("norms", key, ".json")):
+        with open_h5(path) as file:
+            norms = checked_norms(file["features"], path.name)
+        usual = np.quantile(norms[norms > 0], USUAL_QUANTILE, method="lower") if norms.any() else 0
+        save_json(record, {"usual": float(usual), "largest": float(norms.max())})
+    return load_json(record)
+
+
+def usual_norm(by_slide: Iterable[float]) -> float:
+    """The cohort's, from its slides'. Fewer than half of them cannot raise it."""
+    norms = [norm for norm in by_slide if norm]
+    return float(np.quantile(norms, 0.5, method="lower")) if norms else 0.0
+
+
+def outlying_rows(path: Path, usual: float) -> np.ndarray:
+    """It is a `SlideError` if they are most of the slide."""
+    with open_h5(path) as file:
+        norms = checked_norms(file["features"], path.name)
+    if 2 * len(rows := np.flatnonzero(norms > OUTLYING * usual)) > len(norms):
+        raise SlideError(
+            f"Its features are on another scale: {np.median(norms) / usual:.3g} times as large as "
+            "other slides'. Extract them with the same encoder and normalisation."
+        )
+    return rows
+
+
+def copy_without(rows: np.ndarray, source: Path, target: Path) -> None:
+    with open_h5(source) as whole, create_h5(target) as copy:
+        copy.attrs.update(whole.attrs)
+        for name, dataset in whole.items():
+            kept = copy.create_dataset(name, data=np.delete(dataset[()], rows, axis=0))
+            kept.attrs.update(dataset.attrs)
