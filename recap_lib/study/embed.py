@@ -24,7 +24,7 @@ from recap_lib.study.image_encoder import (
     image_encoder,
     open_encoder,
 )
-from recap_lib.study.outliers import OUTLYING, copy_without, outlying_rows, slide_norms, usual_norm
+from recap_lib.study.outliers import OUTLYING, copy_without, largest_norm, outlying_rows, usual_norm
 from recap_lib.study.per_slide import (
     STATUS_COLUMNS,
     Source,
@@ -86,7 +86,7 @@ def _is_sound(store: Store, key: str) -> bool:
     if not is_stored(path := features_path(store, key)):
         return False
     try:
-        slide_norms(store, path)
+        largest_norm(store, path)
     except (Damaged, SlideError):
         set_aside(path)
         return False
@@ -184,7 +184,7 @@ def _describe(store: Store, key: str, note: str) -> dict[str, Any]:
         "width": width,
         "encoder": encoder,
         "placed": placed,
-        "norm": slide_norms(store, features_path(store, key))["usual"],
+        "norm": largest_norm(store, features_path(store, key)),
         "unreadable_patches": lost,
         "note": note.strip(),
         "key": key,
@@ -221,9 +221,9 @@ def _leave_out_outliers(study: Study, rows: dict[str, dict[str, Any]]) -> None:
     if trained.get("norm") and all(row["width"] == trained["width"] for row in good.values()):
         usual = trained["norm"]
     for slide, row in good.items():
-        path = features_path(store, row["key"])
-        if (largest := slide_norms(store, path)["largest"]) <= OUTLYING * usual:
+        if (largest := row["norm"]) <= OUTLYING * usual:
             continue
+        path = features_path(store, row["key"])
         try:
             outliers = outlying_rows(path, usual)
         except SlideError as error:

@@ -11,28 +11,30 @@ from recap_lib.store import Store, create_h5, is_stored, load_json, make_key, op
 
 VERSION = 1
 OUTLYING = 10  # times the usual norm
-USUAL_QUANTILE = 0.99  # of a slide's norms: some encoders give a few patches a large one by nature
 
 
-def slide_norms(store: Store, path: Path) -> dict[str, float]:
-    """The `usual` and `largest` norm of a stored slide's patches, read once per change of the file.
+def largest_norm(store: Store, path: Path) -> float:
+    """Of a stored slide's patches, read once per change of the file.
 
     It is a `SlideError` if the file holds broken values.
     """
     stat = path.stat()
-    key = make_key("norms", VERSION, path.stem, stat.st_size, stat.st_mtime_ns)
+    key = make_key("largest norm", VERSION, path.stem, stat.st_size, stat.st_mtime_ns)
     if not is_stored(record := store.path("norms", key, ".json")):
         with open_h5(path) as file:
-            norms = checked_norms(file["features"], path.name)
-        usual = np.quantile(norms[norms > 0], USUAL_QUANTILE, method="lower") if norms.any() else 0
-        save_json(record, {"usual": float(usual), "largest": float(norms.max())})
-    return load_json(record)
+            largest = float(checked_norms(file["features"], path.name).max())
+        save_json(record, {"largest": largest})
+    return load_json(record)["largest"]
 
 
-def usual_norm(by_slide: Iterable[float]) -> float:
-    """The cohort's, from its slides'. Fewer than half of them cannot raise it."""
-    norms = [norm for norm in by_slide if norm]
-    return float(np.quantile(norms, 0.5, method="lower")) if norms else 0.0
+def usual_norm(largest_norms: Iterable[float]) -> float:
+    """What nine slides in ten keep within: large patches that recur may be the lesions.
+
+    The median slide bounds it, in case more than one in ten is faulty.
+    """
+    norms = [norm for norm in largest_norms if norm] or [0]
+    median, most = np.quantile(norms, [0.5, 0.9], method="lower")
+    return float(min(most, OUTLYING * median))
 
 
 def outlying_rows(path: Path, usual: float) -> np.ndarray:
@@ -42,7 +44,7 @@ def outlying_rows(path: Path, usual: float) -> np.ndarray:
     if 2 * len(rows := np.flatnonzero(norms > OUTLYING * usual)) > len(norms):
         raise SlideError(
             f"Its features are on another scale: {np.median(norms) / usual:.3g} times as large as "
-            "other slides'. Extract them with the same encoder and normalisation."
+            "is usual. Extract them with the same encoder and normalisation."
         )
     return rows
 

@@ -76,6 +76,14 @@ def test_an_outlying_patch_is_named_and_changes_no_prediction(here):
     assert (heatmap.coords[:, 0].tolist(), heatmap.side) == ([0, 1, 3, 4, 5, 6], 1)
 
 
+@pytest.mark.parametrize(("factor", "left_out"), [(30, 0), (1e4, 6)])
+def test_large_patches_that_recur_stay_unless_they_are_wild(here, factor, left_out):
+    bags = clean_bags()
+    for bag in bags[::4]:
+        bag[0] *= factor
+    assert steps.embed_slides(study_of(here, bags))["outliers"].sum() == left_out
+
+
 def test_a_slide_on_another_scale_fails_alone(here):
     bags = clean_bags()
     bags[3] *= 255

@@ -140,7 +140,7 @@ def test_test_patients_have_no_influence_on_their_folds_model(here):
     cohort, settings = write_feature_cohort(here), {"train": QUICK | {"models": ["abmil"]}}
     before = steps.predictions(steps.open_study(cohort, settings)).query("fold == 0")
     with h5py.File(here / "features" / f"{before['case_id'].iloc[0]}.1.h5", "w") as file:
-        file["features"] = np.full((3, 8), 1e3, "f4")
+        file["features"] = np.full((3, 8), 15, "f4")  # large, but no outlier
     after = steps.predictions(steps.open_study(cohort, settings)).query("fold == 0")
     assert after["p_a1"].iloc[0] != before["p_a1"].iloc[0]
     np.testing.assert_allclose(after["p_a1"][1:], before["p_a1"][1:], atol=1e-6)
