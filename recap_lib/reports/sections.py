@@ -8,7 +8,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
 from recap_lib.reports.sentences import clean, sentences
-from recap_lib.reports.vocabulary import words
+from recap_lib.reports.vocabulary import pattern, words
 
 KINDS = {
     "microscopic": "microscopic_headings",
@@ -23,6 +23,9 @@ _STARTS_LINE = re.compile(r"(?:^|[\n.:;\])*] ?|\n\W{1,3}|(?:^|\n)\w[.)] )$")
 _COLON = re.compile(r" ?(?:\([^()\n]{1,30}\) ?)?[:;]")
 _ENDS_LINE = re.compile(r" ?(?:[.,]? ?\n|\.(?: |$)|$|[-\u2013\u2014]+ |(?<= )[-\u2013\u2014]+\n)")
 _SPECIMEN_LABELS = re.compile(r"\A(?:\s*(?:\(?\w[.):]|Specimen|Part)[^:\n]{0,80}:(?=\s))+")
+_BREAK = re.compile(r"[:;\n]|\. ")
+# What can follow a heading within a line, and one that starts a line. This only saves time.
+_MAY_END = re.compile(r"\s*(?:[(:;]|[^\Wa-z](?![A-Z]))"), re.compile(r"(?! [a-z])")
 _FIELD = re.compile(r"[^:]{3,70}: ?(?:\S+ ?){0,4}")
 
 
@@ -141,8 +144,10 @@ def _heading_at(text: str, tokens: list[re.Match[str]], i: int) -> tuple[str, in
     if not (capital or on_new_line):
         return None
     for last in reversed(tokens[i : i + LONGEST_HEADING]):
+        if not _MAY_END[on_new_line].match(text, last.end()):
+            continue
         phrase = text[start : last.end()]
-        if re.search(r"[:;\n]|\. ", phrase) or not (kind := _kind(phrase.lower())):
+        if _BREAK.search(phrase) or not (kind := _kind(phrase.lower())):
             continue
         several = " " in phrase
         if colon := _COLON.match(text, last.end()):
@@ -194,10 +199,5 @@ def _kind(phrase: str) -> str | None:
     return headings[near[0]]
 
 
-@cache
-def _pattern(name: str) -> re.Pattern[str]:
-    return re.compile("|".join(words(name)), re.I)
-
-
 def _matches(name: str, sentence: str) -> bool:
-    return bool(_pattern(name).search(sentence))
+    return bool(pattern(name).search(sentence))
