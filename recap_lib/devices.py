@@ -3,8 +3,10 @@
 import os
 import platform
 import re
+import subprocess
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,26 +16,119 @@ from recap_lib.errors import RecapError
 if TYPE_CHECKING:
     import torch
 
+OLDEST_DRIVER = {"12": 525, "13": 580}  # NVIDIA's, for each major version of CUDA
+FIRST_BLACKWELL = 10.0  # the compute capability from which the CUDA 12.6 build has no code
+
 
 @cache
 def best_device() -> "torch.device":
     """CUDA, else MPS, else the CPU, unless the environment's RECAP_DEVICE names one of them."""
     import torch
 
+    if (name := os.environ.get("RECAP_DEVICE", "").strip().lower()) == "cpu":
+        # Even on CPU tensors, an optimiser's step starts CUDA on any GPU that it can see.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        return torch.device("cpu")
     available = {
-        "cuda": torch.cuda.is_available(),
+        "cuda": bool(_usable_gpus()),
         "mps": torch.backends.mps.is_available(),
         "cpu": True,
     }
-    usable = [name for name, present in available.items() if present]
-    if (name := os.environ.get("RECAP_DEVICE", "").strip().lower() or usable[0]) not in usable:
+    usable = [kind for kind, present in available.items() if present]
+    if (name := name or usable[0]) not in usable:
         raise RecapError(
             f"RECAP_DEVICE is '{name}', and torch finds only {' and '.join(usable)} here. "
-            "Change it, or unset it."
+            f"{_why_no_gpu() or 'Change it, or unset it.'}"
         )
     if name == "cuda":  # convolutions would otherwise round to 10 bits under the name of fp32
         torch.backends.cudnn.allow_tf32 = False
+        return torch.device(name, _usable_gpus()[0])
     return torch.device(name)
+
+
+def _usable_gpus() -> list[int]:
+    """The cards that this build of torch has code for. torch calls the others available too."""
+    import torch
+
+    with warnings.catch_warnings(action="ignore"):  # `_why_no_gpu` says it, with the remedy
+        cards = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+        return [
+            card
+            for card in cards
+            if torch.version.hip or _has_code_for(torch.cuda.get_device_capability(card))
+        ]
+
+
+def _has_code_for(capability: tuple[int, int]) -> bool:
+    """Binary code (sm_86) runs on later cards of its major version, and PTX on any later card."""
+    import torch
+
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    return any(
+        (int(major), int(minor)) <= capability
+        and (kind == "compute" or int(major) == capability[0])
+        for kind, major, minor in built
+    )
+
+
+def _why_no_gpu() -> str:
+    """The cause and the remedy, if this machine has an NVIDIA GPU that torch cannot use."""
+    import torch
+
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if hidden or _usable_gpus() or not (first := _first_card()):
+        return ""
+    (card, driver, capability), cuda = first, torch.version.cuda
+    oldest = OLDEST_DRIVER.get((cuda or "").partition(".")[0], 0)
+    build = "cu130" if capability >= FIRST_BLACKWELL else "cu126"
+    remedy = (
+        f"Install a build that fits it: pip install torch=={torch.__version__.partition('+')[0]}"
+        f"+{build} --index-url https://download.pytorch.org/whl/{build}"
+    )
+    if driver < (needed := OLDEST_DRIVER[build[2:4]]):
+        remedy = f"Update the driver to {needed} or later. {remedy}"
+    if not cuda:
+        cause = "this build of torch is for the CPU alone"
+    elif driver < oldest:
+        cause = f"its driver is {driver}, and this build of torch (CUDA {cuda}) needs {oldest}"
+    elif torch.cuda.is_available():
+        cause = f"this build of torch has no code for compute capability {capability}"
+    else:
+        cause = "CUDA does not start"
+        remedy = "Check CUDA_VISIBLE_DEVICES, and that this job or container was given the GPU."
+    return f"The GPU ({card}) is not used: {cause}. {remedy}"
+
+
+def _first_card() -> tuple[str, int, float] | None:
+    """Its name, its driver's major version and its compute capability. This needs no CUDA."""
+    if not (named := re.match(r"(.+), (\d+)\.", _nvidia_smi("name,driver_version"))):
+        return None
+    capability = re.match(r"\d+\.\d", _nvidia_smi("compute_cap"))  # old drivers do not say
+    return named[1], int(named[2]), float(capability[0]) if capability else 0
+
+
+def _nvidia_smi(fields: str) -> str:
+    command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, timeout=20).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
+@cache
+def device_in_use() -> str:
+    """What follows "Training on": the device, and why it is not the GPU if there is one."""
+    kind = best_device().type
+    why = _why_no_gpu() if kind == "cpu" else ""
+    return f"the {'CPU' if kind == 'cpu' else 'GPU'} ({describe_device()}). {why}".strip()
+
+
+def forked_rng() -> AbstractContextManager[None]:
+    """Restore torch's generators after a block. Left to itself, `fork_rng` starts every GPU."""
+    import torch
+
+    device = best_device()
+    return torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)
 
 
 @cache
@@ -52,14 +147,11 @@ def has_bfloat16() -> bool:
 
 def gpus() -> list[str]:
     """For each GPU in use, the value of CUDA_VISIBLE_DEVICES that gives a process that one."""
-    import torch
-
     if best_device().type != "cuda":
         return [""] if best_device().type == "mps" else []
-    count = torch.cuda.device_count()
     if given := os.environ.get("CUDA_VISIBLE_DEVICES"):  # as a batch scheduler sets it
-        return [gpu.strip() for gpu in given.split(",")][:count]
-    return [str(number) for number in range(count)]
+        return [given.split(",")[card].strip() for card in _usable_gpus()]
+    return [str(card) for card in _usable_gpus()]
 
 
 @contextmanager
@@ -91,7 +183,7 @@ def describe_device() -> str:
     import torch
 
     if best_device().type == "cuda":
-        return torch.cuda.get_device_name()
+        return torch.cuda.get_device_name(best_device())
     if best_device().type == "mps":
         return f"{describe_processor()}, MPS"
     return describe_processor()

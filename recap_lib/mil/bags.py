@@ -113,6 +113,14 @@ class Batch(Described):
             torch.tensor([bag.label for bag in bags], device=device) if known else None,
         )
 
+    def to(self, device: Any) -> Self:
+        parts = {
+            name: getattr(self, name) for name in ("patches", "token_rows", "target", "labels")
+        }
+        return replace(
+            self, **{n: part.to(device) for n, part in parts.items() if part is not None}
+        )
+
     @cached_property
     def features(self) -> Tensor:
         """[B, N, D]"""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from recap_lib.devices import forked_rng
 from recap_lib.errors import RecapError, some
 from recap_lib.mil.bags import Bag, Batch
 from recap_lib.mil.model import Model, Output
@@ -32,7 +33,7 @@ def check_names(model: Model) -> None:
 def check_alone(model: Model, bags: Sequence[Bag], outputs: int) -> list[str]:
     """Check a batch of one, and note if a bag's logits depend on what else is in its batch."""
     small, large = (pick(bags, key=lambda bag: bag.size) for pick in (min, max))
-    with torch.no_grad(), torch.random.fork_rng():
+    with torch.no_grad(), forked_rng():
         batch = model.eval().standardise(small)
         check_output(model, batch, alone := model(small), outputs)
         if torch.allclose(alone.logits[0], model([small, large]).logits[0], 1e-3, 1e-3):

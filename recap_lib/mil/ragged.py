@@ -35,6 +35,10 @@ class Ragged:
         tensors = (torch.from_numpy(a).to(values.device) for a in (mask, np.flatnonzero(mask)))
         return cls(values, lengths, *tensors)
 
+    def to(self, device: torch.device) -> "Ragged":
+        values, mask, places = (part.to(device) for part in (self.values, self.mask, self.places))
+        return Ragged(values, self.lengths, mask, places)
+
     @property
     def owners(self) -> Tensor:
         """[M]: the sequence that each value belongs to."""

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recap_lib.devices import best_device, describe_device, one_torch_thread
+from recap_lib.devices import best_device, describe_device, forked_rng, one_torch_thread
 from recap_lib.errors import RecapError, some
 from recap_lib.mil import checks
 from recap_lib.mil.bags import Bag, Batch, chunks, target_of
@@ -165,8 +165,10 @@ def accumulate(
 
 
 def _read_ahead(parts: Sequence[Sequence[Bag]], device: Any, *, targets: bool) -> Iterator[Batch]:
-    read = partial(Batch.of, device=device, targets=targets)
-    return ahead(read, parts, 1) if len(parts) > 1 else map(read, parts)
+    """Only the caller's thread touches the device: MPS is not safe to use from two."""
+    read = partial(Batch.of, targets=targets)
+    for batch in ahead(read, parts, 1) if len(parts) > 1 else map(read, parts):
+        yield batch.to(device)
 
 
 def _batches(bags: Sequence[Bag], size: int, seed: int) -> Iterator[list[Bag]]:
@@ -183,7 +185,7 @@ def _repeatable(seed: int, one_thread: bool) -> Iterator[None]:
     legacy: Any = np.random  # a user's model may draw from the global generators
     states = random.getstate(), legacy.get_state()
     try:
-        with one_torch_thread() if one_thread else nullcontext(), torch.random.fork_rng():
+        with one_torch_thread() if one_thread else nullcontext(), forked_rng():
             for seed_with in (torch.manual_seed, random.seed, legacy.seed):
                 seed_with(seed % 2**32)
             yield

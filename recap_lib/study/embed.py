@@ -53,6 +53,8 @@ def embed_slides(study: Study) -> pd.DataFrame:
     if jobs and study.cohort.embeds:
         _prepare_encoder(study)
         on_gpu = study.settings.encoder.precision != "int8"
+        if not on_gpu:
+            print("Embedding slides on the CPU, as int8 always does.", flush=True)
         outcomes = run_jobs(study, jobs, "Embedding slides", on_gpu=on_gpu)
     else:
         outcomes = run_jobs(study, jobs, "Reading features")

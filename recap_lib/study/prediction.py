@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from recap_lib.devices import device_in_use
 from recap_lib.errors import RecapError, some
 from recap_lib.files import resolve
 from recap_lib.names import MODELS
@@ -149,6 +150,7 @@ def ensemble(study: Study) -> pd.DataFrame:
     `spread` is the largest standard deviation, over the folds, of any of them.
     """
     tables, models = [], run_models(study)
+    print(f"Predicting on {device_in_use()}", flush=True)
     for name, model in track(models.items(), "Predicting", len(models), nested=True):
         people = examples(study, model, unlabelled=True)
         bags = bag_reader(study.store)([*people.values()])

@@ -31,7 +31,8 @@ def embed_texts(study: Study, texts: Iterable[str]) -> dict[str, str]:
         for text, key in keys.items()
         if not is_stored(_path(store, key))
     ]
-    run_all(tasks, Compute(), "Embedding prompts", store.root)  # quicker than starting workers
+    in_this_process = Compute()  # quicker than starting workers
+    run_all(tasks, in_this_process, "Embedding prompts", store.root, on_gpu=True)
     return keys
 
 

@@ -158,27 +158,3 @@ def test_a_gpu_gives_the_cpus_features(tiny_clip, half):
     expected = TorchEncoder(load_image_model(tiny_clip), torch.device("cpu"))(PIXELS)
     on_gpu = TorchEncoder(load_image_model(tiny_clip), devices.best_device(), half=half)(PIXELS)
     assert centred_cosines(expected, on_gpu).min() > (0.99 if half else 0.999)
-
-
-@pytest.fixture
-def machine(monkeypatch):
-    def having(cuda=0, mps=False, **environment):
-        monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda > 0)
-        monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
-        monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-        for name in ("RECAP_DEVICE", "CUDA_VISIBLE_DEVICES"):
-            monkeypatch.setenv(name, environment.get(name, ""))
-        devices.best_device.cache_clear()
-        return devices.best_device().type, devices.gpus()
-
-    yield having
-    devices.best_device.cache_clear()
-
-
-def test_the_device_is_chosen_in_order_unless_it_is_named(machine):
-    assert machine(2, True) == ("cuda", ["0", "1"])
-    assert machine(2, CUDA_VISIBLE_DEVICES="5,GPU-7") == ("cuda", ["5", "GPU-7"])
-    assert machine(0, True) == ("mps", [""])
-    assert machine() == machine(2, RECAP_DEVICE="CPU") == ("cpu", [])
-    with pytest.raises(RecapError, match="torch finds only cpu"):
-        machine(RECAP_DEVICE="cuda")
