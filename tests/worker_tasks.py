@@ -1,6 +1,7 @@
 """Tasks that a worker process can import."""
 
 import os
+import signal
 import time
 
 
@@ -11,6 +12,14 @@ def meet(folder, count):
     while len(list(folder.iterdir())) < count and time.monotonic() < deadline:
         time.sleep(0.01)
     return os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES")
+
+
+def outlast_walltime(folder, number):
+    """Slurm ends the first worker to reach task 1."""
+    if number == 1 and not (folder / "ended").exists():
+        (folder / "ended").touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return number
 
 
 def die():

@@ -3,16 +3,16 @@
 import copyreg
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Executor, as_completed
-from contextlib import AbstractContextManager
+from concurrent.futures import Future, as_completed
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
 import cloudpickle
 
-from recap_lib.devices import gpus
-from recap_lib.parallel.cluster import dask_executor
+from recap_lib.devices import device_in_use, gpus
+from recap_lib.parallel.cluster import connect
 from recap_lib.parallel.local import local_executor
 from recap_lib.params import Compute
 from recap_lib.progress import track
@@ -30,21 +30,30 @@ def run_all(
 ) -> list[T]:
     """Run picklable tasks that write to `store`, showing progress; results come in order.
 
-    Tasks that run `on_gpu` where there is one get at most one local worker per GPU.
+    Tasks that run `on_gpu` where there is one get at most one local worker per GPU, and their
+    device is printed.
     """
-    pool: AbstractContextManager[Executor]
+    if not tasks:
+        return []
+    packed = (partial(_run_packed, cloudpickle.dumps(task)) for task in tasks)
+    if compute.scheduler:
+        with connect(compute.scheduler, store) as cluster:
+            futures = cluster.submit(packed, what if on_gpu else None)
+            return _results(futures, cluster.as_completed(futures, compute.wait_minutes), what)
+    if on_gpu:
+        print(f"{what} on {device_in_use()}", flush=True)
     workers = min(compute.workers, len(tasks))
-    if tasks and compute.scheduler:
-        pool = dask_executor(compute.scheduler, store)
-    elif workers > 1 and len(devices := (gpus() if on_gpu else [])[:workers]) != 1:
-        pool = local_executor(devices or [None] * workers)
-    else:
+    if workers == 1 or len(devices := (gpus() if on_gpu else [])[:workers]) == 1:
         return [task() for task in track(tasks, what, len(tasks))]
-    with pool as executor:
-        futures = [executor.submit(_run_packed, cloudpickle.dumps(task)) for task in tasks]
-        for future in track(as_completed(futures), what, len(futures)):
-            future.result()
-        return [future.result() for future in futures]
+    with local_executor(devices or [None] * workers) as executor:
+        futures = [executor.submit(task) for task in packed]
+        return _results(futures, as_completed(futures), what)
+
+
+def _results(futures: Sequence[Future[T]], finishing: Iterable[Future[T]], what: str) -> list[T]:
+    for future in track(finishing, what, len(futures)):
+        future.result()
+    return [future.result() for future in futures]
 
 
 def _run_packed(task: bytes) -> Any:

@@ -1,23 +1,27 @@
-"""An executor on the workers of a Dask scheduler."""
+"""Running tasks on the workers of a Dask scheduler, which may come and go."""
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Executor, Future
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from recap_lib.devices import device_in_use
 from recap_lib.errors import RecapError
 from recap_lib.files import make_folder
 
 CONNECT_SECONDS = 30
+SECONDS_BETWEEN_CHECKS = 5.0
+SECONDS_BETWEEN_REMINDERS = 600
 _ONE_TASK = threading.Lock()  # a process has one torch seed, which two fits must not share
 
 
 @contextmanager
-def dask_executor(address: str, store: Path) -> Iterator[Executor]:
+def connect(address: str, store: Path) -> Iterator["Cluster"]:
     """Dask gives a dead worker's task to another, and the store makes doing it twice harmless."""
     try:
         from distributed import Client, KilledWorker
@@ -34,15 +38,12 @@ def dask_executor(address: str, store: Path) -> Iterator[Executor]:
             "compute.scheduler; null runs on this machine."
         ) from error
     with client:
-        if not client.nthreads():
-            print(f"Waiting for workers to join {address}", flush=True)
-        executor = client.get_executor(pure=False)
         try:
-            yield _Checked(executor, store)
+            yield Cluster(client, address, store)
         except KilledWorker as error:
             raise RecapError(
-                "One task killed every Dask worker that tried it, most likely for lack of memory. "
-                "Finished results are kept: give the workers more, and run again."
+                "Every Dask worker that tried one task died, for lack of memory or because its "
+                "walltime ended. Finished results are kept: give the workers more, and run again."
             ) from error
         except CancelledError as error:
             raise RecapError(
@@ -51,16 +52,60 @@ def dask_executor(address: str, store: Path) -> Iterator[Executor]:
             ) from error
 
 
-class _Checked(Executor):
-    def __init__(self, executor: Executor, store: Path) -> None:
-        self._executor, self._store = executor, store
+class Cluster:
+    def __init__(self, client: Any, address: str, store: Path) -> None:
+        self._client, self._address, self._store = client, address, store
 
-    def submit(self, task: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return self._executor.submit(recap_task, self._store, _code(), task, *args, **kwargs)
+    def submit(self, tasks: Iterable[Callable[[], Any]], what: str | None) -> list[Future[Any]]:
+        """With `what`, print each kind of device that a worker does it on."""
+        topic = f"devices of {self._client.id}" if what else None
+        if topic:
+            say_once = cache(lambda device: print(f"{what} on {device}", flush=True))
+            self._client.subscribe_topic(topic, lambda event: say_once(event[1]))
+        executor = self._client.get_executor(pure=False)
+        return [executor.submit(recap_task, self._store, _code(), topic, task) for task in tasks]
+
+    def as_completed(
+        self, futures: Sequence[Future[Any]], wait_minutes: float | None
+    ) -> Iterator[Future[Any]]:
+        """Dask itself waits in silence, and for ever, once its last worker has gone."""
+        pending = set(futures)
+        while pending:
+            done, pending = wait(pending, SECONDS_BETWEEN_CHECKS, FIRST_COMPLETED)
+            yield from done
+            if not done and self._has_no_workers():
+                self._wait_for_workers(f"{len(pending)} of {len(futures)} tasks", wait_minutes)
+
+    def _has_no_workers(self) -> bool:
+        with suppress(Exception):  # a scheduler that has gone cancels the futures, which says so
+            return not self._client.nthreads()
+        return False
+
+    def _wait_for_workers(self, left: str, most_minutes: float | None) -> None:
+        start, next_reminder = time.monotonic(), 0.0
+        while self._has_no_workers():
+            waited = time.monotonic() - start
+            if most_minutes and waited >= 60 * most_minutes:
+                raise RecapError(
+                    f"The Dask scheduler at {self._address} has had no workers for "
+                    f"{most_minutes:g} minutes, with {left} left. Their walltime may have ended, "
+                    "or their jobs may still be in the queue. Finished results are kept: start "
+                    "more workers and run again, or raise compute.wait_minutes."
+                )
+            if waited >= next_reminder:
+                next_reminder += SECONDS_BETWEEN_REMINDERS
+                print(
+                    f"Waiting for workers to join {self._address}, with {left} left "
+                    f"({waited / 60:.0f} minutes so far). Their jobs are queued, or have ended.",
+                    flush=True,
+                )
+            time.sleep(SECONDS_BETWEEN_CHECKS)
 
 
-def recap_task(store: Path, code: str, task: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def recap_task(store: Path, code: str, device_topic: str | None, task: Callable[[], Any]) -> Any:
     """Run a task on a worker, if that worker would store the same result in the same place."""
+    from distributed import get_worker
+
     if not store.is_dir():
         raise RecapError(
             f"A Dask worker cannot see {store}. Put `output`, the slides and the encoders on a "
@@ -71,7 +116,9 @@ def recap_task(store: Path, code: str, task: Callable[..., Any], *args: Any, **k
             "A Dask worker runs another version of ReCAP. Restart the workers with this one."
         )
     with _ONE_TASK:
-        return task(*args, **kwargs)
+        if device_topic:
+            get_worker().log_event(device_topic, device_in_use())
+        return task()
 
 
 @cache

@@ -74,6 +74,9 @@ class Named(Strict):
 class Compute(Strict):
     workers: int = Field(default=1, ge=1)
     scheduler: str | None = None
+    wait_minutes: float | None = Field(default=60, gt=0)  # for a scheduler that has no workers
+
+    ADDED = {"wait_minutes": 60}
 
     @field_validator("scheduler")
     @classmethod

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from conftest import ROOT
 from making import stored, tissue_image, write_slide
 
 from recap_lib import parallel, steps
+from recap_lib.devices import device_in_use
 from recap_lib.errors import RecapError
 from recap_lib.parallel import cluster, run_all
 from recap_lib.params import Compute
@@ -158,6 +160,72 @@ def test_a_workers_error_arrives_and_a_stale_worker_is_refused(dask, tmp_path, m
     monkeypatch.setattr(cluster, "_code", lambda: "other")
     with pytest.raises(RecapError, match="another version"):
         run_all([os.getpid], compute, "", tmp_path)
+
+
+def test_the_workers_device_is_printed_once(dask, tmp_path, capsys):
+    run_all([os.getpid] * 4, Compute(scheduler=dask.address), "Probing", tmp_path, on_gpu=True)
+    assert capsys.readouterr().out.count(f"Probing on {device_in_use()}") == 1
+
+
+def test_a_run_whose_workers_have_ended_says_so_stops_and_resumes(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(cluster, "SECONDS_BETWEEN_CHECKS", 0.05)
+    tasks = [partial(worker_tasks.outlast_walltime, tmp_path, number) for number in range(3)]
+    ending = Cluster(tmp_path)
+    patient = Compute(scheduler=ending.address, wait_minutes=None)
+    try:
+        ending.add_worker()
+        assert run_all(tasks[:1], patient, "", tmp_path) == [0]
+        capsys.readouterr()
+        with pytest.raises(RecapError, match=r"no workers for 0\.01 minutes.*walltime.*run again"):
+            run_all(tasks, Compute(scheduler=ending.address, wait_minutes=0.01), "", tmp_path)
+        assert re.search(r"Waiting for workers.* of 3 tasks left", capsys.readouterr().out)
+        ending.add_worker()
+        assert run_all(tasks, patient, "", tmp_path) == [0, 1, 2]
+    finally:
+        ending.stop()
+
+
+RECAP = """
+import sys, worker_tasks
+from functools import partial
+from pathlib import Path
+from recap_lib.parallel import run_all
+from recap_lib.params import Compute
+
+compute = Compute(scheduler=sys.argv[-1].partition("=")[2], wait_minutes=3)
+tasks = [partial(worker_tasks.outlast_walltime, Path.cwd(), number) for number in range(3)]
+sys.exit(run_all(tasks, compute, "", Path.cwd()) != [0, 1, 2])
+"""
+
+
+def test_the_slurm_recipe_replaces_a_job_that_has_ended(here, monkeypatch):
+    jobqueue = pytest.importorskip("dask_jobqueue", reason="the cluster extra is not installed")
+    from dask import config
+
+    programs = {
+        "sbatch": '#!/bin/sh\necho >>jobs\nsh -c "$(cat "$1")" >>log 2>&1 &\necho $!\n',
+        "scancel": "#!/bin/sh\n",  # a worker leaves when its scheduler closes
+        "recap": f"#!{sys.executable}{RECAP}",
+    }
+    for name, script in programs.items():
+        (here / name).write_text(script)
+        (here / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(here), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", f"{ROOT}{os.pathsep}{ROOT / 'tests'}")
+
+    def on_loopback(slurm=jobqueue.SLURMCluster, **options):
+        scheduler = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        return slurm(**options | {"scheduler_options": scheduler, "worker_extra_args": LOOPBACK})
+
+    monkeypatch.setattr(jobqueue, "SLURMCluster", on_loopback)
+    page = (ROOT / "docs/performance.md").read_text()
+    recipe = re.search(r"For Slurm:\s+```python\n(.*?)```", page, re.DOTALL)[1]
+    with (
+        config.set({"distributed.deploy.lost-worker-timeout": "100ms"}),
+        pytest.raises(SystemExit) as ended,
+    ):
+        exec(recipe.replace("jobs=20", "jobs=1").replace("sleep(30)", "sleep(0.1)"), {})
+    assert ended.value.code == 0 and len((here / "jobs").read_text()) == 2
 
 
 def test_a_scheduler_that_dies_or_is_absent_is_explained(tmp_path, monkeypatch, capsys):
