@@ -12,6 +12,9 @@ from recap_lib.encoders.weights import cannot_load, import_extra, read_weights
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CLASSIFIERS = ("fc.", "head.", "classifier.")
+# UNI2-h's config names ViT-g/14, and leaves its own shape to the model card.
+UNI2_H = {"embed_dim": 1536, "depth": 24, "num_heads": 24, "mlp_ratio": 2.66667 * 2}
+UNI2_H |= {"reg_tokens": 8, "no_embed_class": True}
 
 
 def load_timm(folder: Path, config: dict[str, Any]) -> tuple[Preprocessing, nn.Module]:
@@ -20,7 +23,7 @@ def load_timm(folder: Path, config: dict[str, Any]) -> tuple[Preprocessing, nn.M
     resnet18 = config["architecture"] == "resnet18"
     timm = None if resnet18 else import_extra("timm", folder, "pip install timm")
     try:
-        model = _create(timm, config, weights) if timm else _resnet18(weights)
+        model = _create(timm, config, recipe, weights) if timm else _resnet18(weights)
         wanted = model.state_dict().keys()
         model.load_state_dict(
             {k: v for k, v in weights.items() if k in wanted or not k.startswith(CLASSIFIERS)}
@@ -39,13 +42,20 @@ def _resnet18(weights: dict[str, Tensor]) -> ResNet18:
     return ResNet18(len(weights["conv1.weight"]), input_norm="input_norm.weight" in weights)
 
 
-def _create(timm: Any, config: dict[str, Any], weights: dict[str, Tensor]) -> nn.Module:
+def _create(
+    timm: Any, config: dict[str, Any], recipe: dict[str, Any], weights: dict[str, Tensor]
+) -> nn.Module:
     """What a model card asks its user to pass is read from the weights."""
     options = {**config.get("model_args", {}), "num_classes": 0}
+    if recipe.get("fixed_input_size"):  # H-optimus: 224 px, where its architecture has 518
+        options.setdefault("img_size", tuple(recipe["input_size"][-2:]))
+    registers = getattr(weights.get("reg_token"), "shape", None)
+    if (config["architecture"], registers) == ("vit_giant_patch14_224", (1, 8, 1536)):
+        options = UNI2_H | options
     if "blocks.0.ls1.gamma" in weights:  # UNI: its config leaves out the layer scale
         options.setdefault("init_values", 1e-5)
     into, out = (weights.get(f"blocks.0.mlp.fc{i}.weight") for i in (1, 2))
-    if into is not None and out is not None and len(into) == 2 * out.shape[1]:  # Virchow2
+    if into is not None and out is not None and len(into) == 2 * out.shape[1]:  # Virchow2, UNI2-h
         options |= {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": nn.SiLU}
     return timm.create_model(config["architecture"], pretrained=False, **options)
 

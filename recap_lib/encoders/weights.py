@@ -10,6 +10,7 @@ from recap_lib.files import resolve
 
 SETTINGS_FILES = ["*.json", "*.txt", "*.model", "meta.yaml"]
 WEIGHTS_FILES = ["model*.safetensors", "pytorch_model*.bin"]  # in order of preference
+VOCABULARIES = [["tokenizer.json"], ["vocab.txt"], ["*.model"], ["vocab.json", "merges.txt"]]
 GATED = ("mahmoodlab/", "paige-ai/", "bioptimus/")
 
 
@@ -19,7 +20,8 @@ def locate(name: str) -> Path:
         if not _complete(folder):
             raise RecapError(
                 f"The encoder folder {folder} needs config.json and its weights "
-                "(model.safetensors or pytorch_model.bin). Save the model with save_pretrained."
+                "(model.safetensors or pytorch_model.bin, or every shard of them). Copy it again, "
+                "or save the model with save_pretrained."
             )
         return folder
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
@@ -29,7 +31,7 @@ def locate(name: str) -> Path:
     from huggingface_hub.utils import disable_progress_bars
 
     disable_progress_bars()
-    cause, refused = "it has no safetensors or PyTorch weights", False
+    cause, refused = "", False
     for cached in (True, False):  # a cached model needs no network, and never changes mid-study
         if not cached:
             print(f"Downloading {name}", flush=True)
@@ -43,8 +45,9 @@ def locate(name: str) -> Path:
                     refused = isinstance(error, GatedRepoError)
                     break
             else:
-                if _complete(Path(snapshot)):
+                if not (lacking := _lacking_from_cache(Path(snapshot))):
                     return Path(snapshot)
+                cause = f"the copy in {snapshot} lacks its {lacking}"
     if refused or name.lower().startswith(GATED):
         raise RecapError(
             f"The weights of '{name}' are gated, and could not be downloaded ({cause}). Ask for "
@@ -71,11 +74,37 @@ def is_joint(folder: Path) -> bool:
 
 
 def _complete(folder: Path) -> bool:
-    return ((folder / "config.json").is_file() or is_conch(folder)) and bool(_weights(folder))
+    """Whether it has a config and all its weights."""
+    weights = _weights(folder)
+    shards = re.search(r"-of-(\d+)\.", weights[0].name) if weights else None
+    if shards:
+        has_index = any(folder.glob(f"*{weights[0].suffix}.index.json"))
+        if not has_index or len(weights) < int(shards[1]):
+            return False
+    return ((folder / "config.json").is_file() or is_conch(folder)) and bool(weights)
+
+
+def _lacking_from_cache(snapshot: Path) -> str:
+    """What the model still needs. Other programs fill the hub's cache one file at a time."""
+    if not _complete(snapshot):
+        return "config, or its safetensors or PyTorch weights"
+    listing = snapshot.parent.parent / "trees" / f"{snapshot.name}.json"
+    if listing.exists() or is_conch(snapshot):  # the hub's client has checked against a listing
+        return ""
+    config = (snapshot / "config.json").read_text(encoding="utf-8", errors="replace")
+    has_vocabulary = any(all(any(snapshot.glob(n)) for n in names) for names in VOCABULARIES)
+    if re.search('"(vocab_size|text_config)', config) and not has_vocabulary:
+        return "tokenizer"
+    has_processor = any(snapshot.glob("*processor_config.json"))
+    if re.search('"(num_channels|vision_config)', config) and not has_processor:
+        return "image processor"
+    return ""
 
 
 def _weights(folder: Path) -> list[Path]:
-    return next(filter(None, (sorted(folder.glob(pattern)) for pattern in WEIGHTS_FILES)), [])
+    """A link whose file was cleared from the cache does not count."""
+    kinds = (sorted(filter(Path.is_file, folder.glob(pattern))) for pattern in WEIGHTS_FILES)
+    return next(filter(None, kinds), [])
 
 
 def model_files(folder: Path) -> list[Path]:

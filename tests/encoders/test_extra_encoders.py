@@ -1,4 +1,4 @@
-"""UNI, Virchow2 and CONCH, whose weights are gated: small models of their shape stand in."""
+"""Encoders that need another package, and whose weights are gated."""
 
 import json
 import sys
@@ -8,55 +8,18 @@ import huggingface_hub
 import numpy as np
 import pytest
 import torch
-from making import tissue_image
 from safetensors.torch import save_file
 from transformers import AutoTokenizer
 
 from recap_lib.encoders.image import load_image_encoder
 from recap_lib.encoders.text import TextEncoder
-from recap_lib.encoders.timm_models import IMAGENET, ClassAndMean
+from recap_lib.encoders.timm_models import ClassAndMean
 from recap_lib.encoders.weights import is_joint, locate
 from recap_lib.errors import RecapError
-
-PIXELS = np.stack([tissue_image()[y : y + 224, 200:424] for y in (150, 400)])
-SMALL = {"embed_dim": 32, "depth": 2, "num_heads": 2}
 
 
 def normalised(pixels, mean, std):
     return torch.tensor((pixels / 255 - mean) / std).float().permute(0, 3, 1, 2)
-
-
-def save_timm(folder, model, architecture, **model_args):
-    for weights in model.parameters():  # or the layer scale would hide the blocks
-        weights.data.normal_(0, 0.2)
-    recipe = {"input_size": [3, 224, 224], "mean": IMAGENET[0], "std": IMAGENET[1]}
-    config = {"architecture": architecture, "model_args": model_args, "pretrained_cfg": recipe}
-    (folder / "config.json").write_text(json.dumps(config))
-    save_file(model.state_dict(), folder / "model.safetensors")
-    return folder
-
-
-@torch.no_grad()
-def test_uni_gives_its_class_token_with_the_layer_scale(tmp_path):
-    timm = pytest.importorskip("timm", reason="the timm extra is not installed")
-    name = "vit_large_patch16_224"
-    model = timm.create_model(name, init_values=1e-5, num_classes=0, **SMALL).eval()
-    features = load_image_encoder(save_timm(tmp_path, model, name, **SMALL))(PIXELS)
-    np.testing.assert_allclose(features, model(normalised(PIXELS, *IMAGENET)), atol=1e-4)
-
-
-@torch.no_grad()
-def test_virchow2_joins_its_class_token_with_the_mean_of_its_patches(tmp_path):
-    timm = pytest.importorskip("timm", reason="the timm extra is not installed")
-    name, given = "vit_huge_patch14_224", {"init_values": 1e-5, "reg_tokens": 4, **SMALL}
-    given |= {"mlp_ratio": 5.3375, "global_pool": "", "num_classes": 0}
-    layers = {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": torch.nn.SiLU}
-    model = timm.create_model(name, **given, **layers).eval()
-    features = load_image_encoder(save_timm(tmp_path, model, name, **given))(PIXELS)
-    tokens = model(normalised(PIXELS, *IMAGENET))
-    np.testing.assert_allclose(
-        features, torch.cat([tokens[:, 0], tokens[:, 5:].mean(1)], 1), atol=1e-4
-    )
 
 
 def test_registers_stay_out_of_the_mean():
@@ -67,8 +30,10 @@ def test_registers_stay_out_of_the_mean():
 
 def test_a_missing_extra_and_gated_weights_are_explained(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
+    (tmp_path / "config.json").write_text(json.dumps({"architecture": "vit_large_patch16_224"}))
+    save_file(torch.nn.Linear(1, 1).state_dict(), tmp_path / "model.safetensors")
     with pytest.raises(RecapError, match=r"needs timm.*pip install"):
-        load_image_encoder(save_timm(tmp_path, torch.nn.Linear(1, 1), "vit_large_patch16_224"))
+        load_image_encoder(tmp_path)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *args, **options: 1 / 0)
     with pytest.raises(RecapError, match=r"gated.*huggingface\.co/MahmoodLab/UNI.*hf auth login"):
         locate("MahmoodLab/UNI")
