@@ -11,11 +11,16 @@ _RESULT = re.compile(
     r"(?i)\b(?:positive|negative|equivocal|amplified|score|\w*reactive|stain\w*|express\w+|of \d)\b"
     r"|\d ?[+%/]|^\W*[\dIV]+\W*$"
 )
-_NOT_A_NAME = {"status", "ihc", "fish", "by", "label", "class", "result", "score", "group", "the"}
+_NOT_A_NAME = {"status", "ihc", "fish", "by", "label", "class", "result", "score", "group", "final"}
 
 
 def _whole(patterns: Iterable[str]) -> re.Pattern[str]:
     return re.compile(rf"(?<![^\W_])(?:{'|'.join(patterns) or '(?!)'})(?![^\W\d_])", re.I)
+
+
+def _in_words(name: str) -> str:
+    """Columns are called ERStatus, HER2FinalStatus or er_ihc."""
+    return re.sub(r"(?i)_|(?=final|status|ihc|score|result|positive|negative)", " ", name)
 
 
 def is_generic(name: str) -> bool:
@@ -30,8 +35,8 @@ def tested(names: Iterable[str], classes: Iterable[str], stated: Iterable[str] =
     Where the `classes` are results, such as Positive, a marker that is not built in is taken from
     `stated`; and if none is named at all, every built-in one is meant.
     """
-    classes, stated = list(classes), list(stated)
-    text = " ; ".join([*names, *classes]).replace("_", " ")
+    classes, stated = list(classes), [_in_words(name) for name in stated]
+    text = _in_words(" ; ".join([*names, *classes]))
     markers = [marker for marker in words("markers") if _whole([marker]).search(text)]
     if re.search(r"(?i)\bG[1-4]\b|grad(?:e|ing)", text) or _whole(words("grades")).search(text):
         markers += words("grades")

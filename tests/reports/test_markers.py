@@ -29,7 +29,7 @@ def test_a_generic_word_goes_if_the_user_asks(here):
     ("column", "labels", "statement"),
     [
         ("ER Status By IHC", ["Positive", "Negative"], "The cells are positive for ER and PR."),
-        ("er_status", ["0", "1"], "Oestrogen receptors found in 90% of nuclei."),
+        ("ERStatus", ["0", "1"], "Oestrogen receptors found in 90% of nuclei."),
         ("label", ["ER+", "ER-"], "Estrogen receptor. Positive. Allred score 8."),
         ("label", ["Positive", "Negative"], "Strongly positive, both ER and HER2/neu."),
         ("HER2", ["Positive", "Negative"], "c-erbB-2: 3+."),
