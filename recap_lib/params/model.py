@@ -125,6 +125,9 @@ class Tissue(Strict):
     min_area_mm2: float = Field(default=0.01, ge=0)
     min_hole_mm2: float = Field(default=0.01, ge=0)
     remove_pen: bool = True
+    keep_pale: bool = False
+
+    ADDED = {"keep_pale": False}
 
     @field_validator("median_px", "closing_px")
     @classmethod

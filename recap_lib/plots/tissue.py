@@ -11,6 +11,7 @@ from recap_lib.plots.style import (
     BLUE,
     GREEN,
     ORANGE,
+    SKY,
     aspect,
     panels,
     scale_bar,
@@ -32,7 +33,7 @@ def segmentation(overview: Overview, found: Segmentation) -> Figure:
     show_slide(fourth, overview)
     ys, xs = ((np.arange(-1, n + 1) + 0.5) * overview.downsample for n in stages.mask.shape)
     fourth.set_autoscale_on(False)
-    for area, colour in ((stages.mask, GREEN), (stages.pen, ORANGE)):
+    for area, colour in ((stages.pale, SKY), (stages.mask, GREEN), (stages.pen, ORANGE)):
         if area.any():
             fourth.contour(xs, ys, np.pad(area, 1), [0.5], colors=colour, linewidths=1.2)
     titles = ("Overview", "Blurred saturation", "Threshold and closing", "Contours kept")

@@ -65,9 +65,9 @@ def _search(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> Ink:
     mask, stains = np.zeros(stained.shape, bool), []
     smallest = MIN_STROKE_MM2 * (1000 / mpp) ** 2
     for colour, (strict, middle, loose) in rules.items():
-        if not _large(strict, smallest).any():
+        if not large_parts(strict, smallest).any():
             continue
-        strokes = _large(strict | middle, smallest)
+        strokes = large_parts(strict | middle, smallest)
         candidates = (strokes | loose) & _within(strokes, REACH_MM * 1000 / mpp)
         parts = cv2.connectedComponents(candidates.astype(np.uint8))[1]
         inked = np.isin(parts, np.unique(parts[strokes]))
@@ -78,7 +78,7 @@ def _search(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> Ink:
     return Ink(_within(mask, RIM_MM * 1000 / mpp) if mask.any() else mask, stains)
 
 
-def _large(mask: np.ndarray, pixels: float) -> np.ndarray:
+def large_parts(mask: np.ndarray, pixels: float) -> np.ndarray:
     if not mask.any():
         return mask
     _, parts, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))

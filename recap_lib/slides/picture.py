@@ -4,13 +4,14 @@ import cv2
 import numpy as np
 
 from recap_lib.slides.overview import Overview
+from recap_lib.slides.tissue import Segmentation
 
 LONG_SIDE_PX = 1200
-OUTLINE, GRID, PEN = (0, 158, 115), (0, 60, 130), (230, 159, 0)
+OUTLINE, GRID, PEN, PALE = (0, 158, 115), (0, 60, 130), (230, 159, 0), (86, 180, 233)
 
 
 def mask_picture(
-    overview: Overview, mask: np.ndarray, pen: np.ndarray, coords: np.ndarray, side: int
+    overview: Overview, segmentation: Segmentation, coords: np.ndarray, side: int
 ) -> bytes:
     """A JPEG. Drawn with OpenCV, because it is made for each of a cohort's slides."""
     shape = overview.rgb.shape[:2]  # the masks may be coarser
@@ -26,7 +27,8 @@ def mask_picture(
         cv2.rectangle(gridded, start, end, GRID, 1)
     opacity = min(0.7, side * scale / 30)  # a dense grid would hide the tissue
     image = cv2.addWeighted(gridded, opacity, image, 1 - opacity, 0)
-    for area, colour in ((mask, OUTLINE), (pen, PEN)):
+    areas = segmentation.pale, segmentation.mask, segmentation.pen
+    for area, colour in zip(areas, (PALE, OUTLINE, PEN), strict=True):
         outline = cv2.resize(area.astype(np.uint8) * 255, size, interpolation=method) > 127
         contours, _ = cv2.findContours(
             outline.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE

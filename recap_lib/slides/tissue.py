@@ -8,7 +8,8 @@ import numpy as np
 from recap_lib.params import Tissue
 from recap_lib.slides.outlines import Drawn, rasterise
 from recap_lib.slides.overview import Overview
-from recap_lib.slides.pen import Ink, find_ink
+from recap_lib.slides.pale import MIN_REGION_MM2, pale_tissue
+from recap_lib.slides.pen import Ink, find_ink, large_parts
 
 BLACK = 40  # below this brightness, saturation is noise
 DARK_FIELD = 110  # a brightfield scan has a twentieth of its pixels brighter than this
@@ -26,11 +27,12 @@ class Segmentation:
     area_mm2: float
     pen: np.ndarray  # ink, or areas drawn to be left out: no patch may touch it
     stains: list[str]  # ink's colours that were kept, for covering most of the tissue
+    pale: np.ndarray  # likely fat or loose stroma that the mask leaves out
 
 
 def segment(overview: Overview, settings: Tissue) -> Segmentation:
     """Saturation, median blur, threshold, closing, ink removal, then contours filtered by area."""
-    _, saturation, value = cv2.split(cv2.cvtColor(overview.rgb, cv2.COLOR_RGB2HSV))
+    saturation, value = cv2.split(cv2.cvtColor(overview.rgb, cv2.COLOR_RGB2HSV))[1:]
     saturation[value < BLACK] = 0
     saturation = cv2.medianBlur(saturation, settings.median_px)
     kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (settings.closing_px,) * 2)
@@ -42,6 +44,22 @@ def segment(overview: Overview, settings: Tissue) -> Segmentation:
         closed[ink.mask] = 0
 
     pixel_mm2 = (overview.mpp / 1000) ** 2
+    mask, fragments, holes = _filter_by_area(closed, pixel_mm2, settings)
+    # What only a high `min_area_mm2` drops is not pale.
+    stained = mask | large_parts(closed > 0, MIN_REGION_MM2 / pixel_mm2)
+    pale = pale_tissue(overview.rgb, overview.mpp, stained, ink.mask)
+    if settings.keep_pale:
+        closed[pale], pale = 1, np.zeros_like(pale)
+        mask, fragments, holes = _filter_by_area(closed, pixel_mm2, settings)
+    mask &= ~ink.mask
+    counts = fragments, holes, float(mask.sum() * pixel_mm2)
+    return Segmentation(saturation, closed > 0, mask, *counts, ink.mask, ink.stains, pale)
+
+
+def _filter_by_area(
+    closed: np.ndarray, pixel_mm2: float, settings: Tissue
+) -> tuple[np.ndarray, int, int]:
+    """The mask, and how many fragments and holes it has."""
     contours, hierarchy = cv2.findContours(closed, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
     parents = hierarchy[0, :, 3] if contours else np.empty(0, int)
     # A contour runs through the centres of tissue pixels: half of that rim lies outside it.
@@ -56,9 +74,7 @@ def segment(overview: Overview, settings: Tissue) -> Segmentation:
     for fragment in kept:  # filled even-odd, so a hole stays open and an island in it is added
         rings = [contours[i] for i in (fragment, *holes[parents[holes] == fragment])]
         cv2.drawContours(mask, rings, -1, 1, cv2.FILLED)
-    mask[ink.mask] = 0
-    counts = len(kept), len(holes), float(mask.sum() * pixel_mm2)
-    return Segmentation(saturation, closed > 0, mask > 0, *counts, ink.mask, ink.stains)
+    return mask > 0, len(kept), len(holes)
 
 
 def with_drawn(segmentation: Segmentation, overview: Overview, drawn: Drawn) -> Segmentation:
@@ -78,7 +94,14 @@ def with_drawn(segmentation: Segmentation, overview: Overview, drawn: Drawn) -> 
         area_mm2=float(mask.sum() * (overview.mpp / 1000) ** 2),
         pen=excluded | (nothing if drawn.keep else segmentation.pen),
         stains=[] if drawn.keep else segmentation.stains,
+        pale=nothing if drawn.keep else segmentation.pale & ~excluded,
     )
+
+
+def is_grey(overview: Overview) -> bool:
+    """Whether it shows something, but in one plane: OpenSlide repeats that as all three colours."""
+    green = overview.rgb[..., 1:2]
+    return bool((overview.rgb == green).all() and (green < np.median(green) - 30).mean() > 0.01)
 
 
 def is_dark_field(overview: Overview) -> bool:

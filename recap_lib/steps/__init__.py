@@ -51,6 +51,7 @@ from recap_lib.study.examples import uses_tokens
 from recap_lib.study.folds import example_patient, fold_warnings, folds, held_out_groups
 from recap_lib.study.labels import label_table, label_warnings, labels_are_read, write_labels
 from recap_lib.study.masks import mask_warnings
+from recap_lib.study.pale import pale_warnings
 from recap_lib.study.per_slide import example_slide, problems
 from recap_lib.study.precision import check_precision
 from recap_lib.study.prediction import (

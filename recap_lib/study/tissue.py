@@ -17,10 +17,11 @@ from recap_lib.slides.overview import Overview, read_overview
 from recap_lib.slides.patches import grid, patch_side, read_patches
 from recap_lib.slides.picture import mask_picture
 from recap_lib.slides.reader import Slide
-from recap_lib.slides.tissue import Segmentation, is_dark_field, segment, with_drawn
+from recap_lib.slides.tissue import Segmentation, is_dark_field, is_grey, segment, with_drawn
 from recap_lib.store import Store, create_h5, is_stored, make_key, open_h5
 from recap_lib.study.cohort import slide_folder, slide_table
 from recap_lib.study.masks import mask_files
+from recap_lib.study.pale import pale_note
 from recap_lib.study.per_slide import (
     STATUS_COLUMNS,
     Source,
@@ -42,6 +43,7 @@ LOG_COLUMNS = [
     "levels",
     "tissue_mm2",
     "pen_mm2",
+    "pale_mm2",
     "own_mask",
     "fragments",
     "holes",
@@ -75,8 +77,7 @@ def segment_slides(study: Study) -> pd.DataFrame:
             tissue, mask = study.settings.tissue_for(slide), masks.get(slide)
             inputs = source.key, source.mpp, tissue, patches, mask and store.digest(mask)
             keys[slide] = key = make_key("tissue", VERSION, *inputs)
-            files = grid_path(store, key), _picture_path(store, key), _outline_path(store, key)
-            if not all(map(is_stored, files)):
+            if not _is_stored(store, key):
                 jobs[slide] = partial(_segment_and_store, store, key, source, tissue, patches, mask)
     failed |= _failures(run_jobs(study, jobs, "Segmenting slides"))
     keys = {slide: key for slide, key in keys.items() if slide not in failed}
@@ -93,6 +94,16 @@ def segment_slides(study: Study) -> pd.DataFrame:
     study.link("outlines", {f"{s}.geojson": _outline_path(store, key) for s, key in keys.items()})
     _write_log(study, log)
     return log
+
+
+def _is_stored(store: Store, key: str) -> bool:
+    """An empty grid from before pale tissue and OME planes were read may be wrong, and no features
+    rest on it. So it does not count.
+    """
+    if not (grid_path(store, key).exists() and _picture_path(store, key).exists()):
+        return False
+    row = _log(store, key)
+    return bool(row["patches"]) or "pale_mm2" in row
 
 
 def _failures(outcomes: Mapping[str, object]) -> dict[str, SlideError]:
@@ -158,11 +169,21 @@ def _segment_and_store(
         if max(backdrop.rgb.shape) < MIN_PICTURE_PX:
             backdrop = _overview_of(slide, 2 * MIN_PICTURE_PX)
     segmentation, coords, reason, note = tiling.segmentation, tiling.coords, "", ""
+    pixel_mm2 = (tiling.overview.mpp / 1000) ** 2
+    pen_mm2 = float(segmentation.pen.sum() * pixel_mm2)
+    pale_mm2 = float(segmentation.pale.sum() * pixel_mm2)
     if is_dark_field(tiling.overview):
-        coords = coords[:0]
+        coords, pale_mm2 = coords[:0], 0.0
         reason = "The slide is dark: it is blank, or a fluorescence scan. Use a brightfield scan."
     elif mask and not len(coords):
         reason = "Its mask leaves no patch. Check that it is this slide's, and in level-0 pixels."
+    elif not len(coords) and is_grey(tiling.overview):
+        reason = (
+            "The slide has no colour: it is blank, or only one grey plane of it can be read. "
+            "Export the brightfield scan as RGB, or as OME-TIFF."
+        )
+    elif not len(coords) and pale_mm2:
+        reason = "No stained tissue was found."  # its note has the remedy
     elif not len(coords):
         reason = (
             "No tissue was found. If its picture in masks/ shows some, lower tissue.saturation "
@@ -176,7 +197,7 @@ def _segment_and_store(
             "All of it was taken for tissue. If its picture in masks/ shows tinted glass, raise "
             "tissue.saturation; if the colours are wrong, export the slide again. "
         )
-    pen_mm2 = float(segmentation.pen.sum() * (tiling.overview.mpp / 1000) ** 2)
+    note += pale_note(segmentation.area_mm2, pale_mm2)
     if segmentation.stains:
         colours = " or ".join(segmentation.stains)
         note += f"Most of it is {colours}, which was taken for a stain, not ink. "
@@ -192,9 +213,7 @@ def _segment_and_store(
             "Raise patches.mpp to compare it fairly with finer scans."
         )
     with atomic(_picture_path(store, key)) as temporary:
-        temporary.write_bytes(
-            mask_picture(backdrop, segmentation.mask, segmentation.pen, coords, tiling.side)
-        )
+        temporary.write_bytes(mask_picture(backdrop, segmentation, coords, tiling.side))
     outlines = tissue_geojson(segmentation.mask, tiling.overview.downsample, slide.origin)
     write_text(_outline_path(store, key), outlines)
     with create_h5(grid_path(store, key)) as file:
@@ -212,6 +231,7 @@ def _segment_and_store(
             levels=len(slide.downsamples),
             tissue_mm2=segmentation.area_mm2,
             pen_mm2=pen_mm2,
+            pale_mm2=pale_mm2,
             own_mask=bool(mask),
             fragments=segmentation.fragments,
             holes=segmentation.holes,

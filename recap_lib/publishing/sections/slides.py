@@ -15,6 +15,7 @@ from recap_lib.study.labels import (
     write_labels,
 )
 from recap_lib.study.masks import mask_warnings
+from recap_lib.study.pale import pale_warnings
 from recap_lib.study.precision import check_precision
 from recap_lib.study.tokens import embed_prompts
 from recap_lib.study.workspace import Study
@@ -48,8 +49,8 @@ def _tissue(study: Study, page: Section) -> None:
     good = log[log["status"] == "ok"]
     page.say(f"{len(good)} of {len(log)} slides gave {good['patches'].sum():,} patches.")
     page.problems(per_slide.problems(log))
-    page.warn(mask_warnings(study))
-    caption = "Tissue outlines (green) and grids, from fewest patches to most."
+    page.warn(mask_warnings(study) + pale_warnings(log))
+    caption = "Tissue (green), pale tissue left out (light blue) and grids, by number of patches."
     page.figure(plots.contact_sheet(tissue.mask_pictures(study)), "masks", caption)
 
 
