@@ -13,7 +13,6 @@ from recap_lib.metrics import percentiles
 from recap_lib.params import Tissue
 from recap_lib.slides.overview import Overview, read_overview
 from recap_lib.slides.tissue import Segmentation, segment
-from recap_lib.slides.zoomable import Zoomable
 from recap_lib.study.tissue import open_slide, thumbnail
 from recap_lib.study.workspace import Study
 
@@ -42,7 +41,8 @@ def tune_tissue(
     with open_slide(study, slide_id) as slide:
         overview = read_overview(slide, start.mpp)
     controls: dict[str, Any] = {
-        "remove_pen": widgets.Checkbox(start.remove_pen, description="remove_pen")
+        name: widgets.Checkbox(getattr(start, name), description=name)
+        for name in ("remove_pen", "keep_pale")
     }
     for name, (low, high, step) in SLIDERS.items():
         slider = widgets.FloatSlider if isinstance(step, float) else widgets.IntSlider
@@ -88,26 +88,20 @@ def _advice(slide_id: str, changed: dict[str, Any]) -> str:
 def view_heatmap(study: Study, own: Heatmap) -> Any:
     """The slide to pan and zoom, under its evidence or its attention.
 
-    Tiles go through the kernel: no port opens.
+    Where no widget can be shown, it is a still picture.
     """
     heatmap = own  # the parameter's name is released
     if not someone_is_watching() or heatmap.overview is None:
         return None
-    import ipywidgets as widgets
-    from islide import SlideViewer
+    from recap_lib.analysis.viewer import Viewer
 
     slide = open_slide(study, heatmap.slide_id)
-    viewer = SlideViewer(slide=Zoomable(slide, thumbnail(study, heatmap.slide_id, OVERLAY_PX)))
-    layers = {f"Evidence: {heatmap.predicted}": "evidence"} if heatmap.predicted else {}
-    switch = widgets.ToggleButtons(options=layers | {"Attention": "attention", "Tissue alone": ""})
-
-    def redraw(_: object = None) -> None:
-        image = overlay(heatmap, slide.width, slide.height, evidence=switch.value == "evidence")
-        viewer.set_overlay(image, alpha=0.45 if switch.value else 0.0, transparent=None)
-
-    switch.observe(redraw, "value")
-    redraw()
-    return widgets.VBox([widgets.Label(heatmap.caption), switch, viewer])
+    names = {f"Evidence: {heatmap.predicted}": True} if heatmap.predicted else {}
+    maps = {
+        name: overlay(heatmap, slide.width, slide.height, evidence=evidence)
+        for name, evidence in (names | {"Attention": False}).items()
+    }
+    return Viewer(slide, thumbnail(study, heatmap.slide_id, OVERLAY_PX), maps, heatmap.caption)
 
 
 def overlay(heatmap: Heatmap, width: int, height: int, *, evidence: bool = False) -> Any:

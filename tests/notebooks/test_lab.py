@@ -1,5 +1,6 @@
 """The notebooks' widgets, in a real JupyterLab on the loopback address and headless Chromium."""
 
+import base64
 import io
 import json
 import os
@@ -13,13 +14,13 @@ import nbformat
 import numpy as np
 import psutil
 import pytest
-from making import tissue_image, write_feature_cohort, write_slide
+from making import corrupt_tile, tissue_image, write_feature_cohort, write_slide
 from PIL import Image
 
 from recap_lib import steps
+from recap_lib.analysis import viewer
 from recap_lib.slides.overview import read_overview
 from recap_lib.slides.reader import Slide
-from recap_lib.slides.zoomable import Zoomable
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -27,7 +28,9 @@ CHROMIUM = (
 CODE = """
 import numpy as np
 from recap_lib import plots, steps
+from recap_lib.analysis import interactive
 from recap_lib.analysis.heatmaps import slide_heatmap
+interactive.OVERLAY_PX = 384
 study = steps.open_study({"name": "n", "table": "t.csv", "slides": "s", "features": "f"})
 heatmap = slide_heatmap(study, "1", "a", "A <b>caption</b>", np.array([0.0, 1.0]), np.ones(2, bool))
 display(steps.view_heatmap(study, heatmap))
@@ -82,7 +85,9 @@ def test_the_viewer_and_the_sliders_work_in_a_browser(here, lab):
     import h5py
     from playwright.sync_api import sync_playwright
 
-    write_slide(here / "s/a.svs", tissue_image())
+    image = tissue_image()
+    image[496:528:4, 752:784] = image[497:528:4, 752:784] = 0
+    write_slide(here / "s/a.svs", image)
     (here / "t.csv").write_text("slide_id,case_id\na,1\n")
     (here / "f").mkdir()
     with h5py.File(here / "f/a.h5", "w") as file:
@@ -131,6 +136,18 @@ def test_the_viewer_and_the_sliders_work_in_a_browser(here, lab):
         page.mouse.up()
         until(lambda: shares()[1] < 0.7 * zoomed[1])
         assert page.get_by_text("A <b>caption</b>", exact=True).is_visible()
+        page.get_by_role("button", name="Whole slide").click()
+        until(lambda: shares()[1] == pytest.approx(scored, rel=0.05))
+        page.get_by_role("button", name="Tissue alone").click()
+        until(lambda: shares()[1] < 0.05 * scored)
+
+        def black():
+            grey = Image.open(io.BytesIO(canvas.screenshot())).convert("L")
+            return (np.array(grey)[:-40] < 60).sum()
+
+        canvas.hover()
+        page.mouse.wheel(0, -2000)
+        until(lambda: black() > 1000)  # the hatching, which only the kernel's detail resolves
 
         page.locator(".noUi-handle").first.press("ArrowRight")
         until(
@@ -157,17 +174,40 @@ def test_a_batch_run_makes_no_widgets(here):
     assert steps.tune_tissue(study, "any", None) is None and steps.view_heatmap(study, None) is None
 
 
+def decoded(text):
+    return np.array(Image.open(io.BytesIO(base64.b64decode(text.rpartition(",")[2]))), int)
+
+
+def viewer_of(path):
+    slide, left_half = Slide(path), np.zeros((1, 2, 4), np.uint8)
+    left_half[0, 0] = 0, 0, 255, 255
+    maps = {"Attention": Image.fromarray(left_half)}
+    return viewer.Viewer(slide, read_overview(slide, 4), maps, "A caption")
+
+
+def test_where_no_widget_shows_the_viewer_is_a_still_picture(tmp_path):
+    bundle = viewer_of(write_slide(tmp_path / "a.svs", tissue_image()))._repr_mimebundle_()[0]
+    assert "application/vnd.jupyter.widget-view+json" in bundle
+    assert bundle["text/plain"] == "A caption"
+    still = decoded(bundle["image/png"])
+    np.testing.assert_allclose(still[4, [4, -4]], [(134, 134, 248), (243, 243, 243)], atol=2)
+
+
+def test_the_viewer_gives_the_slides_pixels_and_a_corrupt_tile_is_white(tmp_path):
+    path = write_slide(tmp_path / "a.svs", image := tissue_image())
+    corrupt_tile(path, 6 + 2)
+    widget = viewer_of(path)
+    widget.view = [256, 256, 700, 200, 0.5]
+    assert widget.detail["box"] == [256, 256, 768, 256]
+    first, corrupt, third = np.hsplit(decoded(widget.detail["url"]), 3)
+    assert np.abs(first - image[256:512, 256:512]).mean() < 3 and corrupt.mean() > 254
+    assert np.abs(third - image[256:512, 768:1024]).mean() < 3
+
+
 def test_the_viewer_never_reads_a_slide_without_a_pyramid_whole(tmp_path, monkeypatch):
-    slide = Slide(write_slide(tmp_path / "a.svs", tissue_image(3000, 512), levels=(1,)))
-    zoomable, sizes, read = Zoomable(slide, read_overview(slide, 4)), [], slide.read
-    monkeypatch.setattr(slide, "read", lambda *given: sizes.append(given[3:]) or read(*given))
-    assert zoomable.level_downsamples == [1, 8] and zoomable.read_region(
-        (0, 0), 1, (375, 64)
-    ).size == (
-        375,
-        64,
-    )
-    wide = np.array(zoomable.read_region((100, 0), 0, (2500, 300)))
-    assert (
-        sizes == [(2048, 300), (452, 300)] and (wide[:, 2048:] == read(2148, 0, 0, 452, 300)).all()
-    )
+    widget = viewer_of(write_slide(tmp_path / "a.svs", tissue_image(3000, 512), levels=(1,)))
+    monkeypatch.setattr(viewer, "MAX_VIEW_PIXELS", 1_000_000)
+    widget.view = [0, 0, 3000, 512, 3]
+    assert widget.detail == {}
+    widget.view = [-100, 0, 1100, 512, 2]
+    assert widget.detail["box"] == [0, 0, 1024, 512]
