@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from recap_lib.cohort.ids import bare_name, without_uuid
+from recap_lib.cohort.series import series_folders
 from recap_lib.errors import RecapError, SlideError, some
 from recap_lib.files import walk
 
@@ -41,15 +42,15 @@ class Folder:
         if output and root in output.parents:  # a run's masks and features are no slides
             self.files = [file for file in self.files if output not in file.parents]
         self._named: dict[str, list[Path]] = defaultdict(list)
-        series = {file.parent for file in self.files if file.suffix.lower() == ".dcm"} - {root}
+        series = series_folders(self.files, root)
         names = [
             (name, file)
             for file in self.files
             for name in {file.name, file.stem, bare_name(file.name)}
         ]
-        taken = {name for name, _ in names}
+        taken = {name for name, file in names if file.suffix.lower() in suffixes}
         self._series = [folder for folder in sorted(series) if folder.name not in taken]
-        for name, path in (*names, *((folder.name, folder) for folder in self._series)):
+        for name, path in (*names, *((name, at) for at in self._series for name in series[at])):
             self._named[_normal(name).casefold()].append(path)
         self._shortened: dict[str, list[Path]] = defaultdict(list)
         for file in self.files:
@@ -101,12 +102,12 @@ class Folder:
     def slides(self) -> list[Path]:
         """Each slide's file or series, relative to the folder."""
         by_name: dict[str, list[Path]] = defaultdict(list)
-        for file in self._of_a_known_kind(self.files):
+        for file in self._of_a_known_kind(self.files + self._series):
             if file.parent not in self._series:
                 name = bare_name(file.name).removesuffix("_patches")  # TRIDENT's grids
                 by_name[name].append(file)
         preferred = [path for files in by_name.values() for path in self._preferred(files)]
-        return sorted(path.relative_to(self.root) for path in preferred + self._series)
+        return sorted(path.relative_to(self.root) for path in {*preferred, *self._series})
 
     def unlisted(self, names: Iterable[str]) -> list[Path]:
         """Files that no slide of the table claims."""

@@ -6,13 +6,15 @@ import struct
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
 import openslide
 
 from recap_lib.errors import SlideError
+from recap_lib.slides.dicom import dicom_files, scan_file
+from recap_lib.slides.ome import OmeTiff, open_ome
 from recap_lib.slides.plain import is_plain, open_plain
 from recap_lib.slides.tiles import JpegLevel, jpeg_level
 
@@ -35,12 +37,13 @@ class Slide:
     """
 
     def __init__(self, path: Path, mpp: float | None = None, *, direct: bool = True) -> None:
-        self.path = slide_files(path)[0]
+        self.path = scan_file(path) if path.is_dir() else path
         if _is_truncated(self.path):
             raise SlideError("The file is truncated: it ends before its image does. Copy it again.")
-        self.is_plain = is_plain(self.path)
-        handle = open_plain(self.path) if self.is_plain else _open(self.path)
-        self._shared = handle if self.is_plain else None  # pixels in memory, which cannot spoil
+        ome = open_ome(self.path)
+        self.is_plain = not ome.is_tiled if ome else is_plain(self.path)
+        handle: Any = ome or (open_plain(self.path) if self.is_plain else _open(self.path))
+        self._shared = handle if ome or self.is_plain else None  # these cannot spoil
         self._idle = [handle]  # an error spoils a handle for good, so no two reads share one
         self._sizes = handle.level_dimensions
         self.width, self.height = handle.dimensions
@@ -112,7 +115,8 @@ class Slide:
         try:
             rgba = np.asarray(handle.read_region((int(x), int(y)), level, (width, height)))
         except openslide.OpenSlideError as error:
-            handle.close()
+            if handle is not self._shared:
+                handle.close()
             raise UnreadableRegion(str(error)) from error
         if handle is not self._shared:
             self._idle.append(handle)
@@ -132,9 +136,9 @@ def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
 
 
 def slide_files(path: Path) -> list[Path]:
-    """The files that hold a slide's pixels, the one to open first."""
+    """The files that hold a slide's pixels."""
     if path.is_dir():
-        return sorted(file for file in path.iterdir() if file.suffix.lower() == ".dcm")
+        return dicom_files(path)
     if path.suffix.lower() == ".mrxs":
         return [path, *sorted(file for file in path.with_suffix("").glob("*") if file.is_file())]
     if path.suffix.lower() in {".vms", ".vmu"}:
@@ -175,16 +179,28 @@ def _is_truncated(path: Path) -> bool:
         return False
 
 
-def states_mpp(path: Path) -> bool:
-    """Whether the file itself gives a resolution that a scan can have."""
-    first = slide_files(path)[0]
-    if not is_plain(first):
-        with suppress(SlideError), _open(first) as handle:
-            return bool(_checked_mpp(handle, None))
-    return False
+def takes_mpp(path: Path, default: float) -> bool:
+    """Whether a cohort's `default` applies: the file gives no resolution that a scan can have.
+
+    It also applies where only OME XML gives one, and the two agree. Features were stored under
+    `default` before that XML was read, and so keep their keys.
+    """
+    with suppress(SlideError):
+        if ome := open_ome(path):
+            agrees = math.isclose(_checked_mpp(ome, None), default, rel_tol=0.015)
+            return agrees and not _is_plausible(ome.tag_mpp)
+        if not is_plain(file := scan_file(path) if path.is_dir() else path):
+            with _open(file) as handle:
+                _checked_mpp(handle, None)
+            return False
+    return True
 
 
-def _checked_mpp(handle: openslide.AbstractSlide, override: float | None) -> float:
+def _is_plausible(mpp: tuple[float, ...] | None) -> bool:
+    return mpp is not None and PLAUSIBLE_MPP[0] <= mpp[0] <= PLAUSIBLE_MPP[1]
+
+
+def _checked_mpp(handle: openslide.AbstractSlide | OmeTiff, override: float | None) -> float:
     remedy = "Give the true micrometres per pixel in the table's mpp column, or in cohort.mpp."
     if override is not None:
         mpp, source = override, "table"
@@ -197,6 +213,12 @@ def _checked_mpp(handle: openslide.AbstractSlide, override: float | None) -> flo
             raise SlideError(f"The file does not state its resolution (mpp). {remedy}") from None
         if not math.isclose(x, y, rel_tol=0.05):
             raise SlideError(f"The file's pixels are not square: mpp {x:g} by {y:g}. {remedy}")
+        tags = handle.tag_mpp if isinstance(handle, OmeTiff) else None
+        if tags and _is_plausible(tags) and not math.isclose(x, tags[0], rel_tol=0.05):
+            raise SlideError(
+                f"The file gives an mpp of {x:.4g} in its OME XML, and {tags[0]:.4g} in its TIFF "
+                f"tags. {remedy}"
+            )
         mpp, source = (x + y) / 2, "file"
     low, high = PLAUSIBLE_MPP
     if not low <= mpp <= high:

@@ -13,7 +13,7 @@ import pandas as pd
 from recap_lib.errors import RecapError, SlideError
 from recap_lib.parallel import run_all
 from recap_lib.slides.foreign import grid_beside
-from recap_lib.slides.reader import slide_files, states_mpp
+from recap_lib.slides.reader import slide_files, takes_mpp
 from recap_lib.store import Store, make_key
 from recap_lib.study.cohort import slide_paths, slide_table
 from recap_lib.study.workspace import Study, once
@@ -61,7 +61,7 @@ def sources(study: Study) -> dict[str, Source | SlideError]:
 
 def resolution(path: Path, mpp: float | None, default: float | None) -> float | None:
     """The table's `mpp`; else None, for the file's own; else, if it has none, `cohort.mpp`."""
-    return default if mpp is None and default and not states_mpp(path) else mpp
+    return default if mpp is None and default and takes_mpp(path, default) else mpp
 
 
 def _source(store: Store, path: Path, mpp: float | None, default: float | None) -> Source:

@@ -100,7 +100,8 @@ def _is_stored(store: Store, key: str) -> bool:
     """An empty grid from before pale tissue and OME planes were read may be wrong, and no features
     rest on it. So it does not count.
     """
-    if not (grid_path(store, key).exists() and _picture_path(store, key).exists()):
+    files = grid_path(store, key), _picture_path(store, key), _outline_path(store, key)
+    if not all(map(is_stored, files)):
         return False
     row = _log(store, key)
     return bool(row["patches"]) or "pale_mm2" in row
