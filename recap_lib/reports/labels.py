@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from recap_lib.reports.diagnoses import diagnoses
 from recap_lib.reports.mentions import LOOSE, NESTED, STATED, Mention, mentions
 from recap_lib.reports.phrases import Phrases
 from recap_lib.reports.vocabulary import pattern
@@ -44,11 +45,18 @@ class LabelReader:
             evidence = " | ".join(dict.fromkeys(m.sentence for m in first.values()))
             if len(first) > 1:
                 return Reading("", "several classes", evidence)
+            if _gravity(deciding[0]) < 2 and (graver := self._unlisted_cancers(report)):
+                return Reading("", "a cancer of no class", ", ".join(graver))
             name = deciding[0].name
             return Reading(name, READ if name else "revised in an addendum", evidence)
         nearest = min(mentioned, key=lambda mention: mention.part != "diagnosis")
         reason = f"in the {nearest.part}" if nearest.status == STATED else nearest.status
         return Reading("", f"only {reason}", nearest.sentence)
+
+    def _unlisted_cancers(self, report: str) -> list[str]:
+        """Benign tissue beside a cancer that nobody listed is not a benign case."""
+        names = filter(pattern("malignant_names").search, diagnoses(report, self._phrases.spell))
+        return sorted(name for name in names if not pattern("precursor_phrases").search(name))
 
 
 def _deciding(mentioned: list[Mention]) -> list[Mention]:

@@ -11,9 +11,10 @@ from recap_lib.reports.sentences import sentences
 from recap_lib.reports.vocabulary import pattern
 
 CONTEXT = 160  # characters on either side of a phrase in which its qualifiers are sought
+LONGEST = 1000  # characters of a sentence that are kept as evidence
 STATED, LOOSE, NESTED = "stated", "not tied to a tumour", "part of another class's name"
 EARLY_PARTS = ("history", "frozen section", "gross")  # written before the diagnosis was known
-_SECONDARY = pattern("secondary_before")
+_LESION = pattern("other_lesion_after")
 _TIED_AFTER = re.compile(rf"(?:\W+\w+){{0,4}}?\W+{NOUN}|(?:\W+\w+){{0,2}}?\W+(?:sub)?type\b")
 _TIED_BEFORE = re.compile(rf"\b(?:{NOUN}|(?:sub)?type\b)(?:\W+(?!with\b)\w+){{0,4}}\W*$")
 
@@ -25,7 +26,7 @@ class Mention:
     part: str  # see `parts`; or "revision", for an addendum's sentence that changes the diagnosis
     status: str  # STATED, LOOSE, or why it is no diagnosis, such as "negated"
     sentence: str
-    secondary: bool = False  # a metastasis, or an incidental finding
+    secondary: bool = False  # a metastasis, a component or an incidental finding
 
 
 def parts(report: str) -> Iterator[tuple[str, str, list[str]]]:
@@ -35,7 +36,9 @@ def parts(report: str) -> Iterator[tuple[str, str, list[str]]]:
     for section in split_sections(report):
         heading = f"{revised} {section.heading}".strip()
         part, lines = _part(replace(section, heading=heading), part), list[str]()
-        last = re.search(r"(?i)\b(?:revised|amended|corrected|addendum)$", section.text[-20:])
+        last = re.search(
+            r"(?i)\b(?:revised|amended|corrected|integrated|addendum)$", section.text[-20:]
+        )
         revised = last[0] if last else ""  # the parser takes "Diagnosis:" for the whole heading
         for sentence in sentences(section.text):
             late = pattern("late_headings").match(sentence)
@@ -66,6 +69,8 @@ def mentions(report: str, phrases: Phrases) -> list[Mention]:
     """An addendum that revises the diagnosis to no class gives a mention without a name."""
     mentioned = []
     for part, heading, lines in parts(report):
+        if lines and part in ("checklist", "addendum"):  # as in "Histologic grade: 2"
+            lines[0] = f"{heading} {lines[0]}".strip()
         spelt = [phrases.spell(line) for line in lines]
         for i, line in enumerate(spelt):
             revises = part == "addendum" and pattern("revising").search(f"{heading} {line}")
@@ -73,18 +78,18 @@ def mentions(report: str, phrases: Phrases) -> list[Mention]:
                 if revises and re.search(r"\w{3}oma\b", line):
                     mentioned.append(Mention("", "", "revision", STATED, lines[i]))
                 continue
-            lead = f"{heading} " if i == 0 and part in ("checklist", "addendum") else ""
             following = "".join(filter(pattern("runs_on").match, spelt[i + 1 : i + 2]))
             in_line = []
             for match in matches:
-                before = phrases.spell(lead) + line[: match.start][-CONTEXT:]
+                before = line[: match.start][-CONTEXT:]
                 after = f"{line[match.end :][:CONTEXT]} {following}"
+                if phrases.words.keys() & {"adenoma", "polyp"}:  # then it is no other lesion
+                    after = after.replace("adenoma", "tumor")
                 state = status(before, line[match.start : match.end], after)
-                place, secondary = "revision" if revises else part, _SECONDARY.search(before)
+                beside = pattern("secondary_before").search(before) or _LESION.match(after)
+                place, sentence = "revision" if revises else part, lines[i][:LONGEST]
                 in_line.append(
-                    Mention(
-                        match.name, match.phrase, place, state, lead + lines[i], bool(secondary)
-                    )
+                    Mention(match.name, match.phrase, place, state, sentence, bool(beside))
                 )
             mentioned += _among_others(in_line, matches, line)
     return mentioned
@@ -111,12 +116,12 @@ def status(before: str, phrase: str, after: str) -> str:
         return "an earlier diagnosis"
     if any(pattern(f"{kind}_phrases").search(phrase) for kind in ("precursor", "benign")):
         return STATED
-    if (has("in_situ_after") or has("in_situ_before")) and not invasive:
-        return "in situ"
     if has("other_lesion_before"):
         return "another lesion"
-    if pattern("result_phrases").search(phrase):
+    if pattern("result_phrases").search(phrase) and not names_tumour:
         return STATED
+    if (has("in_situ_after") or has("in_situ_before")) and not invasive:
+        return "in situ"
     if names_tumour:
         minor = re.match(r"\W{1,2}(?:like|features)\b", after) or has("feature_before")
         return "a feature" if minor else STATED
@@ -132,22 +137,26 @@ def _among_others(mentioned: list[Mention], matches: list[Match], line: str) -> 
     """What two classes that are named side by side make of each other."""
     changed = list(mentioned)
     for i, (first, second) in enumerate(pairwise(matches)):
-        if first.name == second.name or mentioned[i + 1].status not in (STATED, LOOSE):
+        if mentioned[i + 1].status not in (STATED, LOOSE):
             continue
         between, after = line[first.end : second.start], line[second.end :]
         nouns = [bool(re.fullmatch(NOUN, match.phrase)) for match in (first, second)]
         loser = None
-        if re.fullmatch(r"(?: \w+){0,3},? or (?:an? )?", between):
+        if pattern("component_before").search(between) and mentioned[i].status == STATED:
+            changed[i + 1 :] = (replace(mention, secondary=True) for mention in changed[i + 1 :])
+        elif first.name == second.name:
+            continue
+        elif re.fullmatch(r"(?: \w+){0,3},? or (?:an? )?", between):
             changed[i : i + 2] = (replace(m, status="uncertain") for m in changed[i : i + 2])
         elif {mentioned[i].status, mentioned[i + 1].status} != {STATED}:
             continue
         elif nouns == [False, True] and between == " ":
             loser = i + 1  # "mucinous adenocarcinoma"
-        elif re.search("variant|type", first.phrase):
+        elif "variant" in first.phrase:
             loser = i + 1
         elif re.match(" variant of", between):
             loser = i
-        elif re.search("variant|type", second.phrase) or (
+        elif "variant" in second.phrase or (
             nouns == [True, False] and re.match(r" (?:type|variant|subtype)", after)
         ):
             loser = i  # "adenocarcinoma, mucinous type"

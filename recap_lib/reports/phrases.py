@@ -1,18 +1,27 @@
 """Where a sentence names a class. Stricter than redaction: a near miss here is a wrong label."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, islice
 
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
+from recap_lib.errors import RecapError
 from recap_lib.reports.matching import WORD, fold
 from recap_lib.reports.vocabulary import pattern, words
 
 NOUN = rf"(?:{'|'.join(words('tumour_nouns'))})\b"
-_NEXT = r"\W{1,3}(?:(?:is|are|was|status)\W{1,3})?"
+AS_GIVEN, SPREAD, REVERSED = range(3)
+MOST_IN_A_SENTENCE = 30
+_FILLER = r"is|are|was|status|score|by|ihc|immuno\w+|expression|staining|neu"
+_NEXT = rf"(?: \(\w+\))?\W{{1,3}}(?:(?:{_FILLER})\W{{1,3}}){{0,3}}"
+_JOINER = r"(?: \(?\d+ ?%\)?)?(?: ?[/&] ?|-| and | to )"
+_JOINED_BEFORE = re.compile(rf"\b(\w+)(?: cell)?{_JOINER}$")
+_JOINED_AFTER = re.compile(rf"{_JOINER}(\w+)")
 _GAP = r"[^\w;]{1,4}(?:(?!(?:with|and|or|no(?! spec)|not|situ|vs)\b)\w+[^\w;]{1,4}){0,5}?"
 _ROMAN = {"1": "i", "2": "ii", "3": "iii", "4": "iv", "5": "v"}
 
@@ -45,8 +54,8 @@ class Speller:
         folded = fold(word)
         if len(word) < 4 or folded in self._spared:
             return word
-        if folded in self._known:
-            return self._known[folded]
+        if known := self._known.get(folded) or self._known.get(re.sub("[ao]e", "e", folded)):
+            return known
         if len(word) < 40 and re.fullmatch(f"(?:{self._piece}){{2,}}", folded):
             pieces = re.findall(f"(?:{self._piece})(?=(?:{self._piece})*$)", folded)
             if max(map(len, pieces)) > 4:
@@ -54,14 +63,10 @@ class Speller:
         if len(folded) >= 10 and (cut := [w for w in self._long if w.startswith(folded)]):
             return self._known[cut[0]]  # by the edge of a form's column
         near = process.extract(folded, self._long, scorer=OSA.distance, score_cutoff=2, limit=3)
-        for known, edits, _ in near:  # a letter before a word, as in "atypical", is no misreading
-            prefixed = folded.endswith(known) and not folded.startswith(("oe", "ae"))
-            if (
-                not prefixed
-                and edits <= 1 + (len(known) >= 12)
-                and (edits == 1 or folded[:4] == known[:4])
-            ):
-                return self._known[known]
+        for candidate, edits, _ in near:
+            tolerable = edits == 1 or (len(candidate) >= 12 and folded[:4] == candidate[:4])
+            if tolerable and not folded.endswith(candidate):  # "atypical" is no misreading
+                return self._known[candidate]
         return word
 
 
@@ -71,7 +76,7 @@ class Match:
     phrase: str
     start: int
     end: int
-    exact: bool
+    form: int = 0  # AS_GIVEN, SPREAD or REVERSED
 
 
 class Phrases:
@@ -79,53 +84,98 @@ class Phrases:
     carcinoma", and "ductal carcinoma" is "invasive ductal" unless some class is not invasive."""
 
     def __init__(self, classes: Mapping[str, Sequence[str]]) -> None:
-        given = [(name, phrase) for name, phrases in classes.items() for phrase in phrases]
+        given = [
+            (name, phrase)
+            for name, phrases in classes.items()
+            for phrase in ([phrases] if isinstance(phrases, str) else phrases)
+        ]
+        for name, phrase in given:
+            if not WORD.search(phrase):
+                raise RecapError(f"{name} has the phrase {phrase!r}. Give words that reports use.")
         self.spell = Speller(word for _, phrase in given for word in WORD.findall(phrase.lower()))
         spelt = dict.fromkeys((name, self.spell(phrase)) for name, phrase in given)
         implied = not any(pattern("precursor_phrases").search(phrase) for _, phrase in spelt)
         self._forms = [
-            (name, phrase, re.compile(rf"(?<!\w)(?:{form})(?!\w)"), not number)
+            (name, phrase, re.compile(rf"(?<!\w)(?:{text})s?(?!\w)"), form)
             for name, phrase in spelt
-            for number, form in enumerate(_forms(re.findall(r"[^\W_]+|\+", phrase), implied))
+            for form, text in _forms(re.findall(r"[^\W_]+|\+", phrase), implied)
         ]
-        self._any = re.compile("|".join(form.pattern for _, _, form, _ in self._forms) or "(?!)")
+        self._any = re.compile("|".join(text.pattern for _, _, text, _ in self._forms) or "(?!)")
+        owners = {(word, name) for name, phrase in spelt for word in WORD.findall(phrase)}
+        self.words = Counter(word for word, _ in owners)
+        self._telling = {  # the words that only one class has
+            word: name
+            for word, name in owners
+            if self.words[word] == 1 and word[1:] and word not in words("reading_words")
+        }
 
     def matches(self, spelt: str) -> list[Match]:
-        """In text that has been through `spell`. Of two that overlap, the fuller phrase stays."""
+        """In text that has been through `spell`. Of two that overlap, the one stays whose phrase
+        holds the other's, or else the one that is more as it was given."""
         if not self._any.search(spelt):
             return []
         candidates = [
-            Match(name, phrase, *match.span(), exact)
-            for name, phrase, form, exact in self._forms
-            for match in form.finditer(spelt)
+            Match(name, phrase, *match.span(), form)
+            for name, phrase, text, form in self._forms
+            for match in islice(text.finditer(spelt), MOST_IN_A_SENTENCE)
         ]
 
-        def rank(match: Match) -> tuple[bool, int, bool]:
-            return spelt[: match.start][-4:-1] == "non", -len(match.phrase), not match.exact
+        def rank(match: Match) -> tuple[bool, bool, int, int]:
+            held = any(
+                _overlap(match, other) and {*match.phrase.split()} < {*other.phrase.split()}
+                for other in candidates
+            )
+            length = match.end - match.start
+            negated = spelt[max(0, match.start - 4) : match.start][:3] == "non"
+            return negated, held, match.form, length if match.form else -length
 
         kept: list[Match] = []
-        for match in sorted(candidates, key=rank):
-            if all(match.end <= other.start or other.end <= match.start for other in kept):
+        ranked = sorted(candidates, key=rank)
+        for match in chain(
+            ranked, (m for whole in ranked for m in self._coordinated(whole, spelt))
+        ):
+            if not any(_overlap(match, other) for other in kept):
                 kept.append(match)
         return sorted(kept, key=lambda match: match.start)
 
+    def _coordinated(self, match: Match, spelt: str) -> Iterator[Match]:
+        """A class that shares its noun with this one: "ductal and lobular carcinoma", "B2/B3"."""
+        before = _JOINED_BEFORE.search(spelt, max(0, match.start - 60), match.start)
+        for joined in filter(None, (before, _JOINED_AFTER.match(spelt, match.end))):
+            if self._telling.get(joined[1], match.name) != match.name:
+                yield Match(self._telling[joined[1]], joined[1], *joined.span(1))
 
-def _forms(phrase: list[str], invasion_implied: bool) -> Iterator[str]:
-    """Patterns for the words of a phrase: first as given, then in other orders."""
-    yield _in_turn(phrase)
-    if phrase[0] == "invasive" and phrase[1:]:
-        rest = _in_turn(phrase[1:])
-        yield f"invasive{_GAP}{rest}"
-        yield f"{rest}{_GAP}invasive"
-        if invasion_implied and not re.fullmatch(NOUN, phrase[1]):
-            has_noun = re.fullmatch(NOUN, phrase[-1])
-            yield from _forms(phrase[1:] if has_noun else [*phrase[1:], "carcinoma"], False)
-    elif re.fullmatch(NOUN, phrase[-1]) and phrase[0] not in {"no", "non", "negative"}:
+
+def _overlap(first: Match, second: Match) -> bool:
+    return first.start < second.end and second.start < first.end
+
+
+def _forms(phrase: list[str], invasion_implied: bool) -> Iterator[tuple[int, str]]:
+    """Patterns for the words of a phrase: as given, with other words among them, and reversed."""
+    yield AS_GIVEN, _in_turn(phrase)
+    first, *rest = phrase
+    if not rest or first in {"no", "non", "negative"}:
+        return
+    if first == "invasive":
+        yield SPREAD, f"invasive{_GAP}{_in_turn(rest)}"
+        yield REVERSED, f"{_in_turn(rest)}{_GAP}invasive"
+        if invasion_implied and not re.fullmatch(NOUN, rest[0]):
+            whole = rest if re.fullmatch(NOUN, rest[-1]) else [*rest, "carcinoma"]
+            yield from ((max(form, SPREAD), text) for form, text in _forms(whole, False))
+    elif re.fullmatch(NOUN, rest[-1]):
         for cut in range(1, len(phrase)):
             if phrase[cut] not in {"cell", "grade", "differentiated"}:
                 kind, noun = _in_turn(phrase[:cut]), _in_turn(phrase[cut:])
-                yield f"{kind}{_GAP}{noun}"
-                yield f"{noun}{_GAP}{kind}(?!{_GAP}{NOUN})"
+                yield SPREAD, f"{kind}{_GAP}{noun}"
+                yield REVERSED, f"{noun}{_GAP}{kind}(?!{_GAP}{NOUN})"
+    elif rest[-1] in {"positive", "negative"}:
+        yield REVERSED, f"{rest[-1]} for {_in_turn(phrase[:-1])}"
+    elif rest[-1] in {"grade", "type"}:
+        yield REVERSED, f"{rest[-1]} ?[:=] ?{_in_turn(phrase[:-1])}"
+    elif first == "grade" and rest[0].isdigit():
+        yield SPREAD, f"g{_in_turn(rest)}"
+    elif first == "type":
+        yield SPREAD, f"who {_in_turn(rest)}"
 
 
 def _in_turn(phrase: list[str]) -> str:
@@ -133,10 +183,11 @@ def _in_turn(phrase: list[str]) -> str:
     for before, word in zip(["", *phrase], phrase, strict=False):
         level = next((pair for pair in _ROMAN.items() if word in pair), None)
         spelt = f"(?:{'|'.join(level)})" if level else re.escape(word)
-        if word == "carcinoma":
-            spelt = r"(?:(?:adeno)?carcinomas?|cancer|ca)" if before else "carcinomas?"
+        if word == "carcinoma" and before:
+            spelt = "(?:(?:adeno|micro)?carcinoma|cancer|ca)"
         elif word.endswith("al") and len(word) > 5:  # "duct carcinoma"
             spelt = rf"{word[:-2]}(?:al|(?=\W+(?:cell\W+)?{NOUN}))"
+        spelt = re.sub(r"(?<=[a-z]{3})(?=\d)", "[ -]?", re.sub(r"(?<!o)us$", "(?:us|i)", spelt))
         piece = (r"\W{0,3}" if "+" in (word, before) else _NEXT) * bool(before) + spelt
         form += f"(?:{piece})?" if word == "cell" and len(before) > 7 else piece
     return form

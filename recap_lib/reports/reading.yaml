@@ -3,12 +3,12 @@
 # Which part of a report a heading starts; the first that fits. Any other heading starts a comment.
 history_parts: ['clinical|histor|indicat|(?:pre|post)\W*op|specimens?\W*(?:s\W*)?(?:rec|sub)']
 frozen_parts: ['frozen|intra\W*op']
-addendum_parts: ['addend|amend|supplement|discrepan|revised|corrected']
+addendum_parts: ['addend|amend|supplement|discrepan|revised|corrected|integrated']
 diagnosis_parts: ['^(?!.*comment).*(?:diagnos|dx|impression|interpretation|conclusion|opinion|result)']
 
 # Headings that only the reader needs, since they never end a description.
 late_headings:
-  - '(?:revised|amended|corrected|addendum|supplement\w+)(?: final)?(?: diagnosis| report)?(?: ?\W?\d)?(?: \([^()]{1,30}\))? ?(?::|\.$)'
+  - '(?:revised|amended|corrected|integrated|addendum|supplement\w+)(?: final)?(?: diagnosis| report)?(?: ?\W?\d)?(?: \([^()]{1,30}\))? ?(?::|\.$)'
 final_headings:
   - '(?<!op )(?<!operative )(?<!clinical )(?<!section )(?<!frozen )\b(?:final (?:\w+ )?diagnos[ie]s|\w?iagnos[ie]s(?: based on[^:]{1,50})? ?:|histolog\w+ (?:tumor )?type)'
 
@@ -27,56 +27,58 @@ tumour_nouns:
 # Before a phrase, up to where it starts.
 negated_before:
   - '\bnon\W{0,2}$'
-  - '\b(?:no|not|nor|neither|without|negative for|free of|free from|absence of|lacks?|lacking|rather than|instead of|against|excludes?|excluding|ruled out|rules out|unlike|other than)\b(?:[ /-]+(?!but\b|with\b|favou?r|consistent|and\b)\w+){0,6}[ /("''-]*$'
+  - '\b(?:no|not|nor|neither|without|negative for|free of|free from|absence of|lacks?|lacking|rather than|instead of|against|excludes?|excluding|short of|insufficient for|kein\w*|ohne|pas d\w?|absence d\w?|sans|sin|ruled out|rules out|unlike|other than)\b(?:[ /-]+(?!but\b|with\b|favou?r|consistent|and\b)\w+){0,6}[ /("''-]*$'
   - '\b(?:no|negative for|free of)\b(?: \w+){1,5}(?:,(?: \w+){1,3})*,? n?or(?: \w+){0,2} $'
 negated_list_before: ['\b(?:no (?:evidence|signs?) of|negative for)(?:(?: \w+){1,3},)+ $']
 negated_list_after: ['^(?: \w+){0,3}(?:,(?: \w+){1,3})*,? n?or ']
 not_negations: ['\bno (?:special|specific) type|\bnot otherwise specified|\bnot only|\bno\.? ?\d']
 uncertain_before:
-  - '(?:\brule\W?out|\br/o|\bversus|\bvs\b\.?|\bpossibl[ey]|\bpossibility|\bsuspici\w+|\bsuspect\w*|\bsuggest\w*|\bquery|\bquestion\w*|\bexclude|\bmay\b|\bmight|\bcould|\beither|\bwhether|\bmimic\w*|\bresembl\w+|\breminiscent|\bconcern\w*|\bevaluate for|\bif\b)(?:[ /,:("''-]+(?!but\b|favou?r|consistent|confirm)\w+){0,5}[ /:("''-]*$'
+  - '(?:\brule\W?out|\br/o|\bversus|\bvs\b\.?|\bpossibl[ey]|\bpossibility|\bsuspici\w+|\bsuspect\w*|\bsuggest\w*|\bquery|\bquestion\w*|\bexclude|\bmay\b|\bmight|\bcould|\beither|\bwhether|\bmimic\w*|\bresembl\w+|\breminiscent|\bconcern\w*|\bevaluate for|\brisk (?:of|for)|\bprobability of|\bpatients with|% of|\bif\b)(?:[ /,:("''-]+(?!but\b|favou?r|consistent|confirm)\w+){0,5}[ /:("''-]*$'
   - '(?:\bdifferential|\bddx|\bdistinguish|\bdistinction|\bconsiderations?)(?:(?!favou?r|\bbut\b|however)[^;])*$'
   - '\? ?$|\w{3}oma,? or (?:an? )?(?:\w+ )?$'
 earlier_before:
-  - '(?:\bhistory|\bhx|\bh/o|\bknown|\bstatus post|\bs/p|\bprevious(?:ly)?|\bprior|\boriginal(?:ly)?|\binitial(?:ly)?|\bformerly|\bfrozen(?: section)?|\b(?:changed|revised|amended|corrected) from)(?:[ /:("''-]+(?!to\b|but\b|now\b|site\b|is (?:revised|changed|amended))\w+){0,6}[ /:("''-]*$'
+  - '(?:\bhistory|\bhx|\bh/o|\bknown|\bstatus post|\bs/p|\bprevious(?:ly)?|\bprior|\boriginal(?:ly)?|\binitial(?:ly)?|\bformerly|(?:therapy|treat\w+|surgery) for|\bre\W?excision (?:of|for)|\bfrozen(?: section)?|\b(?:changed|revised|amended|corrected) from)(?:[ /:("''-]+(?!to\b|but\b|now\b|site\b|is (?:revised|changed|amended))\w+){0,6}[ /:("''-]*$'
 feature_before:
   - '\b(?:with|showing|and) (?:\w+ ){0,2}(?:focal|focally|areas?|foci|features|component) (?:of )?(?:\w+ )?$'
   - '\bfocal(?:ly)? $'
-other_lesion_before: ['\b(?!no-)[a-z]{3,}o-$|\badeno\W{1,2}$']
+other_lesion_before: ['\b(?!no-)[a-z]{3,}o-$|\b(?:adeno|regression)\W{1,2}$']
 secondary_before: ['\b(?:metasta\w+|incidental\w*)(?:\W+\w+){0,4}\W+$']
-in_situ_before: ['\b(?:in\W{0,2}situ|non\W{0,2}invasive|intra\W{0,2}\w{0,10})\W{1,3}(?:type\W+)?$']
+in_situ_before: ['\b(?:in\W{0,2}situ|non\W{0,2}invasive|intra(?:\W?(?:ductal|epithelial|tubular))?)\W{1,3}(?:type\W+)?$']
 also_invasive: ['(?<!non)(?<!non\W)(?<!\bno )\binvasive\W+(?:\w+\W+){0,3}(?:and|&)\W+in\W{0,2}situ\W+$|in\W{0,2}situ\W+(?:and|&)\W+invasive']
+component_before: ['(?:composed of|consisting of|comprising|\(.*\d ?%\W*$)']
 unticked_before: ['(?:\[ ?\]|\( ?\)|[☐□○]|(?<![x_])__+)[^\[\]☐☒☑_]{0,60}$']
 ticked_before: ['(?:\[ ?[x✓✔] ?\]|\( ?[x✓✔] ?\)|[☒☑✓✔■●]|_+ ?x ?_+)[^\[\]☐□_]{0,60}$']
 
 # After a phrase, from where it ends.
 negated_after:
-  - '^(?:(?: (?!type|with)\w+){0,2} (?:\w*oma|component|features|differentiation))?(?: in\W?situ)?(?: \(\w+\))?(?: ?[:=-] ?| (?:is|are|was|were|has been) | )(?:not (?:identified|seen|present|found|detected|confirmed|supported|favou?red)|absent|none\b|no ?[.;,]|negative ?[.;]|excluded|ruled out|unlikely|less likely)'
+  - '^(?:(?: (?!type|with)\w+){0,2} (?:\w*oma|tumor|component|features|differentiation))?(?: in\W?situ)?(?: \(\w+\))?(?: ?[:=-] ?| (?:is|are|was|were|has been) | )(?:not (?:identified|seen|present|found|detected|confirmed|supported|favou?red)|absent|none\b|0 ?%|no ?[.;,]|negative ?[.;]|excluded|ruled out|unlikely|less likely)'
 uncertain_after:
   - '^(?:[ /-]\w+){0,4},? (?:versus|vs\b|or (?:\w+ ){0,3}\w{3,}oma\b|(?:cannot|can not|could not|should|must|to) be (?:\w+ )?(?:excluded|ruled out|considered)|(?:is|was) (?:not excluded|not ruled out|considered|possible|suspected))'
-  - '^(?: \w+){0,3} ?\?|^ ?(?:-|to|or) ?(?:\d|i+v?)\b(?![.,]\d| ?[cm]m)'
-earlier_after: ['^(?: \w+){0,4} (?:is|was|has been|should be) (?:\w+ )?(?:revised|changed|amended|corrected|reclassified|withdrawn)']
+  - '^(?: \w+){0,3} ?\?|^ (?:\w+ )?(?:is|are) defined|^ ?(?:-|to|or) ?(?:\d|i+v?)\b(?![.,]\d| ?[cm]m)'
+earlier_after: ['^ (?:site|scar)\b|^(?: \w+){0,4} (?:is|was|has been|should be) (?:\w+ )?(?:revised|changed|amended|corrected|reclassified|withdrawn)']
 feature_after:
   - '^(?:\W{1,2}(?:and|or|cell))?(?:[ /()-]{1,3}(?!\w*carcinoma|(?:sub)?type|with\b|variant|grade)[a-z]+){0,2}?[ .)-]{1,3}(?:features?|differentiation|architectur\w+|patterns?|growth|areas?|foci|components?|morphology|appearance|configuration|structures?|formations?|changes?|like)\b'
 in_situ_after: ['^(?:\W{1,2}(?:cell|(?:adeno)?carcinoma|ca|neoplasia|type))*\W{1,3}(?:in\W{0,2}situ|intra\W?epithelial|non\W{0,2}invasive)']
 other_lesion_after:
-  - '^(?: (?!\w*oma|(?:sub)?type|with|and)\w+){0,2}[ .-]{1,2}(?:\w*plasia|\w*adenomas?|papillomas?|cysts?|atypia|mucosa|epitheli(?:um|al)|lining|lined|necrosis|involvement|extension|units?|ectasia|proliferation|tissue|fluid|cancerization|markers?)\b'
+  - '^(?: (?!\w*oma|(?:sub)?type|with|and)\w+){0,2}[ .-]{1,2}(?:\w*plasia|\w*adenomas?|papillomas?|cysts?|granulomas?|histiocytes|\w+itis|inflammation|atypia|mucosa|epitheli(?:um|al)|lining|lined|necrosis|involvement|extension|units?|ectasia|proliferation|tissue|fluid|cancerization|markers?)\b'
 # What a sentence may go on with, where OCR has put a full stop at the end of a line.
 runs_on: ['^(?:carcinoma )?(?:in\W?situ|features|differentiation|pattern|component|\w+plasia)\b[^:]*$']
 variant_after: ['^\W{1,2}(?:cell\W)?(?:variant|subtype)']
 
 # In an addendum, what makes its diagnosis replace the first one.
 revising:
-  - '(?:revised|amended|corrected|changed|new|updated) (?:\w+ )?diagnos|reclassif|supersede|should read'
+  - '(?:revised|amended|corrected|changed|new|updated|integrated) (?:\w+ )?diagnos|reclassif|supersede|should read'
   - '(?:diagnos[ie]s|type|classification)\b.{0,80}\b(?:revised|amended|corrected|changed)'
 concluding:
   - 'revis|amend|correct|chang|\bbest\b|classified as|diagnos|support|confirm|consistent with'
-  - 'in keeping with|favou?r|indicat|\b(?:is|represents) an? |\btumou?r is\b'
+  - 'in keeping with|those of|rather than|favou?r|indicat|\b(?:is|represents) an? |\btumou?r is\b'
 
 # Class phrases that state a result, and so need no tumour beside them.
-result_phrases: ['positive|negative|amplif|equivocal|grade|score|gleason|\+|\d']
+result_phrases: ['positive|negative|amplif|equivocal|grade|differentiated|score|gleason|\+|\d']
 
 # Class phrases that give way to a graver class of the same report.
 precursor_phrases: ['in\W?situ|non\W?invasive|intra\W?epithelial|dysplasia|^[dl]?cis$']
+malignant_names: ['(?:carcin|sarc|lymph|melan|blast|mesotheli)oma|leuka?emia']
 benign_phrases: ['benign|normal|unremarkable|^no |negative for|free of|hyperplas|reactive|(?<!cyst)adenoma']
 
 # Where the name of a diagnosis ends, read backwards from its noun.

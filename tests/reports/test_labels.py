@@ -21,6 +21,13 @@ UTERUS = {"E": ["endometrioid"], "S": ["serous"]}
 GRADE = {"low": ["grade 1", "grade 2"], "high": ["grade 3"]}
 ER = {"Positive": ["ER positive", "estrogen receptor positive"], "Negative": ["ER negative"]}
 BOWEL = {"CD": ["Crohn's disease"], "UC": ["ulcerative colitis"]}
+FULL = {"P": ["papillary carcinoma"], "F": ["follicular carcinoma"], "A": ["follicular adenoma"]}
+LIVER = {"H": ["hepatocellular carcinoma"], "C": ["cholangiocarcinoma"]}
+THYMUS = {"B1": ["type B1"], "B2": ["type B2"], "B3": ["type B3"]}
+HER2 = {"+": ["HER2 positive"], "-": ["HER2 negative"]}
+LEVEL = {"low": ["low grade"], "high": ["high grade"]}
+POLYP = {"TA": ["tubular adenoma"], "SSL": ["sessile serrated"], "N": ["nevus"]}
+PLEURA = {"E": ["epithelioid"], "S": ["sarcomatoid"], "B": ["biphasic"]}
 DX = "FINAL DIAGNOSIS:\n"
 
 
@@ -85,6 +92,22 @@ DX = "FINAL DIAGNOSIS:\n"
         (ER, f"{DX}Carcinoma.\nImmunohistochemistry: ER: positive, PR: negative.", "Positive"),
         (ER, f"{DX}Carcinoma. ER is negative, HER2 positive.", "Negative"),
         (ER, f"{DX}Carcinoma, oestrogen receptor positive.", "Positive"),
+        (FULL, f"{DX}Follicular variant of papillary thyroid carcinoma.", "P"),
+        (FULL, f"{DX}Papillary carcinoma, follicular variant.", "P"),
+        (FULL, f"{DX}Follicular adenoma. Papillary microcarcinoma.", "P"),
+        (LIVER, f"{DX}Intrahepatic cholangiocarcinoma.", "C"),
+        (THYMUS, f"{DX}Thymoma, WHO B1.", "B1"),
+        (HER2, "HER-2/neu by IHC: Negative. HER2 positive is defined as 3+.", "-"),
+        (HER2, "The tumour cells are negative for HER2.", "-"),
+        (GRADE, "Adenocarcinoma, G2. Tumor regression grade: 3", "low"),
+        (LEVEL, f"{DX}Low-grade carcinoma, non-invasive. High grade dysplasia.", "low"),
+        (LEVEL, "Histologic grade: High", "high"),
+        (POLYP, f"{DX}Sessile serrated adenoma.", "SSL"),
+        (POLYP, f"{DX}Two nevi.", "N"),
+        (POLYP, f"{DX}Intradermal naevus.", "N"),
+        (PLEURA, f"{DX}Biphasic mesothelioma (60% epithelioid, 40% sarcomatoid).", "B"),
+        (TESTIS, "Seminoma: 100%\nEmbryonal carcinoma: 0%", "S"),
+        (BRAIN, f"{DX}Astrocytoma.\nIntegrated diagnosis: Glioblastoma.", "G"),
         (BOWEL, f"{DX}Ileum: chronic inflammation, consistent with Crohn's disease.", "CD"),
     ],
 )
@@ -144,6 +167,15 @@ def test_an_addendum_overrules_only_when_it_means_to(addendum, label):
         (CERVIX, f"{DX}Adenosquamous carcinoma. Adenoma.", "no class is named"),
         (BRAIN, f"{DX}Oligoastrocytoma. Reactive astrocytes.", "no class is named"),
         (LUNG, f"{DX}Non-small cell carcinoma.", "only negated"),
+        (FULL, f"{DX}Papillary and follicular carcinoma.", "several classes"),
+        (LIVER, f"{DX}Combined hepatocellular-cholangiocarcinoma.", "several classes"),
+        (THYMUS, f"{DX}Thymoma, type B2/B3.", "several classes"),
+        (THYMUS, f"{DX}Thymoma, type B1 (40%) and B2 (60%).", "several classes"),
+        (LIVER, f"{DX}Cirrhosis, at risk of hepatocellular carcinoma.", "only uncertain"),
+        (LIVER, f"{DX}The features fall short of cholangiocarcinoma.", "only negated"),
+        (LIVER, f"{DX}Scar after therapy for cholangiocarcinoma.", "only an earlier diagnosis"),
+        (PLEURA, f"{DX}Epithelioid granulomas.", "only another lesion"),
+        (PROSTATE, f"{DX}A. Benign tissue.\nB. Small cell carcinoma.", "a cancer of no class"),
         (GRADE, f"{DX}Carcinoma, grade 2-3.", "only uncertain"),
     ],
 )
