@@ -12,8 +12,8 @@ cohort:
   features_are: HIPT's embeddings of 4096 px regions (Chen et al. 2022), not the paper's PLIP patches
   reports: data/tcga/nsclc_reports.csv
   classes:  # checks the table's labels against the reports
-    LUAD: [adenocarcinoma, bronchioloalveolar]
-    LUSC: [squamous, epidermoid]
+    LUAD: [adenocarcinoma, bronchioloalveolar, bronchoalveolar carcinoma, BAC]
+    LUSC: [squamous, epidermoid, SCC, SqCC]
 settings:
   encoder: {text: sentence-transformers/all-MiniLM-L6-v2}
   prompt: {source: morphology}  # few of these reports have a microscopic section

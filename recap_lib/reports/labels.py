@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from recap_lib.reports.diagnoses import diagnoses
-from recap_lib.reports.mentions import LOOSE, NESTED, STATED, Mention, mentions
+from recap_lib.reports.mentions import LOOSE, NESTED, STATED, Mention, mentions, parts
 from recap_lib.reports.phrases import Phrases
 from recap_lib.reports.vocabulary import pattern
 
@@ -16,6 +16,7 @@ PLACES = (
     (STATED, ("checklist",)),
     (LOOSE, ("diagnosis", "text")),
     (STATED, ("comment",)),
+    (LOOSE, ("checklist",)),
 )
 
 
@@ -40,7 +41,7 @@ class LabelReader:
             return Reading("", "no report", "")
         if not (mentioned := self.mentions(report)):
             return Reading("", "no class is named", "")
-        if deciding := _deciding(mentioned):
+        if deciding := _deciding(mentioned) or self._last_resort(report, mentioned):
             first = {mention.name: mention for mention in deciding[::-1]}
             evidence = " | ".join(dict.fromkeys(m.sentence for m in first.values()))
             if len(first) > 1:
@@ -52,6 +53,14 @@ class LabelReader:
         nearest = min(mentioned, key=lambda mention: mention.part != "diagnosis")
         reason = f"in the {nearest.part}" if nearest.status == STATED else nearest.status
         return Reading("", f"only {reason}", nearest.sentence)
+
+    def _last_resort(self, report: str, mentioned: list[Mention]) -> list[Mention]:
+        """Where OCR has lost the final diagnosis, or its heading: the one class that is named."""
+        doubted = any(mention.status not in (STATED, LOOSE) for mention in mentioned)
+        has_diagnosis = any(part == "diagnosis" and lines for part, _, lines in parts(report))
+        if doubted or has_diagnosis or diagnoses(report, self._phrases.spell):
+            return []
+        return _gravest([mention for mention in mentioned if mention.part != "history"], STATED)
 
     def _unlisted_cancers(self, report: str) -> list[str]:
         """Benign tissue beside a cancer that nobody listed is not a benign case."""

@@ -37,7 +37,8 @@ uncertain_before:
   - '(?:\bdifferential|\bddx|\bdistinguish|\bdistinction|\bconsiderations?)(?:(?!favou?r|\bbut\b|however)[^;])*$'
   - '\? ?$|\w{3}oma,? or (?:an? )?(?:\w+ )?$'
 earlier_before:
-  - '(?:\bhistory|\bhx|\bh/o|\bknown|\bstatus post|\bs/p|\bprevious(?:ly)?|\bprior|\boriginal(?:ly)?|\binitial(?:ly)?|\bformerly|(?:therapy|treat\w+|surgery) for|\bre\W?excision (?:of|for)|\bfrozen(?: section)?|\b(?:changed|revised|amended|corrected) from)(?:[ /:("''-]+(?!to\b|but\b|now\b|site\b|is (?:revised|changed|amended))\w+){0,6}[ /:("''-]*$'
+  - '(?:\bhistory|\bhx|\bh/o|\bknown|\bstatus post|\bs/p|\bprevious(?:ly)?|\bprior|\boriginal(?:ly)?|\binitial(?:ly)?|\bformerly|(?:therapy|treat\w+|surgery) for|\bre\W?excision (?:of|for)|\bfrozen(?: section)?|\b(?:changed|revised|amended|corrected) from)(?:(?:[ /("'']+|-)(?!to\b|but\b|now\b|site\b|is (?:revised|changed|amended))\w+){0,6}[ /("''-]*$'
+  - '(?:^|[.(] ?)(?:\w+ ){0,3}(?:history|hx|previous|prior|original|initial|frozen)(?: \w+){0,3} ?:[^:]{0,50}$'
 feature_before:
   - '\b(?:with|showing|and) (?:\w+ ){0,2}(?:focal|focally|areas?|foci|features|component) (?:of )?(?:\w+ )?$'
   - '\bfocal(?:ly)? $'

@@ -108,6 +108,9 @@ DX = "FINAL DIAGNOSIS:\n"
         (PLEURA, f"{DX}Biphasic mesothelioma (60% epithelioid, 40% sarcomatoid).", "B"),
         (TESTIS, "Seminoma: 100%\nEmbryonal carcinoma: 0%", "S"),
         (BRAIN, f"{DX}Astrocytoma.\nIntegrated diagnosis: Glioblastoma.", "G"),
+        (CERVIX, f"{DX}Cervix, status post therapy, with frozen section: Adenocarcinoma.", "A"),
+        (CERVIX, f"{DX}Previous diagnosis: Adenocarcinoma.\nSquamous cell carcinoma.", "S"),
+        (CERVIX, "FROZEN SECTION DIAGNOSIS: Adenocarcinoma.\nFIM4L ~~ ,,", "A"),
         (BOWEL, f"{DX}Ileum: chronic inflammation, consistent with Crohn's disease.", "CD"),
     ],
 )
@@ -167,6 +170,7 @@ def test_an_addendum_overrules_only_when_it_means_to(addendum, label):
         (CERVIX, f"{DX}Adenosquamous carcinoma. Adenoma.", "no class is named"),
         (BRAIN, f"{DX}Oligoastrocytoma. Reactive astrocytes.", "no class is named"),
         (LUNG, f"{DX}Non-small cell carcinoma.", "only negated"),
+        (CERVIX, f"FROZEN SECTION: Adenocarcinoma.\n{DX}Scar.", "only in the frozen section"),
         (FULL, f"{DX}Papillary and follicular carcinoma.", "several classes"),
         (LIVER, f"{DX}Combined hepatocellular-cholangiocarcinoma.", "several classes"),
         (THYMUS, f"{DX}Thymoma, type B2/B3.", "several classes"),
