@@ -22,7 +22,8 @@ def diagnoses(report: str, spell: Speller) -> set[str]:
                 before, after = line[: match.start("noun")][-160:], line[match.end() :][:160]
                 if status(before, match["noun"], after) == STATED:
                     by_part[part != "comment"].add(_name(match))
-    return by_part[True] or by_part[False]
+    names = by_part[True] or by_part[False]
+    return {name for name in names if not any(other.endswith(f" {name}") for other in names)}
 
 
 def _name(match: re.Match[str]) -> str:
@@ -32,4 +33,4 @@ def _name(match: re.Match[str]) -> str:
             break
         kind.insert(0, word)
     subtype = match["subtype"] not in (None, *words("not_in_a_diagnosis"))
-    return " ".join([*[match["subtype"]] * subtype, *kind, match["noun"]])
+    return " ".join([*[match["subtype"]] * subtype, *kind, match["noun"].replace("-", " ")])

@@ -21,7 +21,7 @@ reading_words: [
   variant, differentiated]
 
 tumour_nouns:
-  - '(?!(?:stroma|stoma|aroma|coma|ha?ematoma|seroma|granuloma|atheroma|glaucoma|oklahoma|diploma)s?\b)[a-z]{3,}oma(?:s|ta)?'
+  - '(?!(?:stroma|stoma|aroma|coma|ha?ematoma|seroma|granuloma|atheroma|glaucoma|oklahoma|diploma|psammoma)s?\b)[a-z]{3,}oma(?:s|ta)?'
   - 'cancer|ca|tumou?rs?|neoplasms?|leuka?emia|malignancy'
 
 # Before a phrase, up to where it starts.
@@ -61,7 +61,7 @@ feature_after:
   - '^(?:\W{1,2}(?:and|or|cell))?(?:[ /()-]{1,3}(?!\w*carcinoma|(?:sub)?type|with\b|variant|grade)[a-z]+){0,2}?[ .)-]{1,3}(?:features?|differentiation|architectur\w+|patterns?|growth|areas?|foci|components?|morphology|appearance|configuration|structures?|formations?|changes?|like)\b'
 in_situ_after: ['^(?:\W{1,2}(?:cell|(?:adeno)?carcinoma|ca|neoplasia|type))*\W{1,3}(?:in\W{0,2}situ|intra\W?epithelial|non\W{0,2}invasive)']
 other_lesion_after:
-  - '^(?: (?!\w*oma|(?:sub)?type|with|and)\w+){0,2}[ .-]{1,2}(?:\w*plasia|\w*adenomas?|papillomas?|cysts?|granulomas?|histiocytes|\w+itis|inflammation|atypia|mucosa|epitheli(?:um|al)|lining|lined|necrosis|involvement|extension|units?|ectasia|proliferation|tissue|fluid|cancerization|markers?)\b'
+  - '^(?: (?!\w*oma|(?:sub)?type|with|and)\w+){0,2}[ .-]{1,2}(?:\w*plasia|\w*adenomas?|papillomas?|cysts?|granulomas?|histiocytes|\w+itis|inflammation|atypia|mucosa|epitheli(?:um|al)|lining|lined|necrosis|involvement|extension|units?|ectasia|proliferation|tissue|fluid|cancerization|markers?)\b(?! (?:\w*carcinoma|sarcoma|tumor|neoplasm))'
 # What a sentence may go on with, where OCR has put a full stop at the end of a line.
 runs_on: ['^(?:carcinoma )?(?:in\W?situ|features|differentiation|pattern|component|\w+plasia)\b[^:]*$']
 variant_after: ['^\W{1,2}(?:cell\W)?(?:variant|subtype)']
@@ -87,4 +87,5 @@ not_in_a_diagnosis: [
   the, and, with, for, from, this, that, are, was, shows, show, showing, reveals, represents, type,
   subtype, differentiated, grade, metastatic, residual, multifocal, focal, focally, extensive, left,
   right, lobe, primary, diagnosis, histologic, histological, tumor, within, involved, positive,
-  containing, contains, identified, present, mild, moderate, severe, two, one, specimen, biopsy]
+  containing, contains, identified, present, mild, moderate, severe, two, one, none, specimen,
+  biopsy]

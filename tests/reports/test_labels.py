@@ -111,6 +111,7 @@ DX = "FINAL DIAGNOSIS:\n"
         (CERVIX, f"{DX}Cervix, status post therapy, with frozen section: Adenocarcinoma.", "A"),
         (CERVIX, f"{DX}Previous diagnosis: Adenocarcinoma.\nSquamous cell carcinoma.", "S"),
         (CERVIX, "FROZEN SECTION DIAGNOSIS: Adenocarcinoma.\nFIM4L ~~ ,,", "A"),
+        ({"S": ["squamous"]}, f"{DX}Nonkeratinizing squamous epithelial carcinoma.", "S"),
         (BOWEL, f"{DX}Ileum: chronic inflammation, consistent with Crohn's disease.", "CD"),
     ],
 )

@@ -69,5 +69,5 @@ def test_the_phrases_of_classes_go(here):
     ],
 )
 def test_a_diagnosis_that_nobody_listed_goes(diagnosis):
-    left = Redactor()(f"Fibrous stroma and a granuloma. Features of {diagnosis}.")
-    assert left == "Fibrous stroma and a granuloma. Features."
+    left = Redactor()(f"Fibrous stroma, psammoma bodies and a granuloma. Features of {diagnosis}.")
+    assert left == "Fibrous stroma, psammoma bodies and a granuloma. Features."
