@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 import recap_lib as rl
 from recap_lib import steps
 
-DIAGNOSIS = r"(?<!str)(?<!granul)(?<!hemat)omas?\b"
+DIAGNOSIS = r"(?<!str)(?<!granul)(?<!hemat)(?<!psamm)omas?\b"
 CLINICAL = Path("data/clinical")
 LABELS = {  # its organ; the table, column and classes of its label; and what would leak it
     "kidney subtype": ("rcc", None, DIAGNOSIS),

@@ -74,6 +74,13 @@ def decode(raw: bytes, source: str, encoding: str | None = None, errors: str = "
 
 def _refuse_misread_unicode(raw: bytes, text: str, source: str, encoding: str) -> None:
     """A codec such as cp1252 accepts UTF-8 too, and turns each accent into two wrong letters."""
+    single_bytes = len(text) == len(raw)  # in other codecs, a short line can pass for UTF-8
+    for number, line in enumerate(raw.splitlines() if single_bytes else (), 1):
+        if not line.isascii() and line.decode(errors="ignore").encode() == line:
+            raise RecapError(
+                f"{source} is Unicode on line {number}, but cohort.encoding is {encoding}. Save "
+                "all of the cohort's tables and reports as UTF-8, and remove cohort.encoding."
+            )
     with suppress(UnicodeDecodeError):
         if raw.decode(json.detect_encoding(raw)) != text:
             raise RecapError(

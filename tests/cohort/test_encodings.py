@@ -89,3 +89,5 @@ def test_one_row_in_another_encoding_never_splits_a_class(path):
     path.write_bytes(TABLE.encode() + "c,3,sévère\n".encode("cp1252"))
     with pytest.raises(RecapError, match=r"line 4: byte 0xE9.*save the file as UTF-8"):
         read_cohort(path)
+    with pytest.raises(RecapError, match="is Unicode on line 3"):
+        read_cohort(path, encoding="cp1252")
