@@ -10,15 +10,16 @@ from recap_lib.cohort.ids import look_up, patient_id
 from recap_lib.errors import RecapError, suggest
 
 NO_CLASS = "none"
+Row = dict[str, str]  # a patient's `read`, `given` and `status`
 
 
 def read_sheet(
-    path: Path, cases: pd.Index, classes: Sequence[str], written: Mapping[str, Sequence[str]]
+    path: Path, cases: pd.Index, classes: Sequence[str], written: Mapping[str, list[Row]]
 ) -> pd.DataFrame:
     """Its rows by `case_id`, with `checked` as a class, NO_CLASS, or "" if nobody has looked.
 
-    `written` has each patient's `read` and `given` as they were put there. One that has been
-    typed over counts as checked too.
+    `written` has every row that was ever put there for a patient. A `read` or `given` that has
+    been typed over counts as checked too.
     """
     sheet = read_delimited(path, ["case_id"]).apply(lambda cells: cells.str.removeprefix("'"))
     ids = sheet["case_id"].map(patient_id)
@@ -26,11 +27,7 @@ def read_sheet(
     sheet = sheet.assign(case_id=known.fillna(ids), checked=sheet.get("checked", ""))
     spelt = {_plain(name): name for name in (NO_CLASS, *classes)}
     for line, row in sheet.iterrows():
-        before = dict(zip(("read", "given"), written.get(row["case_id"], ()), strict=False))
-        typed = [
-            row[c] or NO_CLASS for c in before if _plain(row.get(c, before[c])) != _plain(before[c])
-        ]
-        if not (verdict := row["checked"] or "".join(typed[:1])):
+        if not (verdict := row["checked"] or _typed_over(row, written.get(row["case_id"], []))):
             continue
         if _plain(verdict) not in spelt and row["case_id"] in cases:
             raise RecapError(
@@ -39,6 +36,18 @@ def read_sheet(
             )
         sheet.at[line, "checked"] = spelt.get(_plain(verdict), verdict)
     return one_verdict_each(sheet, str(path))
+
+
+def _typed_over(row: pd.Series, versions: list[Row]) -> str:
+    """A sheet that stayed open during a run is saved with older rows, which nobody typed."""
+
+    def changed(version: Row) -> list[str]:
+        return [
+            name for name in version if name in row and _plain(row[name]) != _plain(version[name])
+        ]
+
+    fewest = min(map(changed, versions[::-1]), key=len, default=[])
+    return next((row[name] or NO_CLASS for name in fewest if name != "status"), "")
 
 
 def one_verdict_each(rows: pd.DataFrame, source: str) -> pd.DataFrame:

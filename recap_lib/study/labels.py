@@ -4,7 +4,7 @@ from dataclasses import astuple
 
 import pandas as pd
 
-from recap_lib.cohort.corrections import NO_CLASS, one_verdict_each, read_sheet
+from recap_lib.cohort.corrections import NO_CLASS, Row, one_verdict_each, read_sheet
 from recap_lib.cohort.table import per_patient
 from recap_lib.errors import RecapError, some
 from recap_lib.files import read_text, write_text
@@ -74,18 +74,21 @@ def _as_the_table_spells(study: Study, given: pd.Series) -> dict[str, str]:
     return {name: spelt.get(name.casefold(), name) for name in study.cohort.classes}
 
 
+def _written(study: Study) -> dict[str, list[Row]]:
+    return load_json(path) if (path := study.folder / WRITTEN).exists() else {}
+
+
 @once
 def _sheets(study: Study) -> list[pd.DataFrame]:
     """labels.csv, and a workbook that was saved from it, as a person has left them."""
     table, folder = _readings(study), study.folder
     classes = sorted({*study.cohort.classes, *table["given"]} - {""}, key=[*table["given"]].count)
-    written = load_json(folder / WRITTEN) if (folder / WRITTEN).exists() else {}
     nothing = pd.DataFrame({"checked": []}, pd.Index([], name="case_id"), dtype=object)
     return [
-        read_sheet(folder / name, table.index, classes, before)
+        read_sheet(folder / name, table.index, classes, _written(study))
         if (folder / name).exists()
         else nothing
-        for name, before in ((FILE, written), (WORKBOOK, {}))
+        for name in (FILE, WORKBOOK)
     ]
 
 
@@ -117,9 +120,12 @@ def write_labels(study: Study) -> None:
     cases = table.index.union(theirs.index[theirs.ne("").any(axis=1)])
     rows = table.reindex(cases).join(theirs).sort_values("sample", kind="stable")
     text, path = to_csv(rows.astype(object).fillna("").reset_index()), study.folder / FILE
+    written = _written(study)
+    for case, row in table[["read", "given", "status"]].to_dict("index").items():
+        written[case] = [*(older for older in written.get(case, []) if older != row), row]
+    save_json(study.folder / WRITTEN, written)
     if not path.exists() or read_text(path) != text:
         write_text(path, text)
-    save_json(study.folder / WRITTEN, table[["read", "given"]].T.to_dict("list"))
 
 
 def label_warnings(study: Study) -> list[str]:

@@ -58,7 +58,7 @@ def test_a_folder_of_reports_in_a_legacy_encoding(tmp_path):
 @pytest.mark.parametrize("saved_as", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 def test_a_named_encoding_never_garbles_unicode(path, saved_as):
     path.write_text(TABLE, saved_as)
-    with pytest.raises(RecapError, match=r"t\.csv is Unicode, but cohort\.encoding is cp1252"):
+    with pytest.raises(RecapError, match=r"t\.csv is Unicode.*, but cohort\.encoding is cp1252"):
         read_cohort(path, encoding="cp1252")
 
 

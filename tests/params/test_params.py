@@ -139,7 +139,7 @@ def test_only_the_steps_that_apply_run():
     assert choose_steps(features, []) == [
         step
         for step in NOTEBOOKS
-        if step not in {"tissue", "predict", "efficiency", "your_own_model"}
+        if step not in {"labels_from_reports", "tissue", "predict", "efficiency", "your_own_model"}
     ]
     assert "audit" in choose_steps(load_params(COHORT, {"folds": {"file": "s.csv"}}), [])
     assert choose_steps(features, ["efficiency"]) == ["efficiency"]

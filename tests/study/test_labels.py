@@ -96,6 +96,15 @@ def test_a_workbook_is_read_too_and_a_wrong_verdict_loses_nothing(cohort, here):
         assert (here / SHEET).read_text() == text
 
 
+def test_a_sheet_that_stayed_open_during_a_run_corrects_nothing(cohort, here):
+    opened(cohort)
+    older = (here / SHEET).read_text()
+    opened(cohort := cohort | {"classes": CLASSES | {"Alpha": ["alphoid", "oncocytoma"]}})
+    (here / SHEET).write_text(older)
+    assert opened(cohort).patients.at["000", "label"] == "Alpha"
+    assert not read_csv(SHEET)["checked"].any()
+
+
 def test_accuracy_comes_from_the_unbroken_random_sample_alone(cohort):
     assert steps.label_accuracy(opened(cohort)) == (0, None)
     sheet = read_csv(SHEET).set_index("case_id")
