@@ -10,6 +10,7 @@ from recap_lib.names import REFERENCE
 from recap_lib.progress import track
 from recap_lib.reports.diagnoses import diagnoses
 from recap_lib.reports.labels import LabelReader
+from recap_lib.reports.mentions import parts
 from recap_lib.reports.phrases import Speller
 from recap_lib.study.cohort import all_reports
 from recap_lib.study.labels import FILE, label_table, labels_are_read
@@ -40,7 +41,7 @@ def commonest_diagnoses(study: Study, count: int = 20) -> pd.DataFrame:
     table, texts, spell = label_table(study), all_reports(study), Speller(())
     unread = [texts[case] for case in table.index[table["read"] == ""] if case in texts]
     reports = track(unread, "Listing diagnoses", len(unread))
-    counts = Counter(name for text in reports for name in sorted(diagnoses(text, spell)))
+    counts = Counter(name for text in reports for name in sorted(diagnoses(parts(text), spell)))
     return pd.DataFrame(counts.most_common(count), columns=["diagnosis", "reports"])
 
 

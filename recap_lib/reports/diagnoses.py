@@ -1,8 +1,9 @@
 """The diagnoses that a report states, whatever they are: found by their endings, not by a list."""
 
 import re
+from collections.abc import Iterable
 
-from recap_lib.reports.mentions import EARLY_PARTS, STATED, parts, status
+from recap_lib.reports.mentions import CONTEXT, EARLY_PARTS, STATED, Part, status
 from recap_lib.reports.phrases import Speller
 from recap_lib.reports.vocabulary import words
 
@@ -13,13 +14,14 @@ _DIAGNOSIS = re.compile(
 )
 
 
-def diagnoses(report: str, spell: Speller) -> set[str]:
+def diagnoses(report: Iterable[Part], spell: Speller) -> set[str]:
     """Such as "papillary renal cell carcinoma"; from comments only if it has no other."""
     by_part: dict[bool, set[str]] = {True: set(), False: set()}
-    for part, _, lines in parts(report):
+    for part, _, lines in report:
         for line in map(spell, lines if part not in EARLY_PARTS else ()):
             for match in _DIAGNOSIS.finditer(line):
-                before, after = line[: match.start("noun")][-160:], line[match.end() :][:160]
+                before = line[: match.start("noun")][-CONTEXT:]
+                after = line[match.end() :][:CONTEXT]
                 if status(before, match["noun"], after) == STATED:
                     by_part[part != "comment"].add(_name(match))
     names = by_part[True] or by_part[False]

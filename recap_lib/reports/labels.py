@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from recap_lib.reports.diagnoses import diagnoses
-from recap_lib.reports.mentions import LOOSE, NESTED, STATED, Mention, mentions, parts
+from recap_lib.reports.mentions import LOOSE, NESTED, STATED, Mention, Part, mentions, parts
 from recap_lib.reports.phrases import Phrases
 from recap_lib.reports.vocabulary import pattern
 
@@ -34,19 +34,20 @@ class LabelReader:
         self._phrases = Phrases(classes)
 
     def mentions(self, report: str) -> list[Mention]:
-        return mentions(report, self._phrases)
+        return mentions(parts(report), self._phrases)
 
     def __call__(self, report: str) -> Reading:
         if not report.strip():
             return Reading("", "no report", "")
-        if not (mentioned := self.mentions(report)):
+        parsed = list(parts(report))
+        if not (mentioned := mentions(parsed, self._phrases)):
             return Reading("", "no class is named", "")
-        if deciding := _deciding(mentioned) or self._last_resort(report, mentioned):
+        if deciding := _deciding(mentioned) or self._last_resort(parsed, mentioned):
             first = {mention.name: mention for mention in deciding[::-1]}
             evidence = " | ".join(dict.fromkeys(m.sentence for m in first.values()))
             if len(first) > 1:
                 return Reading("", "several classes", evidence)
-            if _gravity(deciding[0]) < 2 and (graver := self._unlisted_cancers(report)):
+            if _gravity(deciding[0]) < 2 and (graver := self._unlisted_cancers(parsed)):
                 return Reading("", "a cancer of no class", ", ".join(graver))
             name = deciding[0].name
             return Reading(name, READ if name else "revised in an addendum", evidence)
@@ -54,15 +55,15 @@ class LabelReader:
         reason = f"in the {nearest.part}" if nearest.status == STATED else nearest.status
         return Reading("", f"only {reason}", nearest.sentence)
 
-    def _last_resort(self, report: str, mentioned: list[Mention]) -> list[Mention]:
+    def _last_resort(self, report: list[Part], mentioned: list[Mention]) -> list[Mention]:
         """Where OCR has lost the final diagnosis, or its heading: the one class that is named."""
         doubted = any(mention.status not in (STATED, LOOSE) for mention in mentioned)
-        has_diagnosis = any(part == "diagnosis" and lines for part, _, lines in parts(report))
+        has_diagnosis = any(part == "diagnosis" and lines for part, _, lines in report)
         if doubted or has_diagnosis or diagnoses(report, self._phrases.spell):
             return []
         return _gravest([mention for mention in mentioned if mention.part != "history"], STATED)
 
-    def _unlisted_cancers(self, report: str) -> list[str]:
+    def _unlisted_cancers(self, report: list[Part]) -> list[str]:
         """Benign tissue beside a cancer that nobody listed is not a benign case."""
         names = filter(pattern("malignant_names").search, diagnoses(report, self._phrases.spell))
         return sorted(name for name in names if not pattern("precursor_phrases").search(name))

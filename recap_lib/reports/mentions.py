@@ -1,7 +1,7 @@
 """Each place where a report names a class: in which part, and whether as the diagnosis."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -18,6 +18,8 @@ _LESION = pattern("other_lesion_after")
 _TIED_AFTER = re.compile(rf"(?:\W+\w+){{0,4}}?\W+{NOUN}|(?:\W+\w+){{0,2}}?\W+(?:sub)?type\b")
 _TIED_BEFORE = re.compile(rf"\b(?:{NOUN}|(?:sub)?type\b)(?:\W+(?!with\b)\w+){{0,4}}\W*$")
 
+Part = tuple[str, str, list[str]]  # its kind, its heading and its sentences
+
 
 @dataclass(frozen=True)
 class Mention:
@@ -29,7 +31,7 @@ class Mention:
     secondary: bool = False  # a metastasis, a component or an incidental finding
 
 
-def parts(report: str) -> Iterator[tuple[str, str, list[str]]]:
+def parts(report: str) -> Iterator[Part]:
     """The report in order: each part, its heading and its sentences. A part is the diagnosis, an
     addendum, a checklist, a comment, the frozen section, gross, history, or unheaded text."""
     part, revised = "text", ""
@@ -65,12 +67,12 @@ def _part(section: Section, previous: str) -> str:
     return "diagnosis" if pattern("diagnosis_parts").search(heading) else "comment"
 
 
-def mentions(report: str, phrases: Phrases) -> list[Mention]:
+def mentions(report: Iterable[Part], phrases: Phrases) -> list[Mention]:
     """An addendum that revises the diagnosis to no class gives a mention without a name."""
     mentioned = []
-    for part, heading, lines in parts(report):
+    for part, heading, lines in report:
         if lines and part in ("checklist", "addendum"):  # as in "Histologic grade: 2"
-            lines[0] = f"{heading} {lines[0]}".strip()
+            lines = [f"{heading} {lines[0]}".strip(), *lines[1:]]
         spelt = [phrases.spell(line) for line in lines]
         for i, line in enumerate(spelt):
             revises = part == "addendum" and pattern("revising").search(f"{heading} {line}")

@@ -41,9 +41,9 @@ class Redactor:
         tests: Iterable[str] = (),
         even_if_generic: Iterable[str] = (),
     ) -> None:
-        """`names`, such as hospitals, are removed only as written or in capitals. A sentence that
-        matches one of `tests` goes whole. An `extra` term such as Negative stays, since without it
-        "negative for invasion" would say the opposite."""
+        """`names`, such as hospitals, are removed only as written or in capitals. Statements of
+        the `tests` go too. An `extra` term such as Negative stays, since
+        without it "negative for invasion" would say the opposite."""
         extra = [*(term for term in extra if not is_generic(term)), *even_if_generic]
         built_in = [*words("paper_terms"), *words("terms")]
         self._without_results = ResultRemover(tests)

@@ -82,7 +82,10 @@ def _written(study: Study) -> dict[str, list[Row]]:
 def _sheets(study: Study) -> list[pd.DataFrame]:
     """labels.csv, and a workbook that was saved from it, as a person has left them."""
     table, folder = _readings(study), study.folder
-    classes = sorted({*study.cohort.classes, *table["given"]} - {""}, key=[*table["given"]].count)
+    classes = [
+        *study.cohort.classes,
+        *sorted({*table["given"]} - {""}),
+    ]  # the table's spelling wins
     nothing = pd.DataFrame({"checked": []}, pd.Index([], name="case_id"), dtype=object)
     return [
         read_sheet(folder / name, table.index, classes, _written(study))

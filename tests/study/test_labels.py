@@ -126,6 +126,17 @@ def test_no_model_may_read_the_report_that_gave_its_label(cohort):
     assert "text_only" not in {*rl.audit(result)["model"]}
 
 
+def test_new_patients_read_labels_never_score_a_model_that_reads_them(cohort):
+    models = {"train": QUICK["train"] | {"models": ["mean", "text_only"]}}
+    steps.results(rl.open_study(cohort | {"table": "labelled.csv"}, QUICK | models))
+    new = rl.open_prediction(cohort | {"name": "new"}, {"predict": {"run": "runs/study"}})
+    assert {*steps.ensemble(new)["model"]} == {"mean", "text_only"}
+    scores = steps.ensemble_scores(new)
+    assert {*scores["model"]} == {"mean", "majority"}
+    assert {*scores["against"]} == {"labels read from reports"}
+    assert any("text_only is not scored" in line for line in steps.prediction_warnings(new))
+
+
 def test_the_tables_labels_are_used_and_the_image_gives_a_third_opinion(cohort):
     table = read_csv("labelled.csv")
     table.loc[[4, 6], "label"] = "Beta", ""

@@ -1,7 +1,7 @@
 """Finding finished runs, and reading their files."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -40,12 +40,10 @@ class Run:
     def params(self) -> dict[str, Any]:
         return self.steps.get("05_train") or next(iter(self.steps.values()))
 
-    @property
+    @cached_property
     def title(self) -> str:
-        title, scores = (
-            self.params["cohort"].get("title") or self.folder.name,
-            self.table("metrics"),
-        )
+        title = self.params["cohort"].get("title") or self.folder.name
+        scores = self.table("metrics")
         return f"{title} (read labels)" if scores is not None and "against" in scores else title
 
     @property
