@@ -65,6 +65,10 @@ class Cohort(Named):
     encoding: Annotated[Words, AfterValidator(_known_encoding)] | None = None
     columns: dict[Column, Words] = {}
     select: dict[Words, Values] = {}
+    order: Annotated[WordList, BeforeValidator(lambda given: as_values(as_list(given)))] = ()
+    covariates: WordList = ()
+    endpoint: Words | None = None
+    horizons_years: tuple[float, ...] = (1, 2, 5)
     slides: Words | None = None
     features: Words | None = None
     features_are: Words | None = None
@@ -77,6 +81,8 @@ class Cohort(Named):
     synthetic: Synthetic | None = None
     tcga: Literal["rcc", "nsclc", "brca", "brca_regions"] | None = None
     credit: Words | None = None
+
+    ADDED = {"order": (), "covariates": (), "endpoint": None, "horizons_years": (1, 2, 5)}
 
     @field_validator("classes", mode="before")
     @classmethod

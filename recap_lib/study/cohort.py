@@ -237,8 +237,9 @@ def patients(study: Study) -> pd.DataFrame:
 def task(study: Study) -> Task:
     """With the classes of the table, or of the run that predicts it."""
     if study.trained:
-        return study.task_class(study.trained["classes"])
-    return study.task_class(study.task_class.classes_among(slide_table(study)["label"]))
+        return study.task_class.of_cohort(study.cohort, study.trained["classes"])
+    classes = study.task_class.classes_among(slide_table(study)["label"])
+    return study.task_class.of_cohort(study.cohort, classes)
 
 
 def class_names(study: Study) -> list[str]:

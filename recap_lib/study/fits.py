@@ -51,7 +51,7 @@ class Job:
         people = [list(map(vars, role)) for role in (self.train, self.validation, self.test)]
         settings = self.seed, self.fit, self.recap, self.class_prompts
         parts = [part.key for part in self.parts]
-        return make_key("fit", self.recipe.code, self.task.classes, people, settings, parts)
+        return make_key("fit", self.recipe.code, self.task.identity, people, settings, parts)
 
 
 def fit_path(store: Store, key: str) -> Path:

@@ -11,7 +11,7 @@ from recap_lib.devices import device_in_use
 from recap_lib.errors import RecapError, some
 from recap_lib.files import resolve
 from recap_lib.names import MODELS
-from recap_lib.params import Params, Recap, Settings, load_params
+from recap_lib.params import Cohort, Params, Recap, Settings, load_params
 from recap_lib.params.inputs import prediction_folder
 from recap_lib.progress import track
 from recap_lib.store import load_tensors
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from recap_lib.mil.fitted import Fitted
 
 FROM_THE_RUN = ("tissue", "patches", "encoder", "prompt", "text", "train", "recap")
+OF_THE_TASK = ("task", "order", "covariates", "endpoint", "horizons_years")
 NOT_FOR_DIAGNOSIS = (
     "These predictions are for research, not for diagnosis or for decisions on care."
 )
@@ -93,8 +94,8 @@ def under_run(params: Params, folder: Path, offered: Sequence[type]) -> Study:
             f"{folder} was trained on features made elsewhere, so it cannot embed slides. Extract "
             "the new slides' features the same way, and give them in cohort.features."
         )
-    cohort = params.cohort.model_dump()
-    cohort |= {"name": prediction_folder(params).name, "task": then["cohort"]["task"]}
+    cohort = params.cohort.model_dump() | {"name": prediction_folder(params).name}
+    cohort |= {key: (Cohort.ADDED | then["cohort"])[key] for key in OF_THE_TASK}
     study = Study(load_params(cohort, params.settings.model_dump() | taken), trained=trained)
     note_run(study)
     return study

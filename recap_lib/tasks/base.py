@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from recap_lib.described import Described
 from recap_lib.errors import some
 from recap_lib.metrics import Scores
+from recap_lib.params import Cohort
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -39,6 +40,16 @@ class Task(Described, ABC):
 
     def __init__(self, classes: Sequence[str] = ()) -> None:
         self.classes = tuple(classes)
+
+    @classmethod
+    def of_cohort(cls, cohort: Cohort, classes: Sequence[str]) -> Self:
+        """For a task that a key of `cohort` changes."""
+        return cls(classes)
+
+    @property
+    def identity(self) -> Any:
+        """Plain data. If it changes, a fit means something else, and is trained again."""
+        return self.classes
 
     def _facts(self) -> Mapping[str, object]:
         classes = some(self.classes, 8)
