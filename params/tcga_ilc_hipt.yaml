@@ -8,6 +8,8 @@ cohort:
   task: survival
   tcga: brca
   table: data/tcga/brca_slides.csv
+  clinical: data/clinical/TCGA-CDR-SupplementalTableS1.xlsx
+  covariates: [age, stage]
   select: {label: ILC}
   features: data/tcga/brca_features
   features_are: HIPT's embeddings of 4096 px regions (Chen et al. 2022), not the paper's PLIP patches
@@ -19,7 +21,7 @@ settings:
   train:
     models:
       [linear, mean, abmil, mi_zero, clam_sb, dsmil, transmil, recap, recap_printed,
-       recap_plus, text_only, vision_language, recap_fused]
+       recap_plus, text_only, vision_language, recap_fused, clinical, combined]
     steps: 400
     batch_size: 32
     width: 64

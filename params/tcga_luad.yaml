@@ -7,6 +7,8 @@ cohort:
   task: survival
   tcga: nsclc
   table: data/tcga/nsclc_slides.csv
+  clinical: data/clinical/TCGA-CDR-SupplementalTableS1.xlsx
+  covariates: [age, stage]
   select: {label: LUAD}
   slides: data/tcga/nsclc
   reports: data/tcga/nsclc_reports.csv
@@ -18,7 +20,7 @@ settings:
   train:
     models:
       [linear, mean, abmil, mi_zero, clam_sb, dsmil, transmil, recap, recap_printed,
-       recap_plus, text_only, vision_language, recap_fused]
+       recap_plus, text_only, vision_language, recap_fused, clinical, combined]
     steps: 1500
     batch_size: 256
     learning_rate: 0.001

@@ -47,9 +47,18 @@ MODELS = {
                                "abmil joined with the report's words", "green --"),
     "recap_fused": BuiltIn("fusion:RecapFused", "recap_fused*",
                            "recap_plus joined with the report's words", "green"),
+    "clinical": BuiltIn("clinical:Clinical", "Covariates",
+                        "the covariates alone, such as age and stage", "black :"),
+    "clinical_slide": BuiltIn("clinical:WithSlide", "Covariates and slide",
+                              "the covariates joined with the slide", "sky :"),
+    "clinical_report": BuiltIn("clinical:WithReport", "Covariates and report*",
+                               "the covariates joined with the report's words", "pink :"),
+    "combined": BuiltIn("clinical:Combined", "Combined*",
+                        "the covariates, the slide and any report, joined", "red --"),
 }
 # fmt: on
 
 REFERENCE = "abmil"  # what every other model is compared with
 TEXT_ONLY = "text_only"  # what measures a leak in the reports
+CLINICAL = "clinical"  # what a slide must add to
 MAJORITY = "majority"  # no model, but the guess that knows only the training targets

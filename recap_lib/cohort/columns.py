@@ -23,6 +23,10 @@ USUAL: dict[str, tuple[str, ...]] = {
     "censored": ("censored", "censorship"),
     "age": ("age",),
     "sex": ("sex", "gender"),
+    "stage": (
+        *("stage", "ajcc_pathologic_tumor_stage", "ajcc_pathologic_stage", "pathologic_stage"),
+        *("diagnoses.ajcc_pathologic_stage", "tumor_stage", "tumour_stage"),
+    ),
     "specimen": ("specimen",),
     "hospital": ("hospital",),
     "mpp": ("mpp",),

@@ -175,7 +175,7 @@ def _readings(
     outcome = list(OUTCOME) if survival else []
     shown = ["slide_id", "case_id", "label", *outcome, "age", "sex", "specimen", "hospital", "mpp"]
     rows = []
-    for name in shown:
+    for name in shown + ["stage"] * ("stage" in slides):
         values = slides.get(name, pd.Series("", slides.index)).replace("", np.nan).dropna()
         origin = origins.get(name, ("no such column", ""))
         rows.append(

@@ -1,6 +1,7 @@
 """What a params file needs and lacks, and fetching just that."""
 
 import hashlib
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +10,8 @@ from typing import NoReturn, TypeVar
 
 import pandas as pd
 
+from recap_lib.cohort.columns import read_named
+from recap_lib.cohort.delimited import column_name
 from recap_lib.cohort.ids import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFIXES
 from recap_lib.cohort.joining import read_cohort
 from recap_lib.cohort.report_files import read_reports
@@ -18,7 +21,7 @@ from recap_lib.errors import RecapError, some
 from recap_lib.fetch import gdc, regions, tcga
 from recap_lib.fetch.batch import agreed, announce, download_all
 from recap_lib.fetch.transfer import Remote, download
-from recap_lib.files import read_bytes, resolve, write_text
+from recap_lib.files import atomic, read_bytes, resolve, write_text
 from recap_lib.params import Params
 
 T = TypeVar("T")
@@ -50,9 +53,10 @@ def fetch(params: Params, options: Options) -> bool:
     if cohort.embeds:
         topics.append("slides")
     print(*(tcga.TERMS[topic] for topic in topics), sep="\n", flush=True)
+    _outcomes(params, cache)
     slides = _table(params, organ, cache, options)
     cases = {*slides["case_id"]}
-    chosen = _first_patients(select_rows(slides, cohort.select), options.limit)
+    chosen = _first_patients(_selected(params, slides), options.limit)
     folder = resolve(cohort.features or cohort.slides or "")
     suffixes = SLIDE_SUFFIXES if cohort.embeds else FEATURE_SUFFIXES
     present = Folder(folder, suffixes) if folder.is_dir() else None
@@ -95,7 +99,7 @@ def _fetch_regions(params: Params, options: Options) -> bool:
     cells = _build_from([*marks.values()], lambda *_: regions.cell_table(paths))
     whole = regions.slide_table(cells)
     slides = _table_from(params, lambda: whole, cache, options)
-    chosen = _first_patients(select_rows(slides, cohort.select), options.limit)
+    chosen = _first_patients(_selected(params, slides), options.limit)
     present = Folder(folder, SLIDE_SUFFIXES, pictures=PICTURE_SUFFIXES) if folder.is_dir() else None
     files = [
         regions.image(slide, names[slide], folder)
@@ -114,6 +118,25 @@ def _fetch_regions(params: Params, options: Options) -> bool:
     licence = regions.licence(table.parent)
     _download(files if licence.path.exists() else [*files, licence])
     return True
+
+
+def _outcomes(params: Params, cache: Path) -> None:
+    """Put TCGA-CDR where `cohort.clinical` names it."""
+    source, path = tcga.outcomes(cache), resolve(params.cohort.clinical or "")
+    if path.name == source.path.name and not path.exists():
+        _build_from([source], lambda file: read_named(file, {}))
+        with atomic(path) as temporary:
+            shutil.copyfile(source.path, temporary)
+
+
+def _selected(params: Params, slides: pd.DataFrame) -> pd.DataFrame:
+    """`cohort.select` may also name the columns of `cohort.clinical`."""
+    cohort = params.cohort
+    if cohort.clinical and not {*map(column_name, cohort.select)} <= {*slides}:
+        table = read_named(resolve(cohort.clinical), {}, cohort.encoding).table
+        further = table.drop_duplicates("case_id").set_index("case_id")
+        slides = slides.join(further.drop(columns=slides.columns, errors="ignore"), "case_id")
+    return select_rows(slides, cohort.select)
 
 
 def _reports(params: Params, cases: set[str]) -> None:
@@ -199,11 +222,7 @@ def _table_from(
         return read_cohort(path, None, columns, no_files, encoding=cohort.encoding).slides
     whole = make()
     if not (options.dry_run and path.exists()):
-        trial = (
-            _first_patients(select_rows(whole, cohort.select), options.limit)
-            if options.limit
-            else whole
-        )
+        trial = _first_patients(_selected(params, whole), options.limit) if options.limit else whole
         earlier = read_cohort(path).slides["case_id"] if path.exists() else ()
         _write(path, whole[whole["case_id"].isin({*trial["case_id"], *earlier})], cache)
     return whole

@@ -1,7 +1,7 @@
 """A patient as the models see one, and a batch of patients."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from recap_lib.described import Described
 from recap_lib.errors import RecapError
+from recap_lib.mil.design import Row
 from recap_lib.mil.ragged import Ragged
 
 CHUNK_PATCHES = 16_384  # how many patches go through a network at once
@@ -34,6 +35,7 @@ class Bag(Described):
     label: int = 0  # the number of the patient's class; for survival, 1 for a death
     case_id: str = ""
     coords: np.ndarray | None = None  # [N, 2]: each patch's corner on its slide
+    covariates: Row = field(default_factory=dict)
 
     @classmethod
     def of(cls, features: Any, target: Any = None, tokens: Any = None, prompt: str = "") -> Self:
@@ -83,6 +85,7 @@ class Bag(Described):
             "features": list(self.features.shape) if self.size else None,
             "coords": None if self.coords is None else list(self.coords.shape),
             "prompt": f"{len(self.prompt.split())} words" if self.prompt else None,
+            "covariates": dict(self.covariates) or None,
             "target": self.target,
         }
         return {name: fact for name, fact in facts.items() if fact is not None}
@@ -99,6 +102,8 @@ class Batch(Described):
     target: Tensor | None = None  # only in training
     labels: Tensor | None = None  # [B]; only in training
     rivals: Tensor | None = None  # [K, W]: the reports in the other chunks of a training batch
+    covariate_rows: Sequence[Row] = ()
+    covariates: Tensor | None = None  # [B, C], for a model that asks for them
 
     @classmethod
     def of(cls, bags: Sequence[Bag], device: Any = "cpu", *, targets: bool = True) -> Self:
@@ -111,6 +116,7 @@ class Batch(Described):
             [bag.has_report for bag in bags],
             target_of(bags).to(device) if known else None,
             torch.tensor([bag.label for bag in bags], device=device) if known else None,
+            covariate_rows=[bag.covariates for bag in bags],
         )
 
     def to(self, device: Any) -> Self:

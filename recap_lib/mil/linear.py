@@ -1,7 +1,7 @@
 """A linear model of a bag's mean features."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -20,27 +20,36 @@ class MeanLinear(Fitted):
     def fit(cls, task: Task, training: Sequence[Bag], validation: Sequence[Bag], **_: Any) -> Self:
         """It has no checkpoint to choose, so it learns from the validation patients too."""
         bags = [*training, *validation]
-        x, target = _means(bags), targets(bags)
+        x, target = mean_features(bags), targets(bags)
         mean, std = mean_and_std(x[:, None])
-        standard, prior = (x - mean) / std, task.prior(target)
-
-        def held_out_loss(scale: float) -> float:  # shrinking the features raises the penalty
-            return task.summed_loss(prior + held_out_logits(task, scale * standard, target), target)
-
-        scale = min(RIDGE_SCALES, key=held_out_loss)
-        weights, biases = task.fit_linear(scale * standard, target)
-        weights = weights * scale / std
-        return cls(task, {"weights": weights, "biases": biases - weights @ mean})
+        ridge = tuned_ridge(task, (x - mean) / std, target, RIDGE_SCALES)
+        weights = ridge.weights / std
+        return cls(task, {"weights": weights, "biases": ridge.biases - weights @ mean})
 
     def embed(self, bags: Sequence[Bag]) -> np.ndarray:
-        return _means(bags)
+        return mean_features(bags)
 
     def logits(self, bags: Sequence[Bag]) -> np.ndarray:
-        return _means(bags) @ self.weights["weights"].T + self.weights["biases"]
+        return mean_features(bags) @ self.weights["weights"].T + self.weights["biases"]
 
 
-def _means(bags: Sequence[Bag]) -> np.ndarray:
+def mean_features(bags: Sequence[Bag]) -> np.ndarray:
     return np.stack([bag.read_features().mean(0, dtype=np.float64) for bag in bags])
+
+
+class Ridge(NamedTuple):
+    weights: np.ndarray  # [outputs, features]
+    biases: np.ndarray
+    held_out: np.ndarray  # `held_out_logits` under the same penalty
+
+
+def tuned_ridge(task: Task, x: np.ndarray, target: np.ndarray, scales: np.ndarray) -> Ridge:
+    """Shrinking `x` raises the penalty. Of `scales`, the one that cross-validates best is used."""
+    prior = task.prior(target)
+    held_out = {scale: held_out_logits(task, scale * x, target) for scale in scales}
+    scale = min(held_out, key=lambda scale: task.summed_loss(prior + held_out[scale], target))
+    weights, biases = task.fit_linear(scale * x, target)
+    return Ridge(scale * weights, biases, held_out[scale])
 
 
 def held_out_logits(task: Task, x: Any, target: np.ndarray) -> np.ndarray:

@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from recap_lib.errors import RecapError, no_such
 from recap_lib.mil.bags import Bag, Batch, mean_and_std
+from recap_lib.mil.design import Design, apply_design
 from recap_lib.params import Recap
 
 REPORT_INPUTS = ("tokens", "prompt_vector", "words")
-INPUTS = ("patches", *REPORT_INPUTS, "class_prompts")
+INPUTS = ("patches", *REPORT_INPUTS, "covariates", "class_prompts")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Method:
     scores_patches: ClassVar[bool] = True  # whether its attention is worth a heatmap
     is_steered: ClassVar[bool] = False  # whether it gives `Output.steering`
     joins: ClassVar[tuple[str, ...]] = ()  # built-in models that are fitted first, and joined
+    without_reports: ClassVar["type[Method] | None"] = None  # what runs where none may be read
 
     @classmethod
     def reads_any(cls, *inputs: str) -> bool:
@@ -76,8 +78,8 @@ class Standardise(nn.Module):
 class Model(Method, nn.Module):
     """Subclass this, with `__init__(self, features, outputs)` and `forward(self, batch)`.
 
-    `__init__` may also ask, by a parameter without a default, for `tokens` (their width),
-    `classes` (their number), or the settings `width`, `dropout` and `recap`.
+    `__init__` may also ask, by a parameter without a default, for `tokens` or `covariates` (their
+    width), `classes` (their number), or the settings `width`, `dropout` and `recap`.
 
     Call a model on a bag, a list of bags or a batch. It standardises them as it did its training
     patients, and hands `forward` the batch.
@@ -87,14 +89,17 @@ class Model(Method, nn.Module):
         True  # whether it reads `batch.features`, whose padding takes memory
     )
     logit_offset: Tensor | None
+    covariate_design: Design | None = None
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         declared = [cls.reads] if isinstance(cls.reads, str) else list(cls.reads)
-        for name in sorted({*declared} - {"patches", *REPORT_INPUTS}):
+        for name in sorted({*declared} - {*INPUTS[:-1]}):
             raise no_such(f"input for {cls.__name__} to read named", name, INPUTS[:-1])
         if "tokens" in cls.asks_for() and "prompt_vector" not in declared:
             declared.append("tokens")
+        if "covariates" in cls.asks_for():
+            declared.append("covariates")
         cls.reads = tuple(dict.fromkeys(["patches", *declared]))
 
     def __init__(self) -> None:
@@ -147,6 +152,9 @@ class Model(Method, nn.Module):
         if tokens is not None and self.reads_tokens():
             tokens = replace(tokens, values=self.token_scale(tokens.values))
         patches = replace(patches, values=self.patch_scale(patches.values))
+        if self.covariate_design is not None:
+            columns = apply_design(self.covariate_design, given.covariate_rows)
+            given = replace(given, covariates=patches.values.new_tensor(columns))
         return replace(given, patches=patches, token_rows=tokens)
 
     def __call__(self, given: Bag | Sequence[Bag] | Batch) -> Output:

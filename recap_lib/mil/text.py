@@ -29,12 +29,8 @@ class TextOnly(Fitted):
     @classmethod
     def fit(cls, task: Task, training: Sequence[Bag], validation: Sequence[Bag], **_: Any) -> Self:
         texts, target = [bag.prompt for bag in training], targets(training)
-        analyse = _vectoriser(None).build_analyzer()
-        counts = Counter(ngram for text in texts for ngram in {*analyse(text)})
-        shared = sorted((n for n in counts if counts[n] > 1), key=lambda n: (-counts[n], n))
-        vocabulary = shared[:MAX_NGRAMS]
-        idf = np.log((1 + len(texts)) / (1 + np.array([counts[n] for n in vocabulary]))) + 1
-        x, prior = _tfidf(texts, vocabulary, idf), task.prior(target)
+        vocabulary, idf = common_ngrams(texts)
+        x, prior = tfidf(texts, vocabulary, idf), task.prior(target)
 
         held_out = held_out_logits(task, x, target)
         scale = minimize_scalar(
@@ -46,7 +42,7 @@ class TextOnly(Fitted):
         return cls(task, {"idf": idf, **scaled}, {"vocabulary": vocabulary})
 
     def _vectors(self, texts: Sequence[str]) -> Any:
-        return _tfidf(texts, self.details["vocabulary"], self.weights["idf"])
+        return tfidf(texts, self.details["vocabulary"], self.weights["idf"])
 
     def embed(self, bags: Sequence[Bag]) -> np.ndarray:
         vectors = self._vectors([bag.prompt for bag in bags])
@@ -59,13 +55,23 @@ class TextOnly(Fitted):
         return np.stack([by_text[bag.prompt] for bag in bags])
 
 
+def common_ngrams(texts: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """Those that two texts or more share, and their inverse document frequencies."""
+    analyse = _vectoriser(None).build_analyzer()
+    counts = Counter(ngram for text in texts for ngram in {*analyse(text)})
+    shared = sorted((n for n in counts if counts[n] > 1), key=lambda n: (-counts[n], n))
+    vocabulary = shared[:MAX_NGRAMS]
+    idf = np.log((1 + len(texts)) / (1 + np.array([counts[n] for n in vocabulary]))) + 1
+    return vocabulary, idf
+
+
 def _vectoriser(vocabulary: list[str] | None) -> TfidfVectorizer:
     return TfidfVectorizer(
         ngram_range=NGRAMS, sublinear_tf=True, token_pattern=r"\w+", vocabulary=vocabulary
     )
 
 
-def _tfidf(texts: Sequence[str], vocabulary: list[str], idf: np.ndarray) -> Any:
+def tfidf(texts: Sequence[str], vocabulary: list[str], idf: np.ndarray) -> Any:
     if not vocabulary:
         return np.zeros((len(texts), 0))
     vectoriser = _vectoriser(vocabulary)

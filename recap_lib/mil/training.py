@@ -16,6 +16,7 @@ from recap_lib.devices import best_device, describe_device, forked_rng, one_torc
 from recap_lib.errors import RecapError, some
 from recap_lib.mil import checks
 from recap_lib.mil.bags import Bag, Batch, chunks, target_of
+from recap_lib.mil.design import Design, fit_design
 from recap_lib.mil.fitted import Fitted, targets
 from recap_lib.mil.model import Model, Output, Standardise
 from recap_lib.params import Fit, Recap
@@ -29,10 +30,18 @@ Loss = Callable[[Tensor, Tensor], Tensor]  # of logits and target
 M = TypeVar("M", bound=Model)
 
 
-def build(model: type[M], features: int, tokens: int, task: Task, fit: Fit, recap: Recap) -> M:
-    """An untrained network for features and tokens of these widths."""
+def build(
+    model: type[M],
+    features: int,
+    tokens: int,
+    task: Task,
+    fit: Fit,
+    recap: Recap,
+    design: Design | None = None,
+) -> M:
+    """An untrained network for features and tokens of these widths, and for these covariates."""
     offered = {"tokens": tokens, "classes": len(task.classes), "recap": recap}
-    offered |= {"width": fit.width, "dropout": fit.dropout}
+    offered |= {"width": fit.width, "dropout": fit.dropout, "covariates": len(design or ())}
     if unknown := [name for name in model.asks_for() if name not in offered]:
         raise RecapError(
             f"{model.__name__}.__init__ needs {some(unknown)}, which ReCAP cannot give. After "
@@ -42,6 +51,7 @@ def build(model: type[M], features: int, tokens: int, task: Task, fit: Fit, reca
     network = constructor(features, task.outputs, **{n: offered[n] for n in model.asks_for()})
     checks.check_names(network)
     network.patch_scale, network.token_scale = Standardise(features), Standardise(tokens)
+    network.covariate_design = design
     return network
 
 
@@ -59,9 +69,11 @@ def train(
     first, loss = training[0], loss or task.loss
     features = first.read_features().shape[1]
     tokens = first.read_tokens().shape[1] if first.read_tokens else 0
+    rows = [bag.covariates for bag in training]
+    design = fit_design(rows) if model.reads_any("covariates") else None
     patches_a_step = np.mean([bag.size for bag in training]) * min(fit.batch_size, len(training))
     with _repeatable(seed, patches_a_step * features * fit.width < SMALL_STEP):
-        network = build(model, features, tokens, task, fit, recap)
+        network = build(model, features, tokens, task, fit, recap, design)
         network.patch_scale = Standardise(features).fit(bag.read_features() for bag in training)
         if tokens:
             arrays = (bag.read_tokens() for bag in training if bag.read_tokens)
@@ -76,7 +88,7 @@ def train(
         history = _optimise(network, loss, task, training, validation, fit, seed)
     best = min(history, key=lambda check: check["validation_loss"])
     details = {
-        "shape": {"patch_dim": features, "token_dim": tokens},
+        "shape": {"patch_dim": features, "token_dim": tokens, "design": design},
         "fit": fit.model_dump(),
         "recap": recap.model_dump(),
         "seed": seed,
@@ -220,7 +232,12 @@ class FittedNetwork(Fitted):
         settings = Fit.stored(self.details["fit"]), Recap.stored(self.details["recap"])
         with _repeatable(self.details.get("seed", 0), False):  # for what it draws and does not save
             network = build(
-                self.model, shape["patch_dim"], shape["token_dim"], self.task, *settings
+                self.model,
+                shape["patch_dim"],
+                shape["token_dim"],
+                self.task,
+                *settings,
+                shape.get("design"),
             )
         weights = {name: torch.tensor(array) for name, array in self.weights.items()}
         network.logit_offset = weights.get("logit_offset")

@@ -47,7 +47,7 @@ ModelName = Annotated[Words, AfterValidator(_known_model)]
 
 Column = Literal[
     "slide_id", "case_id", "label", "time_days", "time_months", "time_years", "event", "censored",
-    "age", "sex", "specimen", "hospital", "mpp",
+    "age", "sex", "stage", "specimen", "hospital", "mpp",
 ]  # fmt: skip
 
 

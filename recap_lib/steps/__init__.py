@@ -46,6 +46,7 @@ from recap_lib.study.cohort import (
     slide_table,
     whats_missing,
 )
+from recap_lib.study.covariates import covariate_readings, covariate_warnings, covariates
 from recap_lib.study.embed import embed_slides, read_slide_features, slide_means
 from recap_lib.study.examples import uses_tokens
 from recap_lib.study.folds import example_patient, fold_warnings, folds, held_out_groups

@@ -11,6 +11,7 @@ import pandas as pd
 from recap_lib.errors import RecapError, no_such, some
 from recap_lib.store import Store, open_h5
 from recap_lib.study.cohort import patients, slide_table
+from recap_lib.study.covariates import covariates
 from recap_lib.study.embed import embed_slides, features_path, read_slide_coords
 from recap_lib.study.labels import labels_are_read
 from recap_lib.study.per_slide import usable
@@ -39,6 +40,7 @@ class Example:
     tokens: str | None = None  # a key
     has_report: bool = False
     pooled: bool = False  # whether the model reads the prompt's one vector, and not its tokens
+    covariates: tuple[tuple[str, float | str | None], ...] = ()
 
     def with_report_of(self, other: "Example") -> "Example":
         return replace(self, prompt=other.prompt, tokens=other.tokens, has_report=other.has_report)
@@ -102,8 +104,17 @@ def examples(
     if model.reads_tokens():
         by_case["tokens"] = embed_prompts(study)["key"]
         fields["pooled"] = not model.reads_any("tokens")
+    if model.reads_any("covariates"):
+        by_case["covariates"] = _covariate_rows(study)
     rows = pd.DataFrame(by_case).to_dict("index")
     return {case: replace(p, **fields, **rows.get(case, {})) for case, p in people.items()}
+
+
+@once
+def _covariate_rows(study: Study) -> pd.Series:
+    table = covariates(study).astype(object)
+    rows = table.where(table.notna(), None).to_dict("index")
+    return pd.Series({case: (*row.items(),) for case, row in rows.items()})
 
 
 def _check_trainable(study: Study, labels: set[str]) -> None:
@@ -139,6 +150,7 @@ def patient_bag(study: Study, case_id: str, model: "str | type[Method] | None" =
         return bag
     row = prompts(study).loc[case_id]
     bag = replace(bag, prompt=row["prompt"], has_report=row["description"] != "")
+    bag = replace(bag, covariates=dict(_covariate_rows(study)[case_id]))
 
     def tokens() -> np.ndarray:
         return read_tokens(study.store, embed_texts(study, [bag.prompt])[bag.prompt])
@@ -176,6 +188,7 @@ class BagReader:
                 person.target,
                 person.label,
                 person.case_id,
+                covariates=dict(person.covariates),
             )
             for person in people
         ]

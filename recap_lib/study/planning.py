@@ -24,6 +24,8 @@ def why_not(study: Study, recipe: Recipe) -> str:
     """Why a model cannot run on this cohort; "" if it can."""
     if recipe.model.reads_report() and labels_are_read(study):
         return CIRCULAR
+    if recipe.model.reads_any("covariates") and not study.cohort.covariates:
+        return "it needs cohort.covariates, such as [age, stage]"
     if not recipe.model.reads_any("class_prompts"):
         return ""
     if not study.task.outputs_are_classes:

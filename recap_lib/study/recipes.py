@@ -13,6 +13,7 @@ from recap_lib.files import home
 from recap_lib.names import MAJORITY, MODELS
 from recap_lib.parallel import send_by_value
 from recap_lib.study.fingerprint import Walk, fingerprint, import_from_source, location
+from recap_lib.study.labels import labels_are_read
 from recap_lib.study.workspace import Study, once
 
 if TYPE_CHECKING:
@@ -54,6 +55,8 @@ def recipe_for(
     if isinstance(model, Recipe):
         return replace(model, code=model.code_now(study))
     chosen = model_named(model) if isinstance(model, str) else _checked(model)
+    if chosen.without_reports and (not study.cohort.reports or labels_are_read(study)):
+        name, chosen = name or getattr(model, "__name__", model), chosen.without_reports
     if not name:
         name = model if isinstance(model, str) else chosen.__name__
         if name in (*MODELS, MAJORITY) and (loss is not None or not isinstance(model, str)):

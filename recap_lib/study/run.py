@@ -17,6 +17,7 @@ from recap_lib.files import atomic, resolve
 from recap_lib.params import Params, Settings, load_params, with_settings
 from recap_lib.store import save_json
 from recap_lib.study.cohort import of_one_patient
+from recap_lib.study.covariates import covariate_warnings, with_covariates
 from recap_lib.study.embed import embed_slides
 from recap_lib.study.examples import patient_bag
 from recap_lib.study.fits import fit_path
@@ -68,11 +69,13 @@ class Run(Described):
         sex: str = "",
         specimen: str = "",
         mpp: float | None = None,
+        covariates: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
         """A row for each model, laid out as the predictions.csv of `recap predict`.
 
         `slides` is one patient's slide or feature file, or a list of them. `report` is their
-        report's text, or its .txt, .hl7 or .pdf file.
+        report's text, or its .txt, .hl7 or .pdf file. `covariates` are the run's, such as
+        `{"stage": "IIIA"}`.
         """
         files, settings = _files(slides), dict(self.settings or {})
         for parent in self.folder.parents:  # features and exports are kept beside the run's
@@ -81,8 +84,9 @@ class Run(Described):
                 break
         study = under_run(_params(files, settings), self.folder, self.classes)
         patient = {"age": age, "sex": sex, "specimen": specimen, "mpp": mpp}
+        patient = with_covariates(study, patient, covariates or {})
         study = _with_features(study, files, patient, _report_text(report))
-        for sentence in unknown_models(study.trained or {}):
+        for sentence in unknown_models(study.trained or {}) + covariate_warnings(study):
             print(f"Warning: {sentence}")
         table = ensemble(study)
         return table.loc[:, ~(table.isna() | table.isin([""])).all()]  # the truth is unknown

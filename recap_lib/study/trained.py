@@ -13,6 +13,7 @@ from recap_lib.files import resolve
 from recap_lib.names import MODELS
 from recap_lib.store import is_damaged, load_json, make_key
 from recap_lib.study.cohort import is_synthetic, patients, slide_table
+from recap_lib.study.covariates import covariate_kinds
 from recap_lib.study.embed import embed_slides, slide_means
 from recap_lib.study.examples import examples
 from recap_lib.study.fingerprint import fingerprint
@@ -81,6 +82,7 @@ def trained_record(results: Sequence[Result]) -> dict[str, Any]:
         "patients": people,
         "slides": sorted(getattr(files[slide], "key", "") for slide in seen),
         "demographics": demographics(study),
+        "covariates": covariate_kinds(study),
     }
 
 

@@ -35,7 +35,7 @@ STORE_FOLDER = "_store"  # no cohort's name starts with an underscore
 RECORDS = "sections/tables"  # what each file of a run was made from
 # The steps of these modules read neither the folds nor the models' settings.
 INPUT_MODULES = {"cohort", "per_slide", "masks", "tissue", "image_encoder", "precision", "embed"}
-INPUT_MODULES |= {"labels", "prompts", "tokens", "examples"}
+INPUT_MODULES |= {"labels", "prompts", "tokens", "covariates", "examples"}
 
 
 @dataclass(frozen=True, repr=False)

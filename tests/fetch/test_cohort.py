@@ -9,7 +9,7 @@ from serving import BODY, CASES, SLIDES
 
 from recap_lib import steps
 from recap_lib.cli import main
-from recap_lib.fetch import batch
+from recap_lib.fetch import batch, tcga
 
 
 def test_a_trial_and_then_the_whole_cohort(server, here, capsys):
@@ -87,3 +87,13 @@ def test_what_cannot_fit_is_refused_first(server, here, capsys, monkeypatch):
     monkeypatch.setattr(batch.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
     assert main(["fetch", "params/tcga_rcc.yaml"]) == 1
     assert "does not fit" in capsys.readouterr().err and not (here / "data/tcga/rcc").exists()
+
+
+def test_the_clinical_table_is_fetched_and_can_select(server, here):
+    file = "params/tcga_rcc_hipt.yaml"
+    clinical = "data/clinical/TCGA-CDR-SupplementalTableS1.xlsx"
+    keys = f"  clinical: {clinical}\n  select: {{OS.time: 10}}\n  table:"
+    (here / file).write_text((here / file).read_text().replace("  table:", keys))
+    assert main(["fetch", file]) == 0
+    assert (here / clinical).read_bytes() == server.files[tcga.CDR]
+    assert [path.stem for path in here.glob("data/tcga/rcc_features/*")] == [SLIDES[1]]

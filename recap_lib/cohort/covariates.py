@@ -1,0 +1,108 @@
+"""A clinical column as people write it, read as numbers, as stages or as categories."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from recap_lib.cohort.missing import is_missing_label
+from recap_lib.errors import RecapError, some
+
+Kind = Literal["number", "stage", "category"]
+
+MOST = 0.8  # the share of its filled cells that decides what kind a column is
+MOST_CATEGORIES = 20  # beyond which the values must repeat, or they are ids
+ROMAN = ("0", "i", "ii", "iii", "iv")
+STAGE = re.compile(
+    r"(?:(?:ajcc|figo|uicc|who|isup|pathologic(?:al)?|clinical|stage|stadium|grade|st\.?)[ :_-]*)*"
+    r"[cpyr]{0,2}[tnmg]? ?(?P<level>(?<=t)(?:is|a)|iv|i{1,3}|[0-4]|x)"
+    r"(?:[.,]0|[ -]?(?:[a-es]|mic?)[1-3]?)?(?: ?\([^()]*\)|,? nos)?"
+)
+NUMBER = re.compile(
+    r"[<>=~\u2264\u2265 ]*(?P<value>[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?)\+? ?"
+    r"(?P<unit>%|[^\W\d][^\s\d]*\d?)?"
+)
+YES_NO = dict.fromkeys(("y", "yes", "true", "1"), "yes")
+YES_NO |= dict.fromkeys(("n", "no", "false", "0"), "no")
+
+
+@dataclass(frozen=True)
+class Covariate:
+    kind: Kind
+    values: pd.Series  # floats, or text for categories; NaN where unknown
+    unread: list[str]  # cells of a stage that name none, and count as unknown
+
+
+def read_covariate(name: str, cells: pd.Series, kind: Kind | None = None) -> Covariate:
+    """`cells` are indexed by `case_id`. `kind` is what an earlier cohort's column was.
+
+    A stage, a grade or a T, N or M category becomes its number: `Stage IIIA` and `3a` are both 3.
+    """
+    text = cells.map(_as_text).astype(object).str.strip().str.replace(r"\s+", " ", regex=True)
+    text = text.mask(is_missing_label(text), "").str.casefold()
+    text = text.str.normalize("NFKC").str.replace("\u2212", "-")  # the numeral III as one sign
+    filled = text[text != ""]
+    kind = kind or _kind(name, filled)
+    if kind == "category":
+        values = filled.map(YES_NO) if filled.isin(YES_NO).all() else filled
+    else:
+        values = _numbers(name, filled) if kind == "number" else filled.map(_level)
+    read = text.map(dict(zip(filled, values, strict=True)))
+    unread = [cell for cell in sorted({*filled}) if kind == "stage" and not STAGE.fullmatch(cell)]
+    return Covariate(kind, read.astype(object if kind == "category" else float), unread)
+
+
+def stage_name(level: float) -> str:
+    return ROMAN[int(level)].upper()
+
+
+def _as_text(cell: object) -> str:
+    return "" if pd.isna(cell) else str(cell)
+
+
+def _kind(name: str, filled: pd.Series) -> Kind:
+    parts = filled.str.extract(f"^{NUMBER.pattern}$")
+    are_stages = filled.map(STAGE.fullmatch).notna().mean() >= MOST
+    substages = parts["unit"].str.fullmatch("[a-e][1-3]?", na=False).any()
+    if are_stages and (re.search("stag|stadium|grad", name) or substages):
+        return "stage"
+    if parts["value"].notna().mean() >= MOST:
+        return "number"
+    if are_stages:
+        return "stage"
+    if filled.nunique() > max(MOST_CATEGORIES, len(filled) / 2):
+        raise RecapError(
+            f"cohort.covariates: {name} has {filled.nunique():,} different values, such as "
+            f"{some(filled, 3)}, and they are not numbers. Ids, dates and free text cannot be "
+            "covariates: remove it, or group its values."
+        )
+    return "category"
+
+
+def _level(cell: str) -> float:
+    if not (match := STAGE.fullmatch(cell)) or match["level"] == "x":  # not assessed
+        return np.nan
+    level = match["level"]
+    return ROMAN.index(level) if level in ROMAN else int(level) if level.isdigit() else 0
+
+
+def _numbers(name: str, filled: pd.Series) -> pd.Series:
+    """A limit such as `>90` counts as its number."""
+    parts = filled.str.extract(f"^{NUMBER.pattern}$")
+    where = f"cohort.covariates: {name}"
+    if len(bad := filled[parts["value"].isna()]):
+        raise RecapError(
+            f"{where} holds numbers, but is '{bad.iloc[0]}' for {bad.index[0]} ({len(bad)} such "
+            "cells). Give a number, or leave it empty."
+        )
+    if len(units := parts["unit"].dropna().unique()) > 1:
+        raise RecapError(f"{where} has numbers in {some(units)}. Give them all in one unit.")
+    commas = parts["value"][parts["value"].str.contains(",")]
+    if len(commas) and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
+        raise RecapError(
+            f"{where} is '{commas.iloc[0]}' for {commas.index[0]}, which could be a fraction or "
+            "over a thousand. Write it without a separator, or with a decimal point."
+        )
+    return parts["value"].str.replace(",", ".").astype(float)
