@@ -8,6 +8,8 @@ from typing import NamedTuple
 TASKS = {
     "subtype": "recap_lib.tasks.subtype:Subtype",
     "survival": "recap_lib.tasks.survival:Survival",
+    "ordinal": "recap_lib.tasks.ordinal:Ordinal",
+    "regression": "recap_lib.tasks.regression:Regression",
 }
 
 

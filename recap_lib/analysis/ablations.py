@@ -115,12 +115,13 @@ def _keys(result: Result) -> tuple[str, ...]:
 def ablation_tables(found: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """ablations.csv as a readable table for each of its `table`s."""
     ablations = found  # the parameter's name is released
-    main = task_scored_by(ablations["metric"]).metric
-    shown = ablations[ablations["metric"].isin(["accuracy", main, f"{main}_difference"])]
+    task = task_scored_by(ablations["metric"])
+    main, second = task.metric, next(iter(task.other_metrics))
+    shown = ablations[ablations["metric"].isin([second, main, f"{main}_difference"])]
     tables = {}
     for name, rows in ablations.groupby("table", sort=False):
         missing = rows[rows["reason"] != ""]
-        reasons = pd.DataFrame({"row": missing["row"], "accuracy": "not run: " + missing["reason"]})
+        reasons = pd.DataFrame({"row": missing["row"], second: "not run: " + missing["reason"]})
         cells = with_intervals(shown[shown["table"] == name], "row", "metric")
         tables[name] = pd.concat([cells, reasons], ignore_index=True).fillna("")
     return tables

@@ -30,6 +30,7 @@ from recap_lib.study.tissue import open_slide
 from recap_lib.study.tokens import read_prompt_tokens
 from recap_lib.study.training import not_run
 from recap_lib.study.workspace import Study, once
+from recap_lib.tasks.base import ColourBar, Task
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -74,20 +75,27 @@ class Heatmap(Described):
     predicted: str = ""  # the column of `evidence` that is the patient's predicted class, or risk
     neutral: float = 0.5  # evidence above this speaks for it
     marks: dict[str, Marks] = field(default_factory=dict)  # from `cohort.annotations`, by kind
+    colour_bar: ColourBar | None = None  # for evidence that is no chance
 
-    def with_evidence(self, evidence: pd.DataFrame, patient: pd.Series) -> "Heatmap":
+    def with_evidence(
+        self, evidence: pd.DataFrame, patient: pd.Series, task: Task | None = None
+    ) -> "Heatmap":
         """`patient` is what the model says of the whole bag, under the same names."""
         predicted = str(patient.idxmax())
         neutral = 0.5 if len(patient) > 1 else float(patient[predicted])
         evidence = evidence.reset_index(drop=True)
-        return replace(self, evidence=evidence, predicted=predicted, neutral=neutral)
+        bar = task.colour_bar(evidence[predicted], neutral) if task else None
+        return replace(
+            self, evidence=evidence, predicted=predicted, neutral=neutral, colour_bar=bar
+        )
 
     def plot(self) -> "Figure":
         """The slide and its marks, beside the attention and the evidence."""
         from recap_lib import plots
 
         given = self.overview, self.coords, self.side, self.scores, self.kept
-        return plots.heatmap(*given, self.evidence.get(self.predicted), self.neutral, self.marks)
+        evidence = self.evidence.get(self.predicted)
+        return plots.heatmap(*given, evidence, self.neutral, self.marks, self.colour_bar)
 
     def _facts(self) -> Mapping[str, object]:
         return {"case_id": self.case_id, "patches": len(self.scores), "shows": self.caption}
@@ -202,7 +210,8 @@ def heatmap(study: Study | Result, case_id: str) -> Heatmap:
     best = int(np.where(slides["placed"], weights, -1).argmax())
     slide_id, rows, predicted = slides["slide_id"].iloc[best], parts[best], fitted.predict([bag])
 
-    label = patients(study).at[case_id, "label"]
+    patient = patients(study).loc[case_id]
+    label = study.task.describe_label(patient) if patient["label"] else ""
     caption = (
         f"Slide {slide_id}, {f'labelled {label}' if label else 'unlabelled'}. The {result.name} "
         f"model of fold {job.fold}, which never saw this patient, gives "
@@ -210,7 +219,8 @@ def heatmap(study: Study | Result, case_id: str) -> Heatmap:
     )
     scores, kept = (patches[name].to_numpy()[rows] for name in ("score", "kept"))
     drawn = slide_heatmap(study, case_id, slide_id, caption, scores, kept)
-    drawn = drawn.with_evidence(evidence.iloc[rows], study.task.evidence(predicted).iloc[0])
+    whole_bag = study.task.evidence(predicted).iloc[0]
+    drawn = drawn.with_evidence(evidence.iloc[rows], whole_bag, study.task)
 
     words, maps = _words(study, fitted, bag)
     word, note = _choose_word(study, words)
@@ -277,7 +287,7 @@ def ensemble_heatmaps(study: Study) -> Iterator[Heatmap]:
                 caption = f"Slide {slide.slide_id}. The {name} ensemble gives {guess}."
                 drawn = slide_heatmap(study, case, slide.slide_id, caption, ranks[rows], kept[rows])
                 yield drawn.with_evidence(
-                    evidence.iloc[rows], study.task.evidence(predicted).iloc[0]
+                    evidence.iloc[rows], study.task.evidence(predicted).iloc[0], study.task
                 )
 
 

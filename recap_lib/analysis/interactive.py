@@ -115,8 +115,9 @@ def overlay(heatmap: Heatmap, width: int, height: int, *, evidence: bool = False
     boxes = (corners * scale).round().astype(int).clip(0)
     colours = colormaps["viridis"](percentiles(heatmap.scores) / 100, bytes=True)
     if evidence:
+        low, high = heatmap.colour_bar[1:3] if heatmap.colour_bar else (0, 1)
         shares = np.interp(
-            heatmap.evidence[heatmap.predicted], [0, heatmap.neutral, 1], [0, 0.5, 1]
+            heatmap.evidence[heatmap.predicted], [low, heatmap.neutral, high], [0, 0.5, 1]
         )
         colours = colormaps["RdBu_r"](shares, bytes=True)
     for (left, top, right, bottom), colour in zip(boxes, colours, strict=True):

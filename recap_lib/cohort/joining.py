@@ -24,6 +24,7 @@ class CohortTable:
     slides: pd.DataFrame
     readings: pd.DataFrame  # how each column was read, for a person to check
     notes: dict[str, str] = field(default_factory=dict)  # by column: cells that count as missing
+    label_lines: dict[str, str] = field(default_factory=dict)  # by label: its first file and line
 
 
 def read_cohort(
@@ -46,7 +47,7 @@ def read_cohort(
     if "slide_id" in named[0].table:
         named[0] = replace(named[0], table=one_slide_a_row(named[0].table, files))
     table, *others = (tidy(source, survival=survival) for source in named)
-    notes = {}
+    notes, lines = {}, _label_lines(named, [table, *others])
     if "slide_id" not in table:
         table = _with_files(path, table, files())
         notes["slide_id"] = "the files that are named after a patient"
@@ -71,7 +72,15 @@ def read_cohort(
         table["status"] = table["status"].where(known, "")
     slides = _one_row_per_slide(path, table)
     remarks = {column: note for source in named[::-1] for column, note in blanked(source).items()}
-    return CohortTable(slides, _readings(named, notes, slides, survival), remarks)
+    return CohortTable(slides, _readings(named, notes, slides, survival), remarks, lines)
+
+
+def _label_lines(named: Sequence[Named], tables: Sequence[pd.DataFrame]) -> dict[str, str]:
+    for source, table in zip(named, tables, strict=True):
+        if "label" in table:
+            first = table["label"].drop_duplicates()
+            return {label: f"{source.path}, line {line}" for line, label in first.items()}
+    return {}
 
 
 def _check_chosen(named: Sequence[Named], columns: Mapping[str, str]) -> None:

@@ -8,6 +8,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from recap_lib.plots import arch
+from recap_lib.plots.agreement import (
+    bland_altman,
+    level_confusion,
+    level_spread,
+    predicted_against_true,
+)
 from recap_lib.plots.attention import extremes, heatmap, shaded_words, word_map
 from recap_lib.plots.auditing import audit, heatmap_scores, steering
 from recap_lib.plots.cohort import classes, coverage, folds, histogram, label_coverage

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
 from matplotlib.colors import Normalize, TwoSlopeNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -33,6 +34,7 @@ from recap_lib.plots.style import (
 )
 from recap_lib.slides.marks import Marks
 from recap_lib.slides.overview import Overview
+from recap_lib.tasks.base import ColourBar
 
 LINE_CHARACTERS = 96
 TINT: dict[str, Any] = {"cmap": "viridis", "alpha": 0.45, "linewidths": 0, "antialiased": False}
@@ -72,6 +74,7 @@ def heatmap(
     evidence: pd.Series | None = None,
     neutral: float = 0.5,
     marks: Mapping[str, Marks] | None = None,
+    colour_bar: ColourBar | None = None,
 ) -> Figure:
     """The slide with its `marks`, its patches' attention and `evidence`, and which were kept.
 
@@ -91,7 +94,9 @@ def heatmap(
         _backdrop(axes, overview, coords, side, grey=title in ("Attention", "Evidence"))
         axes.set_title(title)
     _colour_bar(panel["Attention"], _ranks(panel["Attention"], coords, side, scores), "Percentile")
-    if evidence is not None:
+    if evidence is not None and colour_bar:
+        _amounts(panel["Evidence"], coords, side, evidence, neutral, colour_bar)
+    elif evidence is not None:
         norm = TwoSlopeNorm(float(np.clip(neutral, 1e-6, 1 - 1e-6)), 0, 1)
         options = TINT | {"array": evidence.to_numpy(), "norm": norm, "cmap": "RdBu_r"}
         name = shorten(str(evidence.name), 20)
@@ -109,9 +114,25 @@ def heatmap(
     return figure
 
 
-def _colour_bar(axes: Axes, colours: ScalarMappable, label: str) -> None:
+def _amounts(
+    axes: Axes, coords: np.ndarray, side: int, evidence: pd.Series, neutral: float, bar: ColourBar
+) -> None:
+    margin = 1e-6 * (bar.high - bar.low)
+    centre = float(np.clip(neutral, bar.low + margin, bar.high - margin))
+    options = TINT | {"norm": TwoSlopeNorm(centre, bar.low, bar.high), "cmap": "RdBu_r"}
+    colours = squares(axes, coords, side, array=evidence.to_numpy(), **options)
+    drawn = _colour_bar(axes, colours, f"{bar.title}, from the patch alone")
+    drawn.ax.set_xscale("linear")
+    if bar.ticks:
+        drawn.set_ticks(range(len(bar.ticks)), labels=[shorten(name, 8) for name in bar.ticks])
+    else:
+        drawn.set_ticks(MaxNLocator(4))
+    axes.set_title("Evidence: red is above the patient's")
+
+
+def _colour_bar(axes: Axes, colours: ScalarMappable, label: str) -> Colorbar:
     below = axes.inset_axes((0.1, -0.07 if not axes.axison else -0.25, 0.8, 0.04))
-    axes.figure.colorbar(colours, below, orientation="horizontal", label=label)
+    return axes.figure.colorbar(colours, below, orientation="horizontal", label=label)
 
 
 def _marks(axes: Axes, marks: Mapping[str, Marks]) -> None:

@@ -1,5 +1,7 @@
 """Counts of patients, slides and tokens."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -9,9 +11,10 @@ from matplotlib.ticker import MaxNLocator
 from recap_lib.plots.style import BLUE, GREY, ORANGE, class_colours, legend, panels, shorten
 
 
-def classes(patients: pd.DataFrame) -> Figure:
+def classes(patients: pd.DataFrame, order: Sequence[str] = ()) -> Figure:
     """Patients per class, and the share of each class that has a report."""
-    groups = patients.groupby(patients["label"].replace("", "unlabelled"))
+    labels = patients["label"].replace("", "unlabelled")
+    groups = patients.groupby(pd.Categorical(labels, _in_order(labels, order)), observed=True)
     figure, (left, right) = panels(2, 4, 0.9 + 0.35 * len(groups))
     names = [shorten(name) for name in groups.groups]
     colours = class_colours(patients["label"][patients["label"] != ""])
@@ -31,10 +34,11 @@ def classes(patients: pd.DataFrame) -> Figure:
     return figure
 
 
-def folds(table: pd.DataFrame) -> Figure:
+def folds(table: pd.DataFrame, order: Sequence[str] = ()) -> Figure:
     """Each fold's patients by role and class."""
     figure, all_axes = panels(3, 3, 2.6)
     colours = class_colours(table["label"])
+    colours = {name: colours[name] for name in _in_order(table["label"], order)}
     for axes, role in zip(all_axes, ("train", "validation", "test"), strict=True):
         rows = table[table["role"] == role]
         counts = pd.crosstab(rows["fold"], rows["label"])
@@ -79,6 +83,11 @@ def histogram(values: pd.Series, label: str, counted: str) -> Figure:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     return figure
+
+
+def _in_order(labels: pd.Series, order: Sequence[str]) -> list[str]:
+    present = {*labels}
+    return [name for name in order if name in present] + sorted(present - {*order})
 
 
 def _stacked(axes: Axes, counts: pd.DataFrame, colours: list[str]) -> None:

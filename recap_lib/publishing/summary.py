@@ -52,9 +52,9 @@ def write_summary(study: Workspace) -> None:
     study.write_json(FILE, summary | {"devices": sorted(filter(None, devices))})
 
 
-def _in_plain_words(name: str, classes: Mapping[str, Any]) -> str:
+def _in_plain_words(name: str, classes: Mapping[str, Any], task: Task) -> str:
     if name == MAJORITY:
-        return "always guesses the commonest outcome"
+        return f"always guesses {task.guess}"
     if name in MODELS:
         return MODELS[name].summary
     return (classes[name].__doc__ or "your own model").strip().splitlines()[0][:70]
@@ -84,12 +84,13 @@ def _standings(
             return "highest"
         return f"behind {best}" if model in behind else f"cannot be told from {best}"
 
+    second, second_name = next(iter(task.other_metrics.items()))
     rows = [
         {
             "model": model,
-            "is": _in_plain_words(model, classes),
+            "is": _in_plain_words(model, classes, task),
             "score": str(estimates.get((model, task.metric), "")),
-            "accuracy": str(estimates.get((model, "accuracy"), "")),
+            "accuracy": str(estimates.get((model, second), "")),
             "standing": standing(model),
         }
         for model in ([*(ranking or models), MAJORITY] if models else [])
@@ -99,6 +100,7 @@ def _standings(
         "answer": _answer(task, ranking, behind, readers) if models else [],
         "learned": any(score.low > task.chance for score in ranking.values()),
         "metric": task.metric_name,
+        "second_metric": second_name,  # what each row has under "accuracy"
         "models": rows,
     }
 

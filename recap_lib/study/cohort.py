@@ -74,6 +74,7 @@ def present(study: Study) -> None:
 @once
 def _cohort_table(study: Study) -> CohortTable:
     cohort = study.cohort
+    study.task_class.check_cohort(cohort)
     present(study)
     return read_cohort(
         resolve(cohort.table),
@@ -123,7 +124,10 @@ def slide_table(study: Study) -> pd.DataFrame:
         from recap_lib.study.labels import label_table
 
         table["label"] = table["case_id"].map(label_table(study)["label"])
-    table = study.task_class.prepare(select_rows(table, study.cohort.select))
+    table = select_rows(table, study.cohort.select)
+    given = table["label"], study.cohort, _cohort_table(study).label_lines
+    labels = study.task_class.read_labels(*given, new=bool(study.trained))
+    table = study.task_class.prepare(table.assign(label=labels))
     spelt = {name.casefold(): name for name in study.trained["classes"]} if study.trained else {}
     return table.assign(label=table["label"].map(lambda label: spelt.get(label.casefold(), label)))
 

@@ -1,7 +1,7 @@
 """One model trained on one fold: its key, its training, and its stored file."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -68,15 +68,20 @@ def fit_and_store(store: Store, job: Job) -> str:
 
     model: Any = job.recipe.model
     training, validation, test = map(bag_reader(store), (job.train, job.validation, job.test))
+    task = job.task.in_units(job.task.units_of([bag.target for bag in training]))
+    for bags in (training, validation):
+        bags[:] = [replace(bag, target=task.as_trained(bag.target)) for bag in bags]
     if job.fit and job.seed is not None:
         settings = job.fit, job.recap or Recap(), job.seed, job.recipe.loss
-        fitted: Fitted = train(model, job.task, training, validation, *settings)
+        fitted: Fitted = train(model, task, training, validation, *settings)
     else:
-        fitted = model.fit(job.task, training, validation, **_further_inputs(store, job))
+        fitted = model.fit(task, training, validation, **_further_inputs(store, job))
     tensors = {f"weights.{name}": array for name, array in fitted.weights.items()}
     details = fitted.details | {"model": job.recipe.name, "classes": job.task.classes}
     for role, bags in (("validation", validation), ("test", test)):
         tensors[role], details[role] = fitted.predict(bags), [bag.case_id for bag in bags]
+    if task.units:
+        details["units"] = task.units
     if job.parts:
         details["parts"] = [part.key for part in job.parts]
     save_tensors(fit_path(store, job.key), tensors, details)
@@ -106,6 +111,7 @@ def open_fit(
     from recap_lib.mil.training import FittedNetwork
 
     tensors, details = load(key)
+    task = task.in_units(details.get("units", ()))
     weights = {
         name.removeprefix("weights."): array
         for name, array in tensors.items()

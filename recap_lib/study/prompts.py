@@ -27,10 +27,15 @@ def redaction_terms(study: Study) -> list[str]:
     return sorted({*study.cohort.redact, *names} - {""})
 
 
+def _label_names(study: Study) -> set[str]:
+    labels = whole_table(study)["label"] if study.task_class.labels_are_names else ()
+    return {*labels, *study.cohort.order, *study.cohort.classes} - {""}
+
+
 def _class_words(study: Study) -> set[str]:
     classes = study.cohort.classes
     phrases = (phrase for of_class in classes.values() for phrase in of_class)
-    return {*whole_table(study)["label"], *classes, *phrases} - {""}
+    return {*_label_names(study), *phrases}
 
 
 def _asked_for(study: Study) -> list[str]:
@@ -45,7 +50,7 @@ def redacted_tests(study: Study) -> list[str]:
     if study.task_class.reads_follow_up:  # its label only selects patients
         return tested(study.cohort.redact, ())
     stated = [study.cohort.columns.get("label", ""), *study.cohort.redact]
-    classes = {*whole_table(study)["label"], *study.cohort.classes} - {""}
+    classes = _label_names(study)
     return tested([*stated, *sorted(_class_words(study))], sorted(classes), stated)
 
 

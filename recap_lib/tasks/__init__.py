@@ -25,6 +25,8 @@ def task_scored_by(metrics: Iterable[str]) -> type[Task]:
 
 def metric_label(metric: str) -> str:
     """For an axis or a column."""
-    names = {task.metric: task.metric_name for task in map(task_named, TASKS)}
+    names: dict[str, str] = {}
+    for task in map(task_named, TASKS):
+        names |= {**task.other_metrics, task.metric: task.metric_name}
     name = names.get(metric, metric.replace("_", " "))
     return name[0].upper() + name[1:]

@@ -1,19 +1,29 @@
 """What every task must say, and the defaults that follow from its loss."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from recap_lib.described import Described
-from recap_lib.errors import some
+from recap_lib.errors import RecapError, some
 from recap_lib.metrics import Scores
 from recap_lib.params import Cohort
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+
+class ColourBar(NamedTuple):
+    """How a heatmap draws evidence that is no chance."""
+
+    title: str
+    low: float
+    high: float
+    ticks: Sequence[str] = ()  # names for 0, 1, 2...
 
 
 class Task(Described, ABC):
@@ -27,11 +37,15 @@ class Task(Described, ABC):
     metric: ClassVar[str]  # the score that models are ranked by; higher is better
     metric_name: ClassVar[str]
     chance: ClassVar[float]  # that score for a model that knows nothing
+    # What `recap figures` gives beside it, with titles. Other summaries give the first.
+    other_metrics: ClassVar[Mapping[str, str]] = {"accuracy": "Accuracy", "auc": "AUC"}
+    guess: ClassVar[str] = "the commonest outcome"  # what `majority_guess` is
 
     # By file name: a function of the predictions table, or its name in `plots`; and a caption.
     plots: ClassVar[Mapping[str, tuple[str | Callable[[pd.DataFrame], Any], str]]] = {}
     columns: ClassVar[tuple[str, ...]] = ()  # numbers of the slide table that `targets` reads
     reads_follow_up: ClassVar[bool] = False  # whether the table must give a time and an event
+    labels_are_names: ClassVar[bool] = True  # whether the table's labels are redacted from prompts
     outputs_are_classes: ClassVar[bool] = False
     starts_from_prior: ClassVar[bool] = True  # whether a network's first logits are `prior`
     least_evidence: ClassVar[float] = 0.0  # the share of a text model's logits that always stays
@@ -62,6 +76,23 @@ class Task(Described, ABC):
     # From the table to the target
 
     @classmethod
+    def check_cohort(cls, cohort: Cohort) -> None:
+        """Raise a `RecapError` if a key of `cohort` is meant for another task."""
+        if cohort.order:
+            raise RecapError(
+                f"cohort.order lists the levels of `task: ordinal`, and the task is {cohort.task}. "
+                "Set cohort.task, or remove cohort.order."
+            )
+
+    @classmethod
+    def read_labels(
+        cls, labels: pd.Series, cohort: Cohort, lines: Mapping[str, str], *, new: bool = False
+    ) -> pd.Series:
+        """The selected slides' labels, checked and in one spelling. `lines` says where each stands
+        in its file, and `new` that a finished run predicts these patients."""
+        return labels
+
+    @classmethod
     def prepare(cls, slides: pd.DataFrame) -> pd.DataFrame:
         """The slide table with its `columns`, and with a class in `label`; "" if unknown."""
         return slides
@@ -90,11 +121,31 @@ class Task(Described, ABC):
         """The audit swaps reports among the patients for whom this is the same."""
         return (label,)
 
+    def swap_groups(self, labels: Sequence[str], targets: Sequence[Any]) -> list[Hashable]:
+        """The same for a test fold's patients at once, for a task that must compare them."""
+        return [self.outcome_group(*patient) for patient in zip(labels, targets, strict=True)]
+
     def plotted_group(self, label: str, target: Any) -> str | None:
         """What colours a patient in a UMAP; None if their outcome is unknown."""
         return label
 
     # Training
+
+    units: Sequence[float] = ()  # of one fit's targets and logits
+
+    def units_of(self, targets: Sequence[Any]) -> list[float]:
+        """From a fit's training patients, for a target that has no scale of its own."""
+        return []
+
+    def in_units(self, units: Sequence[float]) -> Self:
+        """The task as that fit has it."""
+        task = copy.copy(self)
+        task.units = units
+        return task
+
+    def as_trained(self, target: Any) -> Any:
+        """One patient's target in those `units`."""
+        return target
 
     @abstractmethod
     def loss(self, logits: "Tensor", target: "Tensor") -> "Tensor":
@@ -179,6 +230,14 @@ class Task(Described, ABC):
     def evidence(self, predicted: np.ndarray) -> pd.DataFrame:
         """What a heatmap draws of each patch's prediction: a column a class, or one in all."""
         return pd.DataFrame({"prediction": predicted.mean(1)})
+
+    def colour_bar(self, evidence: pd.Series, patient: float) -> ColourBar | None:
+        """For a bag's evidence and the patient's own; None if they are chances, from 0 to 1."""
+        return None
+
+    def describe_label(self, patient: Any) -> str:
+        """A labelled row of `study.patients`, to follow "labelled"."""
+        return patient["label"]
 
     def describe(self, predicted: np.ndarray) -> str:
         """One patient's prediction [outputs], to follow "the model gives"."""

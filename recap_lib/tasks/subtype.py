@@ -50,9 +50,8 @@ class Subtype(Task):
         if not (mostly_alone or (numeric and not codes and len(counts) > MOST_NUMBERS)):
             return
         remedy = (
-            "These look like measurements, which need regression: a task that you can add, as "
-            "CONTRIBUTING.md shows. Or cut them into classes. If they are times to an event, set "
-            "cohort.task to survival."
+            "These look like measurements, which need `task: regression`. For the steps of a "
+            "scale, set cohort.task to ordinal; for times to an event, to survival."
             if numeric
             else "These look like ids or free text. Name another column in cohort.columns, or "
             "keep the classes to compare with cohort.select."

@@ -33,7 +33,7 @@ def with_table(here, **columns):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ({"label": [i / 7 for i in range(30)]}, "30 different values.*regression.*survival"),
+        ({"label": [i / 7 for i in range(30)]}, "30 different values.*task: regression.*survival"),
         ({"label": [40 + i // 2 for i in range(30)]}, "15 different values.*regression"),
         ({"label": [f"case {i}" for i in range(30)]}, "ids or free text"),
         ({"Subtype": "x"}, r"No column is named label.*\{label: subtype\}"),

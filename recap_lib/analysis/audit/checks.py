@@ -178,7 +178,9 @@ def score_checks(study: Study, cases: list[str], draws: Draws) -> pd.DataFrame:
     @cache
     def scored(check: str, model: str, unit: str) -> Scores:
         means = metrics.mean_scores(score_draw(d, unit) for d in draws.get((check, model), []))
-        return {name: means[name] for name in (main, "accuracy") if name in means}
+        return {
+            name: means[name] for name in (main, next(iter(task.other_metrics))) if name in means
+        }
 
     rows = [
         (check, model, name, values)

@@ -48,7 +48,10 @@ def exchanges(
             for _ in range(DRAWS)
         ]
 
-    alike = [outcome(person) if person.has_report else None for person in people]
+    reported = [person for person in people if person.has_report]
+    labels, targets = [task.classes[p.label] for p in reported], [p.target for p in reported]
+    groups = iter(task.swap_groups(labels, targets))
+    alike = [next(groups) if person.has_report else None for person in people]
     in_class = draws(alike, Example.with_report_of)
     # A random few, among whom each class has about its share.
     shuffled = [people[i] for i in random.permutation(len(people))]

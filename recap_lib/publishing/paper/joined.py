@@ -10,7 +10,7 @@ import pandas as pd
 from recap_lib.analysis.ablations import CAPTIONS
 from recap_lib.analysis.audit.verdict import readable
 from recap_lib.analysis.efficiency import efficiency_table
-from recap_lib.metrics import with_intervals
+from recap_lib.metrics import Estimate, with_intervals
 from recap_lib.names import MAJORITY, MODELS
 from recap_lib.publishing.paper.runs import Run, printed
 from recap_lib.tasks import metric_label
@@ -20,6 +20,7 @@ TITLES = {MAJORITY: "Majority guess"} | {name: model.title for name, model in MO
 TITLES |= {"CONCH": "CONCH*", "PLIP": "PLIP*"}
 METRICS = {"accuracy": "Accuracy", "auc": "AUC"}  # the paper's
 SCORES = "Out-of-fold scores in per cent, with 95% intervals; AUC and c-index are within folds."
+PER_CENT = (*METRICS, "c_index")
 HORIZON_MEANS = (
     "For survival, accuracy and AUC are means over 1, 2 and 5 years, on the patients whose status "
     "is known; AUC leaves out a horizon with under five deaths. The c-index is on all patients."
@@ -75,18 +76,20 @@ def _join(
     )
     if number == "1":
         names.sort(key=[*TITLES.values(), *names].index)
-    metrics = METRICS | {run.task.metric: metric_label(run.task.metric) for run in runs}
+    metrics = {metric: label for run in runs for metric, label in run.task.other_metrics.items()}
+    metrics |= {run.task.metric: metric_label(run.task.metric) for run in runs}
     reasons: list[str] = []
 
     def cell(run: Run, name: str, metric: str) -> str:
-        if metric not in (*METRICS, run.task.metric):
+        if metric not in (*run.task.other_metrics, run.task.metric):
             return ""
         text, reason = "", f"{step} has not been run on this cohort"
         if (ours := rows.get(run.title)) is not None:
             ours = ours[ours["row"] == name]
             reason = next(iter(ours["reason"]), "the params file does not ask for it")
             for score in ours[ours["metric"] == metric].itertuples():
-                text = _percent(score)
+                plain = Estimate(score.value, score.low, score.high)
+                text = _percent(score) if metric in PER_CENT else str(plain)
                 reason = "" if pd.notna(score.value) else "no two patients can be compared"
                 break
             else:
@@ -103,9 +106,11 @@ def _join(
         for name in names
     ]
     sources = " and ".join(theirs["source"].unique())
+    unscaled = ", ".join(label for metric, label in metrics.items() if metric not in PER_CENT)
     sentences = [
         title,
-        SCORES,
+        SCORES if metrics.keys() & PER_CENT else "Out-of-fold scores, with 95% intervals.",
+        f"Not in per cent: {unscaled}." if unscaled and metrics.keys() & PER_CENT else "",
         f"In square brackets, the figure of {sources}." if sources else "",
         HORIZON_MEANS if any(run.survival for run in runs) else "",
         "A starred method may read the label in the text." if "*" in "".join(names) else "",
@@ -210,13 +215,16 @@ def survival(runs: Sequence[Run]) -> Table:
 
 
 def audit(runs: Sequence[Run], audits: dict[str, pd.DataFrame]) -> Table:
-    """Subtype cohorts by AUC and survival cohorts by c-index, under the first one's wording."""
+    """Each cohort by its task's main score, under the first one's wording."""
     rows = pd.concat([readable(table).assign(cohort=title) for title, table in audits.items()])
     rows["what"] = rows.groupby("check")["what"].transform("first")
     rows["what"] = rows["what"].mask(
         rows["metric"].str.endswith("_difference"), "difference: " + rows["what"]
     )
-    sentence = "The audit: AUC for subtypes and c-index for survival, with 95% intervals."
+    scores = dict.fromkeys(
+        f"{run.task.metric_name} for {run.params['cohort']['task']}" for run in runs
+    )
+    sentence = f"The audit: {' and '.join(scores)} cohorts, with 95% intervals."
     return Table(
         "audit",
         with_intervals(rows, ["what", "model"], "cohort"),

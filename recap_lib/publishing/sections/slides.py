@@ -26,12 +26,11 @@ def _cohort(study: Study, page: Section) -> None:
     page.say(f"{len(study.slides)} slides from {len(study.patients)} patients.")
     page.warn(cohort.table_warnings(study, "label", "age"))
     caption = "Patients per class, and how many have a report."
-    page.figure(plots.classes(study.patients), "classes", caption)
+    page.figure(plots.classes(study.patients, study.task.classes), "classes", caption)
     page.table(cohort.whats_missing(study), "missing", "What the cohort lacks.")
     page.warn(cohort.report_warnings(study))
-    page.figure(
-        plots.folds(folds.folds(study)), "folds", "Each fold's patients, by role and class."
-    )
+    figure = plots.folds(folds.folds(study), study.task.classes)
+    page.figure(figure, "folds", "Each fold's patients, by role and class.")
     page.warn(folds.fold_warnings(study) + folds.published_split_warnings(study))
 
 
