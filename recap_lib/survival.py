@@ -1,20 +1,27 @@
-"""Statistics of censored times: the c-index, Kaplan-Meier curves and the log-rank test."""
+"""Statistics of censored times: c-index, Kaplan-Meier curves, log-rank test and calibration."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from recap_lib.cohort.endpoints import Endpoint
+from recap_lib.cox import hazard_ratios
 from recap_lib.metrics import fold_members, share_of_pairs
 
 YEAR_DAYS = 365.25
+REACHED_DAYS = 365  # a year of follow-up: five years are often 1825 days
+RISK_GROUPS = ("low risk", "high risk")
+MOST_QUANTILES, QUANTILE_PATIENTS = 5, 20
+CURVE = ["years", "alive", "low", "high"]
 
 
 @dataclass(frozen=True)
 class FollowUp:
-    died: np.ndarray  # 1 or 0
+    died: np.ndarray  # 1 for the event, whichever it is, or 0
     days: np.ndarray
 
     @classmethod
@@ -78,26 +85,106 @@ def log_rank(strata: Iterable[tuple[FollowUp, FollowUp]]) -> tuple[float, float]
     return z, math.erfc(abs(z) / math.sqrt(2))
 
 
-def risk_curves(predictions: pd.DataFrame) -> pd.DataFrame:
-    """Kaplan-Meier curves of each model's high and low risk halves, with the log-rank `p`.
+def share_event_free(truth: FollowUp, years: float) -> np.ndarray:
+    """Kaplan-Meier's share at a horizon, and its interval. NaN if follow-up ends before it."""
+    curve = kaplan_meier(truth)
+    share = curve[np.searchsorted(curve[:, 0], years * YEAR_DAYS, "right") - 1, 1:]
+    return share if curve[-1, 0] >= years * REACHED_DAYS or share[0] == 0 else share * np.nan
 
-    Patients are halved within their fold, since each fold's model has a scale of its own, and the
-    test is stratified by fold. `reversed` is true where it is the low risk half that dies sooner.
+
+def censoring_weights(truth: FollowUp, counts: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """[resamples, patients, K]: each patient's count over the chance of being followed until each
+    of their `days` [patients, K]. That is Kaplan-Meier's estimate with censoring as the event, made
+    anew in each resample. Of those who share a day, the censored leave last."""
+    order = np.lexsort((truth.died == 0, truth.days))
+    censored = order[truth.died[order] == 0]
+    at_risk = counts[:, order[::-1]].cumsum(1)[:, ::-1][:, truth.died[order] == 0]
+    followed = np.cumprod(1 - counts[:, censored] / np.maximum(at_risk, 1e-12), 1)
+    followed = np.pad(followed, ((0, 0), (1, 0)), constant_values=1)
+    chance = followed[:, np.searchsorted(truth.days[censored], days)]
+    return counts[..., None] / np.maximum(chance, 1e-12)
+
+
+def horizon_name(years: float) -> str:
+    return f"{years:g}y"
+
+
+def in_years(years: float) -> str:
+    return f"{years:g} year{'s' * (years != 1)}"
+
+
+def horizons_of(predictions: pd.DataFrame) -> list[float]:
+    """The years of its columns, such as `p_0.5y`."""
+    return [float(name[2:-1]) for name in predictions if re.fullmatch(r"p_[\d.]+y", name)]
+
+
+def followed_up(predictions: pd.DataFrame) -> pd.DataFrame:
+    """The rows with a time and an event, which new patients may lack."""
+    rows = predictions.dropna(subset=["time_days", "event"]).reset_index(drop=True)
+    return rows.astype({"time_days": float, "event": int})
+
+
+def _in_risk_groups(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of one model's rows, one for each patient, with their `fold` and whether they are `high`."""
+    rows = rows.assign(fold=rows.get("fold", 0))
+    if "risk_group" in rows and (given := rows["risk_group"].isin(RISK_GROUPS)).any():
+        rows = rows[given]
+        above = rows["risk_group"] == RISK_GROUPS[1]
+    else:
+        over_seeds = rows.groupby(["fold", "case_id"])["risk"].transform("mean")
+        rows = rows.assign(risk=over_seeds).drop_duplicates(["fold", "case_id"])
+        above = rows["risk"] > rows.groupby("fold")["risk"].transform("median")
+    high = above.groupby(rows["case_id"]).transform("mean") > 0.5
+    return rows.assign(high=high).drop_duplicates("case_id")
+
+
+def risk_curves(predictions: pd.DataFrame, groups: pd.Series | None = None) -> pd.DataFrame:
+    """Kaplan-Meier curves of each model's high and low risk patients, with the log-rank `p` and the
+    `hazard_ratio` of high against low, from `ratio_low` to `ratio_high`. `alive` is the share
+    without the event.
+
+    Unless a column `risk_group` sorts them, patients are halved within their fold, since each
+    fold's model has a scale of its own. The test and the ratio are stratified by fold, and the
+    ratio's interval allows for `groups` by `case_id`, such as hospitals. `reversed` is true where
+    the low risk patients have the event sooner.
     """
     tables = []
-    for model, rows in predictions.groupby("model", sort=False):
-        above = rows["risk"] > rows.groupby("fold")["risk"].transform("median")
-        high = rows["case_id"].map(above.groupby(rows["case_id"]).mean() > 0.5)
-        people = rows.assign(high=high).drop_duplicates("case_id")
+    for model, rows in followed_up(predictions).groupby("model", sort=False):
+        people = _in_risk_groups(rows)
         z, p = log_rank(
             (FollowUp.of(fold[~fold["high"]]), FollowUp.of(fold[fold["high"]]))
             for _, fold in people.groupby("fold")
         )
+        units = None if groups is None else groups[people["case_id"]].to_numpy()
+        ratio = hazard_ratios(FollowUp.of(people), people[["high"]], people["fold"], units).iloc[0]
+        test = {"p": p, "reversed": z > 0, "hazard_ratio": ratio["value"]}
+        test |= {"ratio_low": ratio["low"], "ratio_high": ratio["high"]}
         for is_high, half in people.groupby("high"):
             truth = FollowUp.of(half)
-            curve = pd.DataFrame(kaplan_meier(truth), columns=["years", "alive", "low", "high"])
+            curve = pd.DataFrame(kaplan_meier(truth), columns=CURVE)
             curve["at_risk"] = (truth.days >= curve["years"].to_numpy()[:, None]).sum(1)
             curve["years"] /= YEAR_DAYS
-            group = "high risk" if is_high else "low risk"
-            tables.append(curve.assign(model=model, group=group, p=p, reversed=z > 0))
-    return pd.concat(tables, ignore_index=True)
+            tables.append(curve.assign(model=model, group=RISK_GROUPS[int(is_high)], **test))
+    if not tables:
+        return pd.DataFrame(columns=[*CURVE, "at_risk", "model", "group"])
+    return pd.concat(tables, ignore_index=True).assign(**Endpoint.of_table(predictions).column)
+
+
+def calibration_by_risk(predictions: pd.DataFrame) -> pd.DataFrame:
+    """For each model, horizon and quantile of risk: the mean `predicted` chance of an event by
+    then, and Kaplan-Meier's `observed` one from `low` to `high`. A patient counts once, with their
+    mean over seeds."""
+    columns = {years: f"p_{horizon_name(years)}" for years in horizons_of(predictions)}
+    table = []
+    for model, rows in followed_up(predictions).groupby("model", sort=False):
+        people = rows.groupby("case_id")[["time_days", "event", *columns.values()]].mean()
+        count = np.clip(len(people) // QUANTILE_PATIENTS, 1, MOST_QUANTILES)
+        for years, column in columns.items():
+            chance = 1 - people[column]
+            quantiles = (chance.rank(method="min") - 1) * count // len(people)
+            for _, members in people.groupby(quantiles):
+                observed, high, low = 1 - share_event_free(FollowUp.of(members), years)
+                predicted = chance[members.index].mean()
+                table.append((model, years, len(members), predicted, observed, low, high))
+    names = ["model", "years", "patients", "predicted", "observed", "low", "high"]
+    return pd.DataFrame(table, columns=names)

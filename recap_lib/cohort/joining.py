@@ -7,8 +7,9 @@ from pathlib import Path, PurePath
 import numpy as np
 import pandas as pd
 
-from recap_lib.cohort.columns import Named, read_named
+from recap_lib.cohort.columns import ALTERNATIVES, Named, read_named
 from recap_lib.cohort.delimited import column_name
+from recap_lib.cohort.endpoints import DEATH, Endpoint
 from recap_lib.cohort.ids import barcode, bare_name, owner, slide_ids, tcga_hospital
 from recap_lib.cohort.slide_lists import one_slide_a_row
 from recap_lib.cohort.values import blanked, tidy
@@ -36,17 +37,21 @@ def read_cohort(
     survival: bool = False,
     needs_outcome: bool = True,
     encoding: str | None = None,
+    endpoint: Endpoint = DEATH,
 ) -> CohortTable:
     """A row per slide, sorted by patient and slide. `slide_file` is the name as it was given.
 
-    `clinical` has a row per patient, and adds the columns that the table lacks. If the table has
-    no slides, each of `files()` goes to the patient that it is named after.
+    `clinical` has a row per patient, and adds the columns that the table lacks. One that `columns`
+    names wins, in whichever it is. If the table has no slides, each of `files()` goes to the
+    patient that it is named after.
     """
     named = [read_named(file, columns or {}, encoding) for file in (path, clinical) if file]
     _check_chosen(named, columns or {})
+    if survival:
+        named = _of_endpoint(named, endpoint, columns or {}, needs_outcome)
     if "slide_id" in named[0].table:
         named[0] = replace(named[0], table=one_slide_a_row(named[0].table, files))
-    table, *others = (tidy(source, survival=survival) for source in named)
+    table, *others = (tidy(source, survival=survival, endpoint=endpoint) for source in named)
     notes, lines = {}, _label_lines(named, [table, *others])
     if "slide_id" not in table:
         table = _with_files(path, table, files())
@@ -71,8 +76,14 @@ def read_cohort(
         table["time_days"] = table["time_days"].where(known)
         table["status"] = table["status"].where(known, "")
     slides = _one_row_per_slide(path, table)
-    remarks = {column: note for source in named[::-1] for column, note in blanked(source).items()}
-    return CohortTable(slides, _readings(named, notes, slides, survival), remarks, lines)
+    remarks = {
+        column: note
+        for place, source in enumerate(named)
+        for column, note in blanked(source).items()
+        if not any(column in earlier.table for earlier in named[:place])
+        and not (survival and column == "label")  # which keeps nobody out of training
+    }
+    return CohortTable(slides, _readings(named, notes, slides, survival, endpoint), remarks, lines)
 
 
 def _label_lines(named: Sequence[Named], tables: Sequence[pd.DataFrame]) -> dict[str, str]:
@@ -94,6 +105,41 @@ def _check_chosen(named: Sequence[Named], columns: Mapping[str, str]) -> None:
                 f"cohort.columns: {some(source.path for source in named)} has no column "
                 f"'{theirs}' to read {ours} from. {suggest(column_name(theirs), known)[:300]}"
             )
+
+
+def _of_endpoint(
+    named: list[Named], endpoint: Endpoint, chosen: Mapping[str, str], needed: bool
+) -> list[Named]:
+    """Overall survival never stands in for another endpoint, nor another for it."""
+    events = [
+        (source.path, ours, source.origins[ours])
+        for source in named
+        for ours in ALTERNATIVES[1]
+        if ours in source.origins
+    ]
+    if not events:
+        return named
+    path, ours, theirs = events[0]
+    held = Endpoint.of_column(theirs) or endpoint
+    if held.is_death == endpoint.is_death or (needed and ours in chosen):
+        return named
+    if needed:
+        raise RecapError(
+            f"cohort.endpoint is {endpoint.name}, but the column '{theirs}' of {path} is "
+            f"{held.name}. Name the endpoint's time and event in cohort.columns, as in "
+            "{time_days: PFI.time, event: PFI}."
+        )
+    outcome = [name for names in ALTERNATIVES for name in names]
+    unread = f"not read: '{theirs}' is {held.name}, and the run's endpoint {endpoint.name}"
+    return [
+        replace(
+            source,
+            table=source.table.drop(columns=outcome, errors="ignore"),
+            origins={name: column for name, column in source.origins.items() if name not in outcome}
+            | {"time_days": unread, "event": unread},
+        )
+        for source in named
+    ]
 
 
 def _barcodes(source: Named, table: pd.DataFrame) -> pd.Series:
@@ -167,10 +213,14 @@ def _one_row_per_slide(path: Path, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _readings(
-    named: Sequence[Named], notes: Mapping[str, str], slides: pd.DataFrame, survival: bool
+    named: Sequence[Named],
+    notes: Mapping[str, str],
+    slides: pd.DataFrame,
+    survival: bool,
+    endpoint: Endpoint,
 ) -> pd.DataFrame:
     remarks = {
-        "censored": ", where 1 means alive",
+        "censored": f", where 1 means {endpoint.event_free}",
         "time_months": ", in months",
         "time_years": ", in years",
     }

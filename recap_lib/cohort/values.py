@@ -7,11 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from recap_lib.cohort.columns import ALTERNATIVES, Named
+from recap_lib.cohort.endpoints import DEATH, Endpoint
 from recap_lib.cohort.ids import patient_id
 from recap_lib.cohort.missing import CELL_ERROR, is_missing, is_missing_label
 from recap_lib.errors import RecapError, some
 
-STATUSES = ("censored", "died")  # by the table's `event`
+STATUSES = DEATH.classes
 _OVER, _UP = r"(?:>=?|\u2265|over|above)", r"(?:\+|(?:or|and) (?:older|over|above))"
 AGE_BAND = (
     rf"[\[(]?\d+(?:\.\d+)? ?(?:[-\u2013\u2014~]|to|, ) ?<?\d+(?:\.\d+)?[\])]?|[\[(]\d+,\d+[\])]"
@@ -20,11 +21,14 @@ AGE_BAND = (
 SEXES = {"f": "female", "m": "male", "woman": "female", "man": "male"}
 NO_YES = dict.fromkeys(("0", "false", "no"), 0) | dict.fromkeys(("1", "true", "yes"), 1)
 DIED = {"alive": 0, "living": 0, "censored": 0, "dead": 1, "deceased": 1, "died": 1}
+RECURRED = dict.fromkeys(("diseasefree", "disease free", "progressionfree", "not recurred"), 0)
+RECURRED |= dict.fromkeys(("progression", "progressed", "recurred", "recurred/progressed"), 1)
+RECURRED |= {"event": 1, "recurrence": 1, "relapse": 1, "no event": 0, "no recurrence": 0}
 
 
-def tidy(named: Named, *, survival: bool) -> pd.DataFrame:
-    """`age` and `mpp` become numbers. For `survival`, so does `time_days`, and `status` is died,
-    censored or "". Columns that the table lacks stay absent.
+def tidy(named: Named, *, survival: bool, endpoint: Endpoint = DEATH) -> pd.DataFrame:
+    """`age` and `mpp` become numbers. For `survival`, so does `time_days`, and `status` is one of
+    the endpoint's classes or "". Columns that the table lacks stay absent.
     """
     path, table = named.path, named.table.copy()
     for column in {"slide_id", "case_id"} & {*table}:
@@ -58,9 +62,9 @@ def tidy(named: Named, *, survival: bool) -> pd.DataFrame:
         table["age"] = _numbers(path, ages.mask(ages.str.fullmatch(AGE_BAND), ""), meaning, 120)
     time, event = (next((name for name in names if name in table), "") for names in ALTERNATIVES)
     if survival and time:
-        table["time_days"] = _days(path, table.pop(time), named.days_in)
+        table["time_days"] = _days(path, table.pop(time), named.days_in, endpoint)
     if survival and event:
-        table["status"] = _status(path, table.pop(event))
+        table["status"] = _status(path, table.pop(event), endpoint)
     return table
 
 
@@ -106,8 +110,9 @@ def _refuse_two_spellings(path: Path, cases: pd.Series) -> None:
         )
 
 
-def _days(path: Path, times: pd.Series, days_in: float) -> pd.Series:
-    meaning = "the time to death or to the last contact"
+def _days(path: Path, times: pd.Series, days_in: float, endpoint: Endpoint) -> pd.Series:
+    event = "death" if endpoint.is_death else f"the event{endpoint.aside}"
+    meaning = f"the time to {event} or to the last contact"
     if days_in != 1:
         return (_numbers(path, times, meaning, 120 * 366 / days_in) * days_in).round()
     return _numbers(path, _without_separators(path, times), meaning, 120 * 366)
@@ -131,16 +136,23 @@ def _without_separators(path: Path, days: pd.Series) -> pd.Series:
     return days
 
 
-def _status(path: Path, cells: pd.Series) -> pd.Series:
-    """In a `censored` column 1 means alive. cBioPortal's `1:DECEASED` is read by its word."""
+def _status(path: Path, cells: pd.Series, endpoint: Endpoint) -> pd.Series:
+    """In a `censored` column 1 means no event. cBioPortal's `1:DECEASED` is read by its word, and
+    for another endpoint than death, an unknown word by its number."""
     flipped = cells.name == "censored"
-    died = {word: 1 - code if flipped else code for word, code in NO_YES.items()} | DIED
-    words = cells.map(lambda cell: re.sub(r"^\d:|[.,]0+$", "", cell.lower()))
-    status = words.map({"": ""} | {word: STATUSES[code] for word, code in died.items()})
+    codes = {word: 1 - code if flipped else code for word, code in NO_YES.items()} | DIED
+    codes |= {} if endpoint.is_death else RECURRED
+    statuses = {"": ""} | {word: endpoint.classes[code] for word, code in codes.items()}
+    status = cells.map(lambda cell: re.sub(r"^\d:|[.,]0+$", "", cell.lower())).map(statuses)
+    if not endpoint.is_death:
+        status = status.fillna(cells.str.extract(r"^([01]):", expand=False).map(statuses))
     if len(bad := cells[status.isna()]):
+        event = "a death" if endpoint.is_death else f"an event{endpoint.aside}"
+        hint = " If the event is not death, name it in cohort.endpoint." * endpoint.is_death
         raise RecapError(
             f"{path}, line {bad.index[0]}: {cells.name} is {bad.iloc[0]!r}. Give {1 - flipped} for "
-            f"a death and {int(flipped)} for a patient last seen alive, or leave it empty."
+            f"{event} and {int(flipped)} for a patient last seen {endpoint.event_free}, or leave "
+            f"it empty.{hint}"
         )
     return status
 

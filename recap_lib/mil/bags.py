@@ -32,7 +32,7 @@ class Bag(Described):
     prompt: str = ""
     has_report: bool = False  # whether the prompt holds more than demographics
     target: Any = None  # a row of the task's target
-    label: int = 0  # the number of the patient's class; for survival, 1 for a death
+    label: int = 0  # the number of the patient's class; for survival, 1 for an event
     case_id: str = ""
     coords: np.ndarray | None = None  # [N, 2]: each patch's corner on its slide
     covariates: Row = field(default_factory=dict)

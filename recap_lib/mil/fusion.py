@@ -16,7 +16,7 @@ PENALTY = 50.0
 class RecapFused(Fitted):
     """logits = a log p_image + b log(p_text / class shares) + bias, with a and b at least 0.
 
-    For survival, log death rates take the place of log p.
+    For survival, log event rates take the place of log p.
     """
 
     reads = ("patches", "tokens", "words")

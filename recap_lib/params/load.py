@@ -49,6 +49,9 @@ def load_either(cohort: Given, settings: Mapping[str, Any] | None = None) -> Par
             raise RecapError(f"{source} is not a params file: it needs a top-level `cohort:` key.")
     else:
         source, data = "The parameters", {"cohort": cohort}
+    settings = dict(settings or {})
+    if "cohort" in settings:  # as from --set cohort.horizons_years=1,3
+        data = _merge(data, {"cohort": settings.pop("cohort")})
     data = _merge(data, {"settings": settings}) if settings else data
     given = data.get("cohort")
     captioning = isinstance(given, Mapping) and (

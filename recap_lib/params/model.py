@@ -43,6 +43,17 @@ def _known_encoding(name: str) -> str:
     return name
 
 
+def _horizons(years: tuple[float, ...]) -> tuple[float, ...]:
+    if not years or not all(0.01 <= year <= 50 for year in years):
+        raise ValueError("give one or more numbers of years, from 0.01 to 50, such as [0.5, 1, 3]")
+    return tuple(sorted({round(year, 3) for year in years}))
+
+
+Horizons = Annotated[
+    tuple[float, ...],
+    BeforeValidator(lambda given: as_values(as_list(given))),
+    AfterValidator(_horizons),
+]
 ModelName = Annotated[Words, AfterValidator(_known_model)]
 
 Column = Literal[
@@ -68,7 +79,7 @@ class Cohort(Named):
     order: Annotated[WordList, BeforeValidator(lambda given: as_values(as_list(given)))] = ()
     covariates: WordList = ()
     endpoint: Words | None = None
-    horizons_years: tuple[float, ...] = (1, 2, 5)
+    horizons_years: Horizons = (1, 2, 5)
     slides: Words | None = None
     features: Words | None = None
     features_are: Words | None = None

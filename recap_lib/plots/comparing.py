@@ -105,7 +105,7 @@ def projection(tables: Mapping[str, pd.DataFrame]) -> Figure:
         for axes in (*all_axes[table["view"].nunique() :], key):
             axes.set_axis_off()
         counts = table.drop_duplicates("case_id")["group"].value_counts()
-        names = [f"{shorten(group, 20)} ({counts[group]})" for group in styles]
+        names = [f"{shorten(group, 24)} ({counts[group]})" for group in styles]
         keys = [Line2D([], [], **style) for style in styles.values()]
         options = {"fontsize": 8, "alignment": "left", "handletextpad": 0.1}
         key.legend(keys, names, title=title, loc="center left", borderaxespad=0, **options)

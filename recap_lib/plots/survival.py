@@ -1,53 +1,109 @@
-"""Kaplan-Meier curves of risk groups."""
+"""Kaplan-Meier curves of risk groups, and predicted against observed risk."""
 
+import textwrap
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from recap_lib.plots.style import BLUE, RED, panels
-from recap_lib.survival import risk_curves
+from recap_lib.cohort.endpoints import Endpoint
+from recap_lib.plots.hazards import p_text, ratio_text
+from recap_lib.plots.style import BLUE, GREY, RED, notice, panels
+from recap_lib.survival import calibration_by_risk, in_years, risk_curves
 
 COLOURS = {"low risk": BLUE, "high risk": RED}
 MAX_YEARS = 10
+MARKERS = "os^Dv"
 
 
 def kaplan_meier(curves: Mapping[str, pd.DataFrame], per_row: int = 4) -> Figure:
     """A panel for each title, from one model's rows of `steps.risk_curves`."""
-    figure, all_axes = panels(len(curves), 2.7, 2.75, per_row)
+    if not curves:
+        return notice("No patient has a time and an event, so there are no curves.")
+    figure, all_axes = panels(len(curves), 3.1, 3.3, per_row)
     for axes, (title, model_curves) in zip(all_axes, curves.items(), strict=True):
         _panel(axes, model_curves)
-        axes.set_title(title, fontsize=9)
+        axes.set_title(title, fontsize=9, pad=26)
     keys = [Line2D([], [], color=colour) for colour in COLOURS.values()]
     figure.legend(keys, COLOURS, loc="outside upper center", ncols=2)
     return figure
 
 
-def risk_groups(predictions: pd.DataFrame) -> Figure:
-    """The same from predictions.csv, with a panel for each model."""
-    return kaplan_meier(dict(list(risk_curves(predictions).groupby("model", sort=False))))
+def risk_groups(
+    predictions: pd.DataFrame, groups: pd.Series | None = None, seed: int = 0
+) -> Figure:
+    """The same from predictions.csv, with a panel for each model. Nothing is drawn at random."""
+    return kaplan_meier(dict(list(risk_curves(predictions, groups).groupby("model", sort=False))))
+
+
+def _beside(label: str, endpoint: Endpoint) -> str:
+    return "\n".join([label, *textwrap.wrap(endpoint.aside.strip(), 30, max_lines=2)])
 
 
 def _panel(axes: Axes, curves: pd.DataFrame) -> None:
     last = min(MAX_YEARS, max(1, int(np.ceil(curves["years"].max()))))
     ticks = np.arange(0, last + 1, 2 if last > 5 else 1)
-    for row, (group, curve) in enumerate(curves.groupby("group", sort=False)):
+
+    def write(text: object, years: float, row: int, shift: float = 0, **options: object) -> None:
+        place = (years, 0), (shift, -36 - 9 * row), ("data", "axes fraction"), "offset points"
+        axes.annotate(str(text), *place, fontsize=7, **options)  # type: ignore[arg-type]
+
+    write("At risk", 0, 0, -14, ha="right")
+    for row, (group, curve) in enumerate(curves.groupby("group", sort=False), 1):
         colour = COLOURS[group]
         axes.step(curve["years"], curve["alive"], where="post", color=colour, linewidth=1.3)
         band = curve["years"], curve["low"], curve["high"]
         axes.fill_between(*band, step="post", color=colour, alpha=0.15, linewidth=0)
         at_risk = np.append(curve["at_risk"], 0)[np.searchsorted(curve["years"], ticks)]
+        write(group, 0, row, -14, ha="right", color=colour)
         for tick, count in zip(ticks, at_risk, strict=True):
-            options = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
-            place = (tick, 0), (0, -37 - 9 * row)
-            axes.annotate(count, *place, ha="center", fontsize=7, color=colour, **options)  # type: ignore[arg-type]
-    p = curves["p"].iloc[0]
-    log_rank = "no test" if np.isnan(p) else "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-    if p < 0.05 and curves["reversed"].iloc[0]:
+            write(count, tick, row, ha="center", color=colour)
+    axes.text(0.5, 1.02, _comparison(curves.iloc[0]), transform=axes.transAxes, ha="center", size=8)
+    endpoint = Endpoint.of_table(curves)
+    label = "Survival probability" if endpoint.is_death else _beside("Share event-free", endpoint)
+    axes.set(xlim=(0, last), ylim=(0, 1.02), xticks=ticks, xlabel="Years", ylabel=label)
+
+
+def _comparison(test: pd.Series) -> str:
+    log_rank = "no test" if np.isnan(test["p"]) else p_text(test["p"])
+    if test["p"] < 0.05 and test["reversed"]:
         log_rank += ", reversed"
-    axes.text(0.04, 0.05, f"Log-rank: {log_rank}", transform=axes.transAxes, fontsize=8)
-    axes.set(xlim=(0, last), ylim=(0, 1.02), xticks=ticks, ylabel="Survival probability")
-    axes.set_xlabel("Years; below, patients at risk", fontsize=8)
+    if "hazard_ratio" not in test:  # curves that an earlier version saved
+        return f"Log-rank: {log_rank}"
+    ratio = ratio_text(*test[["hazard_ratio", "ratio_low", "ratio_high"]])
+    return f"HR {ratio}\nLog-rank: {log_rank}"
+
+
+def horizon_calibration(predictions: pd.DataFrame) -> Figure:
+    """From predictions.csv: a panel for each model, and in it a line for each horizon."""
+    table = calibration_by_risk(predictions).dropna()
+    if table.empty:
+        return notice("No patient was followed up to a horizon, so there is no calibration.")
+    endpoint, horizons = Endpoint.of_table(predictions), sorted({*table["years"]})
+    shades = colormaps["viridis"](np.linspace(0, 0.8, len(horizons)))
+    styles = {
+        years: {"color": shades[i], "marker": MARKERS[i % len(MARKERS)], "ms": 3.5, "lw": 1}
+        for i, years in enumerate(horizons)
+    }
+    models = table.groupby("model", sort=False)
+    figure, all_axes = panels(len(models), 3, 3)
+    top = min(1, 1.05 * table[["predicted", "high"]].max(axis=None))
+    event = "risk of death" if endpoint.is_death else "risk of an event"
+    for axes, (model, rows) in zip(all_axes, models, strict=True):
+        axes.axline((0, 0), slope=1, color=GREY, linestyle="--", linewidth=0.8)
+        for years, points in rows.groupby("years"):
+            style = styles[years]
+            ends = points["predicted"], points["low"], points["high"]
+            axes.vlines(*ends, color=style["color"], linewidth=0.8, alpha=0.5)
+            axes.plot(points["predicted"], points["observed"], clip_on=False, **style)
+        axes.set(title=model, xlim=(0, top), ylim=(0, top), ylabel="Observed (Kaplan-Meier)")
+        axes.set_xlabel(_beside(f"Predicted {event}", endpoint))
+    keys = [Line2D([], [], **style) for style in styles.values()]
+    names = [f"by {in_years(years)}" for years in horizons]
+    columns = 2 * min(len(models), 4)
+    figure.legend(keys, names, loc="outside upper center", ncols=columns, fontsize=8)
+    return figure

@@ -26,7 +26,8 @@ def describe_cohort(study: Study) -> str:
     return (
         f"{len(people):,} patients ({some((f'{n} {name}' for name, n in counts.items()), 8)}), "
         f"{len(slide_table(study)):,} slides, {people['report'].sum():,} with a report.{lost}"
-    )
+        f" {study.task.note}"
+    ).strip()
 
 
 def write_summary(study: Workspace) -> None:

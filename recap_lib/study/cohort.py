@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from recap_lib import demo
+from recap_lib.cohort.endpoints import Endpoint
 from recap_lib.cohort.ids import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFIXES, slide_ids
 from recap_lib.cohort.joining import CohortTable, read_cohort
 from recap_lib.cohort.pdfs import Document, has_ocr, read_pdf
@@ -84,6 +85,7 @@ def _cohort_table(study: Study) -> CohortTable:
         survival=study.task_class.reads_follow_up,
         encoding=cohort.encoding,
         needs_outcome=not study.trained,
+        endpoint=Endpoint.of_cohort(cohort.model_dump()),
     )
 
 

@@ -30,10 +30,16 @@ def splits(study: Study) -> list[Split]:
             "and embed steps need no labels."
         )
     study.task.check(per_patient(slides, "label"))
+    _target_warnings(study)
     if not settings.file:
         return make_splits(slides, settings, seed)
     file, encoding = resolve(settings.file), study.cohort.encoding
     return read_splits(file, slides, settings.validation, seed, encoding=encoding)
+
+
+def _target_warnings(study: Study) -> list[str]:
+    people, task = patients(study), study.task
+    return task.check_targets(task.targets(people[people["label"].isin(task.classes)]))
 
 
 def _how_to_label(study: Study) -> str:
@@ -69,7 +75,7 @@ def folds(study: Study) -> pd.DataFrame:
 
 
 def fold_warnings(study: Study) -> list[str]:
-    return study.task.fold_warnings(folds(study))
+    return study.task.fold_warnings(folds(study)) + _target_warnings(study)
 
 
 def published_split_warnings(study: Study) -> list[str]:
@@ -115,7 +121,7 @@ def lacking_classes(study: Study) -> list[str]:
         + ("is in a test set of folds.file." if label in usable else "has a usable slide.")
         for label in sorted({*labels} - {"", *tested["label"]})
     ]
-    return sentences + study.task.fold_warnings(table)
+    return sentences + study.task.fold_warnings(table) + _target_warnings(study)
 
 
 def example_patient(study: Study, unlike: str | None = None) -> str:

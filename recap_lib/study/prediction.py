@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from recap_lib.cohort.endpoints import Endpoint
 from recap_lib.devices import device_in_use
 from recap_lib.errors import RecapError, some
 from recap_lib.files import resolve
@@ -96,6 +97,7 @@ def under_run(params: Params, folder: Path, offered: Sequence[type]) -> Study:
         )
     cohort = params.cohort.model_dump() | {"name": prediction_folder(params).name}
     cohort |= {key: (Cohort.ADDED | then["cohort"])[key] for key in OF_THE_TASK}
+    cohort["endpoint"] = Endpoint.of_cohort(then["cohort"]).name  # it may follow from its columns
     study = Study(load_params(cohort, params.settings.model_dump() | taken), trained=trained)
     note_run(study)
     return study
@@ -225,7 +227,7 @@ def prediction_warnings(study: Study) -> list[str]:
             f"{len(namesakes)} patients have the id of one that the run trained on: "
             f"{some(namesakes)}."
         )
-    if other := sorted({*people["label"]} - {"", *trained["classes"]}):
+    if other := sorted({*people["label"]} - {"", *study.task.classes}):
         sentences.append(
             f"The run does not know the labels {some(other)}, so those patients are not scored."
         )

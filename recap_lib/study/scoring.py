@@ -30,7 +30,8 @@ def resampled_scores(
         parts = np.zeros(len(rows)) if rows["case_id"].is_unique else metrics.fits_of(rows)
         for members in metrics.fold_members(parts, len(rows)):
             predicted[members] = task.majority_guess(target[members])
-    return metrics.score_rows(task.scores, rows, target, predicted, seed, groups)
+    scorer = task.guess_scores if majority else task.scores
+    return metrics.score_rows(scorer, rows, target, predicted, seed, groups)
 
 
 def score_models(

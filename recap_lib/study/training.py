@@ -132,7 +132,7 @@ def training_warnings(study: Study) -> list[str]:
     if predicted.duplicated(["model", "case_id"]).any():
         sentences.append(
             "folds.file tests some patients more than once, so each score is the mean over its "
-            "splits, without any that lacks the classes or deaths for it."
+            "splits, without any that lacks the classes or events for it."
         )
     if len(trimmed := embed_slides(study).query("outliers > 0")):
         sentences.append(

@@ -52,6 +52,8 @@ class Task(Described, ABC):
     outcome: ClassVar[str] = "a label"  # what a patient needs in order to be trained on
     wording: ClassVar[Mapping[str, str]] = {}  # replacements in the audit's sentences
 
+    note = ""  # a sentence on what is predicted, where the classes do not say it
+
     def __init__(self, classes: Sequence[str] = ()) -> None:
         self.classes = tuple(classes)
 
@@ -108,6 +110,10 @@ class Task(Described, ABC):
     def check(self, labels: pd.Series) -> None:
         """Raise a `RecapError` if the patients' labels are meant for another task."""
         return
+
+    def check_targets(self, target: np.ndarray) -> list[str]:
+        """Warnings on what these patients cannot teach; a `RecapError` if they teach nothing."""
+        return []
 
     def fold_warnings(self, folds: pd.DataFrame) -> list[str]:
         """Sentences on what the folds of folds.csv cannot learn or cannot score."""
@@ -218,6 +224,12 @@ class Task(Described, ABC):
         A metric that ranks must compare only patients of the same test fold. One that is NaN on
         the first row is dropped.
         """
+
+    def guess_scores(
+        self, target: np.ndarray, predicted: np.ndarray, counts: np.ndarray, folds: np.ndarray
+    ) -> Scores:
+        """The same for `majority_guess`, for a task whose metrics differ in their best guess."""
+        return self.scores(target, predicted, counts, folds)
 
     def pairs(self, target: np.ndarray) -> int | None:
         """How many pairs of one fold's patients the metric compares; None if it ranks none."""

@@ -1,56 +1,67 @@
-"""Whether a patient is alive at 1, 2 and 5 years, learned from censored follow-up."""
+"""Whether a patient is free of an event, such as death, at each of a few horizons."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from recap_lib import metrics
+from recap_lib.cohort.endpoints import DEATH, Endpoint
 from recap_lib.cohort.folds import missing_classes
 from recap_lib.cohort.values import STATUSES
+from recap_lib.errors import RecapError
 from recap_lib.metrics import Scores
-from recap_lib.survival import YEAR_DAYS, FollowUp, c_index, concordant_pairs, kaplan_meier
+from recap_lib.params import Cohort
+from recap_lib.survival import (
+    REACHED_DAYS,
+    YEAR_DAYS,
+    FollowUp,
+    c_index,
+    censoring_weights,
+    concordant_pairs,
+    followed_up,
+    horizon_name,
+    horizons_of,
+    in_years,
+    share_event_free,
+)
 from recap_lib.tasks.base import Task
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-YEARS = (1, 2, 5)
-HORIZONS = tuple(f"{year}y" for year in YEARS)
-SPANS = np.diff(YEARS, prepend=0)  # each interval's years
+YEARS = (1, 2, 5)  # unless cohort.horizons_years gives others
+HORIZONS = tuple(map(horizon_name, YEARS))
+SPANS = np.diff(YEARS, prepend=0)
 CENSORED, DIED = STATUSES
-FEWEST_DEATHS = 5  # for a horizon to have an AUC
+FEWEST_DEATHS = 5  # or events, for a horizon to have an AUC
 HAZARD_PENALTY = 1.0
-TOO_FEW_DEATHS = (
-    "Only {count} of the patients died, fewer than the {folds} folds, so there is no c-index or "
-    "verdict. Add patients, or lower folds.k."
-)
 
 
 def _years(target: np.ndarray) -> np.ndarray:
-    return np.maximum(target[:, 0], 0.5) / YEAR_DAYS  # a death on day 0 took some time too
+    return np.maximum(target[:, 0], 0.5) / YEAR_DAYS  # an event on day 0 took some time too
 
 
-def exposure(target: np.ndarray) -> np.ndarray:
-    """[patients, 3]: the years observed in each interval."""
-    return np.clip(_years(target)[:, None] - (YEARS - SPANS), 0, SPANS)
+def exposure(target: np.ndarray, years: Sequence[float] = YEARS) -> np.ndarray:
+    """[patients, horizons]: the years observed in the interval up to each."""
+    return np.clip(_years(target)[:, None] - [0, *years[:-1]], 0, np.diff(years, prepend=0))
 
 
-def deaths(target: np.ndarray) -> np.ndarray:
-    """[patients, 3]: 1 in the interval of a death. A death after five years is in none."""
-    interval = np.searchsorted(YEARS, _years(target))[:, None] == np.arange(len(YEARS))
+def deaths(target: np.ndarray, years: Sequence[float] = YEARS) -> np.ndarray:
+    """[patients, horizons]: 1 in the interval of an event. One after the last is in none."""
+    interval = np.searchsorted(years, _years(target))[:, None] == np.arange(len(years))
     return interval * target[:, 1:].astype(float)
 
 
-def status(target: np.ndarray) -> np.ndarray:
-    """[patients, 3]: at each horizon, 1 if dead, 0 if alive, and -1 if censored before it."""
-    reached = target[:, :1] >= np.multiply(YEARS, 365)  # five years are often 1825 days
-    return np.where(deaths(target).cumsum(1) > 0, 1, np.where(reached, 0, -1))
+def status(target: np.ndarray, years: Sequence[float] = YEARS) -> np.ndarray:
+    """[patients, horizons]: 1 after an event, 0 if event-free, and -1 if censored before it."""
+    reached = target[:, :1] >= np.multiply(years, REACHED_DAYS)
+    return np.where(deaths(target, years).cumsum(1) > 0, 1, np.where(reached, 0, -1))
 
 
 def risk(alive: np.ndarray) -> np.ndarray:
-    """The mean chance of being dead at the three horizons."""
+    """The mean, over the horizons, of the chance of having had the event."""
     return 1 - alive.mean(1)
 
 
@@ -58,20 +69,21 @@ def _follow_up(target: np.ndarray) -> FollowUp:
     return FollowUp(died=target[:, 1], days=target[:, 0])
 
 
-class Survival(Task):
-    """The target [B, 2] is the days of follow-up, and 1 for a death.
+def _with_mean(name: str, by_horizon: Scores) -> Scores:
+    return {name: np.mean([*by_horizon.values()], 0)} if by_horizon else {}
 
-    The logits are log death rates a year over 0-1, 1-2 and 2-5 years, and the prediction is the
-    chance of being alive at each horizon. A patient counts for exactly the time observed.
+
+class Survival(Task):
+    """The target [B, 2] is the days of follow-up, and 1 for an event.
+
+    The logits are log event rates a year between the horizons, as over 0-1, 1-2 and 2-5 years, and
+    the prediction is the chance of being event-free at each horizon. A patient counts for exactly
+    the time observed, up to the last horizon. The `endpoint` names the classes.
     """
 
     metric, metric_name, chance = "c_index", "c-index", 0.5
-    outputs = len(YEARS)
     columns, reads_follow_up, outcome = ("time_days",), True, "a time or an event"
     least_evidence = 0.01  # enough to keep the patients' order
-    plots: ClassVar[Mapping[str, Any]] = {
-        "curves_by_risk": ("risk_groups", "Survival by out-of-fold risk.")
-    }
     wording: ClassVar[Mapping[str, str]] = {
         "within a class": "within an outcome",
         "class": "outcome",
@@ -79,141 +91,246 @@ class Survival(Task):
         "label": "outcome",
     }
 
+    def __init__(
+        self,
+        classes: Sequence[str] = (),
+        years: Sequence[float] = YEARS,
+        endpoint: Endpoint = DEATH,
+    ) -> None:
+        super().__init__(endpoint.classes)
+        self.years, self.endpoint, self.note = tuple(map(float, years)), endpoint, endpoint.sentence
+        self.horizons = tuple(map(horizon_name, years))
+        self.spans = np.diff(self.years, prepend=0)  # each interval's years
+
+    @classmethod
+    def of_cohort(cls, cohort: Cohort, classes: Sequence[str]) -> Self:
+        return cls(classes, cohort.horizons_years, Endpoint.of_cohort(cohort.model_dump()))
+
+    @classmethod
+    def of_table(cls, predictions: pd.DataFrame) -> Self:
+        return cls((), horizons_of(predictions), Endpoint.of_table(predictions))
+
+    @property
+    def identity(self) -> Any:
+        return self.classes, self.years
+
+    @property
+    def outputs(self) -> int:
+        return len(self.years)
+
+    @property
+    def plots(self) -> Mapping[str, Any]:  # type: ignore[override]
+        share = f"share {self.endpoint.event_free}{self.endpoint.aside}"
+        curves = f"The {share} by predicted risk. HR is the hazard ratio of high against low risk."
+        calibration = (
+            f"Predicted against observed risk{self.endpoint.aside}, by quantile of risk, with "
+            "Kaplan-Meier's 95% intervals. A calibrated model lies on the diagonal."
+        )
+        return {
+            "curves_by_risk": ("risk_groups", curves),
+            "calibration": ("horizon_calibration", calibration),
+        }
+
+    def _facts(self) -> Mapping[str, object]:
+        facts = {"endpoint": self.endpoint.name, "horizons": ", ".join(self.horizons)}
+        return {**facts, **super()._facts()}
+
     @classmethod
     def prepare(cls, slides: pd.DataFrame) -> pd.DataFrame:
         return slides.assign(label=slides["status"]).drop(columns="status")
 
-    @classmethod
-    def classes_among(cls, labels: pd.Series) -> list[str]:
-        return list(STATUSES)
-
     def lacks(self, labels: set[str]) -> str:
-        return "" if DIED in labels else "patients who died, with their time_days and an event of 1"
+        whom = f"patients who {self.endpoint.had_event}{self.endpoint.aside}"
+        return (
+            "" if self.classes[1] in labels else f"{whom}, with their time_days and an event of 1"
+        )
+
+    def check_targets(self, target: np.ndarray) -> list[str]:
+        event, aside, years = self.endpoint.event, self.endpoint.aside, _years(target)
+        if not deaths(target, self.years).any():
+            raise RecapError(
+                f"No {event}{aside} comes within {in_years(self.years[-1])}, the last horizon, so "
+                f"there is nothing to learn: the first is at {years[target[:, 1] == 1].min():.2f} "
+                "years. Raise cohort.horizons_years, or check the unit of the table's times."
+            )
+        return [
+            f"Nobody is known to be {self.endpoint.event_free}{aside} at {in_years(horizon)}: the "
+            f"longest follow-up is {years.max():.2f} years. That horizon gets no score, and its "
+            "predictions are guesses. Lower cohort.horizons_years, or check the unit of the "
+            "table's times."
+            for horizon, state in zip(self.years, status(target, self.years).T, strict=True)
+            if not (state == 0).any()
+        ]
 
     def fold_warnings(self, folds: pd.DataFrame) -> list[str]:
-        return missing_classes(folds, [DIED], TOO_FEW_DEATHS)
+        too_few = (
+            f"Only {{count}} of the patients {self.endpoint.had_event}, fewer than the {{folds}} "
+            "folds, so there is no c-index or verdict. Add patients, or lower folds.k."
+        )
+        return [
+            sentence.replace("event patient", f"patient with an event{self.endpoint.aside}")
+            for sentence in missing_classes(folds, self.classes[1:], too_few)
+        ]
 
     def targets(self, patients: pd.DataFrame) -> np.ndarray:
-        return np.stack([patients["time_days"], patients["label"] == DIED], 1).astype(float)
+        event = patients["label"] == self.classes[1]
+        return np.stack([patients["time_days"], event], 1).astype(float)
 
     def outcome_group(self, label: str, target: Any) -> tuple[Any, ...]:
         """The same event, after passing the same horizons."""
-        return label, int(np.searchsorted(YEARS, target[0] / YEAR_DAYS))
+        return label, int(np.searchsorted(self.years, target[0] / YEAR_DAYS))
 
     def plotted_group(self, label: str, target: Any) -> str | None:
-        names = [f"alive at {YEARS[-1]} years", f"died within {YEARS[-1]} years", None]
-        return names[status(np.array([target]))[0, -1]]
+        last = in_years(self.years[-1])
+        names = [f"{self.endpoint.event_free} at {last}", f"{self.classes[1]} within {last}", None]
+        return names[status(np.array([target]), self.years)[0, -1]]
+
+    def _observed(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each patient's years and events in each interval."""
+        return exposure(target, self.years), deaths(target, self.years)
 
     def loss(self, logits: "Tensor", target: "Tensor") -> "Tensor":
-        """The negative log-likelihood of constant death rates within each interval."""
-        follow_up = target.cpu().double().numpy()
-        years, died = logits.new_tensor(exposure(follow_up)), logits.new_tensor(deaths(follow_up))
-        return (logits.clamp(max=20).exp() * years - died * logits).sum(1).mean()
+        """The negative log-likelihood of constant event rates within each interval."""
+        years, events = map(logits.new_tensor, self._observed(target.cpu().double().numpy()))
+        return (logits.clamp(max=20).exp() * years - events * logits).sum(1).mean()
 
     def predict(self, logits: np.ndarray) -> np.ndarray:
-        return np.exp(-(np.exp(np.minimum(logits, 30)) * SPANS).cumsum(1))
+        return np.exp(-(np.exp(np.minimum(logits, 30)) * self.spans).cumsum(1))
 
     def logits_of(self, predicted: np.ndarray) -> np.ndarray:
-        rates = -np.diff(np.log(np.maximum(predicted, 1e-9)), prepend=0) / SPANS
+        rates = -np.diff(np.log(np.maximum(predicted, 1e-9)), prepend=0) / self.spans
         return np.log(np.maximum(rates, 1e-9))
 
     def prior(self, target: np.ndarray) -> np.ndarray:
-        """Deaths over years observed. Half a death at the overall rate keeps each one finite."""
-        died, years = deaths(target).sum(0), exposure(target).sum(0)
-        overall = (died.sum() + 0.5) / years.sum()
-        return np.log((died + 0.5) / (years + 0.5 / overall))
+        """Events over years observed. Half an event at the overall rate keeps each one finite."""
+        years, events = (observed.sum(0) for observed in self._observed(target))
+        overall = (events.sum() + 0.5) / years.sum()
+        return np.log((events + 0.5) / (years + 0.5 / overall))
 
     def majority_guess(self, target: np.ndarray) -> np.ndarray:
-        """Each horizon's share alive, among those whose status is known."""
-        alive, known = (status(target) == 0).sum(0), (status(target) >= 0).sum(0)
-        return np.tile(alive / np.maximum(known, 1), (len(target), 1))
+        """Each horizon's event-free share, among those whose status is known."""
+        state = status(target, self.years)
+        return np.tile((state == 0).sum(0) / np.maximum((state >= 0).sum(0), 1), (len(target), 1))
 
     def summed_loss(self, logits: np.ndarray, target: np.ndarray) -> float:
-        return (np.exp(logits) * exposure(target) - deaths(target) * logits).sum()
+        years, events = self._observed(target)
+        return (np.exp(logits) * years - events * logits).sum()
 
     def fit_linear(self, x: Any, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Proportional hazards: one set of weights. The biases are drawn towards the prior."""
         from scipy.optimize import minimize
 
-        prior, years, died, count = self.prior(target), exposure(target), deaths(target), len(YEARS)
+        prior, (years, events), count = self.prior(target), self._observed(target), self.outputs
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
             logits = (x @ flat[count:])[:, None] + prior + flat[:count]
             expected = np.exp(logits) * years
-            slopes = expected - died
+            slopes = expected - events
             gradient = np.concatenate([slopes.sum(0), x.T @ slopes.sum(1)])
-            loss = (expected - died * logits).sum()
+            loss = (expected - events * logits).sum()
             return loss + HAZARD_PENALTY * flat @ flat / 2, gradient + HAZARD_PENALTY * flat
 
         best = minimize(objective, np.zeros(count + x.shape[1]), jac=True, method="L-BFGS-B").x
         return np.tile(best[count:], (count, 1)), prior + best[:count]
 
     def table(self, patients: pd.DataFrame, predicted: np.ndarray) -> dict[str, Any]:
-        event = patients["label"].map({CENSORED: 0, DIED: 1})
+        event = patients["label"].map({name: code for code, name in enumerate(self.classes)})
         truth = {
+            **self.endpoint.column,
             "time_days": patients["time_days"].to_numpy(),
             "event": event.astype("Int64").array if event.isna().any() else event.to_numpy(int),
         }
-        alive = {f"p_{horizon}": predicted[:, i] for i, horizon in enumerate(HORIZONS)}
-        return truth | {"risk": risk(predicted)} | alive
+        event_free = {f"p_{horizon}": predicted[:, i] for i, horizon in enumerate(self.horizons)}
+        return truth | {"risk": risk(predicted)} | event_free
 
     def read(self, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        alive = rows[[f"p_{horizon}" for horizon in HORIZONS]]
-        return rows[["time_days", "event"]].to_numpy(float), alive.to_numpy()
+        event_free = rows[[f"p_{horizon}" for horizon in self.horizons]]
+        return rows[["time_days", "event"]].to_numpy(float), event_free.to_numpy()
 
     def scores(
         self, target: np.ndarray, predicted: np.ndarray, counts: np.ndarray, folds: np.ndarray
     ) -> Scores:
-        """A horizon is scored on the patients whose status at it is known. `accuracy` and `auc`
-        are the means over the horizons that have one."""
-        accuracies, aucs = Scores(), Scores()
-        for horizon, dead, alive in zip(HORIZONS, status(target).T, predicted.T, strict=True):
-            if not (dead == 0).any():  # or the dead alone would be scored
+        """A horizon is scored on the patients whose status at it is known. `accuracy`, `auc` and
+        `brier` are the means over the horizons that have one."""
+        accuracies, aucs, states = Scores(), Scores(), status(target, self.years)
+        for horizon, state, free in zip(self.horizons, states.T, predicted.T, strict=True):
+            if not (state == 0).any():  # or those with an event alone would be scored
                 continue
-            known = dead >= 0
-            given = dead[known], np.stack([alive, 1 - alive], 1)[known], counts[:, known]
+            known = state >= 0
+            given = state[known], np.stack([free, 1 - free], 1)[known], counts[:, known]
             accuracies[f"accuracy_{horizon}"] = metrics.accuracy(*given)
             auc = metrics.auc(*given, folds[known])
-            if counts[0, dead == 1].sum().round() >= FEWEST_DEATHS and not np.isnan(auc[0]):
+            if counts[0, state == 1].sum().round() >= FEWEST_DEATHS and not np.isnan(auc[0]):
                 aucs[f"auc_{horizon}"] = auc
-        by_horizon = {"accuracy": accuracies, "auc": aucs}
-        means = {name: np.mean([*rows.values()], 0) for name, rows in by_horizon.items() if rows}
+        means = _with_mean("accuracy", accuracies) | _with_mean("auc", aucs)
         ranking = c_index(_follow_up(target), risk(predicted), counts, folds)
-        return {"c_index": ranking} | means | accuracies | aucs
+        briers = self._briers(target, predicted, counts)
+        return {"c_index": ranking} | means | accuracies | aucs | briers
+
+    def _briers(self, target: np.ndarray, predicted: np.ndarray, counts: np.ndarray) -> Scores:
+        """The mean squared error at each horizon. A patient whose status is known also stands for
+        those like them who were censored earlier (Graf et al. 1999)."""
+        state = status(target, self.years)
+        days = np.minimum(target[:, :1], np.multiply(self.years, REACHED_DAYS))
+        weights = censoring_weights(_follow_up(target), counts, days)
+        errors = np.where(state >= 0, (predicted - (state == 0)) ** 2, 0)
+        means = np.einsum("rph,ph->hr", weights, errors) / counts.sum(1)
+        briers = {
+            f"brier_{horizon}": np.where(counts @ (state[:, i] == 0) > 0, means[i], np.nan)
+            for i, horizon in enumerate(self.horizons)
+            if (state[:, i] == 0).any()
+        }
+        return _with_mean("brier", briers) | briers
+
+    def guess_scores(
+        self, target: np.ndarray, predicted: np.ndarray, counts: np.ndarray, folds: np.ndarray
+    ) -> Scores:
+        """The Brier scores are those of Kaplan-Meier's shares, which no other one guess beats."""
+        shares = [share_event_free(_follow_up(target), years)[0] for years in self.years]
+        briers = self._briers(target, np.tile(shares, (len(target), 1)), counts)
+        return self.scores(target, predicted, counts, folds) | briers
 
     def pairs(self, target: np.ndarray) -> int:
         once_each = np.ones((1, len(target)))
         return int(concordant_pairs(_follow_up(target), once_each[0], once_each)[1, 0])
 
     def tables(self, predictions: pd.DataFrame) -> dict[str, tuple[pd.DataFrame, str]]:
-        return {"horizons": (horizons(predictions), "Observed and mean predicted survival.")}
+        share = f"share {self.endpoint.event_free}{self.endpoint.aside}"
+        caption = f"The observed and the mean predicted {share}."
+        if (table := horizons(predictions))[f"{self.endpoint.event_free}: observed"].isna().any():
+            caption += " A horizon beyond all follow-up has no observed share and no score."
+        return {"horizons": (table, caption)}
 
     def evidence(self, predicted: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"risk": risk(predicted)})
 
     def describe(self, predicted: np.ndarray) -> str:
-        return f"a {predicted[-1]:.0%} chance of being alive at {HORIZONS[-1]}"
+        state = f"{self.endpoint.event_free} at {self.horizons[-1]}{self.endpoint.aside}"
+        return f"a {predicted[-1]:.0%} chance of being {state}"
 
 
 def horizons(predictions: pd.DataFrame) -> pd.DataFrame:
-    """At each horizon: the patients whose status is known, and predicted against observed survival.
+    """At each horizon: the patients whose status is known, and the observed share without an event
+    beside each model's mean prediction.
 
     The observed share is Kaplan-Meier's over all patients, which censoring does not bias.
     """
-    task = Survival()
-    target = task.read(predictions.drop_duplicates("case_id"))[0]
-    dead, curve = status(target), kaplan_meier(_follow_up(target))
-    observed = curve[np.searchsorted(curve[:, 0], np.multiply(YEARS, YEAR_DAYS), "right") - 1, 1]
-    first = predictions[predictions["model"] == predictions["model"].iloc[0]]
+    task, rows = Survival.of_table(predictions), followed_up(predictions)
+    if rows.empty:
+        return pd.DataFrame(
+            {"horizon": task.horizons, f"{task.endpoint.event_free}: observed": None}
+        )
+    target = task.read(rows.drop_duplicates("case_id"))[0]
+    state = status(target, task.years)
+    first = rows[rows["model"] == rows["model"].iloc[0]]
     scored = metrics.score_rows(task.scores, first, *task.read(first), seed=0)
+    observed = [share_event_free(_follow_up(target), years)[0] for years in task.years]
     table = {
-        "horizon": HORIZONS,
-        "status known": (dead >= 0).sum(0),
-        "deaths": (dead == 1).sum(0),
-        "has an AUC": ["yes" if f"auc_{horizon}" in scored else "no" for horizon in HORIZONS],
-        "alive: observed": np.where(
-            (dead == 0).any(0) | (observed == 0), observed.round(3), np.nan
-        ),
+        "horizon": task.horizons,
+        "status known": (state >= 0).sum(0),
+        f"{task.endpoint.event}s": (state == 1).sum(0),
+        "has an AUC": ["yes" if f"auc_{horizon}" in scored else "no" for horizon in task.horizons],
+        f"{task.endpoint.event_free}: observed": np.round(observed, 3),
     }
-    means = predictions.groupby("model", sort=False)[[f"p_{name}" for name in HORIZONS]].mean()
+    means = rows.groupby("model", sort=False)[[f"p_{name}" for name in task.horizons]].mean()
     return pd.DataFrame(table | {model: row.round(3).tolist() for model, row in means.iterrows()})

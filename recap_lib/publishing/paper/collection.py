@@ -112,6 +112,7 @@ class Collection:
             figure = plots.kaplan_meier(curves, len(self.found("predictions", survival=True)))
             caption = (
                 "Kaplan-Meier curves by out-of-fold risk, with 95% bands and uncorrected p-values."
+                " Intervals treat patients as independent."
             )
             self.figure(figure, "survival_curves", "05_train", caption)
 

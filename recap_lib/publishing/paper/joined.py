@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any
 
 import pandas as pd
@@ -10,11 +9,12 @@ import pandas as pd
 from recap_lib.analysis.ablations import CAPTIONS
 from recap_lib.analysis.audit.verdict import readable
 from recap_lib.analysis.efficiency import efficiency_table
+from recap_lib.cohort.endpoints import DEATH, Endpoint
 from recap_lib.metrics import Estimate, with_intervals
 from recap_lib.names import MAJORITY, MODELS
 from recap_lib.publishing.paper.runs import Run, printed
 from recap_lib.tasks import metric_label
-from recap_lib.tasks.survival import horizons
+from recap_lib.tasks.survival import YEARS, horizons
 
 TITLES = {MAJORITY: "Majority guess"} | {name: model.title for name, model in MODELS.items()}
 TITLES |= {"CONCH": "CONCH*", "PLIP": "PLIP*"}
@@ -22,8 +22,8 @@ METRICS = {"accuracy": "Accuracy", "auc": "AUC"}  # the paper's
 SCORES = "Out-of-fold scores in per cent, with 95% intervals; AUC and c-index are within folds."
 PER_CENT = (*METRICS, "c_index")
 HORIZON_MEANS = (
-    "For survival, accuracy and AUC are means over 1, 2 and 5 years, on the patients whose status "
-    "is known; AUC leaves out a horizon with under five deaths. The c-index is on all patients."
+    "For survival, accuracy and AUC are means over {years}, on the patients whose status "
+    "is known; AUC leaves out a horizon with under five {event}s. The c-index is on all patients."
 )
 
 
@@ -57,6 +57,18 @@ def caption(runs: Sequence[Run], step: str, *sentences: str) -> str:
         if "read" not in run.steps[step] and step in ("05_train", "06_audit", "07_ablations")
     ]
     return " ".join(filter(None, [*sentences, *inputs, *stale]))
+
+
+def _endpoint(runs: Sequence[Run]) -> Endpoint:
+    """One whose words fit all the runs."""
+    return next((run.endpoint for run in runs if not run.endpoint.is_death), DEATH)
+
+
+def _horizon_means(runs: Sequence[Run]) -> str:
+    cohorts = [run.params["cohort"] for run in runs if run.survival]
+    default = all(tuple(cohort.get("horizons_years", YEARS)) == YEARS for cohort in cohorts)
+    years = "1, 2 and 5 years" if default else "each cohort's horizons"
+    return HORIZON_MEANS.format(years=years, event=_endpoint(runs).event) if cohorts else ""
 
 
 def _percent(row: Any) -> str:
@@ -93,7 +105,8 @@ def _join(
                 reason = "" if pd.notna(score.value) else "no two patients can be compared"
                 break
             else:
-                reason = reason or "too few patients of a class, or too few deaths, to score"
+                events = f"{_endpoint(runs).event}s"
+                reason = reason or f"too few patients of a class, or too few {events}, to score"
         if reason:
             reasons.extend({reason} - {*reasons})
             text = f"not run ({reasons.index(reason) + 1})"
@@ -112,7 +125,7 @@ def _join(
         SCORES if metrics.keys() & PER_CENT else "Out-of-fold scores, with 95% intervals.",
         f"Not in per cent: {unscaled}." if unscaled and metrics.keys() & PER_CENT else "",
         f"In square brackets, the figure of {sources}." if sources else "",
-        HORIZON_MEANS if any(run.survival for run in runs) else "",
+        _horizon_means(runs),
         "A starred method may read the label in the text." if "*" in "".join(names) else "",
         *(f"({i}) {reason[0].upper()}{reason[1:]}." for i, reason in enumerate(reasons, 1)),
     ]
@@ -185,31 +198,33 @@ def efficiency(run: Run, measured: pd.DataFrame) -> Table:
 
 
 def survival(runs: Sequence[Run]) -> Table:
-    """Each horizon's scores, with how many patients and deaths they rest on."""
+    """Each horizon's scores, with how many patients and events they rest on."""
+    endpoint = _endpoint(runs)
     columns: dict[str, dict[tuple[str, str], str]] = {}
     for run in runs:
         scores, predictions = run.table("metrics"), run.table("predictions")
         assert scores is not None and predictions is not None
         cells = {(row.model, row.metric): _percent(row) for row in scores.itertuples()}
         models = sorted(scores["model"].unique(), key=[*TITLES, *scores["model"]].index)
-        for horizon, known, deaths, *_ in horizons(predictions).itertuples(index=False):
+        for horizon, known, events, *_ in horizons(predictions).itertuples(index=False):
             for metric in ("accuracy", "auc"):
                 column = columns.setdefault(f"{run.title}: {METRICS[metric]}", {})
-                column[horizon, "Patients / deaths"] = f"{known} / {deaths}"
+                column[horizon, f"Patients / {endpoint.event}s"] = f"{known} / {events}"
                 for model in models:
                     column[horizon, title_of(model)] = cells.get(
                         (model, f"{metric}_{horizon}"), "none"
                     )
     rows = sorted(
-        dict.fromkeys(row for column in columns.values() for row in column), key=itemgetter(0)
+        dict.fromkeys(row for column in columns.values() for row in column),
+        key=lambda row: float(row[0].removesuffix("y")),
     )
     table = pd.DataFrame(rows, columns=["Horizon", "Method"])
     table = table.assign(
         **{name: [column.get(row, "") for row in rows] for name, column in columns.items()}
     )
     sentences = (
-        "Survival at each horizon, on the patients whose status then is known. A score needs a "
-        "patient who is known to be alive, and an AUC five deaths too."
+        "Scores at each horizon, on the patients whose status then is known. A score needs a "
+        f"patient who is known to be {endpoint.event_free}, and an AUC five {endpoint.event}s too."
     )
     return Table("survival_horizons", table, caption(runs, "05_train", sentences, SCORES))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from recap_lib.cohort.endpoints import Endpoint
 from recap_lib.errors import RecapError
 from recap_lib.files import resolve
 from recap_lib.publishing.staleness import differences, reads
@@ -55,6 +56,10 @@ class Run:
         return not self.captioning and self.task.reads_follow_up
 
     @property
+    def endpoint(self) -> Endpoint:
+        return Endpoint.of_cohort(self.params["cohort"] if self.survival else {})
+
+    @property
     def captioning(self) -> bool:
         return self.params["cohort"]["task"] == "captioning"
 
@@ -82,7 +87,7 @@ class Run:
         inputs = (
             f"{'Synthetic data. ' if record['synthetic'] else ''}Features: {image}. Text: {text}."
         )
-        return f"{inputs} {cohort.get('credit') or ''}".strip()
+        return " ".join(filter(None, [self.endpoint.sentence, inputs, cohort.get("credit")]))
 
     def is_stale(self, step: str) -> bool:
         """Whether the step ran on other data or settings than the run's training."""

@@ -23,7 +23,9 @@ from recap_lib.study.workspace import Study
 
 def _cohort(study: Study, page: Section) -> None:
     page.table(cohort.column_readings(study), "columns", "Where each column came from.")
-    page.say(f"{len(study.slides)} slides from {len(study.patients)} patients.")
+    page.say(
+        f"{len(study.slides)} slides from {len(study.patients)} patients. {study.task.note}".strip()
+    )
     page.warn(cohort.table_warnings(study, "label", "age"))
     caption = "Patients per class, and how many have a report."
     page.figure(plots.classes(study.patients, study.task.classes), "classes", caption)
@@ -154,7 +156,9 @@ def _efficiency(study: Study, page: Section) -> None:
 
 def _umap(study: Study, page: Section) -> None:
     points = projection.project(study)
-    caption = "One fold's held-out patients, as each model represents them."
+    caption = (
+        f"One fold's held-out patients, as each model represents them. {study.task.note}".strip()
+    )
     page.figure(plots.projection({study.cohort.name: points}), "patients", caption)
     page.table(projection.separation_table(points), "separation", "Separation of the groups.")
 
