@@ -46,7 +46,8 @@ def _parser() -> argparse.ArgumentParser:
     run.set_defaults(action=_run)
 
     predict = commands.add_parser("predict", help="apply a finished run to new patients")
-    predict.add_argument("run", metavar="RUN", help="a run's folder, such as runs/demo")
+    help_text = "a run's folder, such as runs/demo; or its params file, which is trained if need be"
+    predict.add_argument("run", metavar="RUN", help=help_text)
     predict.add_argument("file", metavar="FILE", help="the new patients' params file")
     predict.set_defaults(action=_predict)
 

@@ -1,30 +1,63 @@
 """The table of slides: selecting its rows, and reducing it to a row per patient."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
 from recap_lib.cohort.delimited import column_name
 from recap_lib.errors import RecapError, some, suggest
 
+Wanted = Mapping[str, Sequence[str] | Mapping[Any, Sequence[str]]]  # values, or {"not": values}
 
-def select_rows(slides: pd.DataFrame, wanted: Mapping[str, Sequence[str]]) -> pd.DataFrame:
-    """The slides that have one of the wanted values in each named column, in any letter case."""
-    for name, values in wanted.items():
-        if (column := column_name(name)) not in slides:
-            raise RecapError(
-                f"cohort.select: the table has no column '{name}'. "
-                f"{suggest(column, slides.columns)[:300]}"
-            )
-        cells = slides[column].map(lambda cell: cell if isinstance(cell, str) else f"{cell:g}")
+
+def select_rows(slides: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
+    """The slides that have one of the wanted values in each named column, in any letter case.
+
+    Under `not`, those that have none of them, blank cells included: so the two forms of one list
+    share no row, and lose none.
+    """
+    kept = pd.Series(data=True, index=slides.index)
+    for name, choice in wanted.items():
+        cells, excludes = _cells(slides, name), isinstance(choice, Mapping)
+        values = choice["not"] if isinstance(choice, Mapping) else choice
+        among = cells if excludes else cells[kept]
         for value in values:
-            if value.casefold() not in {*cells.str.casefold()}:
+            if value.casefold() not in {*among.str.casefold()}:
+                choices = sorted({*among} - {""})
+                hint = suggest(value, choices)
                 raise RecapError(
-                    f"cohort.select: no row left has the {column} '{value}'. "
-                    f"Choose from: {some(sorted({*cells} - {''}), 12)}."
+                    f"cohort.select: no row {'' if excludes else 'left '}has the "
+                    f"{column_name(name)} '{value}'. "
+                    + (hint if hint.startswith("Did") else f"Choose from: {some(choices, 12)}.")
                 )
-        slides = slides[cells.str.casefold().isin([value.casefold() for value in values])]
-    return slides.reset_index(drop=True)
+        kept &= cells.str.casefold().isin([value.casefold() for value in values]) != excludes
+        if not kept.any():
+            raise RecapError(f"cohort.select: no row is left by {name}. Leave out fewer values.")
+    return slides[kept].reset_index(drop=True)
+
+
+def excluded_examples(slides: pd.DataFrame, wanted: Wanted) -> set[str]:
+    """A patient for each value under `not`. A part of the table needs them, or the value would be
+    taken for a misspelling."""
+    return {
+        case
+        for name, choice in wanted.items()
+        if isinstance(choice, Mapping)
+        for value in choice["not"]
+        for case in slides["case_id"][_cells(slides, name).str.casefold() == value.casefold()][:1]
+    }
+
+
+def _cells(slides: pd.DataFrame, name: str) -> pd.Series:
+    if (column := column_name(name)) not in slides:
+        raise RecapError(
+            f"cohort.select: the table has no column '{name}'. "
+            f"{suggest(column, slides.columns)[:300]}"
+        )
+    return slides[column].map(
+        lambda cell: cell if isinstance(cell, str) else "" if pd.isna(cell) else f"{cell:g}"
+    )
 
 
 def to_patients(slides: pd.DataFrame) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from recap_lib.cohort.ids import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFI
 from recap_lib.cohort.joining import read_cohort
 from recap_lib.cohort.report_files import read_reports
 from recap_lib.cohort.sources import Folder
-from recap_lib.cohort.table import select_rows
+from recap_lib.cohort.table import excluded_examples, select_rows
 from recap_lib.errors import RecapError, some
 from recap_lib.fetch import gdc, regions, tcga
 from recap_lib.fetch.batch import agreed, announce, download_all
@@ -224,7 +224,8 @@ def _table_from(
     if not (options.dry_run and path.exists()):
         trial = _first_patients(_selected(params, whole), options.limit) if options.limit else whole
         earlier = read_cohort(path).slides["case_id"] if path.exists() else ()
-        _write(path, whole[whole["case_id"].isin({*trial["case_id"], *earlier})], cache)
+        cases = {*trial["case_id"], *earlier, *excluded_examples(whole, cohort.select)}
+        _write(path, whole[whole["case_id"].isin(cases)], cache)
     return whole
 
 

@@ -23,6 +23,7 @@ from recap_lib.params.model import (
     Text,
     Tissue,
 )
+from recap_lib.params.validation import Threshold
 
 __all__ = [
     "CaptionParams",
@@ -38,6 +39,7 @@ __all__ = [
     "Settings",
     "Synthetic",
     "Text",
+    "Threshold",
     "Tissue",
     "load_caption_params",
     "load_either",

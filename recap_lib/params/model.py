@@ -20,6 +20,7 @@ from pydantic_core import PydanticCustomError
 from recap_lib.errors import suggest
 from recap_lib.names import MODELS, TASKS
 from recap_lib.params.base import Named, Shared, Strict, Values, WordList, Words, as_list, as_values
+from recap_lib.params.validation import Selection, Threshold, as_selections
 
 
 def _known_task(name: str) -> str:
@@ -75,7 +76,7 @@ class Cohort(Named):
     clinical: Words | None = None
     encoding: Annotated[Words, AfterValidator(_known_encoding)] | None = None
     columns: dict[Column, Words] = {}
-    select: dict[Words, Values] = {}
+    select: Annotated[dict[Words, Selection], BeforeValidator(as_selections)] = {}
     order: Annotated[WordList, BeforeValidator(lambda given: as_values(as_list(given)))] = ()
     covariates: WordList = ()
     endpoint: Words | None = None
@@ -296,7 +297,10 @@ class Settings(Shared):
     ablations: Ablations = Ablations()
     efficiency: Efficiency = Efficiency()
     heatmaps: Heatmaps = Heatmaps()
+    threshold: Threshold = Threshold()
     predict: Predict = Predict()
+
+    ADDED = {"threshold": Threshold()}
 
     def tissue_for(self, slide_id: str) -> Tissue:
         return Tissue(**self.tissue.model_dump() | self.tissue_by_slide.get(slide_id, {}))

@@ -8,6 +8,7 @@ from recap_lib.errors import RecapError, some
 from recap_lib.kernel import injected_parameters
 from recap_lib.params.load import Given, load_caption_params, load_params
 from recap_lib.publishing.page import refresh_page
+from recap_lib.publishing.retraining import train_if_needed
 from recap_lib.study.prediction import prediction_study
 from recap_lib.study.workspace import CaptionStudy, Study
 
@@ -26,7 +27,8 @@ def open_caption_study(cohort: Given, settings: Mapping[str, Any] | None = None)
 
 def open_prediction(cohort: Given, settings: Mapping[str, Any] | None = None) -> Study:
     """A cohort of new patients, prepared as the run in `predict.run` prepared its own."""
-    return replace(prediction_study(open_study(cohort, settings).params), on_change=refresh_page)
+    train_if_needed(params := open_study(cohort, settings).params)
+    return replace(prediction_study(params), on_change=refresh_page)
 
 
 def _refuse_other_parameters() -> None:

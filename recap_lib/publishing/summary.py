@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from recap_lib.analysis.validation import threshold_warnings
 from recap_lib.errors import some
 from recap_lib.metrics import Estimate
 from recap_lib.names import MAJORITY, MODELS
@@ -12,6 +13,7 @@ from recap_lib.study import prediction, training
 from recap_lib.study.cohort import patients, slide_table
 from recap_lib.study.embed import embed_slides
 from recap_lib.study.fits import load_fit
+from recap_lib.study.newcomers import unfamiliar_note
 from recap_lib.study.workspace import Study, Workspace
 from recap_lib.tasks import Task
 
@@ -44,11 +46,16 @@ def write_summary(study: Workspace) -> None:
         devices = {load_fit(study.store, result.jobs[0].key)[1].get("device") for result in results}
     elif study.has_run(prediction.externally_validated):
         scores, differences = prediction.externally_validated(study)
-        sentences = [prediction.what_is_applied(study)]
+        sentences = [prediction.what_is_applied(study), prediction.who_was_scored(study)]
         warnings, classes = prediction.prediction_warnings(study), prediction.run_models(study)
+        warnings = threshold_warnings(study) + warnings
     else:
         return
     summary = _standings(study, scores, differences, classes)
+    if study.trained:
+        note, warns = unfamiliar_note(study)
+        summary["unfamiliar"] = {"sentences": note.partition(". "), "warns": warns}
+        warnings = [sentence for sentence in warnings if sentence != note]
     summary |= {"cohort": [describe_cohort(study), *sentences], "warnings": warnings}
     study.write_json(FILE, summary | {"devices": sorted(filter(None, devices))})
 

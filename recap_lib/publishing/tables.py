@@ -13,7 +13,7 @@ def _cells(table: pd.DataFrame) -> list[list[str]]:
     def text(value: object) -> str:
         if isinstance(value, float):
             return "" if pd.isna(value) else f"{value:.{4 if abs(value) < 1000 else 12}g}"
-        return " ".join(str(value).split())
+        return "" if value is pd.NA else " ".join(str(value).split())
 
     return [[text(value) for value in row] for row in (table.columns, *table.itertuples(False))]
 

@@ -31,6 +31,13 @@ from recap_lib.analysis.labels import (
 )
 from recap_lib.analysis.localisation import annotation_warnings, heatmap_scores
 from recap_lib.analysis.projection import project, separation_table, views
+from recap_lib.analysis.validation import (
+    subgroup_scores,
+    subgroup_table,
+    subgroups,
+    threshold_scores,
+    threshold_table,
+)
 from recap_lib.metrics import with_intervals
 from recap_lib.publishing.opening import open_caption_study, open_prediction, open_study
 from recap_lib.publishing.paper.collection import collections
@@ -52,6 +59,7 @@ from recap_lib.study.examples import uses_tokens
 from recap_lib.study.folds import example_patient, fold_warnings, folds, held_out_groups
 from recap_lib.study.labels import label_table, label_warnings, labels_are_read, write_labels
 from recap_lib.study.masks import mask_warnings
+from recap_lib.study.newcomers import newcomers
 from recap_lib.study.pale import pale_warnings
 from recap_lib.study.per_slide import example_slide, problems
 from recap_lib.study.precision import check_precision
@@ -62,6 +70,7 @@ from recap_lib.study.prediction import (
     fold_models,
     prediction_warnings,
     run_models,
+    scored_rows,
     what_is_applied,
 )
 from recap_lib.study.prompts import (
@@ -72,6 +81,7 @@ from recap_lib.study.prompts import (
     redactor,
     report_sections,
 )
+from recap_lib.study.thresholds import locked_thresholds, study_cut
 from recap_lib.study.tissue import (
     first_slide_with_tissue,
     mask_pictures,

@@ -16,15 +16,16 @@ from recap_lib.params import Cohort, Params, Recap, Settings, load_params
 from recap_lib.params.inputs import prediction_folder
 from recap_lib.progress import track
 from recap_lib.store import load_tensors
-from recap_lib.study.cohort import patients, slide_table
+from recap_lib.study.cohort import patients
 from recap_lib.study.embed import embed_slides
 from recap_lib.study.examples import bag_reader, examples
 from recap_lib.study.fits import Stored, open_fit
 from recap_lib.study.image_encoder import encoder_key
 from recap_lib.study.labels import AGAINST_READ, CIRCULAR, SCORED_ON_READ, labels_are_read, marked
-from recap_lib.study.per_slide import sources
+from recap_lib.study.newcomers import newcomers, overlap_warnings, unfamiliar_note
 from recap_lib.study.recipes import model_named
 from recap_lib.study.scoring import differences_table, metrics_table, score_models
+from recap_lib.study.thresholds import locked_thresholds, study_cut
 from recap_lib.study.trained import (
     FILE,
     check_features,
@@ -39,8 +40,9 @@ from recap_lib.study.workspace import Study, once
 if TYPE_CHECKING:
     from recap_lib.mil.fitted import Fitted
 
-FROM_THE_RUN = ("tissue", "patches", "encoder", "prompt", "text", "train", "recap")
+FROM_THE_RUN = ("tissue", "patches", "encoder", "prompt", "text", "train", "recap", "threshold")
 OF_THE_TASK = ("task", "order", "covariates", "endpoint", "horizons_years")
+FEW_SCORED = 10
 NOT_FOR_DIAGNOSIS = (
     "These predictions are for research, not for diagnosis or for decisions on care."
 )
@@ -58,11 +60,24 @@ def prediction_study(params: Params) -> Study:
         )
     named = list(params.settings.train.models)
     if (folder := resolve(run)).is_file():
-        earlier = Study(load_params(run, {"output": params.settings.output}))
+        earlier = study_of_run(params)
         named += earlier.settings.train.models
         if not ((folder := earlier.folder) / FILE).exists():
             results(earlier)
     return under_run(params, folder, [model_named(name) for name in named if name not in MODELS])
+
+
+def study_of_run(params: Params) -> Study:
+    """That of the params file in `predict.run`, with the new one's `output` and `compute`."""
+    given = params.settings.model_dump(include={"compute"}, exclude_defaults=True)
+    file = params.settings.predict.run or ""
+    earlier = load_params(file, given | {"output": params.settings.output})
+    if earlier.settings.predict.run:
+        raise RecapError(
+            f"{file} has a predict.run of its own, so it describes new patients. Give the "
+            "training cohort first: `recap predict RUN FILE`."
+        )
+    return Study(earlier)
 
 
 def under_run(params: Params, folder: Path, offered: Sequence[type]) -> Study:
@@ -72,7 +87,7 @@ def under_run(params: Params, folder: Path, offered: Sequence[type]) -> Study:
     if not trained["known"]:
         raise RecapError(unknown_models(trained)[0])
     then = trained["params"]
-    taken = {name: dict(then["settings"][name]) for name in FROM_THE_RUN}
+    taken = {name: dict(then["settings"].get(name, {})) for name in FROM_THE_RUN}
     taken["recap"] = Recap.stored(taken["recap"]).model_dump()
     taken["encoder"] |= {
         kind: _same_encoder(params, trained, kind)
@@ -150,9 +165,12 @@ def fold_models(study: Study, name: str) -> list["Fitted"]:
 def ensemble(study: Study) -> pd.DataFrame:
     """predictions.csv: for each model and patient, the mean of the folds' probabilities.
 
-    `spread` is the largest standard deviation, over the folds, of any of them.
+    `spread` is the largest standard deviation, over the folds, of any of them. Then come the call
+    or risk group at the run's threshold, `unfamiliar` and `in_training`.
     """
-    tables, models = [], run_models(study)
+    tables, models, new = [], run_models(study), newcomers(study)
+    cut, thresholds = study_cut(study), locked_thresholds(study)
+    flags = new[["unfamiliar", "in_training"]]
     print(f"Predicting on {device_in_use()}", flush=True)
     for name, model in track(models.items(), "Predicting", len(models), nested=True):
         people = examples(study, model, unlabelled=True)
@@ -160,21 +178,54 @@ def ensemble(study: Study) -> pd.DataFrame:
         by_fold = np.stack([fitted.predict(bags) for fitted in fold_models(study, name)])
         columns = study.task.table_for_new(patients(study).loc[[*people]], by_fold.mean(0))
         columns = {"model": name, "case_id": [*people], **columns}
-        tables.append(pd.DataFrame(columns | {"spread": by_fold.std(0).max(1)}))
+        rows = pd.DataFrame(columns | {"spread": by_fold.std(0).max(1)})
+        if cut and name in thresholds:
+            rows[cut.column] = cut.apply(rows, thresholds[name])
+        tables.append(rows.join(flags, "case_id"))
     study.write_table("predictions.csv", table := pd.concat(tables, ignore_index=True))
     return table
 
 
-@once
-def externally_validated(study: Study) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Scores and paired differences on the patients who have one of the run's labels."""
+def scored_rows(study: Study) -> pd.DataFrame:
+    """The rows of the patients who have one of the run's labels, and whom it did not train on."""
     table, labels = ensemble(study), patients(study)["label"]
-    known = table[table["case_id"].map(labels).isin(study.task.classes)]
+    known = table[table["case_id"].map(labels).isin(study.task.classes) & ~table["in_training"]]
     if labels_are_read(study):
         known = known[~known["model"].isin(_report_readers(study))]
+    counts = known.select_dtypes("Int64")  # nullable only for the sake of the other patients
+    return known.astype(dict.fromkeys(counts, int)).reset_index(drop=True)
+
+
+@once
+def externally_validated(study: Study) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Writes and returns metrics.csv and comparisons.csv, of the `scored_rows`."""
+    known = scored_rows(study)
     scored = score_models(study.task, known, study.settings.seed) if len(known) else {}
+    differences = marked(study, differences_table(scored, study.task.metric))
     study.write_table("metrics.csv", estimates := marked(study, metrics_table(scored)))
-    return estimates, differences_table(scored, study.task.metric)
+    study.write_table("comparisons.csv", differences)
+    return estimates, differences
+
+
+def who_was_scored(study: Study) -> str:
+    """A sentence that says how many of the new patients were left out, and why."""
+    labels, people = patients(study)["label"], ensemble(study).drop_duplicates("case_id")
+    known = people["case_id"].map(labels).isin(study.task.classes)
+    if not known.any():
+        return f"No patient has {study.task.outcome} that the run knows, so there are no scores."
+    left_out = {
+        "whom the run trained on": (known & people["in_training"]).sum(),
+        f"without {study.task.outcome} that the run knows": (~known).sum(),
+        "without a usable slide": len(labels) - len(people),
+    }
+    scored = scored_rows(study)["case_id"].nunique()
+    reasons = ", ".join(f"{count} {why}" for why, count in left_out.items() if count)
+    return (
+        f"{scored} of {len(labels)} patients were scored"
+        + (f"; left out: {reasons}." if reasons else ".")
+        + " The 95% intervals resample patients, and so speak only of these hospitals."
+        * (scored > 0)
+    )
 
 
 def ensemble_scores(study: Study) -> pd.DataFrame:
@@ -196,7 +247,8 @@ def what_is_applied(study: Study) -> str:
 
 def prediction_warnings(study: Study) -> list[str]:
     trained, people, table = study.trained or {}, patients(study), ensemble(study)
-    sentences = unknown_models(trained)
+    note, warns = unfamiliar_note(study)
+    sentences = overlap_warnings(study) + [note] * warns + unknown_models(trained)
     if trained.get("labels_were_read"):
         sentences.append(f"The run was trained on {AGAINST_READ}.")
     if labels_are_read(study):
@@ -208,24 +260,17 @@ def prediction_warnings(study: Study) -> list[str]:
         )
     if ignored := trained["ignored"]:
         sentences.append(
-            f"{some(ignored)} came from the run, not from these settings. To segment a slide "
-            "otherwise, use tissue_by_slide."
+            f"{some(ignored)} came from the run, not from these settings."
+            + " To segment a slide otherwise, use tissue_by_slide." * ("tissue." in str(ignored))
         )
     if len(lost := people.index.difference(table["case_id"])):
         sentences.append(
             f"{len(lost)} patients have no usable slide, and no prediction: {some(lost)}."
         )
-    files = sources(study)
-    keys = slide_table(study)["slide_id"].map(lambda slide: getattr(files[slide], "key", None))
-    if seen := sorted({*slide_table(study)["case_id"][keys.isin(trained["slides"])]}):
+    if 0 < (count := scored_rows(study)["case_id"].nunique()) < FEW_SCORED:
         sentences.append(
-            f"{len(seen)} patients have a slide that the run trained on, so their predictions "
-            f"flatter it: {some(seen)}."
-        )
-    if namesakes := sorted({*people.index} & {*trained["patients"]} - {*seen}):
-        sentences.append(
-            f"{len(namesakes)} patients have the id of one that the run trained on: "
-            f"{some(namesakes)}."
+            f"The scores rest on {count} of the patients, too few for them or their intervals to "
+            "mean much."
         )
     if other := sorted({*people["label"]} - {"", *study.task.classes}):
         sentences.append(

@@ -20,11 +20,11 @@ from recap_lib.study.cohort import of_one_patient
 from recap_lib.study.covariates import covariate_warnings, with_covariates
 from recap_lib.study.embed import embed_slides
 from recap_lib.study.examples import patient_bag
-from recap_lib.study.fits import fit_path
+from recap_lib.study.newcomers import unfamiliar_note
 from recap_lib.study.prediction import ensemble, under_run, unknown_models
 from recap_lib.study.recipes import model_named
 from recap_lib.study.result import Result, check_results
-from recap_lib.study.trained import FILE, fit_files, known_models, read_trained, trained_record
+from recap_lib.study.trained import FILE, known_models, model_files, read_trained, trained_record
 from recap_lib.study.workspace import STORE_FOLDER, Study
 
 if TYPE_CHECKING:
@@ -89,7 +89,11 @@ class Run(Described):
         for sentence in unknown_models(study.trained or {}) + covariate_warnings(study):
             print(f"Warning: {sentence}")
         table = ensemble(study)
-        return table.loc[:, ~(table.isna() | table.isin([""])).all()]  # the truth is unknown
+        note, warns = unfamiliar_note(study)
+        if warns:
+            print(f"Warning: {note}")
+        blank = (table.isna() | table.isin([""])).all()  # the truth is unknown
+        return table.loc[:, ~blank | (table.columns == "unfamiliar")]
 
     def _facts(self) -> Mapping[str, object]:
         trained = read_trained(self.folder)
@@ -130,10 +134,11 @@ def save_run(results: Result | Sequence[Result], folder: str | Path) -> Run:
         result.study.params != study.params for result in results
     ):
         raise RecapError("Results that are saved together need one study, and different names.")
-    for key, name in fit_files(results).items():
+    record = trained_record(results)
+    for name, stored in model_files(results).items():
         with atomic(folder / "models" / name) as temporary:
-            shutil.copyfile(fit_path(study.store, key), temporary)
-    save_json(folder / FILE, trained_record(results))
+            shutil.copyfile(stored, temporary)
+    save_json(folder / FILE, record)
     classes = tuple(result.recipe.model for result in results)
     return Run(folder, classes, {"output": str(resolve(study.settings.output))})
 

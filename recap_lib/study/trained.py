@@ -16,7 +16,9 @@ from recap_lib.study.cohort import is_synthetic, patients, slide_table
 from recap_lib.study.covariates import covariate_kinds
 from recap_lib.study.embed import embed_slides, slide_means
 from recap_lib.study.examples import examples
+from recap_lib.study.familiar import STATISTICS, content_digests, stored_statistics
 from recap_lib.study.fingerprint import fingerprint
+from recap_lib.study.fits import fit_path
 from recap_lib.study.image_encoder import encoder_key
 from recap_lib.study.labels import labels_are_read
 from recap_lib.study.outliers import usual_norm
@@ -24,6 +26,7 @@ from recap_lib.study.per_slide import sources, usable
 from recap_lib.study.prompts import hospital_names, redacted_tests, redaction_terms
 from recap_lib.study.recipes import model_named
 from recap_lib.study.result import Result
+from recap_lib.study.thresholds import threshold_record
 from recap_lib.study.workspace import Study, once
 
 FILE = "trained.json"
@@ -43,6 +46,13 @@ def fit_files(results: Sequence[Result]) -> dict[str, str]:
                 name = job.recipe.name.replace("/", "_").replace("\\", "_")
                 files[job.key] = f"{name}{repeat}_fold{job.fold}.safetensors"
     return files
+
+
+def model_files(results: Sequence[Result]) -> dict[str, Path]:
+    """By its name in models/, each stored file that prediction needs."""
+    study = results[0].study
+    files = {name: fit_path(study.store, key) for key, name in fit_files(results).items()}
+    return files | ({STATISTICS: path} if (path := stored_statistics(study)) else {})
 
 
 def trained_record(results: Sequence[Result]) -> dict[str, Any]:
@@ -79,6 +89,9 @@ def trained_record(results: Sequence[Result]) -> dict[str, Any]:
         "width": int(good["width"].iloc[0]),
         "norm": usual_norm(good["norm"]),
         "profile": means.mean(0).tolist() if has_profile else [],
+        "familiarity": STATISTICS if stored_statistics(study) else None,
+        "threshold": threshold_record(results),
+        "contents": sorted(content_digests(study, [*good["key"][good["slide_id"].isin(seen)]])),
         "patients": people,
         "slides": sorted(getattr(files[slide], "key", "") for slide in seen),
         "demographics": demographics(study),
@@ -115,7 +128,8 @@ def known_models(trained: Mapping[str, Any], offered: Sequence[type]) -> dict[st
 def note_run(study: Study) -> None:
     """For a study that a finished run predicts: keep that run's key in `study.read`."""
     if study.trained:
-        study.read[RUN] = make_key("run", 1, read_trained(study.trained["folder"])["models"])
+        run = read_trained(study.trained["folder"])
+        study.read[RUN] = make_key("run", 1, run["models"], *filter(None, [run.get("threshold")]))
 
 
 def demographics(study: Study) -> list[str]:
@@ -135,7 +149,8 @@ def read_trained(folder: Path) -> dict[str, Any]:
     if is_damaged(folder / FILE):
         raise RecapError(f"{folder / FILE} is damaged. Copy it again, or train the run again.")
     record = load_json(folder / FILE)
-    files = {name: folder / "models" / name for name in record["files"].values()}
+    names = filter(None, [*record["files"].values(), record.get("familiarity")])
+    files = {name: folder / "models" / name for name in names}
     if lost := [name for name, file in files.items() if not file.exists() or is_damaged(file)]:
         raise RecapError(
             f"In {folder / 'models'}, these are missing or damaged: {', '.join(lost)}. Copy a run "
@@ -145,11 +160,15 @@ def read_trained(folder: Path) -> dict[str, Any]:
 
 
 @once
-def check_features(study: Study) -> None:
-    """Refuse ready-made features that are not of the kind that the run was trained on."""
-    trained = study.trained or {}
+def check_features(study: Study) -> list[str]:
+    """The slides whose ready-made features are not of the kind that the run was trained on.
+
+    If they are most of the cohort, it is refused.
+    """
+    trained, odd = study.trained or {}, set[str]()
     for slides, cause in () if study.cohort.embeds else _mismatches(study, trained):
-        if len(slides):
+        odd.update(slides)
+        if 2 * len(odd) > len(usable(embed_slides(study))):
             embedded = "image" in trained["encoders"]
             remedy = (
                 "Give the slides, without `features`"
@@ -157,6 +176,7 @@ def check_features(study: Study) -> None:
                 else "Extract them as the run's were"
             )
             raise RecapError(f"The features of {some(slides, 3)} {cause}. {remedy}.")
+    return sorted(odd)
 
 
 def _mismatches(study: Study, trained: Mapping[str, Any]) -> Iterator[tuple[pd.Index, str]]:

@@ -7,14 +7,14 @@ from recap_lib.names import MAJORITY
 from recap_lib.study.cohort import patients
 from recap_lib.study.embed import embed_slides
 from recap_lib.study.examples import examples
-from recap_lib.study.fits import fit_path
 from recap_lib.study.folds import held_out_groups, lacking_classes, usable_splits
 from recap_lib.study.labels import SCORED_ON_READ, labels_are_read, marked
 from recap_lib.study.planning import run_fits, why_not
 from recap_lib.study.recipes import listed
 from recap_lib.study.result import Result, planned
 from recap_lib.study.scoring import differences_table, metrics_table, resampled_scores
-from recap_lib.study.trained import FILE, fit_files, trained_record
+from recap_lib.study.thresholds import study_cut
+from recap_lib.study.trained import FILE, model_files, trained_record
 from recap_lib.study.workspace import Study, once
 
 FEW_GROUPS = 10  # a bootstrap of fewer has too few different resamples
@@ -35,10 +35,10 @@ def results(study: Study) -> dict[str, Result]:
     """Train what is not yet stored. Writes models/ and trained.json."""
     recipes = {name: r for name, r in listed(study).items() if name not in not_run(study)}
     by_name = {name: planned(study, recipe) for name, recipe in recipes.items()}
+    study_cut(study)  # a wrong `threshold` fails before the long work
     run_fits(study, (job for result in by_name.values() for job in result.jobs))
     if study.publishes:
-        files = fit_files([*by_name.values()])
-        study.link("models", {name: fit_path(study.store, key) for key, name in files.items()})
+        study.link("models", model_files([*by_name.values()]))
         study.write_json(FILE, trained_record([*by_name.values()]))
     return by_name
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from recap_lib.cuts import Cut, refuse_threshold
 from recap_lib.described import Described
 from recap_lib.errors import RecapError, some
 from recap_lib.metrics import Scores
-from recap_lib.params import Cohort
+from recap_lib.params import Cohort, Threshold
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -233,6 +234,11 @@ class Task(Described, ABC):
 
     def pairs(self, target: np.ndarray) -> int | None:
         """How many pairs of one fold's patients the metric compares; None if it ranks none."""
+        return None
+
+    def cut(self, setting: Threshold, labels: pd.Series) -> Cut | None:
+        """How a prediction is cut in two, at a threshold that a run stores; None if it is not."""
+        refuse_threshold(setting)
         return None
 
     def tables(self, predictions: pd.DataFrame) -> dict[str, tuple[pd.DataFrame, str]]:

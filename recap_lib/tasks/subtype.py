@@ -9,8 +9,10 @@ from scipy.special import log_softmax, softmax
 
 from recap_lib import metrics
 from recap_lib.cohort.folds import missing_classes
+from recap_lib.cuts import Call
 from recap_lib.errors import RecapError, some
 from recap_lib.metrics import Scores
+from recap_lib.params import Threshold
 from recap_lib.tasks.base import Task
 
 if TYPE_CHECKING:
@@ -123,6 +125,9 @@ class Subtype(Task):
 
     def pairs(self, target: np.ndarray) -> int:
         return int(len(target) ** 2 - (np.bincount(target) ** 2).sum()) // 2
+
+    def cut(self, setting: Threshold, labels: pd.Series) -> Call | None:
+        return Call.among(self.classes, setting, labels)
 
     def evidence(self, predicted: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(predicted, columns=list(self.classes))

@@ -10,9 +10,10 @@ from recap_lib import metrics
 from recap_lib.cohort.endpoints import DEATH, Endpoint
 from recap_lib.cohort.folds import missing_classes
 from recap_lib.cohort.values import STATUSES
+from recap_lib.cuts import RiskGroups
 from recap_lib.errors import RecapError
 from recap_lib.metrics import Scores
-from recap_lib.params import Cohort
+from recap_lib.params import Cohort, Threshold
 from recap_lib.survival import (
     REACHED_DAYS,
     YEAR_DAYS,
@@ -300,6 +301,9 @@ class Survival(Task):
         if (table := horizons(predictions))[f"{self.endpoint.event_free}: observed"].isna().any():
             caption += " A horizon beyond all follow-up has no observed share and no score."
         return {"horizons": (table, caption)}
+
+    def cut(self, setting: Threshold, labels: pd.Series) -> RiskGroups:
+        return RiskGroups(setting)
 
     def evidence(self, predicted: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"risk": risk(predicted)})

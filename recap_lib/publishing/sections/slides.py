@@ -5,6 +5,7 @@ from recap_lib.analysis import ablations, efficiency, heatmaps, labels, localisa
 from recap_lib.analysis.audit import checks, shortcuts, steering, verdict
 from recap_lib.metrics import with_intervals
 from recap_lib.publishing.section import Section
+from recap_lib.publishing.sections.validation import add_external_validation, add_unfamiliar
 from recap_lib.study import cohort, embed, folds, per_slide, prediction, prompts, tissue, training
 from recap_lib.study.examples import models_may_read_reports, uses_tokens
 from recap_lib.study.labels import (
@@ -193,11 +194,10 @@ def _predict(study: Study, page: Section) -> None:
     page.table(cohort.column_readings(study), "columns", "Where each column came from.")
     page.warn(cohort.report_warnings(study))
     page.problems(per_slide.problems(embed.embed_slides(study)))
-    page.table(prediction.ensemble(study).round(3), "predictions", "The mean over the run's folds.")
     page.warn(prediction.prediction_warnings(study))
-    if len(scores := prediction.ensemble_scores(study)):
-        caption = "Scores on the labelled patients, with 95% intervals."
-        page.table(with_intervals(scores, "model", "metric"), "scores", caption)
+    add_external_validation(study, page)
+    add_unfamiliar(study, page)
+    page.table(prediction.ensemble(study).round(3), "predictions", "The mean over the run's folds.")
     page.warn(heatmaps.missing_heatmaps(study))
     for drawn in heatmaps.ensemble_heatmaps(study):
         page.heatmap(drawn.plot(), drawn.slide_id, drawn.caption)

@@ -1,0 +1,235 @@
+"""Cutting a prediction in two: a call for a class, or a risk group.
+
+A threshold is chosen on one model's out-of-fold rows of predictions.csv, and then locked.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from recap_lib.errors import RecapError, some, suggest
+from recap_lib.metrics import Estimate, with_intervals
+from recap_lib.params import Threshold
+
+LOW_RISK, HIGH_RISK = "low risk", "high risk"
+Z_95 = 1.959964
+
+
+class Cut(ABC):
+    """What `Task.cut` gives."""
+
+    column: ClassVar[str]  # that new patients' predictions gain
+    setting: Threshold  # that gives this cut again, whatever the patients
+
+    @property
+    @abstractmethod
+    def of(self) -> str:
+        """The column of predictions.csv that is cut."""
+
+    @property
+    @abstractmethod
+    def rule(self) -> str:
+        """How the threshold is chosen, for a caption."""
+
+    @abstractmethod
+    def choose(self, rows: pd.DataFrame) -> float | None:
+        """None if these patients cannot give a threshold."""
+
+    @abstractmethod
+    def apply(self, rows: pd.DataFrame, threshold: float) -> np.ndarray:
+        """Each row's cell of `column`."""
+
+    @abstractmethod
+    def events(self, rows: pd.DataFrame) -> pd.Series:
+        """For each labelled row, whether the patient has what the cut is meant to find."""
+
+    @abstractmethod
+    def scores(self, rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
+        """Of one model's labelled rows."""
+
+    def readable(self, scores: pd.DataFrame) -> pd.DataFrame:
+        """All models' `scores`, for a page."""
+        return scores
+
+    def shortfalls(self, scores: pd.DataFrame) -> list[str]:
+        """Sentences on the models that clearly miss what their threshold was chosen for."""
+        return []
+
+    def _by_patient(self, rows: pd.DataFrame, threshold: float, cell: str) -> pd.DataFrame:
+        """`event`, and in `above` the share of a patient's rows, one a seed, that get `cell`."""
+        cells = {"event": self.events(rows), "above": self.apply(rows, threshold) == cell}
+        return pd.DataFrame(cells).astype(float).groupby(rows["case_id"].to_numpy()).mean()
+
+
+def refuse_threshold(setting: Threshold) -> None:
+    """For a task without classes."""
+    if setting != Threshold():
+        raise RecapError(
+            "`threshold` cuts the probability of a class, for `task: subtype`. Remove it."
+        )
+
+
+@dataclass(frozen=True)
+class Call(Cut):
+    """One class against the rest. It is called where its probability reaches the threshold."""
+
+    column = "call"
+    setting: Threshold
+    positive: str
+    negative: str
+
+    @classmethod
+    def among(cls, classes: Sequence[str], setting: Threshold, labels: pd.Series) -> Self | None:
+        """Of two classes the rarer is positive, unless one is named. Of more, one must be."""
+        if setting.positive:
+            spelt = {name.casefold(): name for name in classes}
+            if (positive := spelt.get(setting.positive.casefold())) is None:
+                raise RecapError(
+                    f"threshold.positive: there is no class '{setting.positive}'. "
+                    f"{suggest(setting.positive, classes)}"
+                )
+        elif len(classes) == 2:
+            positive = min(reversed(classes), key=lambda name: (labels == name).sum())
+        elif setting == Threshold():
+            return None
+        else:
+            raise RecapError(
+                f"`threshold` sets one class against the rest. Name one of {some(classes, 12)} in "
+                "threshold.positive."
+            )
+        others = [name for name in classes if name != positive]
+        negative = others[0] if len(others) == 1 else f"not {positive}"
+        return cls(setting.model_copy(update={"positive": positive}), positive, negative)
+
+    @property
+    def of(self) -> str:
+        return f"p_{self.positive}"
+
+    @property
+    def _aims(self) -> Mapping[str, float]:
+        return self.setting.model_dump(exclude={"positive"}, exclude_none=True)
+
+    @property
+    def rule(self) -> str:
+        aims = [f"a {name} of {100 * share:g}%" for name, share in self._aims.items()]
+        aim = aims[0] if aims else "the highest sum of sensitivity and specificity"
+        return f"{self.positive} is called where {self.of} reaches a threshold chosen for {aim}"
+
+    def events(self, rows: pd.DataFrame) -> pd.Series:
+        return rows["label"] == self.positive
+
+    def choose(self, rows: pd.DataFrame) -> float | None:
+        """It lies halfway to the next patient of the other side, which costs nothing here and
+        leaves a margin for new patients."""
+        sides = rows[self.events(rows)], rows[~self.events(rows)]
+        positives, negatives = (np.sort(side[self.of].to_numpy(float)) for side in sides)
+        if not (len(positives) and len(negatives)):
+            return None
+        if share := self.setting.specificity:
+            highest = _last_kept(negatives[::-1], sides[1]["case_id"].nunique(), share)
+            above = positives[positives > highest]
+            return float((highest + (above[0] if len(above) else max(1, highest + 1e-6))) / 2)
+        if share := self.setting.sensitivity:
+            lowest = _last_kept(positives, sides[0]["case_id"].nunique(), share)
+        else:
+            missed, cleared = (
+                np.searchsorted(s, positives) / len(s) for s in (positives, negatives)
+            )
+            lowest = positives[np.argmax((cleared - missed).round(9))]
+        return float((lowest + negatives[negatives < lowest].max(initial=0)) / 2)
+
+    def apply(self, rows: pd.DataFrame, threshold: float) -> np.ndarray:
+        return np.where(rows[self.of].to_numpy(float) >= threshold, self.positive, self.negative)
+
+    def scores(self, rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
+        """`metric, value, low, high`, and the `patients` that each is a share of."""
+        people = self._by_patient(rows, threshold, self.positive)
+        ill, called = people["event"], people["above"]
+        found, cleared = (ill * called).sum(), ((1 - ill) * (1 - called)).sum()
+        shares = {
+            "sensitivity": (found, ill.sum()),
+            "specificity": (cleared, (1 - ill).sum()),
+            "ppv": (found, called.sum()),
+            "npv": (cleared, (1 - called).sum()),
+        }
+        return pd.DataFrame(
+            [(name, *wilson(part, whole), round(whole)) for name, (part, whole) in shares.items()],
+            columns=["metric", "value", "low", "high", "patients"],
+        )
+
+    def readable(self, scores: pd.DataFrame) -> pd.DataFrame:
+        table = with_intervals(scores, ["model", "threshold", "chosen_on"], "metric")
+        return table.rename(columns={"ppv": "PPV", "npv": "NPV"})
+
+    def shortfalls(self, scores: pd.DataFrame) -> list[str]:
+        sentences = []
+        for name, share in self._aims.items():
+            short = scores[(scores["metric"] == name) & (scores["high"] < share)]
+            if reached := [f"{row.model} ({row.value:.0%})" for row in short.itertuples()]:
+                sentences.append(
+                    f"The threshold was chosen for a {name} of {100 * share:g}% for "
+                    f"{self.positive}. Clearly short of it here: {some(reached, 20)}."
+                )
+        return sentences
+
+
+@dataclass(frozen=True)
+class RiskGroups(Cut):
+    """High risk is above the training patients' median."""
+
+    column = "risk_group"
+    setting: Threshold
+
+    def __post_init__(self) -> None:
+        refuse_threshold(self.setting)
+
+    @property
+    def of(self) -> str:
+        return "risk"
+
+    @property
+    def rule(self) -> str:
+        return "High risk is above a threshold chosen as the median risk"
+
+    def events(self, rows: pd.DataFrame) -> pd.Series:
+        return rows["event"] == 1
+
+    def choose(self, rows: pd.DataFrame) -> float:
+        return float(np.median(rows[self.of].to_numpy(float)))
+
+    def apply(self, rows: pd.DataFrame, threshold: float) -> np.ndarray:
+        return np.where(rows[self.of].to_numpy(float) > threshold, HIGH_RISK, LOW_RISK)
+
+    def scores(self, rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
+        """`risk_group, patients, events`."""
+        people = self._by_patient(rows, threshold, HIGH_RISK)
+        groups = {LOW_RISK: people["above"] <= 0.5, HIGH_RISK: people["above"] > 0.5}
+        return pd.DataFrame(
+            [(name, kept.sum(), int(people["event"][kept].sum())) for name, kept in groups.items()],
+            columns=[self.column, "patients", "events"],
+        )
+
+
+def _last_kept(ordered: np.ndarray, patients: int, share: float) -> float:
+    """The value from which on a new patient falls with a chance of `share` or more.
+
+    Of n patients, a new one comes before the k-th with a chance of k / (n + 1). Where even the
+    first leaves too much, it is the first.
+    """
+    rank = max(math.floor(round((patients + 1) * (1 - share), 9)), 1)
+    return ordered[min(math.ceil(rank * len(ordered) / patients), len(ordered)) - 1]
+
+
+def wilson(part: float, whole: float) -> Estimate:
+    """A share with Wilson's 95% interval, which unlike a bootstrap's has a width at 0 and at 1."""
+    if not whole:
+        return Estimate(np.nan, np.nan, np.nan)
+    centre = part + Z_95**2 / 2
+    margin = Z_95 * math.sqrt(max(part * (whole - part), 0) / whole + Z_95**2 / 4)
+    low, high = np.clip(np.array([centre - margin, centre + margin]) / (whole + Z_95**2), 0, 1)
+    return Estimate(part / whole, round(low, 12), round(high, 12))
