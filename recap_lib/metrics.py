@@ -5,7 +5,8 @@ they would also compare the folds' models: a fold with more events leaves fewer 
 model ranks everybody lower, and the score is biased downward.
 
 A resample is a row of counts: how often each patient was drawn. Every metric takes all rows at
-once, and two models scored on the same rows give a paired difference.
+once, and two models scored on the same rows give a paired difference. Where training was repeated,
+each row draws its seeds too.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -37,8 +38,13 @@ class Estimate(NamedTuple):
 
 
 def with_intervals(table: pd.DataFrame, rows: str | list[str], columns: str) -> pd.DataFrame:
-    """Spread long `value, low, high` rows into cells such as "0.912 (0.890 to 0.931)"."""
-    cells = [str(Estimate(row.value, row.low, row.high)) for row in table.itertuples()]
+    """Spread long `value, low, high` rows into cells such as "0.912 (0.890 to 0.931)". A `seed_sd`
+    follows the value, after a plus-minus sign."""
+    cells = []
+    for row in table.itertuples():
+        value, *interval = str(Estimate(row.value, row.low, row.high)).split(" ", 1)
+        spread = getattr(row, "seed_sd", np.nan)
+        cells.append(" ".join([value, *[f"± {spread:.3f}"] * pd.notna(spread), *interval]))
     wide = table.assign(cell=cells).pivot_table("cell", rows, columns, "first", sort=False)
     return wide.fillna("").rename_axis(columns=None).reset_index()
 
@@ -200,13 +206,53 @@ def score_rows(
     groups: pd.Series | None = None,
 ) -> Scores:
     """The same for one model's rows of predictions.csv, as the mean over its seeds."""
-    cases, patients = np.unique(rows["case_id"], return_inverse=True)
-    counts = resample_cases(cases.tolist(), seed, groups)
-    seeds = np.asarray(rows.get("seed", np.zeros(len(rows))))
-    return mean_scores(
-        score_splits(scorer, target[m], predicted[m], counts, fits_of(rows)[m], patients[m])
-        for m in fold_members(seeds, len(rows))
-    )
+    counts = resample_cases(np.unique(rows["case_id"]).tolist(), seed, groups)
+    return over_seeds(score_seeds(scorer, rows, target, predicted, counts), seed)
+
+
+def score_seeds(
+    scorer: Scorer,
+    rows: pd.DataFrame,
+    target: np.ndarray,
+    predicted: np.ndarray,
+    counts: np.ndarray,
+) -> list[Scores]:
+    """Each seed's scores; one in all, if the seed changes no prediction. `counts` has a column for
+    each patient, in the order of their ids."""
+    patients, fits = np.unique(rows["case_id"], return_inverse=True)[1], fits_of(rows)
+    seeds = fold_members(np.asarray(rows.get("seed", np.zeros(len(rows)))), len(rows))
+    if all(np.array_equal(predicted[m], predicted[seeds[0]]) for m in seeds):
+        seeds = seeds[:1]
+    return [
+        score_splits(scorer, target[m], predicted[m], counts, fits[m], patients[m]) for m in seeds
+    ]
+
+
+def over_seeds(by_seed: Sequence[Scores], seed: int) -> Scores:
+    """Each metric's mean: over all seeds for the cohort, and over drawn seeds for a resample.
+
+    A resample draws one seed fewer than there are. Drawing all S would give only (S - 1) / S of
+    the mean's variance, which matters when S is 2 or 3.
+    """
+    means = mean_scores(by_seed)
+    for name, mean in means.items():
+        values = np.array([scores[name] for scores in by_seed if name in scores])
+        if (count := len(values)) > 1:
+            drawn = np.random.default_rng([seed, count]).integers(
+                count, size=(count - 1, len(mean))
+            )
+            mean[1:] = np.take_along_axis(values, drawn, 0).mean(0)[1:]
+    return means
+
+
+def one_seed(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of rows of predictions.csv, the first seed's: for what does not depend on the seed."""
+    return rows[rows["seed"] == rows["seed"].min()] if "seed" in rows else rows
+
+
+def splits_overlap(rows: pd.DataFrame) -> bool:
+    """Whether one cross-validation of a model tests some patient more than once."""
+    return bool(rows.filter(["model", "seed", "case_id"]).duplicated().any())
 
 
 def fits_of(rows: pd.DataFrame) -> np.ndarray:

@@ -94,22 +94,25 @@ def run_ablations(study: Study) -> pd.DataFrame:
             skipped.append(ablation)
         else:
             results.append((ablation, distinct.setdefault(_keys(result), result)))
-    run_fits(study, (job for result in distinct.values() for job in result.jobs))
+    run_fits(study, (job for result in distinct.values() for job in result.all_jobs))
 
-    rows = []
+    rows, spreads = [], []
     for ablation, result in results:
         differences = paired_differences(result, unchanged)
         scores = result.resampled | {f"{name}_difference": d for name, d in differences.items()}
         where = ablation.table, ablation.row, ablation.model
         rows += [(*where, name, *estimate(values), "") for name, values in scores.items()]
+        spreads += [result.seed_sd.get(name, nan) for name in scores]
     rows += [(row.table, row.row, row.model, "", nan, nan, nan, row.reason) for row in skipped]
     table = pd.DataFrame(rows, columns=COLUMNS)
+    if any(result.seed_sd for _, result in results):
+        table["seed_sd"] = pd.Series(spreads)
     study.write_table("ablations.csv", table)
     return table
 
 
 def _keys(result: Result) -> tuple[str, ...]:
-    return tuple(job.key for job in result.jobs)
+    return tuple(job.key for job in result.all_jobs)
 
 
 def ablation_tables(found: pd.DataFrame) -> dict[str, pd.DataFrame]:

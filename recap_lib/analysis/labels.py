@@ -94,7 +94,8 @@ def third_opinion(study: Study) -> pd.DataFrame:
     """The same with ABMIL's out-of-fold prediction, written to disagreements.csv."""
     table = disagreements(study).assign(image="", probability=float("nan"))
     if len(table) and study.task.outputs_are_classes:
-        predicted = planned(study.unpublished, REFERENCE).out_of_fold[0].groupby("case_id").mean()
+        by_seed = planned(study.unpublished, REFERENCE).out_of_fold
+        predicted = pd.concat(by_seed).groupby("case_id").mean()
         predicted.columns = pd.Index(study.task.classes)
         table["image"] = table["case_id"].map(predicted.idxmax(axis=1)).fillna("")
         table["probability"] = table["case_id"].map(predicted.max(axis=1).astype(float).round(2))

@@ -74,10 +74,11 @@ def _truth(study: Study) -> dict[str, pd.DataFrame]:
 
 
 def _patient_aucs(study: Study, scored: Iterable[Result]) -> Iterator[dict[str, object]]:
-    """A row for each held-out patient, kind of mark, model and map."""
+    """A row for each seed, held-out patient, kind of mark, model and map."""
     truth = _truth(study)
-    jobs = [(r, job) for r in scored if r.recipe.model.reads_any("patches") for job in r.jobs]
-    for result, job in track(jobs, "Scoring heatmaps", len(jobs)):
+    mapped = [result for result in scored if result.recipe.model.reads_any("patches")]
+    jobs = [(r, seed, job) for r in mapped for seed, folds in r.repeats.items() for job in folds]
+    for result, seed, job in track(jobs, "Scoring heatmaps", len(jobs)):
         fitted = result.fitted(job)
         for bag in bag_reader(study.store)(job.test):
             marks = truth.get(bag.case_id, pd.DataFrame())
@@ -93,7 +94,7 @@ def _patient_aucs(study: Study, scored: Iterable[Result]) -> Iterator[dict[str, 
                 (auc,) = metrics.binary_auc(marked.to_numpy(), values[marks.index], once_each)
                 where = {"mark": kind, "label": label, "model": result.name, "map": name}
                 counts = {"marked_patches": marked.sum(), "patches": len(marked)}
-                yield where | {"case_id": bag.case_id, "auc": auc} | counts
+                yield where | {"seed": seed, "case_id": bag.case_id, "auc": auc} | counts
 
 
 def score_heatmaps(result: Result, *others: Result) -> pd.DataFrame:
@@ -104,14 +105,18 @@ def score_heatmaps(result: Result, *others: Result) -> pd.DataFrame:
     """
     check_results(result, *others)
     study, names, rows = result.study, COLUMNS[:4], []
-    columns = [*names, "case_id", "auc", *COLUMNS[-2:]]
+    columns = [*names, "seed", "case_id", "auc", *COLUMNS[-2:]]
     aucs = pd.DataFrame(_patient_aucs(study, [result, *others]), columns=columns)
     for where, scored in aucs.sort_values(names[:2], kind="stable").groupby(names, sort=False):
         people = scored.drop(columns=names).groupby("case_id").mean()  # splits may overlap
         counts = metrics.resample_cases(
             [*people.index], study.settings.seed, held_out_groups(study)
         )
-        value, *interval = metrics.estimate(counts @ people["auc"].to_numpy() / counts.sum(1))
+        by_seed = [
+            {"auc": counts @ of_seed.groupby("case_id")["auc"].mean().to_numpy() / counts.sum(1)}
+            for _, of_seed in scored.groupby("seed")
+        ]
+        value, *interval = metrics.estimate(metrics.over_seeds(by_seed, study.settings.seed)["auc"])
         interval = interval if counts.std() else [np.nan, np.nan]  # one patient has none
         totals = people[COLUMNS[-2:]].sum().astype(int)
         rows.append((*where, value, *interval, 0.5, len(people), *totals))

@@ -180,6 +180,9 @@ class Folds(Strict):
     group_by: Words = "case_id"
     validation: float = Field(default=0.2, gt=0, le=0.5)
     file: Words | None = None
+    seed: int | None = Field(default=None, ge=0, lt=2**31)
+
+    ADDED = {"seed": None}
 
 
 class Fit(Strict):
@@ -198,6 +201,10 @@ class Train(Fit):
     models: Annotated[tuple[ModelName, ...], BeforeValidator(as_list)] = ("mean", "abmil", "recap")
 
     grid: dict[Words, Annotated[tuple[float, ...], BeforeValidator(as_values)]] = {}
+    seed: int | None = Field(default=None, ge=0, lt=2**31)
+    seeds: int = Field(default=1, ge=1, le=100)
+
+    ADDED = {"seed": None, "seeds": 1}
 
     @model_validator(mode="after")
     def _valid_grid(self) -> Self:
@@ -224,8 +231,8 @@ class Train(Fit):
 
     @property
     def fit(self) -> Fit:
-        """Everything but the list of models, so that adding a model retrains no other."""
-        return Fit(**self.model_dump(exclude={"models", "grid"}))
+        """What one fit depends on, so that adding a model or a seed retrains no other."""
+        return Fit(**self.model_dump(include={*Fit.model_fields}))
 
     def candidates(self) -> list[Fit]:
         """`fit` at each point of the grid."""
@@ -301,6 +308,15 @@ class Settings(Shared):
     predict: Predict = Predict()
 
     ADDED = {"threshold": Threshold()}
+
+    @property
+    def folds_seed(self) -> int:
+        return self.seed if self.folds.seed is None else self.folds.seed
+
+    @property
+    def training_seeds(self) -> range:
+        first = self.seed if self.train.seed is None else self.train.seed
+        return range(first, first + self.train.seeds)
 
     def tissue_for(self, slide_id: str) -> Tissue:
         return Tissue(**self.tissue.model_dump() | self.tissue_by_slide.get(slide_id, {}))

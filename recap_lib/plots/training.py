@@ -28,7 +28,7 @@ def learning_curves(curves: pd.DataFrame) -> Figure:
     figure, all_axes = panels(len(models), 2.6, 2.8)
     for axes, (model, rows) in zip(all_axes, models, strict=True):
         colour = model_colour(model)
-        for _, fold in rows.groupby("fold"):
+        for _, fold in rows.groupby(metrics.fits_of(rows)):
             axes.plot(fold["step"], fold["train_loss"], color=GREY, linewidth=0.8, linestyle=":")
             axes.plot(fold["step"], fold["validation_loss"], color=colour, linewidth=1)
         chosen = rows[rows["chosen"]]
@@ -93,7 +93,7 @@ def roc(predictions: pd.DataFrame, groups: pd.Series | None = None, seed: int = 
     figure, all_axes = panels(len(aucs), 3.7, 3.7 + 0.17 * len(models), per_row=3)
     for axes, (name, by_model) in zip(all_axes, aucs.items(), strict=True):
         for model, rows in models.items():
-            overlap = rows.filter(["seed", "case_id"]).duplicated().any()
+            overlap = metrics.splits_overlap(rows)
             curve = metrics.roc_curve(*_against_rest(rows, name), by_pairs=not overlap)
             label = f"{model}: {by_model[model]}"
             axes.plot(
@@ -137,7 +137,10 @@ def _class_auc(
 
 
 def confusion(predictions: pd.DataFrame) -> Figure:
-    """Patients by true and predicted class, shaded by their share of the true class."""
+    """Patients by true and predicted class, shaded by their share of the true class.
+
+    A patient counts once, shared among the seeds or splits that tested them.
+    """
     import seaborn
 
     names, models = (
@@ -150,17 +153,17 @@ def confusion(predictions: pd.DataFrame) -> Figure:
     )
     for axes, (model, rows) in zip(all_axes, models, strict=True):
         guessed = np.array(names)[rows[[f"p_{name}" for name in names]].to_numpy().argmax(1)]
-        counts = pd.crosstab(rows["label"].to_numpy(), guessed).reindex(
-            index=names, columns=names, fill_value=0
-        )
+        weights = 1 / rows.groupby("case_id")["label"].transform("size").to_numpy()
+        counts = pd.crosstab(rows["label"].to_numpy(), guessed, weights, aggfunc="sum")
+        counts = counts.reindex(index=names, columns=names).fillna(0)
         shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
         ticks = [shorten(name, 12) for name in names]
         # seaborn measures the names before the figure is drawn.
         axes.tick_params(labelfontfamily=["sans-serif", *fallback_families("".join(ticks))])
         seaborn.heatmap(
             shares,
-            annot=counts,
-            fmt="d",
+            annot=counts.round(1),
+            fmt="g",
             cmap="Blues",
             vmin=0,
             vmax=1,

@@ -46,6 +46,10 @@ class Job:
     parts: tuple["Job", ...] = ()
     class_prompts: ClassPrompts | None = None
 
+    @property
+    def depends_on_seed(self) -> bool:
+        return self.seed is not None or any(part.depends_on_seed for part in self.parts)
+
     @cached_property
     def key(self) -> str:
         people = [list(map(vars, role)) for role in (self.train, self.validation, self.test)]

@@ -21,7 +21,7 @@ from recap_lib.study.workspace import Study, once
 @once
 def splits(study: Study) -> list[Split]:
     """Drawn from the table alone, so that a slide's failure moves nobody else."""
-    slides, settings, seed = slide_table(study), study.settings.folds, study.settings.seed
+    slides, settings, seed = slide_table(study), study.settings.folds, study.settings.folds_seed
     labels = {*slides["label"]} - {""}
     if needs := study.task.lacks(labels):
         has = f"only {some(map(repr, sorted(labels)))}" if labels else "no labels"

@@ -59,7 +59,7 @@ def plan(
     """
     recipe, settings, splits = recipe_for(study, model), study.settings, usable_splits(study)
     people = people or examples(study, recipe.model)
-    seed = settings.seed if seed is None else seed
+    seed = settings.training_seeds[0] if seed is None else seed
     parts = [plan(study, part, seed=seed) for part in recipe.model.joins]
     network: Any = recipe.model if recipe.is_network else None
     class_prompts = _class_prompts(study) if recipe.model.reads_any("class_prompts") else None

@@ -233,9 +233,14 @@ def ensemble_scores(study: Study) -> pd.DataFrame:
     return externally_validated(study)[0]
 
 
+def _ensemble_size(trained: Mapping[str, Any], name: str) -> str:
+    seeds = trained.get("seeds", {}).get(name, 1)
+    return f"{len(trained['models'][name]) // seeds} folds" + f", {seeds} seeds each" * (seeds > 1)
+
+
 def what_is_applied(study: Study) -> str:
     trained, patches = study.trained or {}, study.settings.patches
-    models = ", ".join(f"{n} ({len(trained['models'][n])} folds)" for n in run_models(study))
+    models = ", ".join(f"{name} ({_ensemble_size(trained, name)})" for name in run_models(study))
     how = "ready-made features"
     if study.cohort.embeds:
         how = f"{patches.size} px patches at {patches.mpp:g} mpp"

@@ -20,7 +20,7 @@ from recap_lib.study.folds import held_out_groups
 from recap_lib.study.labels import AGAINST_READ, labels_are_read, marked
 from recap_lib.study.planning import plan, run_fits, why_not
 from recap_lib.study.recipes import Recipe, recipe_for
-from recap_lib.study.scoring import metrics_table, resampled_scores
+from recap_lib.study.scoring import metrics_table, resampled_scores, seed_spread
 from recap_lib.study.workspace import Study
 
 if TYPE_CHECKING:
@@ -52,8 +52,14 @@ class Result(Described):
         return next(iter(self.by_seed.values()))
 
     @property
+    def repeats(self) -> dict[int, list[Job]]:
+        """`by_seed`; or its first alone, for a model that does not depend on the seed."""
+        seeds = [*self.by_seed][: None if self.jobs[0].depends_on_seed else 1]
+        return {seed: self.by_seed[seed] for seed in seeds}
+
+    @property
     def all_jobs(self) -> list[Job]:
-        return [job for jobs in self.by_seed.values() for job in jobs]
+        return [job for jobs in self.repeats.values() for job in jobs]
 
     @property
     def predictions(self) -> pd.DataFrame:
@@ -93,10 +99,16 @@ class Result(Described):
         groups = held_out_groups(study)
         return resampled_scores(study.task, self._predictions, study.settings.seed, groups)
 
+    @cached_property
+    def seed_sd(self) -> dict[str, float]:
+        """Each metric's standard deviation over the seeds. Empty with one seed."""
+        return seed_spread(self.study.task, self._predictions)
+
     @property
     def scores(self) -> pd.DataFrame:
         """Laid out as metrics.csv."""
-        return marked(self.study, metrics_table({self.name: self.resampled}))
+        table = metrics_table({self.name: self.resampled}, {self.name: self.seed_sd})
+        return marked(self.study, table)
 
     @property
     def embeddings(self) -> pd.DataFrame:
@@ -112,14 +124,16 @@ class Result(Described):
 
     @property
     def learning_curves(self) -> pd.DataFrame:
-        """A row per fold and validation check; `chosen` marks the checkpoint."""
-        run_fits(self.study, self.jobs)
+        """A row per seed, fold and validation check; `chosen` marks the checkpoint."""
+        run_fits(self.study, self.all_jobs)
         rows = []
-        for job in self.jobs:
-            details = self._stored(job)[1]
-            for check in details.get("history", []):
-                chosen = check["step"] == details["best_step"]
-                rows.append({"model": self.name, "fold": job.fold, **check, "chosen": chosen})
+        for seed, jobs in self.repeats.items():
+            repeat = {"model": self.name} | ({"seed": seed} if len(self.by_seed) > 1 else {})
+            for job in jobs:
+                details = self._stored(job)[1]
+                for check in details.get("history", []):
+                    chosen = check["step"] == details["best_step"]
+                    rows.append({**repeat, "fold": job.fold, **check, "chosen": chosen})
         return pd.DataFrame(rows)
 
     def fitted(self, job: Job) -> "Fitted":
@@ -138,8 +152,8 @@ class Result(Described):
     @property
     def notes(self) -> list[str]:
         """What its training noticed about the model."""
-        run_fits(self.study, self.jobs)
-        stored = (self._stored(job)[1].get("notes", ()) for job in self.jobs)
+        run_fits(self.study, self.all_jobs)
+        stored = (self._stored(job)[1].get("notes", ()) for job in self.all_jobs)
         return list(dict.fromkeys(note for notes in stored for note in notes))
 
     def model(self, fold: int, seed: int | None = None) -> Any:
@@ -254,7 +268,7 @@ def planned(study: Study, model: Any, seeds: Iterable[int] = ()) -> Result:
     recipe = recipe_for(study, model)
     if reason := why_not(study, recipe):
         raise RecapError(f"{recipe.name} cannot run: {reason}.")
-    seeds = list(seeds) or [study.settings.seed]
+    seeds = list(seeds) or study.settings.training_seeds
     return Result(study, recipe, {seed: plan(study, recipe, seed=seed) for seed in seeds})
 
 
@@ -263,15 +277,17 @@ def cross_validate(
     model: Any,
     *,
     loss: Callable[..., Any] | None = None,
-    seeds: int | Sequence[int] = 1,
+    seeds: int | Sequence[int] | None = None,
     name: str | None = None,
 ) -> Result:
     """Train `model`, a class or a name, on each fold. It changes nothing in the run folder.
 
     `loss(logits, target)` replaces the task's. `seeds` repeats the training on the same folds:
-    that many times from `settings.seed` on, or once for each of a list. `name` is for tables.
+    that many times from `train.seed` on, or once for each of a list; by default `train.seeds`
+    times. `name` is for tables.
     """
-    first = study.settings.seed
+    first = study.settings.training_seeds[0]
+    seeds = study.settings.train.seeds if seeds is None else seeds
     chosen = range(first, first + seeds) if isinstance(seeds, int) else seeds
     if not (
         isinstance(chosen, Sequence)

@@ -24,6 +24,7 @@ def resampled_scores(
 
     `groups` are resampled in place of patients. With `majority`, that guess is scored instead.
     """
+    rows = metrics.one_seed(rows) if majority else rows
     target, predicted = task.read(rows)
     if majority:  # one guess for the cohort, or one for each split if they overlap
         predicted = predicted.astype(float)
@@ -32,6 +33,18 @@ def resampled_scores(
             predicted[members] = task.majority_guess(target[members])
     scorer = task.guess_scores if majority else task.scores
     return metrics.score_rows(scorer, rows, target, predicted, seed, groups)
+
+
+def seed_spread(task: Task, rows: pd.DataFrame) -> dict[str, float]:
+    """Each metric's standard deviation over one model's seeds; NaN if the seed changes nothing.
+
+    Empty if its training was not repeated.
+    """
+    if "seed" not in rows:
+        return {}
+    once_each = np.ones((1, rows["case_id"].nunique()))
+    by_seed = metrics.score_seeds(task.scores, rows, *task.read(rows), once_each)
+    return pd.concat(map(pd.DataFrame, by_seed)).std().to_dict()
 
 
 def score_models(
@@ -44,13 +57,19 @@ def score_models(
     return scored | {MAJORITY: resampled_scores(task, first, seed, groups, majority=True)}
 
 
-def metrics_table(scored: Mapping[str, Scores]) -> pd.DataFrame:
+def metrics_table(
+    scored: Mapping[str, Scores], spreads: Mapping[str, Mapping[str, float]] | None = None
+) -> pd.DataFrame:
+    """With `seed_sd`, if `spreads` has a `seed_spread` for any model."""
     rows = [
         (model, name, *metrics.estimate(values))
         for model, scores in scored.items()
         for name, values in scores.items()
     ]
-    return pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high"])
+    table = pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high"])
+    if spreads and any(spreads.values()):
+        table["seed_sd"] = [spreads.get(model, {}).get(name, np.nan) for model, name, *_ in rows]
+    return table
 
 
 def differences_table(scored: Mapping[str, Scores], metric: str) -> pd.DataFrame:

@@ -40,9 +40,9 @@ def fit_files(results: Sequence[Result]) -> dict[str, str]:
     """By key, each fit's file in models/."""
     files = {}
     for result in results:
-        for seed, jobs in result.by_seed.items():
-            repeat = f"_seed{seed}" if len(result.by_seed) > 1 else ""
+        for seed, jobs in result.repeats.items():
             for job in (*jobs, *(part for whole in jobs for part in whole.parts)):
+                repeat = f"_seed{seed}" if len(result.repeats) > 1 and job.depends_on_seed else ""
                 name = job.recipe.name.replace("/", "_").replace("\\", "_")
                 files[job.key] = f"{name}{repeat}_fold{job.fold}.safetensors"
     return files
@@ -75,6 +75,7 @@ def trained_record(results: Sequence[Result]) -> dict[str, Any]:
         "synthetic": is_synthetic(study),
         "classes": study.task.classes,
         "models": {result.name: [job.key for job in result.all_jobs] for result in results},
+        "seeds": {result.name: len(result.repeats) for result in results},
         "code": {result.name: _code(result.recipe.model) for result in results},
         "files": fit_files(results),
         "redact": redaction_terms(study),

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from recap_lib.errors import RecapError, some
+from recap_lib.metrics import one_seed, splits_overlap
 from recap_lib.names import MAJORITY
 from recap_lib.study.cohort import patients
 from recap_lib.study.embed import embed_slides
@@ -51,7 +52,9 @@ def cross_validated(study: Study) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFr
     scored[MAJORITY] = resampled_scores(
         study.task, tables[0], study.settings.seed, held_out_groups(study), majority=True
     )
-    table, estimates = pd.concat(tables, ignore_index=True), marked(study, metrics_table(scored))
+    spreads = {name: result.seed_sd for name, result in results(study).items()}
+    table = pd.concat(tables, ignore_index=True)
+    estimates = marked(study, metrics_table(scored, spreads))
     differences = marked(study, differences_table(scored, study.task.metric))
     study.write_table("predictions.csv", table)
     study.write_table("metrics.csv", estimates)
@@ -75,25 +78,30 @@ def comparisons(study: Study) -> pd.DataFrame:
 
 
 def learning_curves(study: Study) -> pd.DataFrame:
-    """A row per network, fold and validation check; `chosen` marks the checkpoint."""
+    """A row per network, seed, fold and validation check; `chosen` marks the checkpoint."""
     curves = [result.learning_curves for result in results(study).values()]
     return pd.concat([table for table in curves if len(table)] or curves, ignore_index=True)
 
 
 def pairs_counted(study: Study) -> str:
     """A sentence that says what the main score, and its interval, rest on."""
-    rows, task = next(iter(results(study).values())).predictions, study.task
+    rows, task = one_seed(next(iter(results(study).values())).predictions), study.task
     pairs = {fold: task.pairs(task.read(tested)[0]) for fold, tested in rows.groupby("fold")}
     units = "patients"
     if (groups := held_out_groups(study)) is not None:
         units = f"the {groups[rows['case_id']].nunique()} values of {groups.name}"
+    ending = "."
+    if (seeds := max(len(result.repeats) for result in results(study).values())) > 1:
+        ending = (
+            f", and the seeds. Scores are means over {seeds} seeds, ± their standard deviation."
+        )
     if None in pairs.values():
-        return f"The 95% interval of the {task.metric_name} resamples {units}."
+        return f"The 95% interval of the {task.metric_name} resamples {units}{ending}"
     empty = [fold for fold, count in pairs.items() if not count]
     aside = f" (none in fold {some(empty)})" if empty else ""
     return (
         f"The {task.metric_name} counts {sum(filter(None, pairs.values())):,} pairs of patients "
-        f"who share a test fold{aside}, and its 95% interval resamples {units}."
+        f"who share a test fold{aside}, and its 95% interval resamples {units}{ending}"
     )
 
 
@@ -129,7 +137,7 @@ def training_warnings(study: Study) -> list[str]:
         for recipe in recipes
         if recipe.model.reads_any("class_prompts") and study.cohort.features
     ]
-    if predicted.duplicated(["model", "case_id"]).any():
+    if splits_overlap(predicted):
         sentences.append(
             "folds.file tests some patients more than once, so each score is the mean over its "
             "splits, without any that lacks the classes or events for it."

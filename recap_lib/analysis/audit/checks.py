@@ -1,6 +1,6 @@
 """Running every check, and scoring all of them on the same resamples of the patients."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -80,7 +80,8 @@ def run_audit(study: Study) -> Audit:
 
 
 def _audit(study: Study, given: Sequence[Result]) -> Audit:
-    models = {result.name: result for result in (planned(study, REFERENCE), *given)}
+    repeated = next((result.by_seed for result in given if len(result.by_seed) > 1), ())
+    models = {result.name: result for result in (planned(study, REFERENCE, repeated), *given)}
     # Shortcuts are sought with folds by patient: no hospital can be learned when it is held out.
     by_patient = study.variant_of_same_inputs({"folds": {"group_by": "case_id", "file": None}})
     trained = {(check, TEXT_ONLY): result for check, result in text_stages(by_patient).items()}
@@ -93,10 +94,11 @@ def _audit(study: Study, given: Sequence[Result]) -> Audit:
     target = study.task.targets(patients(study).loc[tested.get_level_values("case_id")])
     draws: Draws = {(MAJORITY, MAJORITY): [pd.DataFrame(study.task.majority_guess(target), tested)]}
     draws |= {(check, "logistic"): [table] for check, table in from_metadata(by_patient).items()}
-    draws |= {check: result.out_of_fold for check, result in trained.items()}
+    draws |= {check: r.out_of_fold[: len(r.repeats)] for check, r in trained.items()}
     draws |= perturbed(study, [result for result in models.values() if _reads_both(result)])
+    seeds = {name: len(result.repeats) for name, result in models.items()}
     cases = sorted(examples(study))
-    tables = [score_checks(study, cases, draws), _among_described(study, cases, draws)]
+    tables = [score_checks(study, cases, draws, seeds), _among_described(study, cases, draws)]
     caveats = [SCORED_ON_READ] * labels_are_read(study) + lacking_classes(study) + caveats
     return Audit(marked(study, pd.concat(tables, ignore_index=True)), caveats)
 
@@ -150,10 +152,13 @@ def _by_hospital(
     return regrouped | under(by_patient, "folds_by_patient"), caveats
 
 
-def score_checks(study: Study, cases: list[str], draws: Draws) -> pd.DataFrame:
+def score_checks(
+    study: Study, cases: list[str], draws: Draws, seeds: Mapping[str, int] | None = None
+) -> pd.DataFrame:
     """Each check's main score and accuracy, averaged over its draws; then the differences.
 
-    An interval resamples what its check's folds hold out: patients, or hospitals.
+    An interval resamples what its check's folds hold out: patients, or hospitals. It also
+    resamples a model's `seeds`, whose draws come one seed after another.
     """
     task, index = study.task, pd.Index(cases)
     target, main = task.targets(patients(study).loc[cases]), task.metric
@@ -177,10 +182,12 @@ def score_checks(study: Study, cases: list[str], draws: Draws) -> pd.DataFrame:
 
     @cache
     def scored(check: str, model: str, unit: str) -> Scores:
-        means = metrics.mean_scores(score_draw(d, unit) for d in draws.get((check, model), []))
-        return {
-            name: means[name] for name in (main, next(iter(task.other_metrics))) if name in means
-        }
+        by_draw = [score_draw(draw, unit) for draw in draws.get((check, model), [])]
+        size = len(by_draw) // (seeds or {}).get(model, 1) or 1
+        by_seed = [metrics.mean_scores(by_draw[i : i + size]) for i in range(0, len(by_draw), size)]
+        means = metrics.over_seeds(by_seed, seed)
+        shown = main, next(iter(task.other_metrics))
+        return {name: means[name] for name in shown if name in means}
 
     rows = [
         (check, model, name, values)

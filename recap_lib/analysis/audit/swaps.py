@@ -81,7 +81,7 @@ def perturbed(study: Study, results: Sequence[Result]) -> dict[tuple[str, str], 
     """Out-of-fold predictions for each draw, by (check, model)."""
     requests = []
     for result in results:
-        for jobs in result.by_seed.values():
+        for jobs in result.repeats.values():
             for number, job in enumerate(jobs):
                 changed = exchanges(study.task, job.test, (study.settings.seed, number))
                 changed["reports_removed"] = [_without_reports(study, job.test)]
@@ -89,7 +89,7 @@ def perturbed(study: Study, results: Sequence[Result]) -> dict[tuple[str, str], 
     answers = zip(requests, predict_changed(study, requests), strict=True)
     draws: dict[tuple[str, str], list[pd.DataFrame]] = {}
     for result in results:
-        for jobs in result.by_seed.values():
+        for jobs in result.repeats.values():
             folds: dict[str, list[list[pd.DataFrame]]] = {}
             for _ in jobs:
                 (job, changed), predicted = next(answers)

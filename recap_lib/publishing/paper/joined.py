@@ -10,7 +10,7 @@ from recap_lib.analysis.ablations import CAPTIONS
 from recap_lib.analysis.audit.verdict import readable
 from recap_lib.analysis.efficiency import efficiency_table
 from recap_lib.cohort.endpoints import DEATH, Endpoint
-from recap_lib.metrics import Estimate, with_intervals
+from recap_lib.metrics import splits_overlap, with_intervals
 from recap_lib.names import MAJORITY, MODELS
 from recap_lib.publishing.paper.runs import Run, printed
 from recap_lib.tasks import metric_label
@@ -21,6 +21,7 @@ TITLES |= {"CONCH": "CONCH*", "PLIP": "PLIP*"}
 METRICS = {"accuracy": "Accuracy", "auc": "AUC"}  # the paper's
 SCORES = "Out-of-fold scores in per cent, with 95% intervals; AUC and c-index are within folds."
 PER_CENT = (*METRICS, "c_index")
+SEEDS = "A score with ± is the mean over seeds, with their standard deviation."
 HORIZON_MEANS = (
     "For survival, accuracy and AUC are means over {years}, on the patients whose status "
     "is known; AUC leaves out a horizon with under five {event}s. The c-index is on all patients."
@@ -46,6 +47,10 @@ def caption(runs: Sequence[Run], step: str, *sentences: str) -> str:
     inputs = [
         f"{', '.join(titles)}: {used}" if len(users) > 1 else used for used, titles in users.items()
     ]
+    if SCORES in sentences and any(
+        run.steps[step]["settings"]["train"].get("seeds", 1) > 1 for run in runs
+    ):
+        inputs.insert(0, SEEDS)
     stale = [
         f"Warning: {run.title} ran {step} and 05_train with different data or settings."
         for run in runs
@@ -72,7 +77,8 @@ def _horizon_means(runs: Sequence[Run]) -> str:
 
 
 def _percent(row: Any) -> str:
-    return f"{100 * row.value:.1f} ({100 * row.low:.1f}-{100 * row.high:.1f})"
+    spread = f" ± {100 * row.seed_sd:.1f}" if pd.notna(getattr(row, "seed_sd", None)) else ""
+    return f"{100 * row.value:.1f}{spread} ({100 * row.low:.1f}-{100 * row.high:.1f})"
 
 
 def _join(
@@ -164,7 +170,7 @@ def score_tables(runs: Sequence[Run]) -> Iterator[Table]:
         run.title: _model_rows(run, scores[run.title]) for run in runs if run.title in scores
     }:
         title, predicted = "Models compared.", tables_of(runs, "predictions").values()
-        if any(table.duplicated(["model", "case_id"]).any() for table in predicted):
+        if any(map(splits_overlap, predicted)):
             title += " Where splits overlap, a score is their mean."
         yield _join(runs, "1", title, "05_train", rows)
     ablated = tables_of(runs, "ablations")
