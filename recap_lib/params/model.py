@@ -168,7 +168,7 @@ class Encoder(Strict):
 
 
 class Prompt(Strict):
-    source: Literal["microscopic", "morphology"] = "microscopic"
+    source: Literal["microscopic", "morphology", "whole"] = "microscopic"
 
 
 class Text(Strict):

@@ -38,3 +38,5 @@ _ADMINISTRATIVE = [
 ]
 
 CODES = re.compile("|".join(_BARCODES + _UUIDS + _DIAGNOSIS_CODES + _STAGING + _ADMINISTRATIVE))
+# Without staging, and without the dates, of which whole.py knows more forms.
+IDENTIFIERS = re.compile("|".join([*_BARCODES, *_UUIDS, *_DIAGNOSIS_CODES, _ADMINISTRATIVE[0]]))

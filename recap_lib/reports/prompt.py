@@ -6,8 +6,13 @@ from dataclasses import dataclass
 
 from recap_lib.reports.redact import Redactor
 from recap_lib.reports.sections import microscopic_description, morphology_sentences
+from recap_lib.reports.whole import report_at_surgery
 
-SOURCES = {"microscopic": microscopic_description, "morphology": morphology_sentences}
+SOURCES = {
+    "microscopic": microscopic_description,
+    "morphology": morphology_sentences,
+    "whole": report_at_surgery,
+}
 
 
 @dataclass(frozen=True)

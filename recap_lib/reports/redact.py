@@ -107,6 +107,32 @@ class Redactor:
         return phrases
 
 
+class ListRedactor(Redactor):
+    """Removes only these terms and `names`: the diagnosis and the stage stay, for a prognosis."""
+
+    def __init__(
+        self, terms: Iterable[str] = (), names: Iterable[str] = (), *, tests: Iterable[str] = ()
+    ) -> None:
+        terms = [*terms]
+        super().__init__(terms, names, tests=tests, even_if_generic=terms)
+        self._terms = Matcher(terms, words("spared"))
+
+    def __call__(self, text: str) -> str:
+        """Without `tidy`, which would take the sign from "ER (+)"."""
+        text = self._literal.sub(" ", self._without_results(text))
+        for start, end in reversed(self.spans(text)):
+            text = f"{text[:start]} {text[end:]}"
+        return " ".join(text.split())
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        merged: list[tuple[int, int]] = []
+        for start, end in sorted(self._terms.spans(text)):
+            if merged and start < merged[-1][1]:
+                start, end = merged[-1][0], max(end, merged.pop()[1])
+            merged.append((start, end))
+        return merged
+
+
 def _other_forms(term: str) -> Iterator[str]:
     """What else gives a cohort's own term away."""
     common = {word.lower() for name in ("companions", "generic", "spared") for word in words(name)}

@@ -6,16 +6,32 @@ import pandas as pd
 
 from recap_lib.errors import no_such
 from recap_lib.progress import track
-from recap_lib.reports import vocabulary
+from recap_lib.reports import vocabulary, whole
 from recap_lib.reports.markers import tested
 from recap_lib.reports.prompt import build_prompt
-from recap_lib.reports.redact import Redactor
+from recap_lib.reports.redact import ListRedactor, Redactor
 from recap_lib.reports.sections import split_sections
 from recap_lib.store import is_stored, load_json, make_key, save_json
 from recap_lib.study.cohort import patients, reports, whole_table
 from recap_lib.study.workspace import Study, once
 
 VERSION = 3
+WHOLE_HOLDS_ANSWER = (
+    "prompt.source is whole, which is meant for an outcome that comes after the report. Here the "
+    "report may state the answer. The diagnosis and the stage are still redacted, but sizes, "
+    "stains and comments give them away. Unless the reports cannot hold this label, use "
+    "microscopic or morphology."
+)
+
+
+def keeps_diagnosis(study: Study) -> bool:
+    """The type and the stage are fair input where the whole report is read for a later outcome."""
+    return study.settings.prompt.source == "whole" and not study.task_class.report_holds_answer
+
+
+def source_caveats(study: Study) -> list[str]:
+    reads_whole = study.settings.prompt.source == "whole" and bool(reports(study))
+    return [WHOLE_HOLDS_ANSWER] if reads_whole and not keeps_diagnosis(study) else []
 
 
 def redaction_terms(study: Study) -> list[str]:
@@ -23,6 +39,8 @@ def redaction_terms(study: Study) -> list[str]:
 
     New patients get the run's terms: their own labels must not change a prediction.
     """
+    if keeps_diagnosis(study):
+        return _asked_for(study)
     names = study.trained["redact"] if study.trained else _class_words(study)
     return sorted({*study.cohort.redact, *names} - {""})
 
@@ -63,6 +81,8 @@ def hospital_names(study: Study) -> list[str]:
 def redactor(study: Study) -> Redactor:
     """The function that redacts this cohort's text."""
     terms, names = redaction_terms(study), hospital_names(study)
+    if keeps_diagnosis(study):
+        return ListRedactor(terms, names, tests=redacted_tests(study))
     return Redactor(terms, names, tests=redacted_tests(study), even_if_generic=_asked_for(study))
 
 
@@ -85,7 +105,8 @@ def prompts(study: Study) -> pd.DataFrame:
         redacted_tests(study),
         _asked_for(study),
     )
-    key = make_key("prompts", VERSION, settings, lists, removed, inputs)
+    rules = [whole.VERSION, keeps_diagnosis(study)] if settings.source == "whole" else []
+    key = make_key("prompts", VERSION, settings, lists, removed, inputs, *rules)
     if not is_stored(path := study.store.path("prompts", key, ".json")):
         built = [
             asdict(build_prompt(*patient, settings.source, redactor(study)))
@@ -108,6 +129,8 @@ def prompt_coverage(study: Study) -> pd.DataFrame:
 
 
 def prompt_warnings(study: Study) -> list[str]:
+    if study.settings.prompt.source == "whole":
+        return source_caveats(study)
     if study.settings.prompt.source == "morphology":
         return ["These prompts include text written at sign-out. Read the audit before the scores."]
     described = prompts(study)["description"][patients(study)["report"]] != ""
@@ -116,6 +139,17 @@ def prompt_warnings(study: Study) -> list[str]:
         "can guide little. If they describe the tissue elsewhere, set prompt.source to morphology."
     )
     return [warning] if described.mean() < 0.5 else []
+
+
+def what_whole_keeps(study: Study) -> str:
+    texts = reports(study)
+    cut = sum(whole.has_later_part(text) for text in texts.values())
+    kept = prompts(study)["description"].str.len().sum() / max(1, sum(map(len, texts.values())))
+    return (
+        f"{cut} of {len(texts)} reports lost an addendum or another later part, and {kept:.0%} of "
+        "all text is kept. Models of words read all of that; models of tokens read only a "
+        f"prompt's first {study.settings.text.max_tokens} tokens (text.max_tokens)."
+    )
 
 
 def example_patients(study: Study, count: int = 3) -> list[str]:

@@ -47,6 +47,7 @@ class Task(Described, ABC):
     columns: ClassVar[tuple[str, ...]] = ()  # numbers of the slide table that `targets` reads
     reads_follow_up: ClassVar[bool] = False  # whether the table must give a time and an event
     labels_are_names: ClassVar[bool] = True  # whether the table's labels are redacted from prompts
+    report_holds_answer: ClassVar[bool] = True  # false if the outcome comes after the report
     outputs_are_classes: ClassVar[bool] = False
     starts_from_prior: ClassVar[bool] = True  # whether a network's first logits are `prior`
     least_evidence: ClassVar[float] = 0.0  # the share of a text model's logits that always stays

@@ -85,10 +85,10 @@ class Survival(Task):
     metric, metric_name, chance = "c_index", "c-index", 0.5
     columns, reads_follow_up, outcome = ("time_days",), True, "a time or an event"
     least_evidence = 0.01  # enough to keep the patients' order
+    report_holds_answer = False
     wording: ClassVar[Mapping[str, str]] = {
         "within a class": "within an outcome",
         "class": "outcome",
-        "leak the label": "foretell the outcome",
         "label": "outcome",
     }
 

@@ -110,7 +110,7 @@ def test_real_risk_is_found_in_the_image_and_in_the_text_and_audited(here, tiny_
     assert last["low risk"] > last["high risk"] + 0.2 and curves["p"].max() < 1e-6
     assert not curves["reversed"].any()
     findings = steps.verdict(steps.run_audit(study).table)
-    assert "foretell the outcome" in findings[0].sentence and findings[0].warning
+    assert "text alone predicts the outcome" in findings[0].sentence and not findings[0].warning
     assert not any("AUC" in finding.sentence for finding in findings)
     assert {*read_csv(here / "runs/s/audit.csv")["metric"]} >= {"c_index", "c_index_difference"}
 

@@ -18,7 +18,7 @@ from recap_lib.study.examples import examples
 from recap_lib.study.folds import held_out_groups, lacking_classes
 from recap_lib.study.labels import SCORED_ON_READ, labels_are_read, marked
 from recap_lib.study.planning import run_fits
-from recap_lib.study.prompts import prompts
+from recap_lib.study.prompts import prompts, source_caveats
 from recap_lib.study.result import Result, check_results, planned
 from recap_lib.study.training import cross_validated, results
 from recap_lib.study.workspace import Study, once
@@ -100,7 +100,8 @@ def _audit(study: Study, given: Sequence[Result]) -> Audit:
     cases = sorted(examples(study))
     tables = [score_checks(study, cases, draws, seeds), _among_described(study, cases, draws)]
     caveats = [SCORED_ON_READ] * labels_are_read(study) + lacking_classes(study) + caveats
-    return Audit(marked(study, pd.concat(tables, ignore_index=True)), caveats)
+    table = marked(study, pd.concat(tables, ignore_index=True))
+    return Audit(table, source_caveats(study) + caveats)
 
 
 def _reads_both(result: Result) -> bool:

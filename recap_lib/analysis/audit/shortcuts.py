@@ -16,7 +16,7 @@ from recap_lib.study.examples import examples
 from recap_lib.study.folds import usable_splits
 from recap_lib.study.labels import labels_are_read
 from recap_lib.study.planning import plan
-from recap_lib.study.prompts import prompts
+from recap_lib.study.prompts import keeps_diagnosis, prompts
 from recap_lib.study.recipes import recipe_for
 from recap_lib.study.result import Result
 from recap_lib.study.workspace import Study
@@ -71,6 +71,8 @@ def text_stages(study: Study) -> dict[str, Result]:
         "text_table10": lambda case: paper_redaction(built.at[case, "selected"]),
         "text_redacted": lambda case: built.at[case, "description"],
     }
+    if keeps_diagnosis(study):  # no diagnosis is cut, so these two are no stages
+        del stages["text_selected"], stages["text_table10"]
     recipe, results = recipe_for(study, TEXT_ONLY), {}
     for name, text in stages.items() if texts and not labels_are_read(study) else ():
         people = examples(study, recipe.model)

@@ -10,6 +10,7 @@ from recap_lib.names import REFERENCE, TEXT_ONLY
 from recap_lib.tasks import task_scored_by
 
 CLEAR = 0.05  # a score whose whole interval lies this far above chance is no accident
+FORETELLS = 0.35  # no stage, size or grade gives a prognosis this far above chance
 MATTERS = 0.005  # a smaller difference in AUC is not worth a sentence, however certain
 
 PROMPT_PARTS = {
@@ -53,6 +54,11 @@ QUESTIONS = {
     "hospital_vs_patient_folds": ("Differences in AUC", "folds by hospital minus by patient"),
 }
 
+FAIR_STAGES = {
+    "text: the whole report": "text: the raw report, with addenda",
+    "text: fully redacted": "text: as the models read it",
+}
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -87,9 +93,10 @@ def verdict(audit: pd.DataFrame, caveats: Iterable[str] = ()) -> list[Finding]:
     rows, chance = _rankings(audit).dropna().itertuples(), task_scored_by(audit["metric"]).chance
     aucs = {(row.check, row.model): Estimate(row.value, row.low, row.high) for row in rows}
     models = [model for check, model in aucs if check == "intact"]
-    findings = list(_leak(aucs, chance))
+    text_is_fair = not task_scored_by(audit["metric"]).report_holds_answer
+    findings = list((_prognosis if text_is_fair else _leak)(aucs, chance))
     for model in models:
-        findings += _sources(aucs, model, chance)
+        findings += _sources(aucs, model, chance, text_is_fair)
     findings += _against_reference(aucs, models)
     findings += [*_metadata(aucs, models, chance), *_chance(aucs, models, chance)]
     findings = [replace(finding, sentence=_reword(audit, finding.sentence)) for finding in findings]
@@ -100,7 +107,8 @@ def verdict(audit: pd.DataFrame, caveats: Iterable[str] = ()) -> list[Finding]:
 def _reword(audit: pd.DataFrame, text: str) -> str:
     """From the words for subtypes, in which the sentences are written, to the task's."""
     task = task_scored_by(audit["metric"])
-    for words in {"AUC": task.metric_name, **task.wording}.items():
+    stages = {} if task.report_holds_answer else FAIR_STAGES
+    for words in {"AUC": task.metric_name, **stages, **task.wording}.items():
         text = text.replace(*words)
     return text
 
@@ -141,7 +149,27 @@ def _leak(aucs: Aucs, chance: float) -> Iterator[Finding]:
         )
 
 
-def _sources(aucs: Aucs, model: str, chance: float) -> Iterator[Finding]:
+def _prognosis(aucs: Aucs, chance: float) -> Iterator[Finding]:
+    """A report that was written before the outcome may fairly predict it."""
+    if (text := aucs.get(("text_redacted", TEXT_ONLY))) is None:
+        return
+    figure = f"AUC {_with_interval(text)}"
+    if text.low > chance + FORETELLS:
+        sentence = (
+            f"The reports foretell the label better than findings at surgery can ({figure}). "
+            "Read the n-grams and prompts.csv for text that was written later."
+        )
+    elif text.low > chance:
+        sentence = (
+            f"The report's text alone predicts the label ({figure}). What was found at surgery "
+            "is fair input, but a gain from the text is not a gain from the image."
+        )
+    else:
+        sentence = f"The report's text alone does not clearly predict the label ({figure})."
+    yield Finding("leak", text.low > chance + FORETELLS, sentence)
+
+
+def _sources(aucs: Aucs, model: str, chance: float, text_is_fair: bool) -> Iterator[Finding]:
     if any((check, model) not in aucs for check in SOURCES):
         return
     content, steering = aucs["from_content", model], aucs["from_steering", model]
@@ -157,7 +185,7 @@ def _sources(aucs: Aucs, model: str, chance: float) -> Iterator[Finding]:
         counted = f" That counts {' and '.join(parts.rsplit(', ', 1))}." if parts else ""
         yield Finding(
             "reads_report",
-            True,
+            not text_is_fair,
             f"{model} takes the label partly from what the prompt says. Any prompt of the right "
             f"class is worth {content.value:+.3f} AUC to it ({content.low:+.3f} to "
             f"{content.high:+.3f}), and with another patient's slides it scores {blind.value:.3f}."

@@ -62,6 +62,8 @@ def _reports(study: Study, page: Section) -> None:
     page.say(
         f"{bare.sum()} of {len(bare)} patients have no usable section and keep only demographics."
     )
+    if study.settings.prompt.source == "whole":
+        page.say(prompts.what_whole_keeps(study))
     coverage = prompts.prompt_coverage(study)
     page.figure(plots.coverage(coverage), "coverage", "What each patient's prompt is made from.")
     page.table(coverage, "counts", "The same, in numbers.")
