@@ -56,7 +56,7 @@ def embedding(folder: Path) -> None:
         slide.unlink()
 
 
-def _bags(store: Store, sizes: list[int]) -> tuple[Example, ...]:
+def stored_bags(store: Store, sizes: list[int]) -> tuple[Example, ...]:
     """Each bag has a key of its own, and so is read and cached as its own; the files are links."""
     random = np.random.default_rng(0)
     tokens = {"features": random.standard_normal((TOKENS, DIM), "f4")}
@@ -92,7 +92,7 @@ def training(folder: Path) -> None:
         ("recap_plus", [200_000] + [PATCHES] * 7),
         ("recap", [200_000] + [PATCHES] * 7),
     ):
-        found = in_new_process(_train, store, model, _bags(store, sizes))
+        found = in_new_process(_train, store, model, stored_bags(store, sizes))
         print(f"> {model}, {len(sizes)} bags of up to {max(sizes):,}: {found}", flush=True)
 
 

@@ -13,6 +13,8 @@ from transformers import AutoModel
 
 from recap_lib.encoders.preprocessing import Preprocessing
 
+CPU = torch.device("cpu")
+
 
 class PatchDataset(Dataset):
     """A finer scan is resized once, straight to the model's size, which is the quickest way."""
@@ -37,9 +39,9 @@ class PatchDataset(Dataset):
         return x.float().div_(255).sub_(self.mean).div_(self.std)
 
 
-def eager_model(folder: Path) -> Callable[[Tensor], Tensor]:
+def eager_model(folder: Path, device: torch.device = CPU) -> Callable[[Tensor], Tensor]:
     """A CLIP model or a ViT, as transformers runs it."""
-    model = AutoModel.from_pretrained(folder).eval()
+    model = AutoModel.from_pretrained(folder).to(device).eval()
     if hasattr(model, "get_image_features"):
         return lambda x: model.get_image_features(pixel_values=x).pooler_output
     return lambda x: model(pixel_values=x).last_hidden_state[:, 0]
@@ -47,10 +49,16 @@ def eager_model(folder: Path) -> Callable[[Tensor], Tensor]:
 
 @torch.inference_mode()
 def embed(
-    model: Callable[[Tensor], Tensor], patches: PatchDataset, workers: int, threads: int, batch: int
+    model: Callable[[Tensor], Tensor],
+    patches: PatchDataset,
+    workers: int,
+    threads: int,
+    batch: int,
+    device: torch.device = CPU,
 ) -> np.ndarray:
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
-    features = torch.cat([model(x) for x in DataLoader(patches, batch, num_workers=workers)])
+    loader = DataLoader(patches, batch, num_workers=workers, pin_memory=device.type == "cuda")
+    features = torch.cat([model(x.to(device, non_blocking=True)).cpu() for x in loader])
     torch.set_num_threads(before)
     return features.numpy()

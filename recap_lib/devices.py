@@ -40,10 +40,22 @@ def best_device() -> "torch.device":
             f"RECAP_DEVICE is '{name}', and torch finds only {' and '.join(usable)} here. "
             f"{_why_no_gpu() or 'Change it, or unset it.'}"
         )
-    if name == "cuda":  # convolutions would otherwise round to 10 bits under the name of fp32
-        torch.backends.cudnn.allow_tf32 = False
+    if name == "cuda":
+        _compute_exactly()
         return torch.device(name, _usable_gpus()[0])
     return torch.device(name)
+
+
+def _compute_exactly() -> None:
+    """Left to itself, CUDA rounds fp32 convolutions to 10 bits, and adds in any order, so that
+    the same seed gives other weights. An operation that has no repeatable form only warns.
+    """
+    import torch
+
+    torch.backends.cudnn.allow_tf32 = False
+    if not torch.are_deterministic_algorithms_enabled():
+        torch.set_deterministic_debug_mode("warn")
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
 
 
 def _usable_gpus() -> list[int]:

@@ -51,7 +51,10 @@ def machine(monkeypatch, tmp_path):
         forget()
         return devices.best_device().type, devices.gpus()
 
+    mode = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode(0)
     yield having
+    torch.set_deterministic_debug_mode(mode)
     forget()
 
 
@@ -64,6 +67,14 @@ def test_the_device_is_chosen_in_order_unless_it_is_named(machine):
     assert devices.device_in_use() == f"the CPU ({devices.describe_processor()})."
     with pytest.raises(RecapError, match="torch finds only cpu"):
         machine(RECAP_DEVICE="cuda")
+
+
+def test_a_gpu_is_held_to_repeatable_sums_and_the_cpu_is_left_alone(machine):
+    machine()
+    assert not torch.are_deterministic_algorithms_enabled()
+    machine(A100)
+    assert torch.are_deterministic_algorithms_enabled()
+    assert torch.is_deterministic_algorithms_warn_only_enabled()  # a user's own layers still run
 
 
 def test_naming_the_cpu_hides_the_gpu_from_torchs_optimisers(machine):
