@@ -48,7 +48,7 @@ def threshold_table(study: Study) -> tuple[pd.DataFrame, str]:
     where = (
         "on the training cohort, out of fold, and locked before these patients were seen."
         if study.trained
-        else "on these same patients, out of fold, so the figures flatter it. A new cohort tests it."
+        else "on these same patients, out of fold, which flatters it. A new cohort tests it."
     )
     intervals = " The 95% intervals are Wilson's." * ("low" in scores)
     table = cut.readable(scores).rename(columns=lambda name: name.replace("_", " "))

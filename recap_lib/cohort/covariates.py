@@ -54,10 +54,6 @@ def read_covariate(name: str, cells: pd.Series, kind: Kind | None = None) -> Cov
     return Covariate(kind, read.astype(object if kind == "category" else float), unread)
 
 
-def stage_name(level: float) -> str:
-    return ROMAN[int(level)].upper()
-
-
 def _as_text(cell: object) -> str:
     return "" if pd.isna(cell) else str(cell)
 

@@ -1,6 +1,8 @@
 """How well predicted levels and numbers agree with the labels. Each figure takes predictions.csv,
 and has a panel for each model."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -11,7 +13,7 @@ from recap_lib.plots.style import GREY, model_colour, notice, panels, shorten
 from recap_lib.tasks.ordinal import Ordinal, mean_level, median_level
 
 UNLABELLED = "Nothing to compare: no patient has a label that the models know."
-GUIDE = {"color": GREY, "linestyle": "--", "linewidth": 0.8}
+GUIDE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 0.8}
 
 
 def _by_model(
@@ -44,12 +46,12 @@ def _numbers(predictions: pd.DataFrame) -> pd.DataFrame:
 
 def _name_levels(axes: Axes, task: Ordinal) -> None:
     names = [shorten(level, 14) for level in task.classes]
-    slanted = {"rotation": 45, "ha": "right"} if max(map(len, names)) > 5 else {}
+    slanted: dict[str, Any] = {"rotation": 45, "ha": "right"} if max(map(len, names)) > 5 else {}
     axes.set_xticks(range(len(names)), names, **slanted)
     axes.set_yticks(range(len(names)), names)
 
 
-def _dots(axes: Axes, x: object, y: object, model: str) -> None:
+def _dots(axes: Axes, x: Any, y: Any, model: str) -> None:
     axes.plot(x, y, "o", color=model_colour(model), markersize=3, markeredgewidth=0, alpha=0.55)
 
 

@@ -61,7 +61,7 @@ def _panel(axes: Axes, curves: pd.DataFrame) -> None:
         at_risk = np.append(curve["at_risk"], 0)[np.searchsorted(curve["years"], ticks)]
         write(group, 0, row, -14, ha="right", color=colour)
         for tick, count in zip(ticks, at_risk, strict=True):
-            write(count, tick, row, ha="center", color=colour)
+            write(count, int(tick), row, ha="center", color=colour)
     axes.text(0.5, 1.02, _comparison(curves.iloc[0]), transform=axes.transAxes, ha="center", size=8)
     endpoint = Endpoint.of_table(curves)
     label = "Survival probability" if endpoint.is_death else _beside("Share event-free", endpoint)

@@ -23,7 +23,8 @@ _POINTS_BEFORE = re.compile(
     r"|\b(?:a|in|for|(?<!start )of|to|per|and|with|review) $|\(\W{0,2}$|(?:status|amend)\W{1,3}$"
 )
 _POINTS_AFTER = re.compile(
-    r"(?i)(?: report)?\.?\s(?:to follow|to be|will|(?:is )?pending|present|follows\.|below|above|section)\b"
+    r"(?i)(?: report)?\.?\s"
+    r"(?:to follow|to be|will|(?:is )?pending|present|follows\.|below|above|section)\b"
 )
 _STARTS_SENTENCE = re.compile(r"(?:^|[\n.:*] ?)$")
 
@@ -43,7 +44,8 @@ _HEADINGS = {
         "microscopic": r"microscop(?:y|ic)(?: descr\w+| exam\w*)?",
         "history": r"(?:clinical|patient) history",
         "frozen": r"intra.{0,3}operative (?:consult\w*|diagnosis)",
-        "synoptic": r"synoptic (?:report|summary|data)(?! ?- ?breast)|cancer case summary|case synopsis",
+        "synoptic": r"synoptic (?:report|summary|data)(?! ?- ?breast)"
+        r"|cancer case summary|case synopsis",
         "end": r"end of addend\w+",
     }.items()
 }
@@ -77,9 +79,9 @@ def later_parts(text: str) -> list[tuple[int, int]]:
             if at < start - TITLE and not any(first <= at < last for first, last in parts)
         } - {"end"}
         ahead = [(at, kind) for at, kind in headings if at >= opening.end()]
-        if opening["amended"] and not had & _DIAGNOSES:
-            if "diagnosis" in opening[0].lower() or not _DIAGNOSES & {kind for _, kind in ahead}:
-                continue  # the amended version is the only one
+        no_other = "diagnosis" in opening[0].lower() or not _DIAGNOSES & {k for _, k in ahead}
+        if opening["amended"] and not had & _DIAGNOSES and no_other:
+            continue  # the amended version is the only one
         if opening["form"]:  # its fields are named like a report's headings
             ahead = [] if had else [(at, kind) for at, kind in ahead if kind == "gross"]
             if start < 2 * TITLE and not ahead:

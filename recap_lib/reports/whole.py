@@ -41,8 +41,9 @@ _POINTER = re.compile(
 )
 # A sentence with one of these is never paperwork, since OCR runs a page's header into the text.
 _FINDING = re.compile(
-    r"(?i)[a-z]{3}omas?\b|\d ?[cem]m\b|\bnodes?\b|\bmargin|\bgrade\b|differentiated|necros|\binva[sd]"
-    r"|metasta|\bstage\b|ectomy|tumou?r (?!site d)|malignan(?!cy h)|(?-i:(?<![A-Za-z])(?:[yr]?[pP] ?)?(?:T ?[0-4l]|N[0-3OXx]|M[01OXx]))"
+    r"(?i)[a-z]{3}omas?\b|\d ?[cem]m\b|\bnodes?\b|\bmargin|\bgrade\b|differentiated|necros"
+    r"|\binva[sd]|metasta|\bstage\b|ectomy|tumou?r (?!site d)|malignan(?!cy h)"
+    r"|(?-i:(?<![A-Za-z])(?:[yr]?[pP] ?)?(?:T ?[0-4l]|N[0-3OXx]|M[01OXx]))"
 )
 
 _MONTH = (
@@ -66,20 +67,27 @@ _NUMBERS = re.compile(
 _NO_NAME = (
     r"(?!(?i:gross|macro|micro|final|diagnos|specimen|patholog|clinical|frozen|intra|tumou?r|lymph"
     r"|inva|infiltr|metasta|margin|negative|positive|benign|necros|histolog|\w{3,30}omas?\b"
-    r"|(?:the|there|this|no|not|nodes?|grade|stage|size|left|right|free|present|absent|identified|lung|kidney"
-    r"|breast|part|sex|age|and|at|on|by|to|in|of|with)\b))"
+    r"|(?:the|there|this|no|not|nodes?|grade|stage|size|left|right|free|present|absent"
+    r"|identified|lung|kidney|breast|part|sex|age|and|at|on|by|to|in|of|with)\b))"
 )
 _WORD = rf"{_NO_NAME}[A-ZÀ-Þ][^\W\d_]{{0,20}}(?:['\u2019-][^\W\d_]{{1,20}})?\b"
-_NAME = rf"(?:[A-Z]\. ?){{0,2}}(?:(?:van|von|de[rn]?) ){{0,2}}{_WORD}(?:,? (?:[A-Z]\. ?)?{_WORD}){{0,2}}"
+_NAME = (
+    rf"(?:[A-Z]\. ?){{0,2}}(?:(?:van|von|de[rn]?) ){{0,2}}{_WORD}"
+    rf"(?:,? (?:[A-Z]\. ?)?{_WORD}){{0,2}}"
+)
 _DEGREE = r"(?:M\.? ?D|Ph\.? ?D|D\.O|MBBS|FRCPath|FRCPA)\b\.?"
-_PLACE = r"(?:Hospitals?|Clinic|Institute|University|Infirmary|(?:Medical|Cancer|Health) Cent(?:er|re))"
+_PLACE = (
+    r"(?:Hospitals?|Clinic|Institute|University|Infirmary|(?:Medical|Cancer|Health) Cent(?:er|re))"
+)
 _NAMES = re.compile(
-    rf"\b(?=[A-ZÀ-Þ]|\w+(?: out| name)?(?::| by))(?:(?:Drs?|DR|Prof|Professor|Doctor|Mrs?|Ms)\b\.?(?: {_NAME})?(?:,? {_DEGREE})?"
+    rf"\b(?=[A-ZÀ-Þ]|\w+(?: out| name)?(?::| by))"
+    rf"(?:(?:Drs?|DR|Prof|Professor|Doctor|Mrs?|Ms)\b\.?(?: {_NAME})?(?:,? {_DEGREE})?"
     rf"|{_NAME},? {_DEGREE}"
     r"|(?i:(?:patient(?:'s)? )?name|patient|(?:patholog|cytolog)ist|surgeon|physician|resident): ?"
     rf"{_NAME}(?!:)"
     rf"|(?i:(?:signed(?: out)?|reviewed|reported|dictated|verified|authori[sz]ed) by):? {_NAME}"
-    rf"|(?:(?:St|ST)\.? )?(?:{_WORD} ){{0,4}}(?=[A-Z])(?i:{_PLACE})\b(?: (?:of|OF)(?: {_WORD}){{1,2}})?)"
+    rf"|(?:(?:St|ST)\.? )?(?:{_WORD} ){{0,4}}(?=[A-Z])(?i:{_PLACE})\b"
+    rf"(?: (?:of|OF)(?: {_WORD}){{1,2}})?)"
 )
 
 _SENTENCE_END = re.compile(r"(?<=[.!?]) (?![a-z(])|\n(?![a-z(])")

@@ -37,7 +37,7 @@ def results(study: Study) -> dict[str, Result]:
     recipes = {name: r for name, r in listed(study).items() if name not in not_run(study)}
     by_name = {name: planned(study, recipe) for name, recipe in recipes.items()}
     study_cut(study)  # a wrong `threshold` fails before the long work
-    run_fits(study, (job for result in by_name.values() for job in result.jobs))
+    run_fits(study, (job for result in by_name.values() for job in result.all_jobs))
     if study.publishes:
         study.link("models", model_files([*by_name.values()]))
         study.write_json(FILE, trained_record([*by_name.values()]))

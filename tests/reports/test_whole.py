@@ -73,8 +73,9 @@ def test_tcgas_forms_go():
 @pytest.mark.parametrize(
     "sentence",
     ["The patient died of metastatic carcinoma.", "Patient is DECEASED.", "Autopsy was declined.",
-     "Follow-up shows recurrence in the liver.", "She is alive and well.", "Date of death: unknown.",
-     "He developed bone metastases.", "A liver mass was found 14 months later.",
+     "Follow-up shows recurrence in the liver.", "She is alive and well.",
+     "Date of death: unknown.", "He developed bone metastases.",
+     "A liver mass was found 14 months later.",
      "The patient. died at. home.", "Electronically signed by Jane Q. Doe, M.D."],
 )  # fmt: skip
 def test_the_later_course_goes(sentence):
@@ -98,7 +99,9 @@ def test_look_alikes_stay(sentence):
      "Jane Q. Doe, M.D.", "Name: DOE, JANE", "St. Mary Hospital", "University of Utah"],
 )  # fmt: skip
 def test_who_where_and_when_go(private):
-    assert report_at_surgery(f"Margins are free; {private} grade 2.") == "Margins are free; grade 2."
+    assert (
+        report_at_surgery(f"Margins are free; {private} grade 2.") == "Margins are free; grade 2."
+    )
 
 
 def test_a_blanked_name_takes_no_finding_with_it():
@@ -111,7 +114,9 @@ def cohort(here):
     random, number = np.random.default_rng(0), np.arange(60)
     late, died = number % 2, (number % 3 > 0).astype(int)
     table = pd.DataFrame({"label": np.where(late, "papillary", "chromophobe"), "event": died})
-    table = table.assign(time_days=1500 - 900 * late + random.integers(0, 400, 60), hospital="Mercy")
+    table = table.assign(
+        time_days=1500 - 900 * late + random.integers(0, 400, 60), hospital="Mercy"
+    )
     cohort = write_bags(here, table, [random.normal(size=(3, 4)) for _ in number])
     cases = pd.read_csv(cohort["table"])["case_id"]
     texts = [

@@ -105,7 +105,9 @@ def _audit(study: Study, given: Sequence[Result]) -> Audit:
 
 
 def _reads_both(result: Result) -> bool:
-    return result.recipe.model.reads_report() and result.recipe.model.reads_any("patches")
+    """And nothing else, or what is left after a swap would not be the image's."""
+    model = result.recipe.model
+    return model.reads_report() and model.reads_any("patches") and not model.reads_any("covariates")
 
 
 def _among_described(study: Study, cases: list[str], draws: Draws) -> pd.DataFrame | None:

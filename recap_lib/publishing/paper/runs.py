@@ -80,6 +80,7 @@ class Run:
         text = "no reports"
         if cohort["reports"]:
             part = {"microscopic": "microscopic description", "morphology": "morphology sentences"}
+            part["whole"] = "whole text, as it stood at surgery"
             text = (
                 f"the reports' redacted {part[settings['prompt']['source']]}, as up to "
                 f"{settings['text']['max_tokens']} tokens of {Path(encoder['text']).name}"
