@@ -28,6 +28,7 @@ _HOMES = {
     "compare": "study.result",
     "cross_validate": "study.result",
     "embed_slide": "study.run",
+    "hazard_ratios": "analysis.hazards",
     "heatmap": "analysis.heatmaps",
     "load_run": "study.run",
     "open_caption_study": "publishing.opening",

@@ -29,6 +29,7 @@ NOTEBOOKS = {
     "efficiency": "08_efficiency",
     "umap": "09_umap",
     "heatmaps": "10_heatmaps",
+    "review": "14_review",
     "predict": "11_predict",
     "your_own_model": "12_your_own_model",
 }

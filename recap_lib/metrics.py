@@ -93,6 +93,12 @@ def balanced_accuracy(
         return np.mean([accuracy(labels[m], probabilities[m], counts[:, m]) for m in members], 0)
 
 
+def brier(labels: np.ndarray, probabilities: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Half the squared error summed over the classes: for two, the usual (p - y)^2."""
+    errors = (probabilities - np.eye(probabilities.shape[1])[labels]) ** 2
+    return counts @ errors.sum(1) / (2 * counts.sum(1))
+
+
 def fold_members(folds: np.ndarray | None, patients: int) -> list[np.ndarray]:
     """A mask for each fold. Without `folds`, one model scored everybody."""
     folds = np.zeros(patients) if folds is None else folds
@@ -136,6 +142,22 @@ def auc(
     classes = [1] if probabilities.shape[1] == 2 else np.unique(labels)
     aucs = [binary_auc(labels == c, probabilities[:, c], counts, folds) for c in classes]
     return np.mean([values for values in aucs if not np.isnan(values[0])] or aucs, 0)
+
+
+def average_precision(
+    positive: np.ndarray, score: np.ndarray, counts: np.ndarray, folds: np.ndarray | None = None
+) -> np.ndarray:
+    """The mean, over the positive patients, of the precision in their fold at their own score."""
+    total = np.zeros(len(counts))
+    for members in fold_members(folds, len(score)):
+        order = np.flatnonzero(members)[np.argsort(-score[members])]
+        hits = order[positive[order]]
+        last = np.searchsorted(-score[order], -score[hits], "right") - 1
+        called = counts[:, order].cumsum(1)[:, last]
+        found = (counts[:, order] * positive[order]).cumsum(1)[:, last]
+        total += (counts[:, hits] * found / np.maximum(called, 1e-12)).sum(1)
+    with np.errstate(invalid="ignore"):
+        return total / (counts @ positive)
 
 
 def without_rounding_error(probabilities: np.ndarray) -> np.ndarray:

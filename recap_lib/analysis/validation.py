@@ -23,7 +23,8 @@ GROUP_COLUMNS = ["by", "group", "patients", "events", "labels"]
 SCORE_COLUMNS = ["model", "metric", "value", "low", "high", "reason"]
 
 
-def _rows(study: Study) -> pd.DataFrame:
+def labelled_rows(study: Study) -> pd.DataFrame:
+    """A run's out-of-fold predictions, or those of the new patients who can be scored."""
     return prediction.scored_rows(study) if study.trained else training.predictions(study)
 
 
@@ -35,7 +36,7 @@ def threshold_scores(study: Study) -> pd.DataFrame:
     else:
         thresholds = chosen_thresholds([*training.results(study).values()])
         chosen_on = "these same patients"
-    table = marked(study, scores_at(study_cut(study), _rows(study), thresholds, chosen_on))
+    table = marked(study, scores_at(study_cut(study), labelled_rows(study), thresholds, chosen_on))
     study.write_table("thresholds.csv", table)
     return table
 
@@ -82,7 +83,7 @@ def subgroup_scores(
     `predictions` default to the study's own, which writes subgroups.csv. `groups` are columns by
     `case_id`, in place of `subgroups`. Out of fold, pairs are compared within folds, as always.
     """
-    rows = _rows(study) if predictions is None else predictions
+    rows = labelled_rows(study) if predictions is None else predictions
     people, cut, records = rows.drop_duplicates("case_id"), study_cut(study), []
     columns = (subgroups(study) if groups is None else groups).reindex(people["case_id"])
     if groups is None and "unfamiliar" in people and people["unfamiliar"].any():

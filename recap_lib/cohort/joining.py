@@ -11,6 +11,7 @@ from recap_lib.cohort.columns import ALTERNATIVES, Named, read_named
 from recap_lib.cohort.delimited import column_name
 from recap_lib.cohort.endpoints import DEATH, Endpoint
 from recap_lib.cohort.ids import barcode, bare_name, owner, slide_ids, tcga_hospital
+from recap_lib.cohort.missing import is_missing_label
 from recap_lib.cohort.slide_lists import one_slide_a_row
 from recap_lib.cohort.values import blanked, tidy
 from recap_lib.errors import RecapError, some, suggest
@@ -38,6 +39,7 @@ def read_cohort(
     needs_outcome: bool = True,
     encoding: str | None = None,
     endpoint: Endpoint = DEATH,
+    covariates: Sequence[str] = (),
 ) -> CohortTable:
     """A row per slide, sorted by patient and slide. `slide_file` is the name as it was given.
 
@@ -54,13 +56,13 @@ def read_cohort(
     table, *others = (tidy(source, survival=survival, endpoint=endpoint) for source in named)
     notes, lines = {}, _label_lines(named, [table, *others])
     if "slide_id" not in table:
-        table = _with_files(path, table, files())
+        table = _with_files(path, table, files(), covariates)
         notes["slide_id"] = "the files that are named after a patient"
     elif "case_id" not in table:
         table["case_id"] = _barcodes(named[0], table)
         notes["case_id"] = "the slides' TCGA barcodes"
     for source, patients in zip(named[1:], others, strict=True):
-        table = _join(table, patients, source.path)
+        table = _join(table, patients, source.path, covariates)
     if "hospital" not in table and (hospitals := table["case_id"].map(tcga_hospital)).any():
         table["hospital"], notes["hospital"] = hospitals, "the patients' TCGA barcodes"
     if survival and needs_outcome and (absent := OUTCOME.keys() - {*table}):
@@ -153,7 +155,9 @@ def _barcodes(source: Named, table: pd.DataFrame) -> pd.Series:
     return cases
 
 
-def _with_files(path: Path, patients: pd.DataFrame, files: Sequence[PurePath]) -> pd.DataFrame:
+def _with_files(
+    path: Path, patients: pd.DataFrame, files: Sequence[PurePath], covariates: Sequence[str]
+) -> pd.DataFrame:
     cases = {case: case for case in patients["case_id"]}
     pairs = [(file.as_posix(), case) for file in files if (case := owner(file, cases))]
     if not pairs:
@@ -162,10 +166,12 @@ def _with_files(path: Path, patients: pd.DataFrame, files: Sequence[PurePath]) -
             f"({some(sorted(cases), 2)}). Say which column names the files in cohort.columns, or "
             "give a table of slides in cohort.table and this one in cohort.clinical."
         )
-    return _join(pd.DataFrame(pairs, columns=["slide_id", "case_id"]), patients, path)
+    return _join(pd.DataFrame(pairs, columns=["slide_id", "case_id"]), patients, path, covariates)
 
 
-def _join(slides: pd.DataFrame, patients: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _join(
+    slides: pd.DataFrame, patients: pd.DataFrame, path: Path, covariates: Sequence[str]
+) -> pd.DataFrame:
     if "case_id" not in patients:
         raise RecapError(f"{path} has no column named case_id. Say which it is in cohort.columns.")
     matched = patients[patients["case_id"].isin(slides["case_id"])]
@@ -175,8 +181,13 @@ def _join(slides: pd.DataFrame, patients: pd.DataFrame, path: Path) -> pd.DataFr
             f"and the slides {some(slides['case_id'], 2)}. Make them the same."
         )
     matched = matched.drop(columns=[*{*slides} - {"case_id"}], errors="ignore").replace("", np.nan)
+    named = {*map(column_name, covariates)} & {*matched} - {*OF_PATIENT, "case_id"}
+    for column in named:  # a row that does not know never hides one that does
+        matched[column] = matched[column].mask(
+            is_missing_label(matched[column].fillna("").map(str))
+        )
     grouped = matched.groupby("case_id")
-    for column in {*OF_PATIENT} & {*matched}:
+    for column in sorted({*OF_PATIENT, *named} & {*matched}):
         if len(mixed := (counts := grouped[column].nunique())[counts > 1]):
             rows = (
                 matched[matched["case_id"] == mixed.index[0]]

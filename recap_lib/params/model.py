@@ -203,8 +203,9 @@ class Train(Fit):
     grid: dict[Words, Annotated[tuple[float, ...], BeforeValidator(as_values)]] = {}
     seed: int | None = Field(default=None, ge=0, lt=2**31)
     seeds: int = Field(default=1, ge=1, le=100)
+    balance: bool = False
 
-    ADDED = {"seed": None, "seeds": 1}
+    ADDED = {"seed": None, "seeds": 1, "balance": False}
 
     @model_validator(mode="after")
     def _valid_grid(self) -> Self:

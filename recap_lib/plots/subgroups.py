@@ -53,6 +53,6 @@ def subgroups(scores: pd.DataFrame) -> Figure:
         axes.tick_params(axis="y", length=0, labelsize=8, labelleft=first)
         if first:
             axes.set_ylabel(
-                "Patients" + ", events" * groups["events"].notna().any() + " in brackets"
+                "Patients" + ", events" * bool(groups["events"].count()) + " in brackets"
             )
     return figure

@@ -19,7 +19,7 @@ from recap_lib.plots.style import (
     shorten,
 )
 from recap_lib.tasks import metric_label
-from recap_lib.tasks.subtype import Subtype
+from recap_lib.tasks.subtype import Subtype, decisions
 
 
 def learning_curves(curves: pd.DataFrame) -> Figure:
@@ -152,7 +152,7 @@ def confusion(predictions: pd.DataFrame) -> Figure:
         len(models), side + 0.2, side + 0.25, per_row=4 if len(models) == 4 else 3
     )
     for axes, (model, rows) in zip(all_axes, models, strict=True):
-        guessed = np.array(names)[rows[[f"p_{name}" for name in names]].to_numpy().argmax(1)]
+        guessed = decisions(rows)
         weights = 1 / rows.groupby("case_id")["label"].transform("size").to_numpy()
         counts = pd.crosstab(rows["label"].to_numpy(), guessed, weights, aggfunc="sum")
         counts = counts.reindex(index=names, columns=names).fillna(0)

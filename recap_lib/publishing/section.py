@@ -103,6 +103,11 @@ class Section:
         """Printed, so that a batch log has it too."""
         self._sentence(sentence, "")
 
+    def paragraph(self, text: str, caption: str) -> None:
+        """Too long for a batch log."""
+        parts = html.escape(caption), html.escape(text)
+        self._add(caption, '<p class="caption">{}</p>\n<p>{}</p>'.format(*parts))
+
     def warn(self, sentences: Iterable[str]) -> None:
         for sentence in sentences:
             self._sentence(f"Warning: {sentence}", "warning")

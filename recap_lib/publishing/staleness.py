@@ -46,6 +46,7 @@ WRITTEN_BY = {
     "08": ("efficiency",),
     "09": ("umap",),
     "10": ("heatmaps", "heatmap_scores"),
+    "14": ("gain", "hazard_ratios", "class_scores", "thresholds", "subgroups", "flow", "methods"),
     "22": ("encoders", "pretraining"),
     "23": ("probes", "transfer", "bridge"),
     "24": ("captions",),
@@ -78,6 +79,8 @@ def reads(step: str, difference: str) -> bool:
         return key.startswith(("efficiency.", "recap.top_k"))
     if key.startswith("threshold."):
         return step[:2] in ("05", "11", "14") or not step[:2].isdigit()
+    if step.startswith("14"):  # it reads what the training gave
+        step = "05"
     span = READ_BY.get(key) or READ_BY.get(key.partition(".")[0])
     return not span or not step[:2].isdigit() or span[0] <= step[:2] <= span[1]
 

@@ -10,7 +10,11 @@ from recap_lib.analysis.audit.checks import run_audit
 from recap_lib.analysis.audit.shortcuts import telling_ngrams
 from recap_lib.analysis.audit.steering import steering_example, weight_on_lesions
 from recap_lib.analysis.audit.verdict import readable, verdict
+from recap_lib.analysis.classes import class_scores
 from recap_lib.analysis.efficiency import efficiency_table, measure_efficiency
+from recap_lib.analysis.flow import patient_flow
+from recap_lib.analysis.gain import describe_gain, gain
+from recap_lib.analysis.hazards import adjusted_hazards, slide_result
 from recap_lib.analysis.heatmaps import (
     NO_COORDS,
     ensemble_heatmaps,
@@ -30,6 +34,7 @@ from recap_lib.analysis.labels import (
     third_opinion,
 )
 from recap_lib.analysis.localisation import annotation_warnings, heatmap_scores
+from recap_lib.analysis.manuscript import methods_paragraph
 from recap_lib.analysis.projection import project, separation_table, views
 from recap_lib.analysis.validation import (
     subgroup_scores,

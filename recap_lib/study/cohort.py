@@ -86,6 +86,7 @@ def _cohort_table(study: Study) -> CohortTable:
         encoding=cohort.encoding,
         needs_outcome=not study.trained,
         endpoint=Endpoint.of_cohort(cohort.model_dump()),
+        covariates=cohort.covariates,
     )
 
 
@@ -242,10 +243,16 @@ def patients(study: Study) -> pd.DataFrame:
 @once
 def task(study: Study) -> Task:
     """With the classes of the table, or of the run that predicts it."""
-    if study.trained:
-        return study.task_class.of_cohort(study.cohort, study.trained["classes"])
-    classes = study.task_class.classes_among(slide_table(study)["label"])
-    return study.task_class.of_cohort(study.cohort, classes)
+    kind, run = study.task_class, study.trained
+    classes = run["classes"] if run else kind.classes_among(slide_table(study)["label"])
+    plain = kind.of_cohort(study.cohort, classes)
+    if not study.settings.train.balance:
+        return plain
+    return plain.balanced(run["class_counts"] if run else class_counts(study))
+
+
+def class_counts(study: Study) -> dict[str, int]:
+    return patients(study)["label"].value_counts().to_dict()
 
 
 def class_names(study: Study) -> list[str]:

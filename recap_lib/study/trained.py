@@ -12,7 +12,7 @@ from recap_lib.errors import RecapError, some, suggest
 from recap_lib.files import resolve
 from recap_lib.names import MODELS
 from recap_lib.store import is_damaged, load_json, make_key
-from recap_lib.study.cohort import is_synthetic, patients, slide_table
+from recap_lib.study.cohort import class_counts, is_synthetic, patients, slide_table
 from recap_lib.study.covariates import covariate_kinds
 from recap_lib.study.embed import embed_slides, slide_means
 from recap_lib.study.examples import examples
@@ -74,6 +74,7 @@ def trained_record(results: Sequence[Result]) -> dict[str, Any]:
         "params": study.params.model_dump(mode="json"),
         "synthetic": is_synthetic(study),
         "classes": study.task.classes,
+        "class_counts": class_counts(study),
         "models": {result.name: [job.key for job in result.all_jobs] for result in results},
         "seeds": {result.name: len(result.repeats) for result in results},
         "code": {result.name: _code(result.recipe.model) for result in results},

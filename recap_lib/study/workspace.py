@@ -101,6 +101,10 @@ class Workspace(Described):
         """With `free_text`, a cell that a spreadsheet would run as a formula gets a leading '."""
         if self.publishes:
             text = to_csv(table) if free_text else table.to_csv(index=False, lineterminator="\n")
+            self.write_text(name, text)
+
+    def write_text(self, name: str, text: str) -> None:
+        if self.publishes:
             write_text(self.folder / name, text)
             self.record(name, [name])
 

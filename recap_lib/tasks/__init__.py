@@ -25,7 +25,7 @@ def task_scored_by(metrics: Iterable[str]) -> type[Task]:
 
 def metric_label(metric: str) -> str:
     """For an axis or a column."""
-    names: dict[str, str] = {}
+    names = {"brier": "Brier score (lower is better)"}
     for task in map(task_named, TASKS):
         names |= {**task.other_metrics, task.metric: task.metric_name}
     name = names.get(metric, metric.replace("_", " "))

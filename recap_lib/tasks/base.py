@@ -64,6 +64,10 @@ class Task(Described, ABC):
         """For a task that a key of `cohort` changes."""
         return cls(classes)
 
+    def balanced(self, counts: Mapping[str, int]) -> Self:
+        """For `train.balance`, with the training cohort's patients of each class."""
+        raise RecapError("train.balance weighs the classes of `task: subtype`. Remove it.")
+
     @property
     def identity(self) -> Any:
         """Plain data. If it changes, a fit means something else, and is trained again."""
@@ -253,6 +257,10 @@ class Task(Described, ABC):
     def colour_bar(self, evidence: pd.Series, patient: float) -> ColourBar | None:
         """For a bag's evidence and the patient's own; None if they are chances, from 0 to 1."""
         return None
+
+    def describe_outcome(self) -> str:
+        """A sentence for a methods paragraph."""
+        return f"The outcome was one of {some(self.classes, 20)}."
 
     def describe_label(self, patient: Any) -> str:
         """A labelled row of `study.patients`, to follow "labelled"."""

@@ -15,6 +15,7 @@ from recap_lib.errors import RecapError, some
 from recap_lib.metrics import Scores
 from recap_lib.params import Cohort
 from recap_lib.tasks.base import ColourBar, Task
+from recap_lib.tasks.subtype import CALIBRATION
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -105,6 +106,7 @@ class Ordinal(Task):
             "level_spread",
             "Each patient's expected level, by their true one. A box holds the middle half.",
         ),
+        "calibration": ("calibration", CALIBRATION),
     }
     wording: ClassVar[Mapping[str, str]] = {
         "class": "level",
@@ -245,6 +247,7 @@ class Ordinal(Task):
             "accuracy": metrics.accuracy(target, certain, counts),
             "balanced_accuracy": metrics.balanced_accuracy(target, certain, counts),
             "auc": np.mean([auc for auc in aucs if not np.isnan(auc[0])] or aucs, 0),
+            "brier": metrics.brier(target, predicted, counts),
         }
 
     def evidence(self, predicted: np.ndarray) -> pd.DataFrame:
@@ -252,6 +255,11 @@ class Ordinal(Task):
 
     def colour_bar(self, evidence: pd.Series, patient: float) -> ColourBar:
         return ColourBar("Expected level", 0, self.outputs, self.classes)
+
+    def describe_outcome(self) -> str:
+        return (
+            f"The outcome was ordinal ({', '.join(self.classes)}), modelled by cumulative logits."
+        )
 
     def describe(self, predicted: np.ndarray) -> str:
         (level,) = median_level(predicted[None])

@@ -200,6 +200,9 @@ class Regression(Task):
         reach = float((evidence - patient).abs().quantile(0.98)) or 1.0
         return ColourBar("Predicted value", patient - reach, patient + reach)
 
+    def describe_outcome(self) -> str:
+        return "The outcome was a number, standardised within each training fold."
+
     def describe(self, predicted: np.ndarray) -> str:
         return _written(predicted[0])
 

@@ -1,5 +1,6 @@
 """Which of several classes a patient belongs to."""
 
+import copy
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -18,6 +19,10 @@ from recap_lib.tasks.base import Task
 if TYPE_CHECKING:
     from torch import Tensor
 
+CALIBRATION = (
+    "Predicted against observed shares, with Wilson's 95% intervals. A calibrated model lies on "
+    "the diagonal."
+)
 INVERSE_PENALTY = 10.0
 MOST_NUMBERS = 12  # different numbers that can still be the grades of a score
 
@@ -30,7 +35,26 @@ class Subtype(Task):
     plots: ClassVar[Mapping[str, Any]] = {
         "roc": ("roc", "ROC curves, each the mean of its folds' curves."),
         "confusion": ("confusion", "Patients by true and predicted class."),
+        "precision_recall": (
+            "precision_recall",
+            "Precision against recall, each the mean of its folds' curves. The dashed line is "
+            "the class's share, which a guess reaches.",
+        ),
+        "calibration": ("calibration", CALIBRATION),
     }
+
+    class_weights: np.ndarray | None = None  # by which a decision multiplies the probabilities
+
+    def balanced(self, counts: Mapping[str, int]) -> Self:
+        """Missing a patient costs the inverse of their class's size. That is the rule with the
+        highest balanced accuracy (Menon et al. 2021), and it leaves the probabilities alone."""
+        task = copy.copy(self)
+        task.class_weights = 1 / np.array([counts[name] for name in self.classes])
+        return task
+
+    def decide(self, predicted: np.ndarray) -> np.ndarray:
+        """[patients]: the number of the class that each is given."""
+        return (predicted * (1 if self.class_weights is None else self.class_weights)).argmax(1)
 
     @classmethod
     def of_table(cls, predictions: pd.DataFrame) -> Self:
@@ -105,11 +129,14 @@ class Subtype(Task):
 
     def table(self, patients: pd.DataFrame, predicted: np.ndarray) -> dict[str, Any]:
         probabilities = {f"p_{name}": predicted[:, i] for i, name in enumerate(self.classes)}
-        return {"label": patients["label"].to_numpy(), **probabilities}
+        decided = {} if self.class_weights is None else self._decided(predicted)
+        return {"label": patients["label"].to_numpy(), **decided, **probabilities}
+
+    def _decided(self, predicted: np.ndarray) -> dict[str, np.ndarray]:
+        return {"predicted": np.take(self.classes, self.decide(predicted))}
 
     def table_for_new(self, patients: pd.DataFrame, predicted: np.ndarray) -> dict[str, Any]:
-        likeliest = np.take(self.classes, predicted.argmax(1))
-        return {"label": None, "predicted": likeliest} | self.table(patients, predicted)
+        return {"label": None, **self._decided(predicted)} | self.table(patients, predicted)
 
     def read(self, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         return self.targets(rows), rows[[f"p_{name}" for name in self.classes]].to_numpy()
@@ -117,11 +144,19 @@ class Subtype(Task):
     def scores(
         self, target: np.ndarray, predicted: np.ndarray, counts: np.ndarray, folds: np.ndarray
     ) -> Scores:
+        certain = np.eye(self.outputs)[self.decide(predicted)]
         return {
-            "accuracy": metrics.accuracy(target, predicted, counts),
-            "balanced_accuracy": metrics.balanced_accuracy(target, predicted, counts),
+            "accuracy": metrics.accuracy(target, certain, counts),
+            "balanced_accuracy": metrics.balanced_accuracy(target, certain, counts),
             "auc": metrics.auc(target, predicted, counts, folds),
+            "brier": metrics.brier(target, predicted, counts),
         }
+
+    def guess_scores(
+        self, target: np.ndarray, predicted: np.ndarray, counts: np.ndarray, folds: np.ndarray
+    ) -> Scores:
+        """The commonest class, balanced or not."""
+        return Subtype(self.classes).scores(target, predicted, counts, folds)
 
     def pairs(self, target: np.ndarray) -> int:
         return int(len(target) ** 2 - (np.bincount(target) ** 2).sum()) // 2
@@ -134,3 +169,11 @@ class Subtype(Task):
 
     def describe(self, predicted: np.ndarray) -> str:
         return f"a {predicted.max():.0%} chance of {self.classes[predicted.argmax()]}"
+
+
+def decisions(rows: pd.DataFrame) -> np.ndarray:
+    """The class that each row of predictions.csv was given."""
+    if "predicted" in rows:
+        return rows["predicted"].to_numpy(str)
+    task = Subtype.of_table(rows)
+    return np.take(task.classes, task.decide(task.read(rows)[1]))

@@ -308,6 +308,13 @@ class Survival(Task):
     def evidence(self, predicted: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"risk": risk(predicted)})
 
+    def describe_outcome(self) -> str:
+        years = ", ".join(f"{years:g}" for years in self.years)
+        return (
+            f"The endpoint was {self.endpoint.name}, modelled by constant hazards between horizons "
+            f"(years: {years})."
+        )
+
     def describe(self, predicted: np.ndarray) -> str:
         state = f"{self.endpoint.event_free} at {self.horizons[-1]}{self.endpoint.aside}"
         return f"a {predicted[-1]:.0%} chance of being {state}"

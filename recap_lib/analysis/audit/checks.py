@@ -176,16 +176,17 @@ def score_checks(
             return "hospital"
         return "patient" if check.startswith(ON_FOLDS_BY_PATIENT) else "study"
 
-    def score_draw(draw: pd.DataFrame, unit: str) -> Scores:
+    def score_draw(draw: pd.DataFrame, unit: str, scorer: metrics.Scorer) -> Scores:
         draw = draw[draw.index.isin(cases, level=0)]
         patient = index.get_indexer(draw.index.get_level_values(0))
         folds = np.asarray(draw.index.to_frame().get("fold", np.zeros(len(draw), int)))
         given = target[patient], draw.to_numpy(), counts[unit], folds, patient
-        return metrics.score_splits(task.scores, *given)
+        return metrics.score_splits(scorer, *given)
 
     @cache
     def scored(check: str, model: str, unit: str) -> Scores:
-        by_draw = [score_draw(draw, unit) for draw in draws.get((check, model), [])]
+        scorer = task.guess_scores if model == MAJORITY else task.scores
+        by_draw = [score_draw(draw, unit, scorer) for draw in draws.get((check, model), [])]
         size = len(by_draw) // (seeds or {}).get(model, 1) or 1
         by_seed = [metrics.mean_scores(by_draw[i : i + size]) for i in range(0, len(by_draw), size)]
         means = metrics.over_seeds(by_seed, seed)

@@ -1,11 +1,16 @@
-"""The sections of notebooks 01 to 13."""
+"""The sections of notebooks 01 to 14."""
 
 from recap_lib import plots
 from recap_lib.analysis import ablations, efficiency, heatmaps, labels, localisation, projection
 from recap_lib.analysis.audit import checks, shortcuts, steering, verdict
 from recap_lib.metrics import with_intervals
 from recap_lib.publishing.section import Section
-from recap_lib.publishing.sections.validation import add_external_validation, add_unfamiliar
+from recap_lib.publishing.sections.validation import (
+    add_covariates,
+    add_external_validation,
+    add_review,
+    add_unfamiliar,
+)
 from recap_lib.study import cohort, embed, folds, per_slide, prediction, prompts, tissue, training
 from recap_lib.study.examples import models_may_read_reports, uses_tokens
 from recap_lib.study.labels import (
@@ -28,6 +33,7 @@ def _cohort(study: Study, page: Section) -> None:
         f"{len(study.slides)} slides from {len(study.patients)} patients. {study.task.note}".strip()
     )
     page.warn(cohort.table_warnings(study, "label", "age"))
+    add_covariates(study, page)
     caption = "Patients per class, and how many have a report."
     page.figure(plots.classes(study.patients, study.task.classes), "classes", caption)
     page.table(cohort.whats_missing(study), "missing", "What the cohort lacks.")
@@ -194,6 +200,7 @@ def _predict(study: Study, page: Section) -> None:
     page.say(prediction.NOT_FOR_DIAGNOSIS)
     page.say(prediction.what_is_applied(study))
     page.table(cohort.column_readings(study), "columns", "Where each column came from.")
+    add_covariates(study, page)
     page.warn(cohort.report_warnings(study))
     page.problems(per_slide.problems(embed.embed_slides(study)))
     page.warn(prediction.prediction_warnings(study))
@@ -233,4 +240,5 @@ SECTIONS = {
     "10_heatmaps": ("Heatmaps", _heatmaps),
     "11_predict": ("Predictions", _predict),
     "13_labels_from_reports": ("Labels from reports", _labels),
+    "14_review": ("A reviewer's questions", add_review),
 }

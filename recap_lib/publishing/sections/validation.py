@@ -2,12 +2,44 @@
 
 from recap_lib import plots
 from recap_lib.analysis import validation
+from recap_lib.analysis.classes import class_scores
+from recap_lib.analysis.flow import patient_flow
+from recap_lib.analysis.gain import describe_gain, gain
+from recap_lib.analysis.hazards import adjusted_hazards
+from recap_lib.analysis.manuscript import methods_paragraph
 from recap_lib.metrics import with_intervals
 from recap_lib.publishing.section import Section
 from recap_lib.study import prediction
+from recap_lib.study.covariates import covariate_readings, covariate_warnings
 from recap_lib.study.newcomers import newcomers
 from recap_lib.study.thresholds import study_cut
 from recap_lib.study.workspace import Study
+
+
+def add_covariates(study: Study, page: Section) -> None:
+    if study.cohort.covariates:
+        page.table(covariate_readings(study), "covariates", "How each covariate was read.")
+        page.warn(covariate_warnings(study))
+
+
+def add_review(study: Study, page: Section) -> None:
+    """Of a cross-validation, or of new patients."""
+    page.say(describe_gain(study))
+    if len(gains := gain(study)):
+        caption = "Paired differences, with 95% intervals."
+        page.figure(plots.gain(gains[gains["metric"] == study.task.metric]), "gain", caption)
+        page.table(with_intervals(gains, ["model", "other"], "metric"), "gains", caption)
+    if len(ratios := adjusted_hazards(study)):
+        caption = "Cox models of the slide's risk: alone, and with the covariates."
+        page.figure(plots.forest(ratios), "forest", caption)
+        page.table(ratios.round(3), "hazard_ratios", caption)
+    if len(by_class := class_scores(study)):
+        table = with_intervals(by_class, ["model", "class", "patients"], "metric")
+        page.table(table, "classes", "Each class against the rest, with 95% intervals.")
+    add_threshold(study, page)
+    add_subgroups(study, page)
+    page.figure(plots.flow(patient_flow(study)), "flow", "Who was left out, and why.")
+    page.paragraph(methods_paragraph(study), "A methods paragraph, also in methods.txt.")
 
 
 def add_threshold(study: Study, page: Section) -> None:
@@ -31,7 +63,7 @@ def add_subgroups(study: Study, page: Section) -> None:
 
 
 def add_external_validation(study: Study, page: Section) -> None:
-    """What notebook 05 gives of out-of-fold predictions, and the two above."""
+    """What notebook 05 gives of out-of-fold predictions, and then the review."""
     scores, differences = prediction.externally_validated(study)
     rows, task = prediction.scored_rows(study), study.task
     page.say(prediction.who_was_scored(study))
@@ -44,13 +76,12 @@ def add_external_validation(study: Study, page: Section) -> None:
         to_best = differences[differences["model"] == differences["model"][0]]
         caption = "The highest score minus each other; comparisons.csv has all."
         page.table(with_intervals(to_best, ["model", "other"], "metric"), "comparisons", caption)
-    add_threshold(study, page)
     if len(rows):
         for name, (table, caption) in task.tables(rows).items():
             page.table(table, name, caption)
         for name, figure in plots.of_task(task, rows, None, study.settings.seed).items():
             page.figure(figure, name, task.plots[name][1])
-    add_subgroups(study, page)
+        add_review(study, page)
 
 
 def add_unfamiliar(study: Study, page: Section) -> None:

@@ -1,0 +1,49 @@
+"""Each class against the rest, so that a rare one is not lost in the average."""
+
+import numpy as np
+import pandas as pd
+
+from recap_lib import metrics
+from recap_lib.analysis.validation import labelled_rows
+from recap_lib.study.folds import held_out_groups
+from recap_lib.study.labels import marked
+from recap_lib.study.workspace import Study, once
+from recap_lib.tasks.subtype import decisions
+
+COLUMNS = ["model", "class", "patients", "metric", "value", "low", "high"]
+
+
+def _scores(
+    positive: np.ndarray, predicted: np.ndarray, counts: np.ndarray, folds: np.ndarray
+) -> metrics.Scores:
+    """`predicted` [patients, 2] is the class's probability, and 1 where it was the decision."""
+    p, called = predicted[:, 0], predicted[:, 1] == 1
+    found = counts @ (positive & called)
+    return {
+        "sensitivity": found / (counts @ positive),
+        "specificity": counts @ (~positive & ~called) / (counts @ ~positive),
+        "precision": found / (counts @ called),
+        "f1": 2 * found / (counts @ positive + counts @ called),
+        "auc": metrics.binary_auc(positive, p, counts, folds),
+        "average_precision": metrics.average_precision(positive, p, counts, folds),
+    }
+
+
+@once
+def class_scores(study: Study) -> pd.DataFrame:
+    """class_scores.csv. Empty unless the task predicts classes. A class that a model never names
+    has no precision."""
+    if not study.task.outputs_are_classes:
+        return pd.DataFrame(columns=COLUMNS)
+    table, groups = [], None if study.trained else held_out_groups(study)
+    for model, rows in labelled_rows(study).groupby("model", sort=False):
+        for name in study.task.classes:
+            if (positive := (rows["label"] == name).to_numpy()).any():
+                given = positive, np.stack([rows[f"p_{name}"], decisions(rows) == name], 1)
+                scored = metrics.score_rows(_scores, rows, *given, study.settings.seed, groups)
+                first = model, name, rows["case_id"][positive].nunique()
+                table += [(*first, key, *metrics.estimate(s)) for key, s in scored.items()]
+    study.write_table(
+        "class_scores.csv", by_class := marked(study, pd.DataFrame(table, None, COLUMNS))
+    )
+    return by_class
