@@ -1,10 +1,8 @@
-# Overall survival in TCGA clear cell renal cell carcinoma.
-# Real patients on two cores. HIPT's region features and MiniLM stand in for PLIP, so this is
-# not a reproduction of the paper. `recap fetch` downloads the files.
+# Overall survival in TCGA clear cell renal cell carcinoma, beside age and stage.
+# It uses HIPT's region features, and whole reports. `recap fetch` downloads the files.
 cohort:
   name: tcga_ccrcc_hipt
   title: CCRCC
-  collection: tcga_hipt
   task: survival
   tcga: rcc
   table: data/tcga/rcc_slides.csv
@@ -12,19 +10,15 @@ cohort:
   covariates: [age, stage]
   select: {label: CCRCC}
   features: data/tcga/rcc_features
-  features_are: HIPT's embeddings of 4096 px regions (Chen et al. 2022), not the paper's PLIP patches
+  features_are: HIPT's embeddings of 4096 px regions (Chen et al. 2022)
   reports: data/tcga/rcc_reports.csv
 settings:
-  encoder: {text: sentence-transformers/all-MiniLM-L6-v2}
-  prompt: {source: morphology}  # few of these reports have a microscopic section
-  text: {max_tokens: 48}
+  prompt: {source: whole}
   train:
-    models:
-      [linear, mean, abmil, mi_zero, clam_sb, dsmil, transmil, recap, recap_printed,
-       recap_plus, text_only, vision_language, recap_fused, clinical, combined]
+    models: [linear, abmil, text_only, clinical, combined]
     steps: 400
     batch_size: 32
     width: 64
     patience: 4
+  ablations: {tables: []}
   compute: {workers: 2}
-  ablations: {encoders: [paige-ai/Virchow2, MahmoodLab/UNI, vinid/plip]}

@@ -16,4 +16,5 @@ cohort:
   features_are: HIPT's embeddings of 4096 px regions (Chen et al. 2022)
   reports: data/tcga/rcc_reports.csv
 settings:
+  prompt: {source: whole}
   train: {models: [linear, clinical, combined]}

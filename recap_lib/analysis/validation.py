@@ -148,5 +148,5 @@ def subgroup_table(scores: pd.DataFrame) -> pd.DataFrame:
     ]
     table = scores.drop_duplicates(["by", "group"]).set_index(["by", "group"])[GROUP_COLUMNS[2:]]
     by_model = scores.assign(cell=cells).set_index(["by", "group", "model"])["cell"].unstack()
-    table = table.dropna(axis=1, how="all").join(by_model[scores["model"].unique()], rsuffix=" ")
-    return table.reset_index()
+    parts = table.dropna(axis=1, how="all"), by_model.loc[table.index, scores["model"].unique()]
+    return pd.concat(parts, axis=1).reset_index()

@@ -38,17 +38,19 @@ class Clinical(Fitted):
         if cls.reads_any("words") and any(bag.has_report for bag in bags):
             vocabulary, unfitted.weights["idf"] = common_ngrams([bag.prompt for bag in bags])
             unfitted.details["vocabulary"] = vocabulary
+        asked, task = task, task.with_all_follow_up(target)
         ridges = {
             source: _ridge(task, source, x, target) for source, x in unfitted.inputs(bags).items()
         }
         prior = task.prior(target)
         held_out = np.stack([ridge.held_out for ridge in ridges.values()], -1)
         shares, biases = _stack(task, prior, held_out, target)
-        weights = unfitted.weights
+        weights, kept = unfitted.weights, slice(asked.outputs)
         for share, (source, ridge) in zip(shares, ridges.items(), strict=True):
-            weights[source], biases = share * ridge.weights, biases + share * (ridge.biases - prior)
+            weights[source] = share * ridge.weights[kept]
+            biases = biases + share * (ridge.biases - prior)
         stacked = {"shares": dict(zip(ridges, shares.tolist(), strict=True))}
-        return cls(task, weights | {"biases": biases}, details | stacked)
+        return cls(asked, weights | {"biases": biases[kept]}, details | stacked)
 
     def inputs(self, bags: Sequence[Bag]) -> dict[str, Any]:
         """For each source, an array [bags, its width]."""

@@ -34,7 +34,7 @@ def flow(stages: pd.DataFrame) -> Figure:
         boxes.append((_wrapped(stage.stage, counts, stage.detail), False))
     heights = [(text.count("\n") + 3.2) * LINE_INCHES for text, _ in boxes]
     figure = AnyScriptFigure((6.6, sum(heights)))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 1), ylim=(sum(heights), 0))
+    axes = figure.add_subplot(xlim=(0, 1), ylim=(sum(heights), 0))
     axes.set_axis_off()
     top, above, arrow = 0.0, None, {"arrowstyle": "-|>", "color": "black", "linewidth": 0.8}
     for (text, aside), height in zip(boxes, heights, strict=True):

@@ -155,6 +155,11 @@ class Task(Described, ABC):
         task.units = units
         return task
 
+    def with_all_follow_up(self, target: np.ndarray) -> Self:
+        """The task with further outputs, after its own, for what these targets hold beyond them.
+        A model whose outputs share their weights learns from those too."""
+        return self
+
     def as_trained(self, target: Any) -> Any:
         """One patient's target in those `units`."""
         return target

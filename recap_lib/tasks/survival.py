@@ -186,6 +186,12 @@ class Survival(Task):
         names = [f"{self.endpoint.event_free} at {last}", f"{self.classes[1]} within {last}", None]
         return names[status(np.array([target]), self.years)[0, -1]]
 
+    def with_all_follow_up(self, target: np.ndarray) -> Self:
+        """One more interval, for the events after the last horizon."""
+        last = _years(target)[target[:, 1] == 1].max(initial=0)
+        later = [last] if last > self.years[-1] else []
+        return type(self)(self.classes, (*self.years, *later), self.endpoint)
+
     def _observed(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each patient's years and events in each interval."""
         return exposure(target, self.years), deaths(target, self.years)

@@ -148,3 +148,9 @@ def test_the_design_fills_in_from_the_training_patients():
     rows += [{"age": None, "site": "rare"}] * 4 + [{"age": None, "site": None}]
     x = apply_design(fit_design(rows), [{"age": None, "site": "new"}, {"age": 1e6, "site": None}])
     np.testing.assert_allclose(x, [[0, 1, -10 / 24, -10 / 24], [5, 0, 0, 0]])
+
+
+def test_events_after_the_last_horizon_teach_too(here):
+    study = rl.open_study(write(here) | {"horizons_years": [0.02]}, SETTINGS)
+    early = (study.patients["time_days"] < 8).sum()
+    assert 0 < early < 15 and c_index(rl.cross_validate(study, "combined")) > 0.75

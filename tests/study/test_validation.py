@@ -1,0 +1,141 @@
+"""A run on another hospital's patients: its threshold, subgroups, and unfamiliar slides."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from making import write_bags
+from scipy.stats import binomtest
+
+import recap_lib as rl
+from recap_lib import steps
+from recap_lib.cuts import Call, wilson
+from recap_lib.errors import RecapError
+from recap_lib.familiarity import Familiarity, Sketch
+from recap_lib.params import Threshold, load_params
+from recap_lib.publishing.retraining import train_if_needed
+
+SETTINGS = {"train": {"models": ["linear"]}, "threshold": {"positive": "ill", "sensitivity": 0.9}}
+RUN = {"predict": {"run": "train.yaml"}}
+
+
+@pytest.fixture
+def cohort(here):
+    """Of 300 patients, A trains. C's features are shifted where the label is not."""
+    random, number = np.random.default_rng(0), np.arange(300)
+    hospital, ill = np.repeat([*"AAABBC"], 50), number % 3 == 0
+    bags = random.normal(size=(300, 4, 6))
+    bags[:, :, 0] += ill[:, None]
+    bags[hospital == "C", :, 3:] += 3
+    table = {"label": np.where(ill, "ill", "well"), "hospital": hospital, "age": 40 + number % 37}
+    table["sex"] = np.where(number % 2, "F", "M")
+    written = write_bags(here, pd.DataFrame(table), bags)
+    training = {"cohort": written | {"select": {"hospital": "A"}}, "settings": SETTINGS}
+    (here / "train.yaml").write_text(yaml.safe_dump(training))
+    return written | {"name": "new", "select": {"hospital": {"not": ["a"]}}}
+
+
+def test_a_run_is_validated_at_the_threshold_that_it_stored(cohort, here):
+    study = rl.open_prediction(cohort, RUN | {"threshold": {"sensitivity": 0.5}})
+    rows = steps.ensemble(study)
+    threshold = json.loads((here / "runs/study/trained.json").read_text())["threshold"]["models"]
+    assert len(rows) == 150
+    assert ((rows["call"] == "ill") == (rows["p_ill"] >= threshold["linear"])).all()
+    found = (rows["call"][rows["label"] == "ill"] == "ill").mean()
+    assert steps.threshold_scores(study).set_index("metric").at["sensitivity", "value"] == found
+    assert found > 0.75
+
+    flagged = rows.groupby(rows["case_id"] >= "p250")["unfamiliar"].mean()
+    assert flagged[False] < 0.15 and flagged[True] > 0.9
+    groups = steps.subgroup_scores(study).set_index(["by", "group"])
+    assert groups.loc["hospital"]["patients"].to_dict() == {"B": 100, "C": 50}
+    assert groups.loc["age"]["patients"].sum() == groups.loc["sex"]["patients"].sum() == 150
+
+    rl.publish(study, "11_predict")
+    made = {file.stem.removeprefix("11_predict_") for file in study.folder.glob("figures/*.png")}
+    assert made >= {"roc", "confusion", "precision_recall", "calibration", "by_subgroup", "flow"}
+    assert "trained on 150 other patients" in (study.folder / "methods.txt").read_text()
+
+
+def test_patients_of_the_training_are_named_and_not_scored(cohort):
+    study = rl.open_prediction(cohort | {"select": {}}, RUN)
+    assert steps.ensemble(study)["in_training"].sum() == 150
+    assert steps.scored_rows(study)["case_id"].min() == "p150"
+    assert steps.prediction_warnings(study)[0].startswith("150 patients have a slide that the run")
+    assert steps.patient_flow(study)["left_out"].tolist() == [0, 150]
+
+
+def test_a_run_without_statistics_says_that_it_cannot_tell(cohort, here):
+    steps.results(rl.open_study("train.yaml"))
+    record = json.loads((file := here / "runs/study/trained.json").read_text())
+    file.write_text(
+        json.dumps({k: v for k, v in record.items() if k not in ("familiarity", "threshold")})
+    )
+    study = rl.open_prediction(cohort, {"predict": {"run": "runs/study"}})
+    assert steps.ensemble(study)["unfamiliar"].isna().all() and "call" not in steps.ensemble(study)
+    assert any("cannot tell" in sentence for sentence in steps.prediction_warnings(study))
+
+
+def test_a_params_file_is_trained_once_and_again_when_it_changes(cohort, here, capsys):
+    params, file = load_params(cohort, RUN), here / "train.yaml"
+    train_if_needed(params)
+    assert "has not been trained" in capsys.readouterr().out
+    train_if_needed(params)
+    assert capsys.readouterr().out == ""
+    file.write_text(file.read_text().replace("0.9", "0.8"))
+    train_if_needed(params)
+    assert "threshold.sensitivity was 0.9" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("aim", ["sensitivity", "specificity"])
+def test_a_threshold_keeps_its_aim_on_new_patients(aim):
+    random, cut = np.random.default_rng(0), Call(Threshold(**{aim: 0.9}), "ill", "well")
+
+    def draw(count):
+        ill = np.arange(count) % 2
+        p = 1 / (1 + np.exp(-random.normal(2 * ill - 1)))
+        return pd.DataFrame(
+            {"case_id": range(count), "label": np.take(["well", "ill"], ill), "p_ill": p}
+        )
+
+    new = draw(4000)
+    reached = [
+        cut.scores(new, cut.choose(draw(80))).set_index("metric").at[aim, "value"]
+        for _ in range(60)
+    ]
+    assert 0.89 < np.mean(reached) < 0.94
+
+
+@pytest.mark.parametrize(("part", "whole"), [(0, 7), (3, 10), (19, 19)])
+def test_wilsons_interval_is_scipys(part, whole):
+    expected = binomtest(part, whole).proportion_ci(method="wilson")
+    assert wilson(part, whole)[1:] == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"threshold": {"positive": "il"}}, "Did you mean 'ill'"),
+        ({"threshold": {"sensitivity": 95}}, "threshold.sensitivity"),
+        ({"threshold": {"specificity": 0.9}}, "either one decides the other"),
+    ],
+)
+def test_a_wrong_threshold_fails_before_training(cohort, here, change, message):
+    with pytest.raises(RecapError, match=message):
+        steps.results(rl.open_study("train.yaml", change))
+    assert not (here / "runs/_store/fits").exists()
+
+
+def test_few_patients_with_wide_features_are_seldom_unfamiliar():
+    random = np.random.default_rng(0)
+    mixing = random.normal(size=(20, 400))
+
+    def bags(count, shift=0):
+        drawn = (random.normal(size=20) + random.normal(size=(8, 20)) for _ in range(count))
+        return [Sketch.of(x @ mixing + random.normal(shift, 1, (8, 400))) for x in drawn]
+
+    known = Familiarity.from_arrays(Familiarity.fit(bags(60)).arrays())
+    assert (known.distances(bags(200)) > 1).mean() <= 0.1
+    assert (known.distances(bags(50, shift=2)) > 1).mean() >= 0.8
