@@ -301,8 +301,8 @@ def _prompt_warnings(study: Study) -> list[str]:
     people = examples(study, models[readers[0]], unlabelled=True).values()
     if bare := sum(not person.has_report for person in people):
         sentences.append(
-            f"{bare} patients have no report text, so {', '.join(readers)} read only their "
-            "demographics."
+            f"{bare} patients have no report text, so their prompt for {', '.join(readers)} holds "
+            "only their demographics."
         )
     fields = (study.trained or {})["demographics"]
     if lacking := [field for field in fields if field not in demographics(study)]:
