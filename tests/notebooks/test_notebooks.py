@@ -127,8 +127,9 @@ def test_the_log_page_and_provenance(study):
     )
     provenance = json.loads((out / "provenance.json").read_text())
     assert provenance["settings"]["recap"]["top_k"] == 0.7
-    assert list(provenance["steps"]) == [file.stem for file in NOTEBOOKS[:10]]
-    for file in NOTEBOOKS[:10]:
+    ran = [*NOTEBOOKS[:10], ROOT / "notebooks/14_review.ipynb"]
+    assert list(provenance["steps"]) == [file.stem for file in ran]
+    for file in ran:
         cells = nbformat.read(out / "notebooks" / file.name, 4).cells
         assert [
             output.text

@@ -134,6 +134,7 @@ def test_only_the_steps_that_apply_run():
         "audit",
         "umap",
         "heatmaps",
+        "review",
     ]
     features = load_params({"name": "x", "table": "t", "features": "f", "reports": "r"})
     assert choose_steps(features, []) == [
