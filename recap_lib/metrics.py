@@ -111,7 +111,7 @@ def share_of_pairs(pairs: Iterable[np.ndarray]) -> np.ndarray:
         return np.divide(*np.sum(list(pairs), 0))
 
 
-def _ranked_pairs(positive: np.ndarray, score: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def ranked_pairs(positive: np.ndarray, score: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """[2, resamples]: the positive-negative pairs in the right order, and all. A tie is half."""
     negatives = np.flatnonzero(~positive)[np.argsort(score[~positive])]
     below = np.pad(counts[:, negatives].cumsum(1), ((0, 0), (1, 0)))
@@ -128,7 +128,7 @@ def binary_auc(
     members = fold_members(folds, len(score))
     if min(counts[0, positive].sum(), counts[0, ~positive].sum()).round() < len(members):
         return np.full(len(counts), np.nan)
-    return share_of_pairs(_ranked_pairs(positive[m], score[m], counts[:, m]) for m in members)
+    return share_of_pairs(ranked_pairs(positive[m], score[m], counts[:, m]) for m in members)
 
 
 def auc(

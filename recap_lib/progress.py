@@ -2,8 +2,9 @@
 
 import sys
 import threading
+import time
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 15
 SECONDS_BETWEEN_NESTED_LINES = 60
 LINE_FORMAT = "{desc}: {n_fmt}/{total_fmt}{postfix} in {elapsed_s:.0f} s"
+FORECAST_FROM, FORECAST_AFTER_SECONDS, LONG_SECONDS = 3, 20, 120
 _LOCK = threading.RLock()
 
 # Libraries that import tqdm.auto in a notebook ask for a widget extension that no bar here needs.
@@ -60,6 +62,44 @@ def progress_bar(what: str, total: int, *, nested: bool = False, **options: Any)
         yield bar
         if not nested and bar.n != bar.last_print_n:
             print(bar, flush=True)
+
+
+class Forecast:
+    """Once the first few parts of a long job are done, it prints what the rest will take.
+
+    `sizes` say how much work each part is, and `bytes_of` how much disk a part's result took. With
+    `may_stop`, the job can end early.
+    """
+
+    def __init__(
+        self,
+        sizes: Sequence[float],
+        bytes_of: Callable[[Any], int] | None = None,
+        *,
+        may_stop: bool = False,
+    ) -> None:
+        self._sizes, self._bytes_of, self._may_stop = sizes, bytes_of, may_stop
+        self._total, self._start = sum(sizes), time.monotonic()
+        self._done: list[float] = []
+        self._bytes, self._decided = 0, False
+
+    def note(self, what: str, part: int, result: T) -> T:
+        if self._decided:
+            return result
+        self._done.append(self._sizes[part])
+        self._bytes += self._bytes_of(result) if self._bytes_of else 0
+        seconds = time.monotonic() - self._start
+        if len(self._done) >= FORECAST_FROM and seconds >= FORECAST_AFTER_SECONDS:
+            self._decided, scale = True, self._total / sum(self._done)
+            if (left := seconds * (scale - 1)) >= LONG_SECONDS:
+                span = f"{left / 3600:.1f} h" if left > 5400 else f"{left / 60:.0f} min"
+                disk = f", and {self._bytes * scale / 1e9:,.2f} GB of disk in all" * bool(
+                    self._bytes
+                )
+                bound = "at most" if self._may_stop else "about"
+                first = f"{what}: from the first {len(self._done)}"
+                print(f"{first}, expect {bound} {span} more{disk}.", flush=True)
+        return result
 
 
 class _Log:

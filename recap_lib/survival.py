@@ -10,8 +10,9 @@ import pandas as pd
 
 from recap_lib.cohort.endpoints import Endpoint
 from recap_lib.cox import hazard_ratios
-from recap_lib.metrics import fold_members, share_of_pairs
+from recap_lib.metrics import fold_members, ranked_pairs, share_of_pairs
 
+FEW_PATIENTS = 400  # up to here, it is quickest to compare every pair
 YEAR_DAYS = 365.25
 REACHED_DAYS = 365  # a year of follow-up: five years are often 1825 days
 RISK_GROUPS = ("low risk", "high risk")
@@ -36,6 +37,10 @@ def concordant_pairs(truth: FollowUp, risk: np.ndarray, counts: np.ndarray) -> n
     """[2, resamples]: the pairs in which one is known to have died first and has the higher risk,
     and all pairs in which one is known to have died first. Equal risks count half."""
     dead, days = truth.died == 1, truth.days
+    if len(days) > FEW_PATIENTS and not (early := days <= np.median(days)).all():
+        across = dead | ~early  # every later patient outlived every early death
+        halves = (concordant_pairs(truth[m], risk[m], counts[:, m]) for m in (early, ~early))
+        return sum(halves, ranked_pairs(early[across], risk[across], counts[:, across]))
     outlived = (days[dead, None] < days) | ((days[dead, None] == days) & ~dead)
     right = outlived * (np.sign(risk[dead, None] - risk) + 1) / 2
     return np.stack([((counts[:, dead] @ pairs) * counts).sum(1) for pairs in (right, outlived)])
@@ -52,8 +57,9 @@ def c_index(
 
 
 def _at_risk_and_deaths(truth: FollowUp, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    died = (truth.days == times[:, None]) & (truth.died == 1)
-    return (truth.days >= times[:, None]).sum(1), died.sum(1)
+    days, deaths = np.sort(truth.days), np.sort(truth.days[truth.died == 1])
+    died = np.searchsorted(deaths, times, "right") - np.searchsorted(deaths, times)
+    return len(days) - np.searchsorted(days, times), died
 
 
 def kaplan_meier(truth: FollowUp) -> np.ndarray:
@@ -162,7 +168,7 @@ def risk_curves(predictions: pd.DataFrame, groups: pd.Series | None = None) -> p
         for is_high, half in people.groupby("high"):
             truth = FollowUp.of(half)
             curve = pd.DataFrame(kaplan_meier(truth), columns=CURVE)
-            curve["at_risk"] = (truth.days >= curve["years"].to_numpy()[:, None]).sum(1)
+            curve["at_risk"] = _at_risk_and_deaths(truth, curve["years"].to_numpy())[0]
             curve["years"] /= YEAR_DAYS
             tables.append(curve.assign(model=model, group=RISK_GROUPS[int(is_high)], **test))
     if not tables:

@@ -51,3 +51,20 @@ def test_a_person_gets_a_live_bar(capsys, monkeypatch):
 def test_tqdm_is_imported_only_when_used():
     code = "import sys, recap_lib.progress; assert 'tqdm' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "line"),
+    [
+        ([1] * 3 + [30] * 36,
+         "Work: from the first 3, expect about 3.0 h more, and 1.08 GB of disk in all.\n"),
+        ([1] * 9, ""),
+    ],
+)  # fmt: skip
+def test_a_long_job_says_once_what_the_rest_will_take(capsys, clock, monkeypatch, sizes, line):
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    forecast = progress.Forecast(sizes, lambda size: 10**6 * size)
+    for part, size in enumerate(sizes):
+        clock.seconds += 10 * size
+        assert forecast.note("Work", part, size) == size
+    assert capsys.readouterr().out == line

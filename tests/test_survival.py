@@ -38,3 +38,12 @@ def test_kaplan_meier_is_scipys_and_the_log_rank_is_a_textbooks():
     early, late = (FollowUp(np.ones(2), np.array(times)) for times in ([1.0, 2], [3.0, 4]))
     assert log_rank([(early, late)]) == pytest.approx((z := 7 / 17**0.5, 2 * stats.norm.sf(z)))
     assert np.isnan(log_rank([(early, late[np.array([], int)])])).all()
+
+
+def test_a_large_cohorts_pairs_are_those_of_comparing_all(monkeypatch):
+    random = np.random.default_rng(0)
+    truth = FollowUp(random.integers(0, 2, 300), random.integers(0, 40, 300))
+    given = truth, random.integers(0, 9, 300), random.integers(0, 3, (4, 300)).astype(float)
+    expected = c_index(*given)
+    monkeypatch.setattr("recap_lib.survival.FEW_PATIENTS", 5)
+    np.testing.assert_allclose(c_index(*given), expected)

@@ -1,45 +1,34 @@
 """Where a model looked on a slide that it did not train on, and what it saw there."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from recap_lib.described import Described
-from recap_lib.errors import RecapError, SlideError, no_such, some
-from recap_lib.files import write_text
-from recap_lib.metrics import percentiles
+from recap_lib.analysis.slide_maps import Heatmap, slide_heatmap
+from recap_lib.analysis.slide_maps import export_heatmap as export_heatmap
+from recap_lib.errors import RecapError, no_such, some
 from recap_lib.names import REFERENCE
 from recap_lib.progress import track
 from recap_lib.reports.words import join_pieces
-from recap_lib.slides.marks import Marks
-from recap_lib.slides.outlines import tiles_geojson
-from recap_lib.slides.overview import Overview, read_overview
-from recap_lib.slides.patches import read_patches
-from recap_lib.study.annotations import marks_on
-from recap_lib.study.cohort import patients, slide_table
-from recap_lib.study.embed import read_slide_coords
+from recap_lib.study.cohort import patients
 from recap_lib.study.examples import bag_reader, bag_slides, check_case, examples
 from recap_lib.study.folds import usable_splits
 from recap_lib.study.prediction import fold_models, run_models
 from recap_lib.study.recipes import listed, model_named
 from recap_lib.study.result import Result, evidence_of, output_for, planned
-from recap_lib.study.tissue import open_slide
+from recap_lib.study.second_look import second_look
 from recap_lib.study.tokens import read_prompt_tokens
 from recap_lib.study.training import not_run
 from recap_lib.study.workspace import Study, once
-from recap_lib.tasks.base import ColourBar, Task
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from recap_lib.mil.bags import Bag
     from recap_lib.mil.fitted import Fitted
 
-OVERVIEW_PX = 1400
-EXTREMES, MAX_CASES = 6, 4
+MAX_CASES = 4
 GIVE_COORDS = (
     "Give feature files that hold `coords`, such as CLAM's h5_files or TRIDENT's .h5; from STAMP, "
     "ones that state their unit. Or set cohort.slides and remove cohort.features, to embed the "
@@ -49,56 +38,6 @@ NO_COORDS = (
     "There are no heatmaps: the features do not say where on the slide each patch lies. "
     + GIVE_COORDS
 )
-
-
-@dataclass(frozen=True, repr=False)
-class Heatmap(Described):
-    """One slide of one patient. The arrays have a row per patch of that slide."""
-
-    case_id: str
-    slide_id: str
-    caption: str
-    coords: np.ndarray
-    side: int
-    scores: np.ndarray
-    kept: np.ndarray
-    origin: tuple[int, int] | None  # of QuPath's pixels; None if `coords` are micrometres
-    overview: Overview | None = None  # None where there are no pixels
-    most: np.ndarray = field(default_factory=lambda: np.empty(0))  # the top patches' pixels
-    least: np.ndarray = field(default_factory=lambda: np.empty(0))
-    patch_mpp: float = np.nan
-    words: pd.Series = field(default_factory=lambda: pd.Series(dtype=float))  # each one's weight
-    word: str = ""  # the one that has a map
-    word_map: np.ndarray = field(default_factory=lambda: np.empty(0))
-    note: str = ""
-    evidence: pd.DataFrame = field(default_factory=pd.DataFrame)  # what each patch alone says
-    predicted: str = ""  # the column of `evidence` that is the patient's predicted class, or risk
-    neutral: float = 0.5  # evidence above this speaks for it
-    marks: dict[str, Marks] = field(default_factory=dict)  # from `cohort.annotations`, by kind
-    colour_bar: ColourBar | None = None  # for evidence that is no chance
-
-    def with_evidence(
-        self, evidence: pd.DataFrame, patient: pd.Series, task: Task | None = None
-    ) -> "Heatmap":
-        """`patient` is what the model says of the whole bag, under the same names."""
-        predicted = str(patient.idxmax())
-        neutral = 0.5 if len(patient) > 1 else float(patient[predicted])
-        evidence = evidence.reset_index(drop=True)
-        bar = task.colour_bar(evidence[predicted], neutral) if task else None
-        return replace(
-            self, evidence=evidence, predicted=predicted, neutral=neutral, colour_bar=bar
-        )
-
-    def plot(self) -> "Figure":
-        """The slide and its marks, beside the attention and the evidence."""
-        from recap_lib import plots
-
-        given = self.overview, self.coords, self.side, self.scores, self.kept
-        evidence = self.evidence.get(self.predicted)
-        return plots.heatmap(*given, evidence, self.neutral, self.marks, self.colour_bar)
-
-    def _facts(self) -> Mapping[str, object]:
-        return {"case_id": self.case_id, "patches": len(self.scores), "shows": self.caption}
 
 
 def attention_of(fitted: "Fitted", bag: "Bag") -> pd.DataFrame:
@@ -217,8 +156,11 @@ def heatmap(study: Study | Result, case_id: str) -> Heatmap:
         f"model of fold {job.fold}, which never saw this patient, gives "
         f"{study.task.describe(predicted[0])}."
     )
+    bag, rows, more = _closer(study, bag, slide_id, rows, patches["score"].to_numpy())
+    if len(more):
+        patches, evidence = attention_of(fitted, bag), evidence_of(fitted, bag)
     scores, kept = (patches[name].to_numpy()[rows] for name in ("score", "kept"))
-    drawn = slide_heatmap(study, case_id, slide_id, caption, scores, kept)
+    drawn = slide_heatmap(study, case_id, slide_id, caption, scores, kept, more)
     whole_bag = study.task.evidence(predicted).iloc[0]
     drawn = drawn.with_evidence(evidence.iloc[rows], whole_bag, study.task)
 
@@ -229,6 +171,19 @@ def heatmap(study: Study | Result, case_id: str) -> Heatmap:
         word_map = maps[words.index.str.casefold() == word.casefold()].mean(0)[rows]
     note = f"{drawn.note} {note}".strip()
     return replace(drawn, words=words, word=word, word_map=word_map, note=note)
+
+
+def _closer(
+    study: Study, bag: "Bag", slide_id: str, rows: np.ndarray, scores: np.ndarray
+) -> tuple["Bag", np.ndarray, np.ndarray]:
+    """The bag with the patches of `heatmaps.budget`, the slide's rows in it, and the new patches'
+    coords. It is for the map alone: pooled, it would overstate what scored highest."""
+    coords, features = second_look(study, slide_id, scores[rows])
+    if not len(coords):
+        return bag, rows, coords
+    joined = np.concatenate([bag.read_features(), features])
+    rows = np.concatenate([rows, np.arange(bag.size, len(joined))])
+    return replace(bag, read_features=joined.view, size=len(joined), coords=None), rows, coords
 
 
 def _rows_of_slides(slides: pd.DataFrame) -> Sequence[np.ndarray]:
@@ -276,66 +231,25 @@ def ensemble_heatmaps(study: Study) -> Iterator[Heatmap]:
         if not slides["placed"].any():
             continue
         (bag,) = bag_reader(study.store)([people[case]])
-        by_fold = [attention_of(fitted, bag) for fitted in folds]
-        ranks = np.mean([patches["score"].rank(pct=True) for patches in by_fold], 0)
-        kept = np.mean([patches["kept"] for patches in by_fold], 0) >= 0.5
-        evidence = pd.concat([evidence_of(fitted, bag) for fitted in folds]).groupby(level=0).mean()
-        predicted = np.mean([fitted.predict([bag]) for fitted in folds], 0)
-        for slide, rows in zip(slides.itertuples(), _rows_of_slides(slides), strict=True):
-            if slide.placed:
-                guess = study.task.describe(predicted[0])
-                caption = f"Slide {slide.slide_id}. The {name} ensemble gives {guess}."
-                drawn = slide_heatmap(study, case, slide.slide_id, caption, ranks[rows], kept[rows])
-                yield drawn.with_evidence(
-                    evidence.iloc[rows], study.task.evidence(predicted).iloc[0], study.task
-                )
-
-
-def slide_heatmap(
-    study: Study, case_id: str, slide_id: str, caption: str, scores: np.ndarray, kept: np.ndarray
-) -> Heatmap:
-    """The scores in their places; on the slide's pixels, if it is there and they fit it."""
-    mpp = slide_table(study).set_index("slide_id").at[slide_id, "mpp"]
-    mpp = mpp if mpp > 0 else study.cohort.mpp
-    coords, side, in_um = read_slide_coords(study, slide_id, mpp or 1)
-    origin = None if in_um and not mpp else (0, 0)
-    marks = marks_on(study, slide_id) if origin or study.cohort.slides else {}
-    drawn = Heatmap(case_id, slide_id, caption, coords, side, scores, kept, origin, marks=marks)
-    try:
-        return _on_slide(study, drawn) if study.cohort.slides else drawn
-    except SlideError as error:
-        return replace(drawn, note=f"It is drawn without its slide. {error}")
-
-
-def _on_slide(study: Study, drawn: Heatmap) -> Heatmap:
-    size, count = study.settings.patches.size, min(EXTREMES, max(1, len(drawn.scores) // 2))
-    with open_slide(study, drawn.slide_id) as slide:
-        coords, side, _ = read_slide_coords(study, drawn.slide_id, slide.mpp)
-        if (coords.max(0) >= (slide.width, slide.height)).any():
-            raise SlideError(
-                "Its patches lie outside it. Check that the features are this slide's."
+        mapped, predicted = _over_folds(folds, bag), np.mean([f.predict([bag]) for f in folds], 0)
+        for slide, first in zip(slides.itertuples(), _rows_of_slides(slides), strict=True):
+            if not slide.placed:
+                continue
+            guess = study.task.describe(predicted[0])
+            caption = f"Slide {slide.slide_id}. The {name} ensemble gives {guess}."
+            larger, rows, more = _closer(study, bag, slide.slide_id, first, mapped[0])
+            ranks, kept, evidence = _over_folds(folds, larger) if len(more) else mapped
+            given = caption, ranks[rows], kept[rows], more
+            yield slide_heatmap(study, case, slide.slide_id, *given).with_evidence(
+                evidence.iloc[rows], study.task.evidence(predicted).iloc[0], study.task
             )
-        ranked = coords[np.argsort(-drawn.scores, kind="stable")]
-        most, least = (
-            read_patches(slide, order[:count], side, size)[1] for order in (ranked, ranked[::-1])
-        )
-        overview = read_overview(slide, max(slide.width, slide.height) * slide.mpp / OVERVIEW_PX)
-        drawn = replace(drawn, coords=coords, side=side, origin=slide.origin, overview=overview)
-        return replace(drawn, most=most, least=least, patch_mpp=slide.mpp * side / size)
 
 
-def export_heatmap(study: Study, own: Heatmap) -> list[str]:
-    """Write heatmaps/<slide_id>.geojson for QuPath. Returns what a reader should be warned of."""
-    drawn = own  # the parameter's name is released
-    notes = [drawn.note] if drawn.note else []
-    if drawn.origin is None:
-        notes.append("There is no GeoJSON: its coords are micrometres. Give its slide, or its mpp.")
-    else:
-        measured = {"score": drawn.scores, "percentile": percentiles(drawn.scores)}
-        if drawn.predicted:
-            measured["evidence"] = drawn.evidence[drawn.predicted].to_numpy()
-            measured |= {f"evidence: {name}": p.to_numpy() for name, p in drawn.evidence.items()}
-        text = tiles_geojson(drawn.coords, drawn.side, drawn.origin, drawn.kept, **measured)
-        write_text(study.folder / (name := f"heatmaps/{drawn.slide_id}.geojson"), text)
-        study.record("heatmaps", [name], add=True)
-    return [f"{drawn.slide_id}: {note}" for note in notes]
+def _over_folds(
+    folds: Sequence["Fitted"], bag: "Bag"
+) -> tuple[np.ndarray, np.ndarray, pd.DataFrame]:
+    """Each patch's mean rank, whether most folds kept it, and its mean evidence."""
+    by_fold = [attention_of(fitted, bag) for fitted in folds]
+    ranks = np.mean([patches["score"].rank(pct=True) for patches in by_fold], 0)
+    kept = np.mean([patches["kept"] for patches in by_fold], 0) >= 0.5
+    return ranks, kept, pd.concat([evidence_of(f, bag) for f in folds]).groupby(level=0).mean()

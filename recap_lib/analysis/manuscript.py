@@ -72,6 +72,8 @@ def _images(study: Study) -> Iterator[str]:
             f"per pixel ({size}), and each was encoded into {width} by the frozen encoder "
             f"{Path(encoder.image).name} in {encoder.precision}."
         )
+        if patches.budget:
+            yield f"At most {patches.budget:,} patches of a slide were encoded, evenly spaced."
     else:
         origin = f": {study.cohort.features_are}" * bool(study.cohort.features_are)
         yield f"Vectors of {width} ({size}) had been extracted beforehand{origin}."
@@ -123,6 +125,11 @@ def _cross_validation(study: Study) -> Iterator[str]:
             f"{tried('steps')} steps), and kept at their lowest loss on "
             f"{len(usable_splits(study)[0].validation)} or so validation patients."
         )
+        if train.patches:
+            yield (
+                f"A step saw {train.patches:,} patches of each bag: a quarter that had scored "
+                "highest, and the rest at random. Predictions used whole bags."
+            )
     if (seeds := max(len(result.repeats) for result in results)) > 1:
         yield f"Training was repeated with {seeds} seeds, and scores are means over them."
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -70,6 +70,12 @@ class Bag(Described):
         return replace(
             self, read_tokens=other.read_tokens, prompt=other.prompt, has_report=other.has_report
         )
+
+    def take(self, rows: np.ndarray) -> "Bag":
+        """A bag of these patches, by rising number. Of a stored bag, no others are read."""
+        read = getattr(self.read_features, "rows", lambda rows: self.read_features()[rows])
+        coords = None if self.coords is None else self.coords[rows]
+        return replace(self, read_features=partial(read, rows), size=len(rows), coords=coords)
 
     def single_patches(self) -> list["Bag"]:
         """A bag of one for each patch, with this bag's prompt."""

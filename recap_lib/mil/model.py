@@ -41,6 +41,11 @@ class Method:
     without_reports: ClassVar["type[Method] | None"] = None  # what runs where none may be read
 
     @classmethod
+    def needs_whole_bags(cls, recap: Recap) -> str:
+        """Why it cannot be trained under `train.patches`; "" if it can."""
+        return ""
+
+    @classmethod
     def reads_any(cls, *inputs: str) -> bool:
         return any(name in cls.reads for name in inputs)
 

@@ -65,6 +65,14 @@ class ReCAP(ReportGuided):
         self.add_cross_attention(features, tokens, width, recap)
         self.head = make_head(recap.head, width)
 
+    @classmethod
+    def needs_whole_bags(cls, recap: Recap) -> str:
+        return (
+            "with Eq. 4 as printed (recap.scale: printed) the slide vector shrinks as the bag "
+            "grows, so what it learns on samples fails on whole bags. Set train.patches to null, "
+            "or use recap with recap.scale: unit_mean"
+        ) * ((cls.recap_settings(recap) or recap).scale == "printed")
+
     def forward(self, batch: Batch) -> Output:
         x, mask = batch.features, batch.mask  # [B, N, D], [B, N]
         t, token_mask = self.to_width(batch.tokens), batch.token_mask  # [B, T, W], [B, T]

@@ -19,8 +19,9 @@ from recap_lib.mil.bags import Bag, Batch, chunks, target_of
 from recap_lib.mil.design import Design, fit_design
 from recap_lib.mil.fitted import Fitted, targets
 from recap_lib.mil.model import Model, Output, Standardise
+from recap_lib.mil.sampling import Sampler
 from recap_lib.params import Fit, Recap
-from recap_lib.progress import track
+from recap_lib.progress import Forecast, track
 from recap_lib.tasks import Task
 from recap_lib.threads import ahead
 
@@ -67,14 +68,17 @@ def train(
 ) -> "FittedNetwork":
     """Algorithm 1 with Adam. It is never shown a test patient, so cannot choose by one."""
     first, loss = training[0], loss or task.loss
-    features = first.read_features().shape[1]
+    if fit.patches and (reason := model.needs_whole_bags(recap)):
+        raise RecapError(f"{model.__name__} cannot run: {reason}.")
+    samples = [*map(Sampler(fit.patches, seed).draw, training)]  # enough to standardise by
+    features = samples[0].read_features().shape[1]
     tokens = first.read_tokens().shape[1] if first.read_tokens else 0
     rows = [bag.covariates for bag in training]
     design = fit_design(rows) if model.reads_any("covariates") else None
-    patches_a_step = np.mean([bag.size for bag in training]) * min(fit.batch_size, len(training))
+    patches_a_step = np.mean([bag.size for bag in samples]) * min(fit.batch_size, len(training))
     with _repeatable(seed, patches_a_step * features * fit.width < SMALL_STEP):
         network = build(model, features, tokens, task, fit, recap, design)
-        network.patch_scale = Standardise(features).fit(bag.read_features() for bag in training)
+        network.patch_scale = Standardise(features).fit(bag.read_features() for bag in samples)
         if tokens:
             arrays = (bag.read_tokens() for bag in training if bag.read_tokens)
             network.token_scale = Standardise(tokens).fit(arrays)
@@ -84,7 +88,7 @@ def train(
             loss = copy.deepcopy(loss).to(best_device())
         is_users = not model.__module__.startswith("recap_lib.")
         network.to(best_device())
-        notes = checks.check_alone(network, training, task.outputs) if is_users else []
+        notes = checks.check_alone(network, samples, task.outputs) if is_users else []
         history = _optimise(network, loss, task, training, validation, fit, seed)
     best = min(history, key=lambda check: check["validation_loss"])
     details = {
@@ -119,11 +123,16 @@ def _optimise(
     history: list[dict[str, float]] = []
     losses: list[float] = []
     best_loss, best_step, best_weights = np.inf, 0, {}
+    sampler, forecast = Sampler(fit.patches, seed), Forecast([1] * fit.steps, may_stop=True)
     for step in track(range(1, fit.steps + 1), f"{name} steps", fit.steps, nested=True):
         optimiser.zero_grad()
         checked = task.outputs if step == 1 else None
-        losses.append(accumulate(network.train(), loss, next(batches), checked))
+        bags, attention = next(batches), list[np.ndarray]()
+        given = [*map(sampler.draw, bags)], checked, attention if fit.patches else None
+        losses.append(accumulate(network.train(), loss, *given))
         optimiser.step()
+        sampler.note(bags, attention)
+        forecast.note(f"  This fit of {name}, in steps", step - 1, None)
         if step % fit.validate_every and step < fit.steps:
             continue
         with torch.no_grad():
@@ -145,11 +154,16 @@ def _optimise(
 
 
 def accumulate(
-    network: Model, loss: Loss, bags: Sequence[Bag], checked_outputs: int | None = None
+    network: Model,
+    loss: Loss,
+    bags: Sequence[Bag],
+    checked_outputs: int | None = None,
+    attention: list[np.ndarray] | None = None,
 ) -> float:
     """Add up the batch's gradient a chunk at a time, and return its prediction loss.
 
-    With `checked_outputs`, the number of logits to expect, each stage is checked.
+    With `checked_outputs`, the number of logits to expect, each stage is checked. `attention` gets
+    each bag's scores, if the network gives any.
     """
     total, parts = 0.0, list(chunks(bags, padded=network.reads_padding))
     reports = network.report_vectors(bags) if len(parts) > 1 else None
@@ -171,6 +185,8 @@ def accumulate(
             objective = network.total_loss(prediction, output.extra_loss)
         (share * objective).backward()
         total += share * prediction.item()
+        if attention is not None and output.attention is not None:
+            attention.extend(output.attention.detach().float().cpu().numpy())
     if checked_outputs:
         checks.check_gradients(network)
     return total

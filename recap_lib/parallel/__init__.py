@@ -15,7 +15,7 @@ from recap_lib.devices import device_in_use, gpus
 from recap_lib.parallel.cluster import connect
 from recap_lib.parallel.local import local_executor
 from recap_lib.params import Compute
-from recap_lib.progress import track
+from recap_lib.progress import Forecast, track
 
 T = TypeVar("T")
 
@@ -27,6 +27,7 @@ def run_all(
     store: Path,
     *,
     on_gpu: bool = False,
+    forecast: Forecast | None = None,
 ) -> list[T]:
     """Run picklable tasks that write to `store`, showing progress; results come in order.
 
@@ -35,24 +36,31 @@ def run_all(
     """
     if not tasks:
         return []
+    forecast = forecast or Forecast([1] * len(tasks))
     packed = (partial(_run_packed, cloudpickle.dumps(task)) for task in tasks)
     if compute.scheduler:
         with connect(compute.scheduler, store) as cluster:
             futures = cluster.submit(packed, what if on_gpu else None)
-            return _results(futures, cluster.as_completed(futures, compute.wait_minutes), what)
+            return _results(
+                futures, cluster.as_completed(futures, compute.wait_minutes), what, forecast
+            )
     if on_gpu:
         print(f"{what} on {device_in_use()}", flush=True)
     workers = min(compute.workers, len(tasks))
     if workers == 1 or len(devices := (gpus() if on_gpu else [])[:workers]) == 1:
-        return [task() for task in track(tasks, what, len(tasks))]
+        numbered = track(enumerate(tasks), what, len(tasks))
+        return [forecast.note(what, number, task()) for number, task in numbered]
     with local_executor(devices or [None] * workers) as executor:
         futures = [executor.submit(task) for task in packed]
-        return _results(futures, as_completed(futures), what)
+        return _results(futures, as_completed(futures), what, forecast)
 
 
-def _results(futures: Sequence[Future[T]], finishing: Iterable[Future[T]], what: str) -> list[T]:
+def _results(
+    futures: Sequence[Future[T]], finishing: Iterable[Future[T]], what: str, forecast: Forecast
+) -> list[T]:
+    numbers = {id(future): number for number, future in enumerate(futures)}
     for future in track(finishing, what, len(futures)):
-        future.result()
+        forecast.note(what, numbers[id(future)], future.result())
     return [future.result() for future in futures]
 
 

@@ -159,6 +159,9 @@ class Patches(Strict):
     size: int = Field(default=256, ge=16, le=4096)
     mpp: float = Field(default=0.5, ge=0.05, le=32)
     min_tissue: float = Field(default=0.25, gt=0, le=1)
+    budget: int | None = Field(default=None, ge=1)
+
+    ADDED = {"budget": None}
 
 
 class Encoder(Strict):
@@ -195,6 +198,9 @@ class Fit(Strict):
     dropout: float = Field(default=0.0, ge=0, lt=1)
     validate_every: int = Field(default=20, ge=1)
     patience: int = Field(default=25, ge=1)
+    patches: int | None = Field(default=None, ge=1)
+
+    ADDED = {"patches": None}
 
 
 class Train(Fit):
@@ -205,7 +211,7 @@ class Train(Fit):
     seeds: int = Field(default=1, ge=1, le=100)
     balance: bool = False
 
-    ADDED = {"seed": None, "seeds": 1, "balance": False}
+    ADDED = Fit.ADDED | {"seed": None, "seeds": 1, "balance": False}
 
     @model_validator(mode="after")
     def _valid_grid(self) -> Self:
@@ -285,6 +291,7 @@ class Heatmaps(Strict):
     word: Words | None = None
     marks: WordList = ()
     min_points: int = Field(default=1, ge=1)
+    budget: int = Field(default=0, ge=0)
 
 
 class Predict(Strict):

@@ -38,6 +38,7 @@ from recap_lib.tasks.base import ColourBar
 
 LINE_CHARACTERS = 96
 TINT: dict[str, Any] = {"cmap": "viridis", "alpha": 0.45, "linewidths": 0, "antialiased": False}
+VEIL: dict[str, Any] = {"color": "#E8DCC0", "alpha": 0.8, "linewidths": 0, "antialiased": False}
 BELOW: dict[str, Any] = {
     "loc": "upper center",
     "bbox_to_anchor": (0.5, 0),
@@ -75,11 +76,13 @@ def heatmap(
     neutral: float = 0.5,
     marks: Mapping[str, Marks] | None = None,
     colour_bar: ColourBar | None = None,
+    unseen: np.ndarray | None = None,
 ) -> Figure:
     """The slide with its `marks`, its patches' attention and `evidence`, and which were kept.
 
     `evidence` is named after its class, and favours that class above `neutral`. With `evidence`,
     the selection is drawn only if patches were dropped. The slide's panel needs pixels or marks.
+    Tissue that was never embedded, at the corners `unseen`, is veiled.
     """
     titles = ["Slide", "Attention"] if overview or marks else ["Attention"]
     if evidence is not None:
@@ -93,6 +96,11 @@ def heatmap(
     for title, axes in panel.items():
         _backdrop(axes, overview, coords, side, grey=title in ("Attention", "Evidence"))
         axes.set_title(title)
+        if unseen is not None and len(unseen) and title != "Slide":
+            squares(axes, unseen, side, **VEIL)
+    if unseen is not None and len(unseen):
+        key = Patch(color=VEIL["color"], alpha=VEIL["alpha"], linewidth=0)
+        figure.legend([key], ["never looked at"], loc="outside upper right", fontsize=8)
     _colour_bar(panel["Attention"], _ranks(panel["Attention"], coords, side, scores), "Percentile")
     if evidence is not None and colour_bar:
         _amounts(panel["Evidence"], coords, side, evidence, neutral, colour_bar)

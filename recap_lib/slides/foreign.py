@@ -10,6 +10,7 @@ import numpy as np
 
 from recap_lib import limits
 from recap_lib.errors import SlideError, some
+from recap_lib.rows import RowLayout
 
 LAYOUT = "Save a [patches, width] array, named `features` in an .h5 file, or bare in a .pt file."
 NAMES = ("features", "feats")  # the second is STAMP's
@@ -21,6 +22,7 @@ class Foreign:
     coords: np.ndarray | None = None  # [N, 2]
     attributes: dict[str, Any] = field(default_factory=dict)  # of `coords`
     encoder: str = ""  # and its resolution, as the file names them
+    in_place: str = ""  # the name of an HDF5 array that can be read where it lies
 
 
 def rank(path: Path) -> int:
@@ -70,7 +72,7 @@ def read_features(path: Path) -> Foreign:
         )
     if coords is not None and not (coords.dtype.kind in "fiu" and np.isfinite(coords).all()):
         raise SlideError(f"{path.name} has coords that are not numbers. Extract it again.")
-    return Foreign(features, coords, attributes, raw.encoder)
+    return Foreign(features, coords, attributes, raw.encoder, raw.in_place)
 
 
 def checked_norms(features: np.ndarray | h5py.Dataset, name: str) -> np.ndarray:
@@ -109,14 +111,17 @@ def _read_h5(path: Path) -> Foreign:
             _check_size(path, file[dataset].shape)
         encoder = str(file[name].attrs.get("encoder", file.attrs.get("extractor", "")))
         encoder += _scale(file) if encoder else ""
+        array = file[name]
+        is_plain = array.ndim == 2 and array.dtype in ("f2", "f4") and array.file == file
+        in_place = name if is_plain and array.size and RowLayout.of(array) else ""
         # A STAMP file that states no unit could be in any of several, so its coords are unusable.
         if "coords" not in file or (name == "feats" and file.attrs.get("unit") != "um"):
-            return Foreign(file[name][()], encoder=encoder)
+            return Foreign(array[()], encoder=encoder, in_place=in_place)
         attributes = dict(file["coords"].attrs)
         if file.attrs.get("unit") == "um":
             side = file.attrs.get("tile_size_um", file.attrs.get("tile_size", 0))
             attributes = {"unit": "um", "patch_size_um": float(side)}
-        return Foreign(file[name][()], file["coords"][()], attributes, encoder)
+        return Foreign(array[()], file["coords"][()], attributes, encoder, in_place)
 
 
 def _scale(file: h5py.File) -> str:

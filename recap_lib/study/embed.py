@@ -1,28 +1,24 @@
 """Step 04, images: each slide's patch features, computed here or taken from another tool."""
 
-import math
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AbstractContextManager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 
-from recap_lib import limits
 from recap_lib.errors import SlideError, some
 from recap_lib.parallel import run_all
-from recap_lib.progress import track
-from recap_lib.slides.foreign import grid_beside, read_features
-from recap_lib.slides.patches import read_patches
-from recap_lib.slides.reader import Slide
-from recap_lib.store import Damaged, Store, create_h5, is_stored, make_key, open_h5, set_aside
+from recap_lib.progress import Forecast
+from recap_lib.slides.foreign import grid_beside
+from recap_lib.store import Damaged, Store, is_stored, make_key, open_h5, set_aside
+from recap_lib.study.encoding import Encoding
+from recap_lib.study.features import features_path, import_features, open_features, points_nowhere
 from recap_lib.study.image_encoder import (
-    StoredEncoder,
     export_and_store,
     image_encoder,
-    open_encoder,
 )
 from recap_lib.study.outliers import OUTLYING, copy_without, largest_norm, outlying_rows, usual_norm
 from recap_lib.study.per_slide import (
@@ -35,11 +31,10 @@ from recap_lib.study.per_slide import (
     usable,
 )
 from recap_lib.study.precision import check_precision
-from recap_lib.study.tissue import read_grid, segment_slides
+from recap_lib.study.tissue import segment_slides
 from recap_lib.study.workspace import Study, once
 
 VERSION = 1
-MAX_UNREADABLE = 0.5  # the fraction of a slide's patches that may lie on corrupt tiles
 
 Plan = dict[str, tuple[str, Callable[[], str]]]  # slide_id: its key, and the job that stores it
 
@@ -50,14 +45,21 @@ def embed_slides(study: Study) -> pd.DataFrame:
     rows, plan = _plan_embedding(study) if study.cohort.embeds else _plan_import(study)
     store = study.store
     jobs = {slide: job for slide, (key, job) in plan.items() if not _is_sound(store, key)}
+
+    def bytes_of(outcome: str | SlideError) -> int:
+        return features_path(store, outcome).stat().st_size if isinstance(outcome, str) else 0
+
     if jobs and study.cohort.embeds:
         _prepare_encoder(study)
         on_gpu = study.settings.encoder.precision != "int8"
         if not on_gpu:
             print("Embedding slides on the CPU, as int8 always does.", flush=True)
-        outcomes = run_jobs(study, jobs, "Embedding slides", on_gpu=on_gpu)
+        patches = segment_slides(study).set_index("slide_id")["patches"][[*jobs]]
+        forecast = Forecast([*patches.clip(upper=study.settings.patches.budget)], bytes_of)
+        outcomes = run_jobs(study, jobs, "Embedding slides", on_gpu=on_gpu, forecast=forecast)
     else:
-        outcomes = run_jobs(study, jobs, "Reading features")
+        forecast = Forecast([1] * len(jobs), bytes_of)
+        outcomes = run_jobs(study, jobs, "Reading features", forecast=forecast)
     for slide, (key, _) in plan.items():
         if isinstance(outcome := outcomes.get(slide), SlideError):
             rows[slide]["reason"] = str(outcome)
@@ -79,13 +81,9 @@ def embed_slides(study: Study) -> pd.DataFrame:
     return table
 
 
-def features_path(store: Store, key: str) -> Path:
-    return store.path("features", key, ".h5")
-
-
 def _is_sound(store: Store, key: str) -> bool:
     """Whether these features are stored, and every value can be used."""
-    if not is_stored(path := features_path(store, key)):
+    if not is_stored(path := features_path(store, key)) or points_nowhere(path):
         return False
     try:
         largest_norm(store, path)
@@ -95,17 +93,26 @@ def _is_sound(store: Store, key: str) -> bool:
     return True
 
 
-def _plan_embedding(study: Study) -> tuple[dict[str, dict[str, Any]], Plan]:
+@once
+def encodings(study: Study) -> dict[str, Encoding]:
+    """For each slide that has tissue."""
     encoder = image_encoder(study)  # fails before long work
-    log = segment_slides(study).set_index("slide_id")
-    plan: Plan = {}
-    patches = study.settings.patches
+    log, patches = segment_slides(study).set_index("slide_id"), study.settings.patches
     made_by = f"ReCAP encoder {encoder.key[:12]} on {patches.size} px at {patches.mpp:g} mpp"
-    for slide, source in sources(study).items():
-        if isinstance(source, Source) and log.at[slide, "status"] == "ok":
-            grid = log.at[slide, "key"]
-            key = make_key("features", VERSION, grid, encoder.key)
-            plan[slide] = key, partial(_embed, key, source, grid, encoder, made_by)
+    return {
+        slide: Encoding(source, log.at[slide, "key"], encoder, made_by)
+        for slide, source in sources(study).items()
+        if isinstance(source, Source) and log.at[slide, "status"] == "ok"
+    }
+
+
+def _plan_embedding(study: Study) -> tuple[dict[str, dict[str, Any]], Plan]:
+    slides, budget = encodings(study), study.settings.patches.budget
+    log, plan = segment_slides(study).set_index("slide_id"), Plan()
+    for slide, encoding in slides.items():
+        is_cut = budget is not None and budget < log.at[slide, "patches"]
+        key = encoding.key_of(budget) if is_cut else encoding.whole
+        plan[slide] = key, partial(encoding.store_budget, key, budget)
     return log[["reason", "note", "mpp"]].to_dict("index"), plan
 
 
@@ -116,7 +123,7 @@ def _plan_import(study: Study) -> tuple[dict[str, dict[str, Any]], Plan]:
         if isinstance(source, Source):
             grids = [study.store.digest(file) for file in grid_beside(source.path)]
             key = make_key("imported features", VERSION, source.key, *grids)
-            plan[slide] = key, partial(_import, study.store, key, source.path)
+            plan[slide] = key, partial(import_features, study.store, key, source.path)
         rows[slide] = {"mpp": source.mpp} if isinstance(source, Source) else {"reason": str(source)}
     return rows, plan
 
@@ -131,54 +138,11 @@ def _prepare_encoder(study: Study) -> None:
     check_precision(study)
 
 
-def _embed(key: str, source: Source, grid: str, encoder: StoredEncoder, made_by: str) -> str:
-    coords, attributes = read_grid(encoder.store, grid)
-    encode, side = open_encoder(encoder), int(attributes["patch_size_level0"])
-    kept: list[np.ndarray] = []
-    with (
-        Slide(source.path, source.mpp) as slide,
-        create_h5(features_path(encoder.store, key)) as file,
-        closing(
-            encode.stream(partial(read_patches, slide, side=side, size=encoder.size), coords)
-        ) as batches,
-    ):
-        total = math.ceil(len(coords) / encode.batch_size)
-        for corners, features in track(batches, f"{source.path.name} batches", total, nested=True):
-            if not (np.linalg.norm(features.astype(float), axis=1) < limits.FEATURE_NORM).all():
-                raise SlideError("The encoder gave NaN or infinite features. Check its weights.")
-            if not kept:
-                width = features.shape[1]
-                chunks = (min(len(coords), 256), width)
-                stored = file.create_dataset(
-                    "features", (0, width), "f4", maxshape=(None, width), chunks=chunks
-                )
-            stored.resize(len(stored) + len(features), axis=0)
-            stored[-len(features) :] = features
-            kept.append(corners)
-        lost = len(coords) - sum(map(len, kept))
-        if lost > MAX_UNREADABLE * len(coords):
-            raise SlideError(
-                f"{lost} of {len(coords)} patches lie on corrupt tiles. Copy the file again."
-            )
-        file.create_dataset("coords", data=np.concatenate(kept)).attrs.update(attributes)
-        stored.attrs["encoder"] = made_by
-        file.attrs.update(unreadable_patches=lost, mpp=slide.mpp)
-    return key
-
-
-def _import(store: Store, key: str, path: Path) -> str:
-    imported = read_features(path)
-    with create_h5(features_path(store, key)) as file:
-        file.create_dataset("features", data=imported.features).attrs["encoder"] = imported.encoder
-        if imported.coords is not None:
-            file.create_dataset("coords", data=imported.coords).attrs.update(imported.attributes)
-    return key
-
-
 def _describe(store: Store, key: str, note: str) -> dict[str, Any]:
     with open_h5(features_path(store, key)) as file:
         (patches, width), lost = file["features"].shape, file.attrs.get("unreadable_patches", 0)
-        placed, encoder = "coords" in file, file["features"].attrs.get("encoder", "")
+        placed = "coords" in file
+        encoder = file.attrs.get("encoder", file["features"].attrs.get("encoder", ""))
     if lost:
         note = f"{note} Patches lost to corrupt tiles: {lost}. Copy the file again to regain them."
     return {
@@ -244,18 +208,31 @@ def _leave_out_outliers(study: Study, rows: dict[str, dict[str, Any]]) -> None:
         row["note"] = f"{row['note']} {note}".strip()
 
 
-def _stored_features(study: Study, slide_id: str) -> Path:
+def _open_slide_features(study: Study, slide_id: str) -> AbstractContextManager[h5py.File]:
     keys = usable(embed_slides(study)).set_index("slide_id")["key"]
     if slide_id not in keys:
         raise SlideError(f"{slide_id} has no features. Choose an `ok` slide from slides.csv.")
-    return features_path(study.store, keys[slide_id])
+    return open_features(study.store, keys[slide_id])
+
+
+def describe_budget(study: Study) -> str:
+    """How much of the tissue `patches.budget` left out; "" if none."""
+    if not (study.cohort.embeds and (budget := study.settings.patches.budget)):
+        return ""
+    sizes = usable(segment_slides(study))["patches"]
+    share = sizes.clip(upper=budget).sum() / sizes.sum()
+    return (
+        f"patches.budget is {budget:,}, so {share:.0%} of the tissue was embedded, evenly spaced. "
+        f"On the largest slide, a lesion of under {2 * sizes.max() / budget:.0f} patches may be "
+        "missed."
+    ) * bool(share < 1)
 
 
 def read_slide_coords(study: Study, slide_id: str, mpp: float = 1) -> tuple[np.ndarray, int, bool]:
     """`coords` [N, 2], a patch's side, and whether the file gave micrometres, which `mpp` turns
     into level-0 pixels. If the file states no side, it is the grid's step.
     """
-    with open_h5(_stored_features(study, slide_id)) as file:
+    with _open_slide_features(study, slide_id) as file:
         coords, attributes = file["coords"][()], dict(file["coords"].attrs)
     side = attributes.get("patch_size_level0", 0)
     if in_um := attributes.get("unit") == "um":
@@ -267,7 +244,7 @@ def read_slide_coords(study: Study, slide_id: str, mpp: float = 1) -> tuple[np.n
 
 def read_slide_features(study: Study, slide_id: str) -> tuple[np.ndarray, np.ndarray | None, int]:
     """`features` [N, D], `coords` [N, 2] if known, and a patch's side in level-0 pixels, or 0."""
-    with open_h5(_stored_features(study, slide_id)) as file:
+    with _open_slide_features(study, slide_id) as file:
         features = file["features"][()].astype(np.float32)
         if "coords" not in file:
             return features, None, 0
@@ -280,6 +257,6 @@ def slide_means(study: Study, most: int = 1000) -> pd.DataFrame:
     good = good.iloc[spread(len(good), most)]
     means = []
     for key in good["key"]:
-        with open_h5(features_path(study.store, key)) as file:
+        with open_features(study.store, key) as file:
             means.append(file["features"][()].mean(0, dtype=np.float32))
     return pd.DataFrame(np.stack(means), good["slide_id"])

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.errors import RecapError, no_such, some
-from recap_lib.store import Store, open_h5
+from recap_lib.store import Store
 from recap_lib.study.cohort import patients, slide_table
 from recap_lib.study.covariates import covariates
-from recap_lib.study.embed import embed_slides, features_path, read_slide_coords
+from recap_lib.study.embed import embed_slides, read_slide_coords
+from recap_lib.study.features import FeatureReader
 from recap_lib.study.labels import labels_are_read
 from recap_lib.study.per_slide import usable
 from recap_lib.study.prompts import prompts
@@ -172,6 +173,7 @@ class BagReader:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._read = FeatureReader(store)
         self._kept: dict[object, np.ndarray] = {}
         self._room = CACHE_BYTES
 
@@ -180,7 +182,7 @@ class BagReader:
 
         return [
             Bag(
-                partial(self._get, person.features, partial(self._patches, person.features)),
+                _Patches(self, person.features),
                 person.size,
                 partial(self._tokens, person.tokens, person.pooled) if person.tokens else None,
                 person.prompt,
@@ -205,9 +207,35 @@ class BagReader:
     def _tokens(self, key: str, pooled: bool) -> np.ndarray:
         return self._get((key, pooled), partial(read_tokens, self._store, key, pooled))
 
-    def _patches(self, keys: tuple[str, ...]) -> np.ndarray:
-        slides = []
+    def patches(self, keys: tuple[str, ...]) -> np.ndarray:
+        return self._get(keys, lambda: _joined([self._read(key) for key in keys]))
+
+    def rows(self, keys: tuple[str, ...], rows: np.ndarray) -> np.ndarray:
+        """Of these slides' patches, end to end."""
+        if keys in self._kept:
+            return self._kept[keys][rows]
+        parts, first = [], 0
         for key in keys:
-            with open_h5(features_path(self._store, key)) as file:
-                slides.append(file["features"][()].astype(np.float32, copy=False))
-        return slides[0] if len(slides) == 1 else np.concatenate(slides)
+            end = first + self._read.size(key)
+            if len(inside := rows[(first <= rows) & (rows < end)]):
+                parts.append(self._read(key, inside - first))
+            first = end
+        return _joined(parts)
+
+
+def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+@dataclass(frozen=True)
+class _Patches:
+    """A bag's `read_features`, which can also read only some `rows`."""
+
+    reader: BagReader
+    keys: tuple[str, ...]
+
+    def __call__(self) -> np.ndarray:
+        return self.reader.patches(self.keys)
+
+    def rows(self, rows: np.ndarray) -> np.ndarray:
+        return self.reader.rows(self.keys, rows)

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.familiarity import FEWEST_PATIENTS, Familiarity, Sketch
-from recap_lib.store import is_stored, load_tensors, make_key, open_h5, save_tensors
-from recap_lib.study.embed import features_path
+from recap_lib.store import is_stored, load_tensors, make_key, save_tensors
 from recap_lib.study.examples import Example, examples
+from recap_lib.study.features import open_features
 from recap_lib.study.per_slide import spread
 from recap_lib.study.workspace import Study
 
@@ -20,7 +20,7 @@ MOST_PATIENTS = 1000  # that the statistics are taken from
 
 
 def _features(study: Study, key: str) -> np.ndarray:
-    with open_h5(features_path(study.store, key)) as file:
+    with open_features(study.store, key) as file:
         return file["features"][()].astype(np.float32, copy=False)
 
 

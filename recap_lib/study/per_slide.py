@@ -12,6 +12,7 @@ import pandas as pd
 
 from recap_lib.errors import RecapError, SlideError
 from recap_lib.parallel import run_all
+from recap_lib.progress import Forecast
 from recap_lib.slides.foreign import grid_beside
 from recap_lib.slides.reader import slide_files, takes_mpp
 from recap_lib.store import Store, make_key
@@ -75,11 +76,18 @@ def _source(store: Store, path: Path, mpp: float | None, default: float | None) 
 
 
 def run_jobs(
-    study: Study, jobs: Mapping[str, Callable[[], T]], what: str, *, on_gpu: bool = False
+    study: Study,
+    jobs: Mapping[str, Callable[[], T]],
+    what: str,
+    *,
+    on_gpu: bool = False,
+    forecast: Forecast | None = None,
 ) -> dict[str, T | SlideError]:
     """Failures are returned and never stored, so a repaired slide is tried again."""
     tasks = [partial(_attempt, job) for job in jobs.values()]
-    outcomes = run_all(tasks, study.settings.compute, what, study.store.root, on_gpu=on_gpu)
+    outcomes = run_all(
+        tasks, study.settings.compute, what, study.store.root, on_gpu=on_gpu, forecast=forecast
+    )
     return dict(zip(jobs, outcomes, strict=True))
 
 

@@ -26,6 +26,9 @@ def why_not(study: Study, recipe: Recipe) -> str:
         return CIRCULAR
     if recipe.model.reads_any("covariates") and not study.cohort.covariates:
         return "it needs cohort.covariates, such as [age, stage]"
+    samples = any(fit.patches for fit in study.settings.train.candidates())
+    if samples and (reason := recipe.model.needs_whole_bags(study.settings.recap)):
+        return reason
     if not recipe.model.reads_any("class_prompts"):
         return ""
     if not study.task.outputs_are_classes:

@@ -69,7 +69,8 @@ def segment_slides(study: Study) -> pd.DataFrame:
         raise RecapError(
             "This cohort gives `features`, so there is nothing to segment. Go on to 03_reports."
         )
-    store, patches = study.store, study.settings.patches
+    store = study.store
+    patches = study.settings.patches.model_copy(update={"budget": None})  # all share one grid
     failed = _failures(sources(study))
     keys, jobs, masks = {}, {}, mask_files(study)
     for slide, source in sources(study).items():

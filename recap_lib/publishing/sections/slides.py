@@ -79,6 +79,8 @@ def _embed(study: Study, page: Section) -> None:
     log = embed.embed_slides(study)
     sizes = log["patches"][log["status"] == "ok"]
     page.say(f"{len(sizes)} of {len(log)} slides have features, {sizes.sum():,} patches in all.")
+    if budget := embed.describe_budget(study):
+        page.say(budget)
     page.problems(per_slide.problems(log))
     if agreement := check_precision(study):
         page.say(str(agreement))
@@ -203,6 +205,8 @@ def _predict(study: Study, page: Section) -> None:
     add_covariates(study, page)
     page.warn(cohort.report_warnings(study))
     page.problems(per_slide.problems(embed.embed_slides(study)))
+    if budget := embed.describe_budget(study):
+        page.say(budget)
     page.warn(prediction.prediction_warnings(study))
     add_external_validation(study, page)
     add_unfamiliar(study, page)

@@ -1,0 +1,147 @@
+"""Training on samples of each bag: python benchmarks/sampling.py [step] [lesion] [folds]
+
+`folds` needs 30 GB of temporary disk.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import h5py
+import numpy as np
+import pandas as pd
+import torch
+from measuring import in_new_process, memory_gb, quickest
+from memory import DIM, PATCHES, TOKENS, stored_bags
+from real_patches import pool
+from sklearn.metrics import roc_auc_score
+
+import recap_lib as rl
+from recap_lib.devices import describe_hardware
+from recap_lib.mil import training
+from recap_lib.mil.sampling import Sampler
+from recap_lib.params import Fit, Recap, load_params
+from recap_lib.store import Store
+from recap_lib.study.examples import BagReader
+from recap_lib.study.recipes import model_named
+from recap_lib.tasks.subtype import Subtype
+
+SAMPLE, LESION, TASK = 512, 14, Subtype("ab")
+
+
+def step(folder: Path) -> None:
+    """32 bags that are read from files in the system's cache, as in a fit."""
+    people = stored_bags(store := Store(folder), [PATCHES] * 32)
+
+    def take_step(network: rl.Model, optimiser: torch.optim.Optimizer, sampler: Sampler) -> None:
+        optimiser.zero_grad()
+        samples, attention = [*map(sampler.draw, bags)], []
+        training.accumulate(network, TASK.loss, samples, None, attention)
+        optimiser.step()
+        sampler.note(bags, attention)
+
+    with patch("recap_lib.study.examples.CACHE_BYTES", 0):
+        bags = BagReader(store)(people)
+    for width in (512, 128):
+        network = training.build(
+            model_named("recap_plus"), DIM, DIM, TASK, Fit(width=width), Recap()
+        )
+        stepping = partial(take_step, network, torch.optim.Adam(network.parameters(), fused=True))
+        rivals = {count: partial(stepping, Sampler(count, 0)) for count in (None, SAMPLE)}
+        whole, sampled = quickest(rivals, 3).values()
+        print(f"> width {width}: {whole:.2f} s against {sampled:.2f} s: {whole / sampled:.1f}x")
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A bag's `read_features`."""
+
+    numbers: np.ndarray
+
+    def __call__(self) -> np.ndarray:
+        return pool("lc25000_lung").features[self.numbers]
+
+    def rows(self, rows: np.ndarray) -> np.ndarray:
+        return Drawn(self.numbers[rows])()
+
+
+def lesion_bags(count: int, seed: int, *, test: bool) -> list[rl.Bag]:
+    """Normal lung, each bag from 20 images of its own. In every second, 14 patches of 13,907 are
+    half adenocarcinoma. The reports say nothing."""
+    random, patches, bags = np.random.default_rng(seed), pool("lc25000_lung"), []
+    for number in range(count):
+        numbers = patches.draw(random, 0, PATCHES, 20, test=test)
+        if ill := number % 2:
+            numbers[:LESION] = patches.draw(random, 2, LESION, 4, test=test)
+        tokens = random.standard_normal((TOKENS, DIM), "f4")
+        given = Drawn(random.permutation(numbers)), PATCHES, tokens.view
+        bags.append(rl.Bag(*given, has_report=True, target=ill, label=ill))
+    return bags
+
+
+def lesion(_: Path) -> None:
+    """Trained on 200 bags, and tested on 100 of other images."""
+    test, rows = lesion_bags(100, 99, test=True), []
+    ways = {"highest kept": (SAMPLE, 0.25), "uniform": (SAMPLE, 0), "whole bags": (None, 0)}
+    for way, (count, kept_share) in ways.items():
+        for seed in range(3):
+            bags, start = lesion_bags(220, seed, test=False), time.perf_counter()
+            fit = Fit(steps=200, batch_size=16, width=64, validate_every=50, patches=count)
+            with patch.object(training, "Sampler", partial(Sampler, kept_share=kept_share)):
+                given = TASK, bags[:200], bags[200:], fit, Recap(), seed
+                fitted = training.train(model_named("recap_plus"), *given)
+            seconds = time.perf_counter() - start
+            auc = roc_auc_score([bag.target for bag in test], fitted.predict(test)[:, 1])
+            rows.append((way, auc, seconds))
+            print(f"{way}, seed {seed}: AUC {auc:.3f} after {seconds:.0f} s", flush=True)
+    print(pd.DataFrame(rows, columns=["way", "auc", "seconds"]).groupby("way").mean().round(3))
+
+
+def _cross_validate(folder: Path) -> str:
+    train = load_params("params/tcga_rcc.yaml").settings.train.fit.model_dump()
+    cohort = {"name": "c", "table": str(folder / "t.csv"), "features": str(folder / "features")}
+    settings = {"output": str(folder / "runs"), "train": train}
+    settings["encoder"] = {"text": "sentence-transformers/all-MiniLM-L6-v2"}
+    study, start = (
+        rl.open_study(cohort | {"reports": cohort["table"]}, settings),
+        time.perf_counter(),
+    )
+    rl.steps.embed_slides(study)
+    read = time.perf_counter() - start
+    result = rl.cross_validate(study, "recap_plus")
+    curves, stored = result.learning_curves, (folder / "runs").rglob("*.h5")
+    return (
+        f"{(time.perf_counter() - start) / 60:.1f} min, of which {read / 60:.1f} to hash and check "
+        f"the files; peak {memory_gb():.2f} GB; AUC {result.resampled['auc'][0]:.3f}; stopped at "
+        f"steps {curves.groupby('fold')['step'].max().tolist()}, best at "
+        f"{curves['step'][curves['chosen']].tolist()}; the store's features take "
+        f"{sum(file.lstat().st_size for file in stored) / 1e6:.0f} MB"
+    )
+
+
+def folds(folder: Path) -> None:
+    """1,000 such bags as feature files, under the `train` of params/tcga_rcc.yaml."""
+    (folder / "features").mkdir()
+    bags, random = lesion_bags(1000, 0, test=False), np.random.default_rng(0)
+    for number, bag in enumerate(bags):
+        with h5py.File(folder / f"features/{number}.h5", "w") as file:
+            file["features"] = bag.read_features()
+    os.sync()
+    words = ["cells", "form", "nests", "with", "round", "nuclei", "in", "loose", "stroma"]
+    texts = [f"Microscopic description: The {' '.join(random.choice(words, 70))}." for _ in bags]
+    table = {"slide_id": range(1000), "case_id": range(1000), "label": [*"ab"] * 500, "text": texts}
+    pd.DataFrame(table).to_csv(folder / "t.csv", index=False)
+    print(">", in_new_process(_cross_validate, folder))
+
+
+if __name__ == "__main__":
+    print(describe_hardware())
+    parts = {part.__name__: part for part in (step, lesion, folds)}
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as temporary:
+            parts[name](Path(temporary))

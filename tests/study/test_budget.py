@@ -1,0 +1,90 @@
+"""Embedding only some patches of a slide."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from making import QUICK, drawn_at, stored, tissue_image, write_slide
+
+import recap_lib as rl
+from recap_lib import steps
+from recap_lib.slides.budget import along_curve, around_highest, evenly_spaced, not_among
+from recap_lib.study import encoding
+
+SQUARE = np.argwhere(np.ones((32, 32)))[:, ::-1] * 256
+
+
+def test_the_curve_goes_from_neighbour_to_neighbour():
+    assert (abs(np.diff(SQUARE[along_curve(SQUARE, 256)], axis=0)).sum(1) == 256).all()
+
+
+def test_a_sixteenth_is_one_patch_of_every_block():
+    assert len(np.unique(evenly_spaced(SQUARE, 256, 64) // 1024, axis=0)) == 64
+
+
+@given(st.integers(1, 1024), st.integers(1, 1100), st.integers(0, 50))
+def test_a_larger_budget_keeps_the_smaller_ones_patches(count, budget, more):
+    grid = SQUARE[np.sort(np.random.default_rng(count).permutation(1024)[:count])]
+    first, second = (evenly_spaced(grid, 256, size) for size in (budget, budget + more))
+    assert len(np.unique(first, axis=0)) == min(budget, count)
+    assert not not_among(first, second).any()
+
+
+def test_a_second_budget_surrounds_the_highest_score():
+    seen = evenly_spaced(SQUARE, 256, 16)
+    more = around_highest(SQUARE[not_among(SQUARE, seen)], seen, np.eye(16)[6], 8)
+    assert len(more) == 8 and abs(more - seen[6]).max() == 256
+
+
+@pytest.fixture
+def opened(here, tiny_clip, monkeypatch):
+    """Opens eight slides of 24 patches at a budget. `opened.read` counts the patches read."""
+    monkeypatch.setattr("torch.onnx.export", None)  # eager torch is quicker for so few patches
+    for i in range(8):
+        write_slide(here / f"s/{i}.svs", tissue_image(box=(0, 0, 1536, 1024)) // (1 + i % 2) + i)
+    table = {"slide_id": range(8), "case_id": range(8), "label": ["pale", "dark"] * 4}
+    pd.DataFrame(table).to_csv("t.csv", index=False)
+    read_patches = encoding.read_patches
+
+    def counting(slide, coords, **sizes):
+        open_study.read += len(coords)
+        return read_patches(slide, coords, **sizes)
+
+    def open_study(budget, **more):
+        open_study.read = 0
+        settings = {"encoder": {"image": str(tiny_clip)}, "patches": {"budget": budget}}
+        settings |= {"folds": {"k": 2}, "train": QUICK | {"models": ["abmil"]}}
+        return rl.open_study({"name": "b", "table": "t.csv", "slides": "s"}, settings | more)
+
+    monkeypatch.setattr(encoding, "read_patches", counting)
+    return open_study
+
+
+def test_no_patch_is_embedded_twice_and_the_last_budget_gives_the_whole(opened, here):
+    for budget, new, size in ((5, 5, 5), (12, 7, 12), (7, 0, 7), (24, 12, 24), (None, 0, 24)):
+        assert {*steps.embed_slides(opened(budget))["patches"]} == {size}
+        assert opened.read == 8 * new
+    assert len(stored(here, "tissue")) == 8 * 3
+    grown, afresh = opened(99).bag("3"), opened(None, output="other").bag("3")
+    np.testing.assert_array_equal(grown.coords, afresh.coords)
+    np.testing.assert_allclose(grown.features, afresh.features, atol=1e-5)
+
+
+def test_a_heatmap_looks_closer_and_veils_the_rest(opened):
+    plain = steps.heatmap(opened(6), "3")
+    drawn = steps.heatmap(study := opened(6, heatmaps={"budget": 4}), "3")
+    assert opened.read == 4 and len(drawn.coords) == len(drawn.evidence) == 10
+    assert drawn.caption == plain.caption.replace("6 of its 24", "10 of its 24")  # one prediction
+    np.testing.assert_allclose(drawn.scores[:6], plain.scores, atol=1e-5)
+    assert len(np.unique(np.concatenate([drawn.coords, drawn.unseen]), axis=0)) == 24
+    figure = drawn.plot()
+    red, _, blue = drawn_at(figure, figure.axes[1], *(drawn.unseen[0] + 128))
+    assert red - blue > 20
+
+    steps.results(study)
+    settings = {"predict": {"run": "runs/b"}, "heatmaps": {"budget": 3}}
+    cohort = {"name": "new", "table": "t.csv", "slides": "s"}
+    for patches, looked_at in (({}, 9), ({"budget": 12}, 15)):
+        new = rl.open_prediction(cohort, settings | {"patches": patches})
+        assert len(next(steps.ensemble_heatmaps(new)).scores) == looked_at
