@@ -1,6 +1,6 @@
-"""Training on samples of each bag: python benchmarks/sampling.py [step] [lesion] [folds]
+"""Training on samples of each bag: python benchmarks/sampling.py [step] [lesion] [whole] [fold]
 
-`folds` needs 30 GB of temporary disk.
+`whole` takes hours on a CPU, and `fold` needs 30 GB of temporary disk.
 """
 
 import os
@@ -24,10 +24,12 @@ from sklearn.metrics import roc_auc_score
 import recap_lib as rl
 from recap_lib.devices import describe_hardware
 from recap_lib.mil import training
-from recap_lib.mil.sampling import Sampler
+from recap_lib.mil.sampling import KEPT_SHARE, Sampler
 from recap_lib.params import Fit, Recap, load_params
 from recap_lib.store import Store
 from recap_lib.study.examples import BagReader
+from recap_lib.study.fits import load_fit
+from recap_lib.study.planning import plan, run_fits
 from recap_lib.study.recipes import model_named
 from recap_lib.tasks.subtype import Subtype
 
@@ -53,8 +55,8 @@ def step(folder: Path) -> None:
         )
         stepping = partial(take_step, network, torch.optim.Adam(network.parameters(), fused=True))
         rivals = {count: partial(stepping, Sampler(count, 0)) for count in (None, SAMPLE)}
-        whole, sampled = quickest(rivals, 3).values()
-        print(f"> width {width}: {whole:.2f} s against {sampled:.2f} s: {whole / sampled:.1f}x")
+        slow, quick = quickest(rivals, 3).values()
+        print(f"> width {width}: {slow:.2f} s against {quick:.2f} s: {slow / quick:.1f}x")
 
 
 @dataclass(frozen=True)
@@ -71,11 +73,11 @@ class Drawn:
 
 
 def lesion_bags(count: int, seed: int, *, test: bool) -> list[rl.Bag]:
-    """Normal lung, each bag from 20 images of its own. In every second, 14 patches of 13,907 are
+    """Normal lung. In every second bag, 14 patches of 13,907 are
     half adenocarcinoma. The reports say nothing."""
     random, patches, bags = np.random.default_rng(seed), pool("lc25000_lung"), []
     for number in range(count):
-        numbers = patches.draw(random, 0, PATCHES, 20, test=test)
+        numbers = patches.draw(random, 0, PATCHES, 100, test=test)
         if ill := number % 2:
             numbers[:LESION] = patches.draw(random, 2, LESION, 4, test=test)
         tokens = random.standard_normal((TOKENS, DIM), "f4")
@@ -85,13 +87,20 @@ def lesion_bags(count: int, seed: int, *, test: bool) -> list[rl.Bag]:
 
 
 def lesion(_: Path) -> None:
+    _learn({"highest kept": (SAMPLE, KEPT_SHARE), "uniform": (SAMPLE, 0)})
+
+
+def whole(_: Path) -> None:
+    _learn({"whole bags": (None, 0)})
+
+
+def _learn(ways: dict[str, tuple[int | None, float]]) -> None:
     """Trained on 200 bags, and tested on 100 of other images."""
     test, rows = lesion_bags(100, 99, test=True), []
-    ways = {"highest kept": (SAMPLE, 0.25), "uniform": (SAMPLE, 0), "whole bags": (None, 0)}
     for way, (count, kept_share) in ways.items():
         for seed in range(3):
             bags, start = lesion_bags(220, seed, test=False), time.perf_counter()
-            fit = Fit(steps=200, batch_size=16, width=64, validate_every=50, patches=count)
+            fit = Fit(steps=1000, batch_size=16, width=64, validate_every=100, patches=count)
             with patch.object(training, "Sampler", partial(Sampler, kept_share=kept_share)):
                 given = TASK, bags[:200], bags[200:], fit, Recap(), seed
                 fitted = training.train(model_named("recap_plus"), *given)
@@ -102,7 +111,7 @@ def lesion(_: Path) -> None:
     print(pd.DataFrame(rows, columns=["way", "auc", "seconds"]).groupby("way").mean().round(3))
 
 
-def _cross_validate(folder: Path) -> str:
+def _first_fold(folder: Path) -> str:
     train = load_params("params/tcga_rcc.yaml").settings.train.fit.model_dump()
     cohort = {"name": "c", "table": str(folder / "t.csv"), "features": str(folder / "features")}
     settings = {"output": str(folder / "runs"), "train": train}
@@ -113,18 +122,22 @@ def _cross_validate(folder: Path) -> str:
     )
     rl.steps.embed_slides(study)
     read = time.perf_counter() - start
-    result = rl.cross_validate(study, "recap_plus")
-    curves, stored = result.learning_curves, (folder / "runs").rglob("*.h5")
+    job = plan(study, "recap_plus")[0]
+    planned = time.perf_counter() - start
+    run_fits(study, [job])
+    fitting = time.perf_counter() - start - planned
+    tensors, details = load_fit(study.store, job.key)
+    auc = roc_auc_score([person.target for person in job.test], tensors["test"][:, 1])
+    stored = sum(file.lstat().st_size for file in (folder / "runs").rglob("*.h5"))
     return (
-        f"{(time.perf_counter() - start) / 60:.1f} min, of which {read / 60:.1f} to hash and check "
-        f"the files; peak {memory_gb():.2f} GB; AUC {result.resampled['auc'][0]:.3f}; stopped at "
-        f"steps {curves.groupby('fold')['step'].max().tolist()}, best at "
-        f"{curves['step'][curves['chosen']].tolist()}; the store's features take "
-        f"{sum(file.lstat().st_size for file in stored) / 1e6:.0f} MB"
+        f"{read / 60:.1f} min to hash and check the files, and {fitting / 60:.1f} for a fold: "
+        f"{(planned + 5 * fitting) / 60:.0f} min for five. Peak {memory_gb():.2f} GB. AUC "
+        f"{auc:.3f}, best at step {details['best_step']} of {details['history'][-1]['step']}. The "
+        f"store's features take {stored / 1e6:.0f} MB."
     )
 
 
-def folds(folder: Path) -> None:
+def fold(folder: Path) -> None:
     """1,000 such bags as feature files, under the `train` of params/tcga_rcc.yaml."""
     (folder / "features").mkdir()
     bags, random = lesion_bags(1000, 0, test=False), np.random.default_rng(0)
@@ -136,12 +149,12 @@ def folds(folder: Path) -> None:
     texts = [f"Microscopic description: The {' '.join(random.choice(words, 70))}." for _ in bags]
     table = {"slide_id": range(1000), "case_id": range(1000), "label": [*"ab"] * 500, "text": texts}
     pd.DataFrame(table).to_csv(folder / "t.csv", index=False)
-    print(">", in_new_process(_cross_validate, folder))
+    print(">", in_new_process(_first_fold, folder))
 
 
 if __name__ == "__main__":
     print(describe_hardware())
-    parts = {part.__name__: part for part in (step, lesion, folds)}
+    parts = {part.__name__: part for part in (step, lesion, whole, fold)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as temporary:
             parts[name](Path(temporary))

@@ -1,5 +1,6 @@
 # Overall survival in TCGA lung squamous cell carcinoma.
-# The paper's own settings. It needs the slides (`recap fetch`) and, in practice, a GPU.
+# The paper's study, sized for a laptop. It needs the slides (`recap fetch`). The comments give
+# the paper's own values, which need a GPU; recap_printed runs only with `train.patches: null`.
 cohort:
   name: tcga_lusc
   title: NSCLC-LUSC
@@ -13,7 +14,7 @@ cohort:
   slides: data/tcga/nsclc
   reports: data/tcga/nsclc_reports.csv
 settings:
-  patches: {size: 256, mpp: 0.5}
+  patches: {size: 256, mpp: 0.5, budget: 1024}  # the paper: no budget
   encoder: {image: vinid/plip, text: vinid/plip}
   prompt: {source: microscopic}
   folds: {k: 5, group_by: case_id}
@@ -22,8 +23,11 @@ settings:
       [linear, mean, abmil, mi_zero, clam_sb, dsmil, transmil, recap, recap_printed,
        recap_plus, text_only, vision_language, recap_fused, clinical, combined]
     steps: 1500
-    batch_size: 256
+    patches: 512  # the paper: null
+    batch_size: 32  # the paper: 256
     learning_rate: 0.001
-    width: 512  # PLIP's own, so that tokens are compared as they are
+    width: 128  # the paper: 512, PLIP's own
+    validate_every: 100
+    patience: 4
   recap: {top_k: 0.7, align_weight: 0.4}
   ablations: {encoders: [paige-ai/Virchow2, MahmoodLab/UNI, vinid/plip]}

@@ -127,7 +127,7 @@ def _cross_validation(study: Study) -> Iterator[str]:
         )
         if train.patches:
             yield (
-                f"A step saw {train.patches:,} patches of each bag: a quarter that had scored "
+                f"A step saw {train.patches:,} patches of each bag: the few that had scored "
                 "highest, and the rest at random. Predictions used whole bags."
             )
     if (seeds := max(len(result.repeats) for result in results)) > 1:

@@ -1,19 +1,23 @@
 """`train.patches`: the part of each bag that a training step sees."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from recap_lib.mil.bags import Bag
 
+# Many more would crowd out the lesion while the attention is still at random.
+KEPT_SHARE = 1 / 32
+
 
 class Sampler:
     """Draws `count` patches of a bag, anew for each step. Those that the network scored highest
     when it last saw the bag stay, so that a small lesion, once found, is not lost again."""
 
-    def __init__(self, count: int | None, seed: int, kept_share: float = 0.25) -> None:
+    def __init__(self, count: int | None, seed: int, kept_share: float = KEPT_SHARE) -> None:
         self._count, self._random = count, np.random.default_rng([seed, 1])
-        self._kept = int(kept_share * (count or 0))
+        self._kept = math.ceil(kept_share * (count or 0)) if count != 1 else 0
         self._best: dict[Bag, np.ndarray] = {}
         self._drawn: dict[Bag, np.ndarray] = {}
 

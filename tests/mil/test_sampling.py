@@ -13,7 +13,7 @@ from recap_lib.mil.sampling import Sampler
 
 
 def test_the_highest_scores_stay_and_the_rest_is_drawn_anew():
-    bag, sampler = rl.Bag.of(np.arange(400.0)[:, None]), Sampler(40, 0)
+    bag, sampler = rl.Bag.of(np.arange(400.0)[:, None]), Sampler(40, 0, 0.25)
     for _ in range(80):
         rows = sampler.draw(bag).read_features()[:, 0]
         assert len(rows) == 40 and (np.diff(rows) > 0).all()
