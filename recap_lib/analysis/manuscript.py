@@ -136,8 +136,13 @@ def _cross_validation(study: Study) -> Iterator[str]:
 
 def _validation(study: Study) -> Iterator[str]:
     run = study.trained or {}
+    whom = (
+        "patients, these among them"
+        if labelled_rows(study)["in_training"].any()
+        else "other patients"
+    )
     yield (
-        f"All had been trained on {len(run['patients']):,} other patients "
+        f"All had been trained on {len(run['patients']):,} {whom} "
         f"({run['params']['cohort']['name']}), and were applied unchanged, as the mean of their "
         "cross-validation folds."
     )

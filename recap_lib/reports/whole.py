@@ -99,7 +99,8 @@ def report_at_surgery(report: str) -> str:
     text = "\n".join(without_later_parts(clean(part)) for part in report.split(BETWEEN_REPORTS))
     for unwanted in (IDENTIFIERS, _DATES, _NUMBERS):
         text = unwanted.sub(" ", text)
-    text = re.sub(" +", " ", re.sub(r"\b(Drs?|DR|Prof|Mrs?|Ms|St)\.", r"\1", text))
+    text = re.sub(r"\b(Drs?|DR|Prof|Mrs?|Ms|St)\.(?:(?: [A-Z]\.)+(?= ))?", r"\1", text)
+    text = re.sub(" +", " ", text)  # no title or initial now ends a sentence
     kept = (
         _POINTER.sub(" ", _NAMES.sub(" ", sentence))
         for sentence in _sentences(text)

@@ -4,6 +4,7 @@ import pandas as pd
 
 from recap_lib.errors import some
 from recap_lib.familiarity import FEWEST_PATIENTS, FLAGGED
+from recap_lib.study.cohort import patients
 from recap_lib.study.examples import bag_slides
 from recap_lib.study.familiar import content_digests, distances
 from recap_lib.study.per_slide import sources
@@ -32,12 +33,22 @@ def newcomers(study: Study) -> pd.DataFrame:
     return table
 
 
+def left_unscored(study: Study) -> pd.Index:
+    """The patients whom the run trained on; nobody, if no other patient could be scored."""
+    seen = newcomers(study)["in_training"]
+    labelled = patients(study)["label"][seen.index].isin(study.task.classes)
+    return seen.index[seen & (labelled & ~seen).any()]
+
+
 def overlap_warnings(study: Study) -> list[str]:
     table, sentences = newcomers(study), []
     if len(seen := table.index[table["in_training"]]):
+        effect = "no score here validates it"
+        if len(left_unscored(study)):
+            effect = "they are left out of every score"
         sentences.append(
             f"{len(seen)} patients have a slide that the run trained on, so their predictions "
-            f"flatter it, and they are left out of every score: {some(seen)}."
+            f"flatter it, and {effect}: {some(seen)}."
         )
     if len(namesakes := table.index[table["same_id"] & ~table["in_training"]]):
         sentences.append(

@@ -22,7 +22,7 @@ from recap_lib.study.examples import bag_reader, examples
 from recap_lib.study.fits import Stored, open_fit
 from recap_lib.study.image_encoder import encoder_key
 from recap_lib.study.labels import AGAINST_READ, CIRCULAR, SCORED_ON_READ, labels_are_read, marked
-from recap_lib.study.newcomers import newcomers, overlap_warnings, unfamiliar_note
+from recap_lib.study.newcomers import left_unscored, newcomers, overlap_warnings, unfamiliar_note
 from recap_lib.study.recipes import model_named
 from recap_lib.study.scoring import differences_table, metrics_table, score_models
 from recap_lib.study.thresholds import locked_thresholds, study_cut
@@ -189,9 +189,10 @@ def ensemble(study: Study) -> pd.DataFrame:
 
 
 def scored_rows(study: Study) -> pd.DataFrame:
-    """The rows of the patients who have one of the run's labels, and whom it did not train on."""
+    """The rows of the patients who have one of the run's labels, but for those `left_unscored`."""
     table, labels = ensemble(study), patients(study)["label"]
-    known = table[table["case_id"].map(labels).isin(study.task.classes) & ~table["in_training"]]
+    known = table[table["case_id"].map(labels).isin(study.task.classes)]
+    known = known[~known["case_id"].isin(left_unscored(study))]
     if labels_are_read(study):
         known = known[~known["model"].isin(_report_readers(study))]
     counts = known.select_dtypes("Int64")  # nullable only for the sake of the other patients
@@ -216,7 +217,7 @@ def who_was_scored(study: Study) -> str:
     if not known.any():
         return f"No patient has {study.task.outcome} that the run knows, so there are no scores."
     left_out = {
-        "whom the run trained on": (known & people["in_training"]).sum(),
+        "whom the run trained on": (known & people["case_id"].isin(left_unscored(study))).sum(),
         f"without {study.task.outcome} that the run knows": (~known).sum(),
         "without a usable slide": len(labels) - len(people),
     }
@@ -255,7 +256,7 @@ def what_is_applied(study: Study) -> str:
 def prediction_warnings(study: Study) -> list[str]:
     trained, people, table = study.trained or {}, patients(study), ensemble(study)
     note, warns = unfamiliar_note(study)
-    sentences = overlap_warnings(study) + [note] * warns + unknown_models(trained)
+    sentences = unknown_models(trained) + overlap_warnings(study) + [note] * warns
     if trained.get("labels_were_read"):
         sentences.append(f"The run was trained on {AGAINST_READ}.")
     if labels_are_read(study):

@@ -211,4 +211,4 @@ def test_a_split_of_one_class_costs_only_its_own_auc():
     rows = {"model": "m", "fold": [0, 0, 1], "case_id": [*"aba"], "label": [*"xyx"]}
     table = pd.DataFrame(rows | {"p_x": [0.9, 0.2, 0.1], "p_y": [0.1, 0.8, 0.9]})
     scores = resampled_scores(Subtype("xy"), table, seed=0)
-    assert [values[0] for values in scores.values()] == [0.5, 0.5, 1]
+    assert [values[0] for values in scores.values()] == pytest.approx([0.5, 0.5, 1, 0.4175])

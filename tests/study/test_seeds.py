@@ -40,7 +40,7 @@ def test_more_seeds_train_only_the_new_networks(opened, here):
     pd.testing.assert_frame_equal(first, once)
     assert thrice.groupby(["model", "seed"]).size().tolist() == [41] * 6
     files = [f"abmil_seed{seed}_fold{fold}" for seed in range(3) for fold in range(2)]
-    files += ["linear_fold0", "linear_fold1"]
+    files += ["familiarity", "linear_fold0", "linear_fold1"]
     assert sorted(file.stem for file in (study.folder / "models").iterdir()) == files
     assert [*rl.cross_validate(study, "abmil").by_seed] == [0, 1, 2]
     assert {*steps.learning_curves(study)["seed"]} == {0, 1, 2}

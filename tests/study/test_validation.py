@@ -139,3 +139,10 @@ def test_few_patients_with_wide_features_are_seldom_unfamiliar():
     known = Familiarity.from_arrays(Familiarity.fit(bags(60)).arrays())
     assert (known.distances(bags(200)) > 1).mean() <= 0.1
     assert (known.distances(bags(50, shift=2)) > 1).mean() >= 0.8
+
+
+def test_the_training_cohort_itself_is_scored_and_called_no_validation(cohort):
+    study = rl.open_prediction(cohort | {"select": {"hospital": "A"}}, RUN)
+    assert len(steps.scored_rows(study)) == 150
+    assert "no score here validates it" in steps.prediction_warnings(study)[0]
+    assert "these among them" in steps.methods_paragraph(study)

@@ -4,7 +4,12 @@ import pytest
 import torch
 from conftest import ROOT
 from graded import AMOUNTS, graded_study, page_text
-from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score, roc_auc_score
+from sklearn.metrics import (
+    balanced_accuracy_score,
+    brier_score_loss,
+    cohen_kappa_score,
+    roc_auc_score,
+)
 
 import recap_lib as rl
 from recap_lib import metrics, plots, steps
@@ -37,6 +42,9 @@ def test_scores_are_scikit_learns_on_each_resample():
                 "accuracy": np.average(truth == decided, weights=drawn),
                 "balanced_accuracy": balanced,
                 "auc": np.mean(aucs),
+                "brier": brier_score_loss(
+                    truth, predicted, labels=range(5), scale_by_half=True, **given
+                ),
             }
         )
 

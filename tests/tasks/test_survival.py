@@ -43,7 +43,7 @@ def scored_once(target, alive):
 def test_a_horizon_is_scored_on_known_patients_and_needs_five_deaths():
     rows = np.tile(np.arange(5), 3)
     alive = np.array([[0.4, 0.3, 0.2], [0.9] * 3, [0.9, 0.8, 0.6], [0.9] * 3, [0.9] * 3])[rows]
-    scores = {k: v[0] for k, v in scored_once(FIVE[rows], alive).items()}
+    scores = {k: v[0] for k, v in scored_once(FIVE[rows], alive).items() if "brier" not in k}
     assert scores == {
         **{"c_index": 1, "accuracy": pytest.approx(2.75 / 3), "auc": 1, "auc_5y": 1},
         **{"accuracy_1y": 1, "accuracy_2y": 1, "accuracy_5y": 0.75},
