@@ -33,7 +33,7 @@ from recap_lib.slides.patches import read_patches
 from recap_lib.tasks.subtype import Subtype
 from recap_lib.threads import cores
 
-GROUPS, BUDGETS = 8, (16, 32, 64, 128, 320, 1000, 3207)
+GROUPS, BUDGETS = 8, (16, 32, 64, 128, 320, 1000, 3205)
 SQUARE = np.argwhere(np.ones((65, 65)))[:, ::-1]
 DISC = SQUARE[((SQUARE - 32) ** 2).sum(1) < 32**2]  # a slide's patches, in units of a patch
 

@@ -79,7 +79,7 @@ class Forecast:
         may_stop: bool = False,
     ) -> None:
         self._sizes, self._bytes_of, self._may_stop = sizes, bytes_of, may_stop
-        self._total, self._start = sum(sizes), time.monotonic()
+        self._total, self._start = sum(sizes), 0.0
         self._done: list[float] = []
         self._bytes, self._decided = 0, False
 
@@ -88,10 +88,13 @@ class Forecast:
             return result
         self._done.append(self._sizes[part])
         self._bytes += self._bytes_of(result) if self._bytes_of else 0
+        if len(self._done) == 1:  # its time includes starting the workers and loading a model
+            self._start = time.monotonic()
         seconds = time.monotonic() - self._start
         if len(self._done) >= FORECAST_FROM and seconds >= FORECAST_AFTER_SECONDS:
-            self._decided, scale = True, self._total / sum(self._done)
-            if (left := seconds * (scale - 1)) >= LONG_SECONDS:
+            self._decided, done = True, sum(self._done)
+            scale, rate = self._total / done, seconds / (done - self._done[0])
+            if (left := rate * (self._total - done)) >= LONG_SECONDS:
                 span = f"{left / 3600:.1f} h" if left > 5400 else f"{left / 60:.0f} min"
                 disk = f", and {self._bytes * scale / 1e9:,.2f} GB of disk in all" * bool(
                     self._bytes

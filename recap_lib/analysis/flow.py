@@ -47,7 +47,7 @@ def patient_flow(study: Study) -> pd.DataFrame:
         ("With a usable slide", "their slides are missing, unreadable or empty", usable),
         (*last, scored),
     ]
-    rows, before = [], whole_table(study)
+    rows, before = list[list[object]](), whole_table(study)
     for stage, reason, slides in stages:
         count = slides["case_id"].nunique()
         lost = before["case_id"].nunique() - count

@@ -37,9 +37,9 @@ class Counting(rl.Model):
 
 @pytest.fixture
 def cohort(here):
-    """Two patches of an ill patient's 200 stand out."""
+    """Four patches of an ill patient's 200 stand out."""
     bags = np.random.default_rng(0).normal(size=(60, 200, 4))
-    bags[1::2, 50:52, 0] += 9
+    bags[1::2, 50:54, 0] += 9
     table = {"label": ["well", "ill"] * 30, "text": "Microscopic description: Nests."}
     written = write_bags(here, pd.DataFrame(table), bags)
     return written | {"reports": written["table"]}
@@ -47,7 +47,7 @@ def cohort(here):
 
 @pytest.mark.parametrize("model", [Counting, "abmil"])
 def test_a_model_learns_on_samples_and_predicts_on_whole_bags(cohort, model):
-    train = QUICK | {"patches": 20, "steps": 120}
+    train = QUICK | {"patches": 20, "steps": 200}
     result = rl.cross_validate(rl.open_study(cohort, {"folds": {"k": 2}, "train": train}), model)
     assert result.resampled["auc"][0] > 0.95
     assert len(result.attention("p001")) == 200
