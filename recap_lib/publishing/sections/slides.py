@@ -6,6 +6,7 @@ from recap_lib.analysis.audit import checks, shortcuts, steering, verdict
 from recap_lib.metrics import with_intervals
 from recap_lib.publishing.section import Section
 from recap_lib.publishing.sections.validation import (
+    add_comparisons,
     add_covariates,
     add_external_validation,
     add_review,
@@ -112,10 +113,7 @@ def _train(study: Study, page: Section) -> None:
     page.table(table, "scores", f"Out-of-fold scores{against} with 95% intervals.")
     caption = "The same; the dashed line is the majority guess."
     page.figure(plots.scores(scores), "intervals", caption)
-    if len(differences):
-        to_best = differences[differences["model"] == differences["model"][0]]
-        caption = "The highest score minus each other; comparisons.csv has all."
-        page.table(with_intervals(to_best, ["model", "other"], "metric"), "comparisons", caption)
+    add_comparisons(differences, page)
     for name, (table, caption) in study.task.tables(predictions).items():
         page.table(table, name, caption)
     groups, seed = folds.held_out_groups(study), study.settings.seed

@@ -1,5 +1,7 @@
 """The parts of a section that say whether a score holds."""
 
+import pandas as pd
+
 from recap_lib import plots
 from recap_lib.analysis import validation
 from recap_lib.analysis.classes import class_scores
@@ -14,6 +16,13 @@ from recap_lib.study.covariates import covariate_readings, covariate_warnings
 from recap_lib.study.newcomers import newcomers
 from recap_lib.study.thresholds import study_cut
 from recap_lib.study.workspace import Study
+
+
+def add_comparisons(differences: pd.DataFrame, page: Section) -> None:
+    if len(differences):
+        to_best = differences[differences["model"] == differences["model"][0]]
+        caption = "The highest score minus each other; comparisons.csv has all."
+        page.table(with_intervals(to_best, ["model", "other"], "metric"), "comparisons", caption)
 
 
 def add_covariates(study: Study, page: Section) -> None:
@@ -72,10 +81,7 @@ def add_external_validation(study: Study, page: Section) -> None:
         page.table(with_intervals(scores, "model", "metric"), "scores", caption)
         caption = "The same; the dashed line is the majority guess."
         page.figure(plots.scores(scores), "intervals", caption)
-    if len(differences):
-        to_best = differences[differences["model"] == differences["model"][0]]
-        caption = "The highest score minus each other; comparisons.csv has all."
-        page.table(with_intervals(to_best, ["model", "other"], "metric"), "comparisons", caption)
+    add_comparisons(differences, page)
     if len(rows):
         for name, (table, caption) in task.tables(rows).items():
             page.table(table, name, caption)
