@@ -100,7 +100,9 @@ def heatmap(
             squares(axes, unseen, side, **VEIL)
     if unseen is not None and len(unseen):
         key = Patch(color=VEIL["color"], alpha=VEIL["alpha"], linewidth=0)
-        figure.legend([key], ["never looked at"], loc="outside upper right", fontsize=8)
+        panel["Attention"].legend(
+            [key], ["never looked at"], loc="lower right", fontsize=7, frameon=True
+        )
     _colour_bar(panel["Attention"], _ranks(panel["Attention"], coords, side, scores), "Percentile")
     if evidence is not None and colour_bar:
         _amounts(panel["Evidence"], coords, side, evidence, neutral, colour_bar)
