@@ -89,6 +89,9 @@ def run(chosen, given_settings):
 
 
 def content(file):
+    if file.suffix == ".h5":  # it may point into either copy of the study's features
+        with h5py.File(file) as opened:
+            return {name: array[()].tolist() for name, array in opened.items()}
     if file.suffix != ".safetensors":
         return file.read_bytes()
     tensors, details = load_tensors(file)  # the order of its header's fields varies
