@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from recap_lib import metrics
-from recap_lib.analysis.validation import labelled_rows
-from recap_lib.study.folds import held_out_groups
+from recap_lib.analysis.validation import labelled_rows, resampled_groups
 from recap_lib.study.labels import marked
 from recap_lib.study.workspace import Study, once
 from recap_lib.tasks.subtype import decisions
@@ -35,7 +34,7 @@ def class_scores(study: Study) -> pd.DataFrame:
     has no precision."""
     if not study.task.outputs_are_classes:
         return pd.DataFrame(columns=COLUMNS)
-    table, groups = [], None if study.trained else held_out_groups(study)
+    table, groups = [], resampled_groups(study)
     for model, rows in labelled_rows(study).groupby("model", sort=False):
         for name in study.task.classes:
             if (positive := (rows["label"] == name).to_numpy()).any():

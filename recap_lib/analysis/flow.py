@@ -23,7 +23,7 @@ def selection(study: Study) -> str:
 
 def outcomes(study: Study, cases: Iterable[str]) -> str:
     """Such as "170 died, 328 censored"; "" for a number, whose classes are only its quartiles."""
-    if not (study.task.labels_are_names or study.task.reads_follow_up):
+    if not study.task.labels_are_names:
         return ""
     counts = patients(study)["label"][list(cases)].value_counts()
     return some((f"{counts[name]:,} {name}" for name in study.task.classes if name in counts), 12)

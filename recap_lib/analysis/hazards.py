@@ -59,7 +59,7 @@ def adjusted_hazards(study: Study) -> pd.DataFrame:
 def _ratios(study: Study, rows: pd.DataFrame, groups: pd.Series | None) -> pd.DataFrame:
     """Both models use the same patients: those with every covariate."""
     rows = followed_up(rows)
-    # Each fit has a scale of its own. The log of its cumulative hazard is what Cox's model adds.
+    # Each fit has a scale of its own. Cox's model adds log rates, so their mean is the risk.
     log_hazard = pd.Series(study.task.logits_of(study.task.read(rows)[1]).mean(1))
     by_fit = log_hazard.groupby(metrics.fits_of(rows))
     spread = by_fit.transform("std")

@@ -8,7 +8,7 @@ from recap_lib import __version__, metrics
 from recap_lib.analysis.flow import patient_flow
 from recap_lib.analysis.gain import gain
 from recap_lib.analysis.hazards import adjusted_hazards
-from recap_lib.analysis.validation import labelled_rows
+from recap_lib.analysis.validation import labelled_rows, resampled_groups
 from recap_lib.names import MODELS
 from recap_lib.study import prediction, training
 from recap_lib.study.cohort import is_synthetic
@@ -149,7 +149,7 @@ def _validation(study: Study) -> Iterator[str]:
 
 
 def _statistics(study: Study) -> Iterator[str]:
-    groups = None if study.trained else held_out_groups(study)
+    groups = resampled_groups(study)
     units = "patients" if groups is None else f"the values of {groups.name}"
     if "seed" in labelled_rows(study):
         units += " and seeds"

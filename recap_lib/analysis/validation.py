@@ -28,6 +28,11 @@ def labelled_rows(study: Study) -> pd.DataFrame:
     return prediction.scored_rows(study) if study.trained else training.predictions(study)
 
 
+def resampled_groups(study: Study) -> pd.Series | None:
+    """What the intervals of those rows resample; None for patients."""
+    return None if study.trained else held_out_groups(study)
+
+
 @once
 def threshold_scores(study: Study) -> pd.DataFrame:
     """thresholds.csv: what each model's threshold gives. Empty if there is none, or no label."""
@@ -133,7 +138,7 @@ def _too_small(study: Study, counts: pd.Series, events: int | None) -> str:
 
 def _score(study: Study, rows: pd.DataFrame) -> Estimate:
     """Where the folds hold out hospitals, those are resampled, if these rows have enough."""
-    units = None if study.trained else held_out_groups(study)
+    units = resampled_groups(study)
     if units is not None and units[rows["case_id"]].nunique() < training.FEW_GROUPS:
         units = None
     scores = resampled_scores(study.task, rows, study.settings.seed, units)

@@ -77,10 +77,10 @@ def reads(step: str, difference: str) -> bool:
     key = difference.partition(" ")[0]
     if step.startswith("08"):  # it profiles generated bags
         return key.startswith(("efficiency.", "recap.top_k"))
-    if key.startswith("threshold."):
-        return step[:2] in ("05", "11", "14") or not step[:2].isdigit()
     if step.startswith("14"):  # it reads what the training gave
         step = "05"
+    if key.startswith("threshold."):
+        return step[:2] in ("05", "11") or not step[:2].isdigit()
     span = READ_BY.get(key) or READ_BY.get(key.partition(".")[0])
     return not span or not step[:2].isdigit() or span[0] <= step[:2] <= span[1]
 

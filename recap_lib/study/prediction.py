@@ -95,7 +95,7 @@ def under_run(params: Params, folder: Path, offered: Sequence[type]) -> Study:
         if kind == "text" or params.cohort.embeds
     }
     asked, unset = params.settings.model_dump(mode="json"), Settings().model_dump(mode="json")
-    if "budget" in params.settings.patches.model_dump(exclude_none=True):  # any serves any run
+    if params.settings.patches.budget:  # any budget serves any run
         taken["patches"]["budget"] = params.settings.patches.budget
     if offered:
         asked["train"]["models"] = unset["train"]["models"]  # named in order to import them

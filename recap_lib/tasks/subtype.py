@@ -47,7 +47,7 @@ class Subtype(Task):
 
     def balanced(self, counts: Mapping[str, int]) -> Self:
         """Missing a patient costs the inverse of their class's size. That is the rule with the
-        highest balanced accuracy (Menon et al. 2021), and it leaves the probabilities alone."""
+        highest balanced accuracy, and it leaves the probabilities alone."""
         task = copy.copy(self)
         task.class_weights = 1 / np.array([counts[name] for name in self.classes])
         return task
