@@ -1,6 +1,6 @@
 """Training on samples of each bag: python benchmarks/sampling.py [step] [lesion] [whole] [fold]
 
-`whole` takes hours on a CPU, and `fold` needs 30 GB of temporary disk.
+`fold` needs 30 GB of temporary disk.
 """
 
 import os
@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 import torch
 from measuring import in_new_process, memory_gb, quickest
-from memory import DIM, PATCHES, TOKENS, stored_bags
+from memory import DIM, PATCHES, stored_bags
 from real_patches import pool
 from sklearn.metrics import roc_auc_score
 
@@ -33,7 +33,9 @@ from recap_lib.study.planning import plan, run_fits
 from recap_lib.study.recipes import model_named
 from recap_lib.tasks.subtype import Subtype
 
-SAMPLE, LESION, TASK = 512, 14, Subtype("ab")
+SAMPLE, TASK = 512, Subtype("ab")
+LESIONS = {"tumour": (1, 14), "half tumour": (2, 14), "large": (1, PATCHES // 20)}  # kind, patches
+WAYS = {"highest kept": (SAMPLE, KEPT_SHARE), "uniform": (SAMPLE, 0), "whole bags": (None, 0)}
 
 
 def step(folder: Path) -> None:
@@ -72,43 +74,47 @@ class Drawn:
         return Drawn(self.numbers[rows])()
 
 
-def lesion_bags(count: int, seed: int, *, test: bool) -> list[rl.Bag]:
-    """Normal lung. In every second bag, 14 patches of 13,907 are
-    half adenocarcinoma. The reports say nothing."""
+def lesion_bags(
+    count: int, seed: int, lesion: str, *, test: bool = False, report: bool = False
+) -> list[rl.Bag]:
+    """Normal lung. Every second bag has one of the `LESIONS`, of adenocarcinoma.
+    With `report`, all have the same one, which says nothing."""
     random, patches, bags = np.random.default_rng(seed), pool("lc25000_lung"), []
+    tokens = np.random.default_rng(0).standard_normal((16, DIM), "f4")
     for number in range(count):
         numbers = patches.draw(random, 0, PATCHES, 100, test=test)
         if ill := number % 2:
-            numbers[:LESION] = patches.draw(random, 2, LESION, 4, test=test)
-        tokens = random.standard_normal((TOKENS, DIM), "f4")
+            kind, size = LESIONS[lesion]
+            numbers[:size] = patches.draw(random, kind, size, 4, test=test)
         given = Drawn(random.permutation(numbers)), PATCHES, tokens.view
-        bags.append(rl.Bag(*given, has_report=True, target=ill, label=ill))
+        bags.append(rl.Bag(*given, has_report=report, target=ill, label=ill))
     return bags
 
 
 def lesion(_: Path) -> None:
-    _learn({"highest kept": (SAMPLE, KEPT_SHARE), "uniform": (SAMPLE, 0)})
+    _learn("half tumour", "highest kept")
+    _learn("half tumour", "uniform")
+    _learn("tumour", "highest kept", report=True)
+    _learn("half tumour", "highest kept", report=True, seeds=1)
 
 
 def whole(_: Path) -> None:
-    _learn({"whole bags": (None, 0)})
+    _learn("half tumour", "whole bags", seeds=1)
 
 
-def _learn(ways: dict[str, tuple[int | None, float]]) -> None:
+def _learn(lesion: str, way: str, *, report: bool = False, seeds: int = 3) -> None:
     """Trained on 200 bags, and tested on 100 of other images."""
-    test, rows = lesion_bags(100, 99, test=True), []
-    for way, (count, kept_share) in ways.items():
-        for seed in range(3):
-            bags, start = lesion_bags(220, seed, test=False), time.perf_counter()
-            fit = Fit(steps=1000, batch_size=16, width=64, validate_every=100, patches=count)
-            with patch.object(training, "Sampler", partial(Sampler, kept_share=kept_share)):
-                given = TASK, bags[:200], bags[200:], fit, Recap(), seed
-                fitted = training.train(model_named("recap_plus"), *given)
-            seconds = time.perf_counter() - start
-            auc = roc_auc_score([bag.target for bag in test], fitted.predict(test)[:, 1])
-            rows.append((way, auc, seconds))
-            print(f"{way}, seed {seed}: AUC {auc:.3f} after {seconds:.0f} s", flush=True)
-    print(pd.DataFrame(rows, columns=["way", "auc", "seconds"]).groupby("way").mean().round(3))
+    test, (count, kept_share) = lesion_bags(100, 99, lesion, test=True, report=report), WAYS[way]
+    for seed in range(seeds):
+        bags, start = lesion_bags(220, seed, lesion, report=report), time.perf_counter()
+        fit = Fit(steps=1200, batch_size=16, width=64, validate_every=100, patches=count)
+        with patch.object(training, "Sampler", partial(Sampler, kept_share=kept_share)):
+            given = TASK, bags[:200], bags[200:], fit, Recap(), seed
+            fitted = training.train(model_named("recap_plus"), *given)
+        seconds = time.perf_counter() - start
+        auc = roc_auc_score([bag.target for bag in test], fitted.predict(test)[:, 1])
+        what = f"{lesion}, {way}, {'a' if report else 'no'} report, seed {seed}"
+        print(f"> {what}: AUC {auc:.3f} after {seconds:.0f} s", flush=True)
 
 
 def _first_fold(folder: Path) -> str:
@@ -138,9 +144,9 @@ def _first_fold(folder: Path) -> str:
 
 
 def fold(folder: Path) -> None:
-    """1,000 such bags as feature files, under the `train` of params/tcga_rcc.yaml."""
+    """1,000 feature files, half with 5% of tumour, under the `train` of params/tcga_rcc.yaml."""
     (folder / "features").mkdir()
-    bags, random = lesion_bags(1000, 0, test=False), np.random.default_rng(0)
+    bags, random = lesion_bags(1000, 0, "large"), np.random.default_rng(0)
     for number, bag in enumerate(bags):
         with h5py.File(folder / f"features/{number}.h5", "w") as file:
             file["features"] = bag.read_features()

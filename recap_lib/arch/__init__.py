@@ -25,9 +25,17 @@ from recap_lib.arch.pretraining import (
     encoders,
     learning_curves,
     pretraining_warnings,
+    start_checks,
     tokenized,
 )
-from recap_lib.arch.transfer import probe_grid, scale_note, transfer_scores, transfer_table
+from recap_lib.arch.transfer import (
+    handed_back,
+    mean_gains,
+    probe_grid,
+    scale_note,
+    transfer_scores,
+    transfer_table,
+)
 
 __all__ = [
     "Described",
@@ -50,14 +58,17 @@ __all__ = [
     "evaluation_datasets",
     "example_bags",
     "generated_captions",
+    "handed_back",
     "held_out_bags",
     "inventory",
     "learning_curves",
+    "mean_gains",
     "pretraining_warnings",
     "probe_grid",
     "review_summary",
     "scale_note",
     "skipped_figures",
+    "start_checks",
     "tokenized",
     "trained_captioner",
     "training_bags",

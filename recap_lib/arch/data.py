@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from recap_lib.arch.evaluated import evaluated_bags
+from recap_lib.arch.tiles import tile_bags
 from recap_lib.captioning.data.captions import read_bags
 from recap_lib.captioning.data.dataset import Dataset, Kind
 from recap_lib.captioning.data.labelled import read_classes, read_masks
@@ -35,6 +37,7 @@ class Checked:
     pretrain: bool
     evaluate: bool
     key: str = ""  # of the pixels, targets and roles of `data`
+    notes: tuple[str, ...] = ()  # on slides that gave no tiles, and on bags that are held out
 
 
 @once
@@ -76,22 +79,26 @@ def checked(study: CaptionStudy) -> dict[str, Checked]:
         for name, source in by_name.items()
     ]
     for _, name, source in sources:
-        if absent := [path for path in map(resolve, source.path) if not path.exists()]:
+        if absent := [
+            path for path in map(resolve, (*source.path, source.slides or "")) if not path.exists()
+        ]:
             raise RecapError(
                 f"The dataset '{name}' is not at {absent[0]}. Correct the path, or put the data "
                 "there; docs/arch.md says where the paper's comes from."
             )
     datasets, file_keys, split_together = {}, {}, dict[str, list[str]]()
     for kind, name, source in sources:
-        examples = chain.from_iterable(READERS[kind](resolve(path), source) for path in source.path)
-        listed = Dataset(name, kind, tuple(examples))
+        listed, notes = _read(study, kind, name, source)
         file_keys[name], content, missing = _inspect(study, listed)
         unreadable = [picture for picture, digest in content.items() if not digest]
         usable = listed.usable({*missing, *unreadable})
         pretrain = source.pretrain and kind != "masks"
         evaluate = kind == "classes" and (pretrain or source.evaluate)
-        datasets[name] = Checked(listed, usable, missing, unreadable, content, pretrain, evaluate)
+        datasets[name] = Checked(
+            listed, usable, missing, unreadable, content, pretrain, evaluate, notes=notes
+        )
         split_together.setdefault("" if kind == "captions" and pretrain else name, []).append(name)
+    datasets |= _without_evaluated(study, datasets)
     for names in split_together.values():
         content = dict(chain.from_iterable(datasets[name].content.items() for name in names))
         unsplit = [datasets[name].data for name in names]
@@ -101,6 +108,37 @@ def checked(study: CaptionStudy) -> dict[str, Checked]:
     keys = [dataset.key for dataset in datasets.values()]
     study.read["the datasets"] = make_key("datasets", 1, keys)
     return datasets
+
+
+def _read(
+    study: CaptionStudy, kind: Kind, name: str, source: Source
+) -> tuple[Dataset, tuple[str, ...]]:
+    examples, failures = [], []
+    for path in map(resolve, source.path):
+        if source.slides:
+            bags, reasons = tile_bags(study, path, source)
+            examples += bags
+            failures += reasons
+        else:
+            examples += READERS[kind](path, source)
+    return Dataset(name, kind, tuple(examples)), tuple(failures)
+
+
+def _without_evaluated(study: CaptionStudy, datasets: dict[str, Checked]) -> dict[str, Checked]:
+    """The captioned sets that lose bags, since their patients or slides are evaluated."""
+    captioned = {n: d for n, d in datasets.items() if d.pretrain and d.data.kind == "captions"}
+    held_out = evaluated_bags(
+        study,
+        [bag for dataset in captioned.values() for bag in dataset.data.examples],
+        [patch for d in datasets.values() if d.evaluate for patch in d.data.examples],
+    )
+    reduced = {}
+    for name, dataset in captioned.items():
+        if groups := sorted({bag.group for bag in dataset.data.examples if bag in held_out}):
+            data = dataset.data.holding(b for b in dataset.data.examples if b not in held_out)
+            note = f"The bags of {some(groups, 3)} are left out, since those are evaluated."
+            reduced[name] = replace(dataset, data=data, notes=(*dataset.notes, note))
+    return reduced
 
 
 def _inspect(study: CaptionStudy, data: Dataset) -> tuple[str, dict[Picture, str], list[Picture]]:
@@ -219,6 +257,7 @@ def data_warnings(study: CaptionStudy) -> list[str]:
     warnings = []
     for name, dataset in checked(study).items():
         data = dataset.data
+        warnings += [f"{name}: {note}" for note in dataset.notes]
         for fault, pictures in (("missing", dataset.missing), ("unreadable", dataset.unreadable)):
             if pictures:
                 names = some((picture.name for picture in pictures), 2)

@@ -13,12 +13,14 @@ from recap_lib.arch.data import (
     Checked,
     apart_from,
     checked,
+    evaluation_datasets,
     for_pretraining,
     pooled_captions,
     require,
 )
 from recap_lib.captioning.tokens import train_tokenizer
 from recap_lib.devices import has_bfloat16
+from recap_lib.encoders.weights import locate, model_files
 from recap_lib.errors import RecapError
 from recap_lib.files import atomic_folder
 from recap_lib.parallel import run_all
@@ -36,6 +38,7 @@ from recap_lib.study.workspace import CaptionStudy, once
 
 if TYPE_CHECKING:
     from recap_lib.captioning.methods import Recipe
+    from recap_lib.captioning.starting import StartingPoint
 
 VERSION = 1
 NAMES = {"random": "Random", "ss": "SS", "mtl": "MTL", "mic": "MIC", "mtl_mic": "MTL+MIC"}
@@ -83,7 +86,25 @@ def why_not(study: CaptionStudy, method: str, without: str = "") -> str:
     return ""
 
 
-def plan(study: CaptionStudy, method: str, without: str = "") -> Pretraining:
+def controls(study: CaptionStudy) -> tuple[str, ...]:
+    """Training from scratch is set beside the untrained network."""
+    return () if study.settings.start.encoder else ("random",)
+
+
+def _starting_point(study: CaptionStudy, without: str) -> tuple["StartingPoint", str]:
+    """With its key. It is judged on the set that it never trains on, or else on them all."""
+    from recap_lib.captioning.starting import StartingPoint
+
+    settings = study.settings.start
+    folder = locate(settings.encoder or "")
+    judges = [judge for judge in evaluation_datasets(study) if without in ("", judge.data.name)]
+    inputs = study.store.digest(*model_files(folder)), settings.model_dump(exclude={"encoder"})
+    key = make_key("start", 1, inputs, [judge.key for judge in judges])
+    return StartingPoint(folder, settings, [judge.data for judge in judges]), key
+
+
+def plan(study: CaptionStudy, method: str, without: str = "", repeat: int = 0) -> Pretraining:
+    """Each `repeat` has a seed of its own, and the same splits."""
     from recap_lib.captioning.methods import Recipe
 
     settings = study.settings
@@ -99,14 +120,16 @@ def plan(study: CaptionStudy, method: str, without: str = "") -> Pretraining:
     schedule = settings.pretrain.schedule(method)
     training = None if method == "random" else (schedule, settings.augment)
     data = captions and captions.key, [(dataset.data.name, dataset.key) for dataset in classes]
-    key = make_key(
-        "pretrain", VERSION, data, settings.network, captioner, cpc, training, settings.seed
-    )
+    seed, start = settings.seed + repeat, None
+    key = make_key("pretrain", VERSION, data, settings.network, captioner, cpc, training, seed)
+    if training and settings.start.encoder:
+        start, start_key = _starting_point(study, without if classes else "")
+        key = make_key("started", 1, key, start_key)
     patch_sets = [dataset.data for dataset in classes]
     recipe = Recipe(
-        settings.network, captions.data if captions else None, captioner, patch_sets, cpc
+        settings.network, captions.data if captions else None, captioner, patch_sets, cpc, start
     )
-    return Pretraining(study.store, key, recipe, training, settings.seed)
+    return Pretraining(study.store, key, recipe, training, seed)
 
 
 def pretrain_and_store(job: Pretraining) -> str:
@@ -122,7 +145,7 @@ def pretrain_and_store(job: Pretraining) -> str:
     else:
         methods.settle_norms(model, job.seed)
     with atomic_folder(job.folder) as folder:
-        methods.save_model(model, folder)
+        methods.save_model(model, folder, record.share)
         save_json(folder / "training.json", asdict(record))
     job.checkpoint.unlink(missing_ok=True)
     return job.key
@@ -162,6 +185,23 @@ def learning_curves(study: CaptionStudy) -> pd.DataFrame:
         ]
     study.write_table("pretraining.csv", table := pd.DataFrame(rows))
     return table
+
+
+def start_checks(study: CaptionStudy) -> pd.DataFrame:
+    """What the probes made of each check: `method, step, share, error, chosen`. A `share` of 0 is
+    the start. Empty without a start, or without a patch set to judge by."""
+    rows = []
+    for method, job in encoders(study).items():
+        record = load_json(job.folder / "training.json")
+        for check in record.get("judged", ()):
+            chosen = (check["step"], check["share"]) == (record["best_step"], record["share"])
+            rows.append({"method": NAMES[method], **check, "chosen": chosen})
+    return pd.DataFrame(rows, columns=["method", "step", "share", "error", "chosen"])
+
+
+def is_its_start(job: Pretraining) -> bool:
+    """Whether a finished job handed back the encoder that it started from."""
+    return load_json(job.folder / "training.json").get("share") == 0
 
 
 def _training_captions(study: CaptionStudy) -> list[str]:
@@ -209,5 +249,16 @@ def pretraining_warnings(study: CaptionStudy) -> list[str]:
     ]:
         warnings.append(
             f"The validation loss of {', '.join(unconverged)} was lowest at the last step."
+        )
+    warnings += [
+        f"{NAMES[method]} did not improve on its start, so encoders/{method} is "
+        f"{Path(settings.start.encoder or '').name}, unchanged."
+        for method, job in encoders(study).items()
+        if is_its_start(job)
+    ]
+    if settings.start.encoder and start_checks(study).empty:
+        warnings.append(
+            "With no patch set in cohort.classes, the caption loss chose the checkpoint. That does "
+            "not show that the encoder is better than its start: add a set, or bridge.params."
         )
     return warnings

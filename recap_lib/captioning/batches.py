@@ -83,9 +83,10 @@ class Loader:
         rgb = self._cache[picture]
         if random is None or self._augmentation is None:
             return resize(rgb, self._side_px)
-        if example.captions and picture not in self._letters:
+        is_figure = bool(example.captions) and not example.slide
+        if is_figure and picture not in self._letters:
             self._letters[picture] = find_letters(rgb)
         keep = self._letters.get(picture)
-        if keep is None and len(example.pictures) > 1:  # a letter is likely, and was not found
+        if is_figure and keep is None and len(example.pictures) > 1:  # a letter is likely
             keep = 0, 0, rgb.shape[1], rgb.shape[0]
         return augment(rgb, self._side_px, self._augmentation, keep, random)

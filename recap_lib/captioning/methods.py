@@ -15,6 +15,7 @@ from recap_lib.captioning.batches import Loader, epochs
 from recap_lib.captioning.contrastive import Contrasting
 from recap_lib.captioning.data.dataset import Dataset
 from recap_lib.captioning.model import Model, new_encoder
+from recap_lib.captioning.starting import StartingPoint
 from recap_lib.captioning.tasks import Captioning, Classifying, Task
 from recap_lib.captioning.tokens import train_tokenizer
 from recap_lib.encoders.weights import cannot_load, read_weights
@@ -30,12 +31,15 @@ class Recipe:
     captioner: Captioner | None = None
     classes: Sequence[Dataset] = ()
     cpc: Cpc | None = None
+    start: StartingPoint | None = None
 
 
 def build(recipe: Recipe, seed: int, tokenizer: Tokenizer | None = None) -> Model:
-    """Randomly initialised. The tokenizer is learned from the training captions alone."""
+    """Random, but for a start's encoder. The tokenizer is learned from the training captions."""
     torch.manual_seed(seed)
     encoder = new_encoder(recipe.network)
+    if recipe.start:
+        recipe.start.load_into(encoder)
     features = encoder.widths[-1]
     tasks: list[Task] = []
     if recipe.captions and recipe.captioner:
@@ -51,7 +55,7 @@ def build(recipe: Recipe, seed: int, tokenizer: Tokenizer | None = None) -> Mode
     else:  # by size, so that their order in a params file does not matter
         ordered = sorted(recipe.classes, key=lambda data: len(data.examples))
         tasks += [Classifying(data, features) for data in ordered]
-    return Model(encoder, tasks, recipe.network)
+    return Model(encoder, tasks, recipe.network, recipe.start)
 
 
 @torch.no_grad()
@@ -68,17 +72,24 @@ def settle_norms(model: Model, seed: int) -> None:
     model.eval()
 
 
-def save_model(model: Model, folder: Path) -> None:
-    """config.json and model.safetensors are the encoder, in the form that `encoder.image` takes."""
-    side = model.network.image_px
+def save_model(model: Model, folder: Path, share: float = 1) -> None:
+    """config.json and model.safetensors are the encoder, in the form that `encoder.image` takes.
+
+    It is averaged with its start, if it has one. The heads then keep the weights that they know.
+    """
+    side, parts = model.network.image_px, {"heads": model.heads.state_dict()}
+    parts["model"] = model.encoder.state_dict()
+    if start := model.start:
+        parts |= {"trained": parts["model"], "model": start.averaged(parts["model"], share)}
+        side = start.input_px(side, share)
     preprocessing = {"input_size": [3, side, side], "mean": [0] * 3, "std": [1] * 3}
     config = {
         "architecture": "resnet18",
         "pretrained_cfg": preprocessing | {"interpolation": "bicubic"},
     }
     (folder / "config.json").write_text(json.dumps(config, indent=1))
-    for name, part in (("model", model.encoder), ("heads", model.heads)):
-        weights = {key: tensor.cpu().contiguous() for key, tensor in part.state_dict().items()}
+    for name, part in parts.items():
+        weights = {key: tensor.cpu().contiguous() for key, tensor in part.items()}
         save_file(weights, folder / f"{name}.safetensors")
     if isinstance(first := model.tasks[0], Captioning):
         first.tokenizer.save(str(folder / "tokenizer.json"))
@@ -89,7 +100,8 @@ def load_model(recipe: Recipe, folder: Path) -> Model:
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")) if recipe.captions else None
         model = build(recipe, 0, tokenizer)
         model.heads.load_state_dict(load_file(folder / "heads.safetensors"))
+        trained = load_file(folder / "trained.safetensors") if recipe.start else None
     except Exception as error:  # tokenizers raises a bare Exception
         raise cannot_load(folder, "captioner", error) from error
-    model.encoder.load_state_dict(read_weights(folder))
+    model.encoder.load_state_dict(trained or read_weights(folder))
     return model.eval()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from recap_lib.captioning.batches import Loader, Part, pack
 from recap_lib.captioning.data.dataset import Example
+from recap_lib.captioning.starting import StartingPoint
 from recap_lib.captioning.tasks import Task
 from recap_lib.devices import best_device, has_bfloat16
 from recap_lib.encoders.resnet import ResNet18
@@ -21,11 +22,30 @@ def new_encoder(network: Network) -> ResNet18:
 
 
 class Model(nn.Module):
-    def __init__(self, encoder: ResNet18, tasks: Sequence[Task], network: Network) -> None:
+    def __init__(
+        self,
+        encoder: ResNet18,
+        tasks: Sequence[Task],
+        network: Network,
+        start: StartingPoint | None = None,
+    ) -> None:
         super().__init__()
+        self.start, self._norms_are_frozen = start, False
         self.encoder, self.heads = encoder, nn.ModuleList(tasks)
         self.tasks, self.network, self.device = list(tasks), network, best_device()
         self.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def protect_start(self, step: int) -> None:
+        """Untrained heads would give the encoder harmful gradients, so they first train alone."""
+        if self.start:
+            warming_up = step <= self.start.settings.frozen_steps
+            self.encoder.requires_grad_(not warming_up)
+            self._norms_are_frozen = warming_up or self.start.settings.freeze_norms
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.encoder.train(mode and not self._norms_are_frozen)
+        return self
 
     def precision(self) -> AbstractContextManager[Any]:
         use_bfloat16 = self.network.precision == "bf16" and has_bfloat16()

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from recap_lib.captioning.batches import Loader, Part, epochs, mix, pack
+from recap_lib.captioning.judging import Judge
 from recap_lib.captioning.model import Model
 from recap_lib.devices import is_out_of_memory
 from recap_lib.errors import RecapError
@@ -35,6 +36,8 @@ class Record:
     best_loss: float = math.inf
     stale: int = 0  # checks since the best one
     history: list[dict[str, Any]] = field(default_factory=list)
+    share: float = 1  # of the trained weights, in the average with a start
+    judged: list[dict[str, float]] = field(default_factory=list)  # `step, share, error`
 
 
 def draw_steps(
@@ -107,17 +110,14 @@ def pretrain(
     resumed: Checkpoint | None = None,
     save: Callable[[dict[str, np.ndarray], Mapping[str, Any]], None] = lambda *_: None,
 ) -> Record:
-    """Leave `model` with the weights of its lowest summed validation loss.
+    """Leave `model` with the weights of its lowest summed validation loss; or, if its start has
+    judges, of their lowest error. The start competes as the check that ends the warm-up.
 
     By default a check follows each epoch. `save` gets all that `resumed` needs.
     """
-    matrices = [weight for weight in model.parameters() if weight.dim() > 1]
-    others = [weight for weight in model.parameters() if weight.dim() <= 1]
-    groups: list[dict[str, Any]] = [
-        {"params": matrices, "weight_decay": schedule.weight_decay},
-        {"params": others},
-    ]
-    optimiser = torch.optim.Adam(groups, schedule.learning_rate, fused=True)
+    optimiser, start = _optimiser(model, schedule), model.start
+    judge = Judge(start) if start and start.judges else None
+    warm_up = start.settings.frozen_steps if start else 0
     record, best = _resume(model, optimiser, resumed) if resumed else (Record(), {})
     loader = Loader(model.network.image_px, augmentation)
     every = schedule.validate_every or _epoch_steps(model, schedule.batch_images)
@@ -125,14 +125,16 @@ def pretrain(
     steps = draw_steps(model, loader, schedule.batch_images, seed, span)
     for step in track(steps, "steps", len(span), nested=True):
         optimiser.zero_grad()
+        model.protect_start(record.step + 1)
         train_losses.append(accumulate(model, step))
         nn.utils.clip_grad_norm_(model.parameters(), CLIP)
         optimiser.step()
         record.step += 1
-        if record.step % every == 0 or record.step == schedule.steps:
+        is_due = record.step > warm_up and record.step % every == 0
+        if is_due or record.step in (warm_up, schedule.steps):
             validation_losses = validate(model, loader, schedule.batch_images)
             mean_train_losses = torch.stack(train_losses).mean(0).tolist()
-            if _record_check(record, model, mean_train_losses, validation_losses):
+            if _record_check(record, model, mean_train_losses, validation_losses, judge):
                 state = model.state_dict()
                 best = {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}
             train_losses = []
@@ -148,6 +150,22 @@ def pretrain(
     return record
 
 
+def _optimiser(model: Model, schedule: Schedule) -> torch.optim.Adam:
+    rates: list[tuple[nn.Module, float]] = [(model, 1)]
+    if model.start:
+        rates = [(model.encoder, model.start.settings.rate), (model.heads, 1)]
+    groups: list[dict[str, Any]] = [
+        {
+            "params": [weight for weight in part.parameters() if (weight.dim() > 1) == matrices],
+            "weight_decay": schedule.weight_decay * matrices,
+            "lr": schedule.learning_rate * rate,
+        }
+        for part, rate in rates
+        for matrices in (True, False)
+    ]
+    return torch.optim.Adam(groups, fused=True)
+
+
 def _epoch_steps(model: Model, most_images: int) -> int:
     """Steps for one pass over the captions, or else over the largest set, up to LONGEST_EPOCH."""
     passes = {task.data.kind: 0 for task in model.tasks}
@@ -158,7 +176,11 @@ def _epoch_steps(model: Model, most_images: int) -> int:
 
 
 def _record_check(
-    record: Record, model: Model, train_losses: list[float], validation_losses: list[float]
+    record: Record,
+    model: Model,
+    train_losses: list[float],
+    validation_losses: list[float],
+    judge: Judge | None,
 ) -> bool:
     """Add a check to the record. True if it is the best so far."""
     record.history += [
@@ -167,9 +189,16 @@ def _record_check(
             model.tasks, train_losses, validation_losses, strict=True
         )
     ]
+    shares = model.start.settings.shares_at(record.step) if model.start else (1,)
+    errors = {shares[-1]: sum(validation_losses)}
+    if judge:
+        errors = dict(judge(model, record.step))
+        record.judged += [{"step": record.step, "share": s, "error": e} for s, e in errors.items()]
     record.stale += 1
-    if sum(validation_losses) < record.best_loss:
-        record.best_step, record.best_loss, record.stale = record.step, sum(validation_losses), 0
+    for share, error in errors.items():
+        if error < record.best_loss:
+            record.best_step, record.best_loss, record.stale = record.step, error, 0
+            record.share = share
     return not record.stale
 
 

@@ -1,6 +1,6 @@
 """Every setting of the ARCH track, with its default. docs/arch.md explains them."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -20,6 +20,7 @@ class Source(Strict):
 
     path: Annotated[tuple[Words, ...], BeforeValidator(as_values), Field(min_length=1)]
     images: Words | None = None
+    slides: Words | None = None  # a folder: the table then lists whole slides, to cut tiles from
     columns: dict[Column, Words] = {}
     pretrain: bool = True
     evaluate: bool = False  # a row of Table 1 even without `pretrain`
@@ -56,6 +57,8 @@ class CaptionCohort(Named):
             )
         if len(dict(sets)) < len(sets):
             raise ValueError("two datasets have one name. Give each its own")
+        if any(source.slides for source in (self.classes | self.masks).values()):
+            raise ValueError("only a dataset under `captions` can be cut from `slides`")
         if len({source.path for source in self.classes.values()}) < len(self.classes):
             raise ValueError("two `classes` have one path, so neither could be left out. Keep one")
         return self
@@ -69,6 +72,14 @@ class Splits(Strict):
 class Panels(Strict):
     journals: WordList = ()
     min_side_px: int = Field(default=64, ge=8)
+
+
+class Tiles(Strict):
+    size: int = Field(default=256, ge=32, le=4096)
+    mpp: float = Field(default=0.5, ge=0.05, le=32)
+    min_tissue: float = Field(default=0.5, gt=0, le=1)
+    per_slide: int = Field(default=32, ge=1)
+    per_bag: int = Field(default=4, ge=1)
 
 
 class Network(Strict):
@@ -109,11 +120,33 @@ class Schedule(Strict):
 class Pretrain(Schedule):
     methods: Methods = ("ss", "mtl", "mic", "mtl_mic")
     steps_for: dict[Method, Annotated[int, Field(ge=1)]] = {}
+    seeds: int = Field(default=1, ge=1, le=100)
+
+    ADDED = {"seeds": 1}
 
     def schedule(self, method: str) -> Schedule:
         """One method's schedule, so that adding a method retrains no other."""
         steps = next((n for name, n in self.steps_for.items() if name == method), self.steps)
-        return Schedule(**self.model_dump(exclude={"methods", "steps_for"}) | {"steps": steps})
+        return Schedule(**self.model_dump(include={*Schedule.model_fields}) | {"steps": steps})
+
+
+class Start(Strict):
+    """Without an `encoder`, training is from scratch, and the rest is not read."""
+
+    encoder: Words | None = None
+    frozen_steps: int = Field(default=100, ge=1)
+    rate: float = Field(default=0.1, gt=0, le=1)
+    freeze_norms: bool = True
+    shares: Annotated[
+        tuple[Annotated[float, Field(gt=0, le=1)], ...],
+        Listed,
+        AfterValidator(lambda shares: tuple(sorted({*shares}))),
+        Field(min_length=1),
+    ] = (0.5, 1)
+
+    def shares_at(self, step: int) -> tuple[float, ...]:
+        """Of the trained weights. While the encoder is frozen, it is the start."""
+        return self.shares if step > self.frozen_steps else (0,)
 
 
 class Probe(Strict):
@@ -164,16 +197,28 @@ class Dimension(Subspace):
 class CaptionSettings(Shared):
     splits: Splits = Splits()
     panels: Panels = Panels()
+    tiles: Tiles = Tiles()
     network: Network = Network()
     captioner: Captioner = Captioner()
     augment: Augment = Augment()
     cpc: Cpc = Cpc()
     pretrain: Pretrain = Pretrain()
+    start: Start = Start()
     probe: Probe = Probe()
     transfer: Transfer = Transfer()
     bridge: Bridge = Bridge()
     describe: Describe = Describe()
     dimension: Dimension = Dimension()
+
+    @model_validator(mode="after")
+    def _encoder_trains(self) -> Self:
+        steps = min(self.pretrain.schedule(method).steps for method in get_args(Method))
+        if self.start.encoder and steps <= self.start.frozen_steps:
+            raise ValueError(
+                f"the encoder would stay frozen for all {steps} steps. Lower start.frozen_steps, "
+                "or raise pretrain.steps"
+            )
+        return self
 
 
 class CaptionParams(Strict):

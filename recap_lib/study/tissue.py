@@ -146,7 +146,7 @@ def _log(store: Store, key: str) -> dict[str, object]:
         return {**file.attrs, **file["coords"].attrs, "patches": len(file["coords"]), "key": key}
 
 
-def _tile(slide: Slide, tissue: Tissue, patches: Patches, mask: Path | None) -> Tiling:
+def find_patches(slide: Slide, tissue: Tissue, patches: Patches, mask: Path | None) -> Tiling:
     side = patch_side(slide, patches)
     overview = read_overview(slide, tissue.mpp)
     if slide.is_plain:  # or the area filter would drop a small crop whole
@@ -166,7 +166,7 @@ def _segment_and_store(
     store: Store, key: str, source: Source, tissue: Tissue, patches: Patches, mask: Path | None
 ) -> str:
     with Slide(source.path, source.mpp) as slide:
-        tiling = _tile(slide, tissue, patches, mask)
+        tiling = find_patches(slide, tissue, patches, mask)
         backdrop = tiling.overview
         if max(backdrop.rgb.shape) < MIN_PICTURE_PX:
             backdrop = _overview_of(slide, 2 * MIN_PICTURE_PX)
@@ -265,7 +265,7 @@ def open_slide(study: Study, slide_id: str) -> Slide:
 def tile_slide(study: Study, slide_id: str) -> Tiling:
     """One slide with every intermediate image, to look at. Nothing is stored."""
     with open_slide(study, slide_id) as slide:
-        return _tile(
+        return find_patches(
             slide,
             study.settings.tissue_for(slide_id),
             study.settings.patches,

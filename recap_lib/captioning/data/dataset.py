@@ -20,6 +20,7 @@ class Example:
     mask: Picture | None = None
     group: str = ""  # a patient, say: examples that share one share a role
     role: str = ""  # train, validation or test
+    slide: str = ""  # for tiles that were cut from a slide, a hash of its file
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,9 @@ def pretrain(study: CaptionStudy, page: Section) -> None:
     page.figure(plots.arch.learning_curves(curves), "curves", caption)
     kept = curves[curves["chosen"]].drop(columns="chosen")
     page.table(kept, "kept", "Each task's loss at the step that was kept.")
+    if len(checks := arch.start_checks(study)):
+        caption = "A probe's validation error, by the trained weights' share. 0 is the start."
+        page.table(checks, "start", caption)
 
 
 def transfer(study: CaptionStudy, page: Section) -> None:
@@ -41,10 +44,15 @@ def transfer(study: CaptionStudy, page: Section) -> None:
     if len(grid := arch.probe_grid(study)):
         caption = f"Test accuracy in per cent, by features and decoder. {note}"
         page.figure(plots.arch.probe_grid(grid), "fig7", caption)
-        caption = f"Test accuracy in per cent, with 95% intervals. {note}"
+        count = study.settings.pretrain.seeds
+        seeds = f"± is the standard deviation over {count} seeds. " * (count > 1)
+        seeds += arch.handed_back(study)
+        caption = f"Test accuracy in per cent, with 95% intervals. {note} {seeds}".strip()
         page.table(arch.transfer_table(study), "table1", caption)
         caption = "Each column minus I-L, in points of accuracy, with paired 95% intervals."
         page.table(arch.transfer_table(study, "difference"), "table1_differences", caption)
+        caption = "Means over the datasets, with paired 95% intervals."
+        page.table(arch.mean_gains(study), "table1_mean", f"{caption} {seeds}".strip())
     if len(scores := arch.bridge_scores(study)):
         table = with_intervals(scores, ["encoder", "model"], "metric")
         page.table(table, "bridge", f"{arch.bridge_note(study)} {note}")
