@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from recap_lib.params.base import Named, Shared, Strict, WordList, Words, as_list, as_values
 from recap_lib.params.model import ModelName
@@ -29,6 +36,11 @@ class Source(Strict):
     @classmethod
     def _path_alone(cls, value: Any) -> Any:
         return {"path": value} if isinstance(value, str | list | tuple) else value
+
+    @model_serializer(mode="wrap")
+    def _as_recorded(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Run folders from before `slides` are compared with this, and must stay current."""
+        return {name: value for name, value in dump(self).items() if name != "slides" or value}
 
 
 class SyntheticBags(Strict):

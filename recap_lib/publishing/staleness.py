@@ -32,6 +32,7 @@ READ_BY = dict.fromkeys(("train", "recap", "mi_zero"), ("05", "11"))
 READ_BY |= {"ablations": ("07", "07"), "efficiency": ("08", "08"), "heatmaps": ("10", "11")}
 READ_BY |= {"cohort.annotations": ("10", "11")}
 READ_BY |= dict.fromkeys(("probe", "transfer", "bridge"), ("23", "23"))
+READ_BY |= {"start": ("22", "24"), "pretrain.seeds": ("23", "23")}
 READ_BY |= {"describe": ("24", "24"), "dimension": ("25", "25")}
 # The notebook that a run's file or subfolder belongs to.
 WRITTEN_BY = {

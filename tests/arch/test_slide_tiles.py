@@ -93,3 +93,10 @@ def test_a_patient_of_an_evaluated_patch_set_is_left_out(slides, evaluate, kept)
     (slides / "labels.csv").write_text(f"image,label,patient\n{tile.file},a,p3\n")
     patches = {"path": "labels.csv", "pretrain": False, "evaluate": evaluate}
     assert len(groups(study_of({"classes": {"patches": patches}}))) == kept
+
+
+def test_a_dataset_without_slides_is_recorded_as_format_1_has_it(slides):
+    cohort = study_of({"classes": {"patches": "patches"}}).params.model_dump(mode="json")["cohort"]
+    recorded = {"path": ["patches"], "images": None, "columns": {}}
+    assert cohort["classes"]["patches"] == recorded | {"pretrain": True, "evaluate": False}
+    assert cohort["captions"]["atlas"]["slides"] == "slides"
