@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 
 import pandas as pd
@@ -98,7 +98,8 @@ def checked(study: CaptionStudy) -> dict[str, Checked]:
             listed, usable, missing, unreadable, content, pretrain, evaluate, notes=notes
         )
         split_together.setdefault("" if kind == "captions" and pretrain else name, []).append(name)
-    datasets |= _without_evaluated(study, datasets)
+    if study.settings.start.encoder or any(source.slides for *_, source in sources):
+        datasets |= _without_evaluated(study, datasets)  # the paper's route takes all it is given
     for names in split_together.values():
         content = dict(chain.from_iterable(datasets[name].content.items() for name in names))
         unsplit = [datasets[name].data for name in names]
@@ -134,7 +135,7 @@ def _without_evaluated(study: CaptionStudy, datasets: dict[str, Checked]) -> dic
     )
     reduced = {}
     for name, dataset in captioned.items():
-        if groups := sorted({bag.group for bag in dataset.data.examples if bag in held_out}):
+        if groups := sorted({b.group or b.name for b in dataset.data.examples if b in held_out}):
             data = dataset.data.holding(b for b in dataset.data.examples if b not in held_out)
             note = f"The bags of {some(groups, 3)} are left out, since those are evaluated."
             reduced[name] = replace(dataset, data=data, notes=(*dataset.notes, note))
@@ -184,7 +185,9 @@ def require(dataset: Checked) -> Checked:
                 f"{len(unusable)} of its images are missing or unreadable, such as {unusable[0]}. "
                 "Put them there, or name their folder in `images`."
                 if unusable
-                else "Add examples, or correct its split and group columns."
+                else " ".join(
+                    [*dataset.notes[:3], "Add examples, or correct its split and group columns."]
+                )
             )
         )
     if data.kind == "classes" and len(data.classes) < 2:
@@ -222,6 +225,18 @@ def apart_from(dataset: Checked, other: Checked | None) -> Checked:
     return replace(dataset, data=dataset.data.holding(kept), key=key)
 
 
+def never_tested(study: CaptionStudy, dataset: Checked) -> Checked:
+    """Without the images that any set tests on."""
+    tested = {
+        other.content[patch.pictures[0]]
+        for other in evaluation_datasets(study)
+        for patch in other.data.having("test")
+    }
+    usable = [dataset.content[patch.pictures[0]] not in tested for patch in dataset.data.examples]
+    data = dataset.data.holding(compress(dataset.data.examples, usable))
+    return replace(dataset, data=data, key=make_key("never tested", 1, dataset.key, usable))
+
+
 def pooled_captions(study: CaptionStudy) -> Checked | None:
     """All bags that MIC learns from, as one dataset."""
     if not (datasets := for_pretraining(study, "captions")):
@@ -231,7 +246,8 @@ def pooled_captions(study: CaptionStudy) -> Checked | None:
     missing = [picture for dataset in datasets for picture in dataset.missing]
     unreadable = [picture for dataset in datasets for picture in dataset.unreadable]
     key = make_key("pooled", 1, [dataset.key for dataset in datasets])
-    return require(Checked(data, data, missing, unreadable, {}, True, False, key))
+    notes = tuple(note for dataset in datasets for note in dataset.notes)
+    return require(Checked(data, data, missing, unreadable, {}, True, False, key, notes))
 
 
 def inventory(study: CaptionStudy) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from recap_lib.captioning.data.dataset import Example
+from recap_lib.cohort.ids import barcode, bare_name, without_uuid
 from recap_lib.errors import RecapError
 from recap_lib.params import load_params
 from recap_lib.slides.reader import slide_files
@@ -36,17 +37,27 @@ def evaluated_bags(
 ) -> set[Example]:
     """The `bags` that share a patient or a slide with these `patches`, or with the bridge's cohort.
 
-    A slide is also known by its content, whatever it is called.
+    A slide is also known by its content, whatever it is called. Its patient's other bags go too.
     """
-    names = {patch.group for patch in patches}
-    if study.settings.bridge.params and any(bag.group for bag in bags):
+    names = {name for patch in patches for name in _names(patch)}
+    if study.settings.bridge.params:
         with suppress(RecapError):  # a cohort that is not there cannot be scored: 23_transfer says
             cohort = slide_study(study, study.settings.transfer.imagenet)
             table = slide_table(cohort)
-            names |= {*table["slide_id"], *table["case_id"]}
+            names |= _spellings([*table["slide_id"], *table["case_id"]])
             for slide in table["slide_id"] if any(bag.slide for bag in bags) else ():
                 with suppress(RecapError, OSError):
                     if isinstance(path := slide_paths(cohort)[slide], Path):
                         names.add(study.store.digest(*slide_files(path)))
-    names.discard("")
-    return {bag for bag in bags if bag.group in names or bag.slide in names}
+    matched = {bag for bag in bags if bag.slide in names or _names(bag) & names}
+    groups = {bag.group for bag in matched} - {""}
+    return matched | {bag for bag in bags if bag.group in groups}
+
+
+def _names(example: Example) -> set[str]:
+    return _spellings([*example.origins, barcode(example.pictures[0].name)])
+
+
+def _spellings(names: Sequence[str]) -> set[str]:
+    bare = {without_uuid(bare_name(name)).casefold() for name in names}
+    return (bare | {barcode(name) for name in bare}) - {""}

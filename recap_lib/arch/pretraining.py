@@ -1,6 +1,6 @@
 """Step 22: pre-training runs, each stored as a folder that `encoder.image` accepts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from recap_lib.arch.data import (
     checked,
     evaluation_datasets,
     for_pretraining,
+    never_tested,
     pooled_captions,
     require,
 )
@@ -91,13 +92,26 @@ def controls(study: CaptionStudy) -> tuple[str, ...]:
     return () if study.settings.start.encoder else ("random",)
 
 
-def _starting_point(study: CaptionStudy, without: str) -> tuple["StartingPoint", str]:
-    """With its key. It is judged on the set that it never trains on, or else on them all."""
+def _judges(study: CaptionStudy, trained_on: Sequence[Checked], without: str) -> list[Checked]:
+    """The set that was left out; or else those that were not trained on, or else them all."""
+    datasets, names = evaluation_datasets(study), {dataset.data.name for dataset in trained_on}
+    left_out = [dataset for dataset in datasets if trained_on and dataset.data.name == without]
+    unseen = [dataset for dataset in datasets if dataset.data.name not in names]
+    judges = (never_tested(study, dataset) for dataset in left_out or unseen or datasets)
+    return [j for j in judges if j.data.having("train") and j.data.having("validation")]
+
+
+def _starting_point(study: CaptionStudy, judges: list[Checked]) -> tuple["StartingPoint", str]:
+    """With its key."""
     from recap_lib.captioning.starting import StartingPoint
 
     settings = study.settings.start
     folder = locate(settings.encoder or "")
-    judges = [judge for judge in evaluation_datasets(study) if without in ("", judge.data.name)]
+    if folder.parent.resolve() == (study.folder / "encoders").resolve():
+        raise RecapError(
+            f"start.encoder: this run would replace {settings.encoder} with what it trains. Give "
+            "the new run another cohort.name, or start from a copy of that folder."
+        )
     inputs = study.store.digest(*model_files(folder)), settings.model_dump(exclude={"encoder"})
     key = make_key("start", 1, inputs, [judge.key for judge in judges])
     return StartingPoint(folder, settings, [judge.data for judge in judges]), key
@@ -123,7 +137,7 @@ def plan(study: CaptionStudy, method: str, without: str = "", repeat: int = 0) -
     seed, start = settings.seed + repeat, None
     key = make_key("pretrain", VERSION, data, settings.network, captioner, cpc, training, seed)
     if training and settings.start.encoder:
-        start, start_key = _starting_point(study, without if classes else "")
+        start, start_key = _starting_point(study, _judges(study, classes, without))
         key = make_key("started", 1, key, start_key)
     patch_sets = [dataset.data for dataset in classes]
     recipe = Recipe(
@@ -146,7 +160,9 @@ def pretrain_and_store(job: Pretraining) -> str:
         methods.settle_norms(model, job.seed)
     with atomic_folder(job.folder) as folder:
         methods.save_model(model, folder, record.share)
-        save_json(folder / "training.json", asdict(record))
+        unused = () if job.recipe.start else ("share", "judged")  # the file is in features' keys
+        fields = {name: value for name, value in asdict(record).items() if name not in unused}
+        save_json(folder / "training.json", fields)
     job.checkpoint.unlink(missing_ok=True)
     return job.key
 
@@ -244,21 +260,33 @@ def pretraining_warnings(study: CaptionStudy) -> list[str]:
     best_step = learning_curves(study).query("chosen").groupby("method")["step"].max()
     if unconverged := [
         NAMES[method]
-        for method in encoders(study)
+        for method, job in encoders(study).items()
         if best_step[NAMES[method]] == settings.pretrain.schedule(method).steps
+        and not (job.recipe.start and job.recipe.start.judges)
     ]:
         warnings.append(
             f"The validation loss of {', '.join(unconverged)} was lowest at the last step."
         )
-    warnings += [
-        f"{NAMES[method]} did not improve on its start, so encoders/{method} is "
-        f"{Path(settings.start.encoder or '').name}, unchanged."
+    return warnings + [
+        f"{NAMES[method]} {warning}"
         for method, job in encoders(study).items()
-        if is_its_start(job)
+        if (warning := _start_warning(method, job))
     ]
-    if settings.start.encoder and start_checks(study).empty:
-        warnings.append(
-            "With no patch set in cohort.classes, the caption loss chose the checkpoint. That does "
-            "not show that the encoder is better than its start: add a set, or bridge.params."
+
+
+def _start_warning(method: str, job: Pretraining) -> str:
+    if not (start := job.recipe.start):
+        return ""
+    if is_its_start(job):
+        name = Path(start.settings.encoder or "").name
+        return f"did not improve on its start, so encoders/{method} is {name}, unchanged."
+    if not start.judges:
+        return (
+            "had no patch set to be judged by, so the caption loss chose its checkpoint. To learn "
+            "whether it beats its start, add a set to cohort.classes, or name bridge.params."
         )
-    return warnings
+    if {judge.name for judge in start.judges} <= {data.name for data in job.recipe.classes}:
+        return (
+            "was judged on sets that it trained on. 23_transfer shows whether it helps on others."
+        )
+    return ""

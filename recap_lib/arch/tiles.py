@@ -1,14 +1,16 @@
 """Captioned bags from whole slides: a few of a slide's tiles, with its title."""
 
+import math
 from pathlib import Path
 
 from PIL import Image
 
+from recap_lib.captioning.data.captions import kept_rows
 from recap_lib.captioning.data.dataset import Example
-from recap_lib.captioning.data.listing import read_listing
 from recap_lib.captioning.data.pictures import Picture
-from recap_lib.cohort.ids import SLIDE_SUFFIXES
+from recap_lib.cohort.ids import SLIDE_SUFFIXES, patient_id
 from recap_lib.cohort.sources import Folder
+from recap_lib.cohort.values import resolutions
 from recap_lib.errors import SlideError
 from recap_lib.files import atomic_folder, resolve
 from recap_lib.params import Patches, Tissue
@@ -17,6 +19,7 @@ from recap_lib.progress import track
 from recap_lib.slides.budget import evenly_spaced
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide, slide_files
+from recap_lib.slides.tissue import is_dark_field
 from recap_lib.store import Store, is_stored, make_key
 from recap_lib.study import tissue
 from recap_lib.study.workspace import CaptionStudy
@@ -27,16 +30,19 @@ VERSION = 1
 def tile_bags(study: CaptionStudy, path: Path, source: Source) -> tuple[list[Example], list[str]]:
     """The bags of a table of slides and captions, and why any slide gave none."""
     columns = {"image": "slide_id"} | source.columns
-    table = read_listing(path, source.model_copy(update={"columns": columns}), "caption")
+    table = kept_rows(path, source.model_copy(update={"columns": columns}))
+    table = table.assign(mpp=resolutions(path, table["mpp"]) if "mpp" in table else math.nan)
     root, settings = resolve(source.slides or ""), study.settings.tiles
     slides = Folder(root, SLIDE_SUFFIXES, output=resolve(study.settings.output))
     bags, failures = [], []
     for row in track(table.itertuples(), "Cutting tiles", len(table)):
         try:
             content = study.store.digest(*slide_files(file := slides.find(row.image)))
-            tiles = _stored_tiles(study.store, file, content, settings)
+            mpp = None if math.isnan(row.mpp) else row.mpp
+            tiles = _stored_tiles(study.store, file, content, mpp, settings)
         except (SlideError, FileNotFoundError, PermissionError) as error:
-            failures.append(f"{row.image} gave no tiles. {error}")
+            reason = str(error).replace("patches.", "tiles.").replace(", or in cohort.mpp", "")
+            failures.append(f"{row.image} gave no tiles. {reason}")
             continue
         count, caption = -(-len(tiles) // settings.per_bag), " ".join(row.caption.split())
         bags += [
@@ -44,23 +50,26 @@ def tile_bags(study: CaptionStudy, path: Path, source: Source) -> tuple[list[Exa
                 f"{row.image} {number + 1}",
                 tuple(tiles[number::count]),
                 (caption,) if caption else (),
-                group=row.group or row.image,
+                group=patient_id(row.group or row.image),
                 role=row.role,
                 slide=content,
+                origins=(*row.origins, row.image),
             )
             for number in range(count)
         ]
     return bags, failures
 
 
-def _stored_tiles(store: Store, file: Path, content: str, settings: Tiles) -> list[Picture]:
+def _stored_tiles(
+    store: Store, file: Path, content: str, mpp: float | None, settings: Tiles
+) -> list[Picture]:
     """Evenly spaced through the tissue."""
     patches = Patches(size=settings.size, mpp=settings.mpp, min_tissue=settings.min_tissue)
-    key = make_key("tiles", VERSION, tissue.VERSION, content, patches, settings.per_slide)
+    key = make_key("tiles", VERSION, tissue.VERSION, content, mpp, patches, settings.per_slide)
     if not is_stored(folder := store.path("tiles", key, "")):
-        with Slide(file) as slide:
+        with Slide(file, mpp) as slide:
             tiling = tissue.find_patches(slide, Tissue(), patches, None)
-            if not len(tiling.coords):
+            if not len(tiling.coords) or is_dark_field(tiling.overview):
                 raise SlideError("No tissue was found. Check that it is a brightfield scan.")
             chosen = evenly_spaced(tiling.coords, tiling.side, settings.per_slide)
             coords, pixels = read_patches(slide, chosen, tiling.side, settings.size)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -203,13 +204,13 @@ def transfer_scores(study: CaptionStudy) -> pd.DataFrame:
 
 
 def mean_gains(study: CaptionStudy) -> pd.DataFrame:
-    """Each method minus I-L, and the captions' own share, as means over the datasets."""
+    """Each method minus I-L and its start, and the captions' own share: means over the datasets."""
     datasets = [_resampled(study, rows) for _, rows in probed(study).groupby("dataset", sort=False)]
     # Every dataset was resampled with one seed, so their rows are shuffled apart.
     random = np.random.default_rng(study.settings.seed)
     orders = [[0, *1 + random.permutation(metrics.RESAMPLES)] for _ in datasets]
     rows = []
-    for ours, other in [*((method, "I-L") for method in NAMES.values()), ("MTL+MIC", "MTL")]:
+    for ours, other in [*product(NAMES.values(), ("I-L", "Start")), ("MTL+MIC", "MTL")]:
         if datasets and all({ours, other} <= by_seed[0].keys() for by_seed in datasets):
             gains = [
                 [(scores[ours] - scores[other])[order] for scores in by_seed]

@@ -55,7 +55,7 @@ def tidy(named: Named, *, survival: bool, endpoint: Endpoint = DEATH) -> pd.Data
         site_code = table["hospital"].str.fullmatch("[A-Za-z]{2}")  # TCGA has sites NA and ND
         table["hospital"] = table["hospital"].mask(is_missing(table["hospital"]) & ~site_code, "")
     if "mpp" in table:
-        table["mpp"] = _numbers(path, table["mpp"], "micrometres per pixel, such as 0.25", math.inf)
+        table["mpp"] = resolutions(path, table["mpp"])
     if "age" in table:
         ages = _plain_ages(table["age"])
         meaning = "years, from 0 to 120 (a column of days is read if it is named age_days)"
@@ -161,6 +161,11 @@ def _one_spelling(values: pd.Series) -> pd.Series:
     """Values that differ only in letter case or spacing take their commonest spelling."""
     values = values.str.replace(r"\s+", " ", regex=True)
     return values.groupby(values.str.casefold()).transform(lambda same: same.mode().iloc[0])
+
+
+def resolutions(path: Path, column: pd.Series) -> pd.Series:
+    """A table's `mpp` column as numbers."""
+    return _numbers(path, column, "micrometres per pixel, such as 0.25", math.inf)
 
 
 def _numbers(path: Path, values: pd.Series, meaning: str, most: float) -> pd.Series:

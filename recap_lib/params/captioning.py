@@ -1,6 +1,6 @@
 """Every setting of the ARCH track, with its default. docs/arch.md explains them."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -224,8 +224,9 @@ class CaptionSettings(Shared):
 
     @model_validator(mode="after")
     def _encoder_trains(self) -> Self:
-        steps = min(self.pretrain.schedule(method).steps for method in get_args(Method))
-        if self.start.encoder and steps <= self.start.frozen_steps:
+        methods = self.pretrain.methods + self.bridge.methods
+        steps = min((self.pretrain.schedule(method).steps for method in methods), default=0)
+        if self.start.encoder and 0 < steps <= self.start.frozen_steps:
             raise ValueError(
                 f"the encoder would stay frozen for all {steps} steps. Lower start.frozen_steps, "
                 "or raise pretrain.steps"

@@ -87,10 +87,22 @@ def test_what_the_bridge_scores_is_left_out_by_patient_and_by_content(slides):
     assert len(groups(study_of(bridge={"params": "absent.yaml"}))) == 4
 
 
-@pytest.mark.parametrize(("evaluate", "kept"), [(True, 3), (False, 4)])
-def test_a_patient_of_an_evaluated_patch_set_is_left_out(slides, evaluate, kept):
+def test_slides_of_one_diagnosis_are_split_and_the_table_gives_mpp_and_keep(slides):
+    write_slide(slides / "slides/s0.svs", tissue_image(), mpp=None)
+    rows = ["slide_id,title,mpp,keep", "s0,LUAD,1,yes", "s1,LUAD,,yes", "s2,LUAD,,no"]
+    (slides / "titles.csv").write_text("\n".join(rows))
+    bags = checked(study_of())["atlas"].data.examples
+    assert {bag.group for bag in bags} == {"s0", "s1"}
+    assert {bag.role for bag in bags} == {"train", "validation"}
+
+
+@pytest.mark.parametrize(
+    ("column", "name", "evaluate", "kept"),
+    [("patient", "p3", True, 3), ("wsi", "S3.svs", True, 3), ("patient", "p3", False, 4)],
+)
+def test_a_patient_of_an_evaluated_patch_set_is_left_out(slides, column, name, evaluate, kept):
     tile = checked(study_of())["atlas"].data.examples[0].pictures[0]
-    (slides / "labels.csv").write_text(f"image,label,patient\n{tile.file},a,p3\n")
+    (slides / "labels.csv").write_text(f"image,label,{column}\n{tile.file},a,{name}\n")
     patches = {"path": "labels.csv", "pretrain": False, "evaluate": evaluate}
     assert len(groups(study_of({"classes": {"patches": patches}}))) == kept
 

@@ -129,6 +129,19 @@ def test_the_judge_reads_no_test_image_and_only_the_set_that_was_left_out(starte
     assert error < judging.probe_error(model, shuffled, training.Loader(96))
 
 
+def test_an_image_that_another_set_tests_on_judges_nothing(caption_study, imagenet, here):
+    stroma = arch.data.generated(caption_study()) / "stroma"
+    patches = arch.data.checked(caption_study())["stroma"].data.examples
+    rows = [f"{patch.pictures[0]},{patch.labels[0]}" for patch in patches[1:]]
+    (here / "labels.csv").write_text("\n".join(["image,label", *rows]))
+    cohort = {"name": "c", "task": "captioning", "classes": {"a": str(stroma), "b": "labels.csv"}}
+    study = steps.open_caption_study(cohort, {"start": {"encoder": str(imagenet)}})
+    tested = {p.pictures for d in arch.evaluation_datasets(study) for p in d.data.having("test")}
+    judges = pretraining.plan(study, "mtl").recipe.start.judges
+    judging = {patch.pictures for data in judges for patch in data.examples}
+    assert judging == {patch.pictures for patch in patches} - tested
+
+
 def test_a_stopped_run_resumes_to_the_same_encoder(started, monkeypatch):
     job = pretraining.plan(started(rate=0.2), "mic")
     judged(monkeypatch, {(6, 1): 1})
@@ -156,7 +169,8 @@ def test_an_earlier_runs_encoder_is_a_start_and_seeds_are_averaged(caption_study
     np.testing.assert_allclose(ours["value"], by_seed.mean(), atol=1e-6)
     np.testing.assert_allclose(ours["seed_sd"], by_seed.std(), atol=1e-6)
     gain = scores.query("method == 'MIC' and metric == 'difference'")["value"].mean()
-    [(name, cell)] = arch.mean_gains(study).to_numpy()
+    (name, cell), (last, _) = arch.mean_gains(study).to_numpy()
+    assert last == "MIC minus Start"
     assert name == "MIC minus I-L" and cell.startswith(f"{100 * gain:+.1f} ± ")
 
 
@@ -168,7 +182,9 @@ def test_without_patch_sets_the_loss_chooses_and_the_notebook_says_so(
     settings = caption_study().settings.model_dump() | {"pretrain": SHORT, "output": str(tmp_path)}
     settings["start"] = {"encoder": str(imagenet), "frozen_steps": 3}
     study = steps.open_caption_study(cohort, settings)
-    assert any("the caption loss chose" in warning for warning in arch.pretraining_warnings(study))
+    assert any(
+        "the caption loss chose its" in warning for warning in arch.pretraining_warnings(study)
+    )
     curves = arch.learning_curves(study)
     assert curves["validation"].idxmin() == curves["chosen"].idxmax()
 
@@ -178,6 +194,10 @@ def test_a_start_that_cannot_serve_is_refused(started, caption_study, imagenet, 
         started(frozen_steps=6)
     with pytest.raises(RecapError, match="not a ResNet-18"):
         arch.encoders(started(encoder=str(tiny_clip)))
+    study = caption_study(pretrain=SHORT)
+    arch.encoders(study)
+    with pytest.raises(RecapError, match="would replace"):
+        arch.encoders(started(encoder=str(study.folder / "encoders/mic")))
     with pytest.raises(RecapError, match="Set that to 8"):
         arch.encoders(caption_study(start={"encoder": str(imagenet)}, network={"channels": 16}))
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import pandas as pd
+
 from recap_lib.captioning.data.dataset import Example
 from recap_lib.captioning.data.listing import read_listing, table_in
 from recap_lib.captioning.data.pictures import SUFFIXES, Picture, open_zip
@@ -99,16 +101,20 @@ def _release(data: Any, origin: Path, pictures: dict[str, Picture]) -> list[Exam
     ]
 
 
-def _table(path: Path, source: Source) -> list[Example]:
-    """Without a `bag`, each image is a bag. With a `keep` column, only rows marked yes count."""
+def kept_rows(path: Path, source: Source) -> pd.DataFrame:
+    """With a `keep` column, only rows marked yes count."""
     table = read_listing(path, source, "caption")
-    if "keep" in table:
-        marks = table["keep"].str.lower()
-        if len(bad := marks[~marks.isin(KEEP)]):
-            raise RecapError(
-                f"{path}, line {bad.index[0]}: keep is {bad.iloc[0]!r}. Give yes or no."
-            )
-        table = table[marks.map(KEEP).astype(bool)]
+    if "keep" not in table:
+        return table
+    marks = table["keep"].str.lower()
+    if len(bad := marks[~marks.isin(KEEP)]):
+        raise RecapError(f"{path}, line {bad.index[0]}: keep is {bad.iloc[0]!r}. Give yes or no.")
+    return table[marks.map(KEEP).astype(bool)]
+
+
+def _table(path: Path, source: Source) -> list[Example]:
+    """Without a `bag`, each image is a bag."""
+    table = kept_rows(path, source)
     bags = table["bag"].where(table["bag"] != "", table["image"]) if "bag" in table else "image"
     return [
         Example(
@@ -116,6 +122,7 @@ def _table(path: Path, source: Source) -> list[Example]:
             tuple(dict.fromkeys(rows["picture"])),
             _joined([re.sub(r"^'(?=[=+@-])", "", caption) for caption in rows["caption"]]),
             group=rows["group"].max(),
+            origins=tuple(rows["origins"].explode().dropna().unique()),
             role=next(
                 (role for role in ("test", "validation", "train") if role in {*rows["role"]}), ""
             ),

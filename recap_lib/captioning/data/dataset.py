@@ -21,6 +21,7 @@ class Example:
     group: str = ""  # a patient, say: examples that share one share a role
     role: str = ""  # train, validation or test
     slide: str = ""  # for tiles that were cut from a slide, a hash of its file
+    origins: tuple[str, ...] = ()  # every name that its table gives of its patient and slide
 
 
 @dataclass(frozen=True)

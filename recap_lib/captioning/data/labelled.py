@@ -57,7 +57,14 @@ def _class_table(path: Path, source: Source) -> list[Example]:
             "Keep one row, with several labels as a|b."
         )
     return [
-        Example(row.image, (row.picture,), labels=row.labels, group=row.group, role=row.role)
+        Example(
+            row.image,
+            (row.picture,),
+            labels=row.labels,
+            group=row.group,
+            role=row.role,
+            origins=row.origins,
+        )
         for row in table.sort_values("picture").itertuples()
     ]
 

@@ -40,6 +40,7 @@ def read_listing(path: Path, source: Source, target: str) -> pd.DataFrame:
         picture=[Picture(_find(root, name)) for name in table["image"]],
         role=roles.map({"": "", **ROLE_OF}),
         group=table.get("group", ""),
+        origins=[tuple(row) for row in table.filter(NAMES["group"]).to_numpy()],
     )
 
 

@@ -80,7 +80,7 @@ def _groups(examples: Sequence[Example], content: Mapping[Picture, str]) -> list
 
 def _ties(example: Example, content: Mapping[Picture, str]) -> Iterator[Hashable]:
     yield from (content[picture] for picture in example.pictures)
-    for caption in example.captions[:1]:
+    for caption in () if example.slide else example.captions[:1]:  # many slides share a diagnosis
         yield "caption", re.sub(r"\W+", "", caption.casefold())
     if example.group:
         yield "group", example.group
