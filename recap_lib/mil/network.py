@@ -1,11 +1,14 @@
 """What the built-in networks share: their first and last layers, attention and top-k."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recap_lib.mil.bags import Batch
-from recap_lib.mil.model import Model
+from recap_lib.mil.bags import Bag, Batch
+from recap_lib.mil.model import Model, Output
+from recap_lib.mil.underflow import drop_negligible_gradients, softmax
 
 
 class Network(Model):
@@ -27,6 +30,11 @@ class Network(Model):
         self.classify.bias.data.copy_(prior)
         self.classify.weight.data.mul_(0.1)
 
+    def __call__(self, given: Bag | Sequence[Bag] | Batch) -> Output:
+        output = super().__call__(given)
+        drop_negligible_gradients(output.logits)
+        return output
+
     def pool(self, batch: Batch, hidden: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         """Hidden [M, W] and weights [B, N] to logits [B, C] and slide vectors [B, W]."""
         slide = batch.patches.weighted_sum(batch.patches.unpad(weights), hidden)
@@ -47,7 +55,7 @@ class GatedAttention(nn.Module):
 
 
 def masked_softmax(scores: Tensor, mask: Tensor, dim: int = -1) -> Tensor:
-    return scores.masked_fill(~mask, -torch.inf).softmax(dim)
+    return softmax(scores.masked_fill(~mask, -torch.inf), dim)
 
 
 def top_share(scores: Tensor, mask: Tensor, share: float) -> Tensor:

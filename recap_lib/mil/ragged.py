@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recap_lib.mil.underflow import softmax
+
 FEW_SEQUENCES = 32  # up to here, a product with every sequence beats a second [M, W] array
 
 
@@ -69,7 +71,7 @@ class Ragged:
     def softmax(self, scores: Tensor) -> Tensor:
         """Over each sequence's part of scores [M, ...]."""
         mask = self.mask.view(*self.mask.shape, *[1] * (scores.dim() - 1))
-        return self.unpad(self.pad(scores).masked_fill(~mask, -torch.inf).softmax(1))
+        return self.unpad(softmax(self.pad(scores).masked_fill(~mask, -torch.inf), 1))
 
     def products(self, values: Tensor, vectors: Tensor) -> Tensor:
         """[M]: each of values [M, W] times its sequence's row of vectors [B, W]."""

@@ -15,6 +15,7 @@ from recap_lib.mil.network import GatedAttention, masked_softmax
 from recap_lib.mil.ragged import Ragged
 from recap_lib.mil.recap import ReportGuided
 from recap_lib.mil.shortcuts import Values, queries_and_keys, query_key_product, received
+from recap_lib.mil.underflow import softmax
 from recap_lib.params import Recap
 
 EPSILON = 1e-3
@@ -117,6 +118,6 @@ class RecapPlus(ReportGuided):
             pooled = torch.cat([pooled, batch.rivals])
         asks = pooled if queries is t else pooled @ query_key_product(self)
         bags = zip(patches.split(linear(asks, keys), 1), patches.split(values.rows), strict=True)
-        attended = torch.stack([logits.softmax(1) @ v for logits, v in bags])  # [bags, reports, W]
+        attended = torch.stack([softmax(logits, 1) @ v for logits, v in bags])  # [bags, reports, W]
         similarity = (attended * normalize(pooled)).sum(2) / attended.norm(dim=2).clamp_min(1e-12)
         return report, pair_alignment(similarity, self.settings.temperature)

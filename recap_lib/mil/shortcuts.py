@@ -13,6 +13,7 @@ from torch.nn.functional import linear
 
 from recap_lib.mil.ragged import Ragged
 from recap_lib.mil.recap import ReportGuided
+from recap_lib.mil.underflow import softmax
 
 LARGE_BAG, BLOCK = 4096, 128
 
@@ -68,4 +69,4 @@ def received(queries: Sequence[Tensor], keys: Sequence[Tensor], w: Sequence[Tens
     Bag by bag: padding them to one size would multiply this work several times.
     """
     bags = zip(queries, keys, w, strict=True)
-    return torch.cat([weights @ linear(q, k).softmax(1) for q, k, weights in bags])
+    return torch.cat([weights @ softmax(linear(q, k), 1) for q, k, weights in bags])

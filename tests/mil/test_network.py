@@ -66,3 +66,21 @@ def test_the_shortcuts_for_large_bags_and_batches_change_nothing(monkeypatch, na
         shortened = model(batch)
     for part in ("logits", "attention", "weights"):
         torch.testing.assert_close(getattr(shortened, part), getattr(expected, part))
+
+
+@pytest.mark.parametrize("name", ["abmil", "recap_plus"])
+@pytest.mark.parametrize("sharpness", [30, 100, 300])
+def test_a_model_that_is_sure_of_itself_has_no_subnormal_gradients(name, sharpness):
+    model, gradients = network(name).train(), []
+    for part, weight in model.named_parameters():
+        if part.startswith(("attention.score", "w_q", "classify")):
+            weight.data *= sharpness
+
+    def note_gradient(_, __, hidden):
+        hidden.register_hook(gradients.append)
+
+    model.g.register_forward_hook(note_gradient)
+    logits = model(Batch.of([bag(400, 5, seed) for seed in range(8)])).logits
+    torch.nn.functional.cross_entropy(logits, logits.argmax(1) * (torch.arange(8) > 0)).backward()
+    sizes = torch.cat(gradients).abs()
+    assert sizes.any() and sizes[sizes > 0].min() >= torch.finfo().tiny
