@@ -29,5 +29,6 @@ settings:
     width: 128  # the paper: 512, PLIP's own
     validate_every: 100
     patience: 4
+    tolerance: 0.001
   recap: {top_k: 0.7, align_weight: 0.4}
   ablations: {encoders: [paige-ai/Virchow2, MahmoodLab/UNI, vinid/plip]}

@@ -122,7 +122,8 @@ def _optimise(
     target = target_of(validation).to(best_device())
     history: list[dict[str, float]] = []
     losses: list[float] = []
-    best_loss, best_step, best_weights = np.inf, 0, {}
+    best_loss, best_weights = np.inf, {}
+    gained_to, gained_at = np.inf, 0  # the last fall of the loss by more than the tolerance
     sampler, forecast = Sampler(fit.patches, seed), Forecast([1] * fit.steps, may_stop=True)
     for step in track(range(1, fit.steps + 1), f"{name} steps", fit.steps, nested=True):
         optimiser.zero_grad()
@@ -146,8 +147,10 @@ def _optimise(
         history.append({"step": step, "train_loss": mean, "validation_loss": held_out})
         losses = []
         if held_out < best_loss:
-            best_loss, best_step, best_weights = held_out, step, copy.deepcopy(network.state_dict())
-        elif step - best_step >= fit.patience * fit.validate_every:
+            best_loss, best_weights = held_out, copy.deepcopy(network.state_dict())
+        if held_out < gained_to - fit.tolerance:
+            gained_to, gained_at = held_out, step
+        elif step - gained_at >= fit.patience * fit.validate_every:
             break
     network.load_state_dict(best_weights)
     return history

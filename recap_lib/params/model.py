@@ -198,9 +198,10 @@ class Fit(Strict):
     dropout: float = Field(default=0.0, ge=0, lt=1)
     validate_every: int = Field(default=20, ge=1)
     patience: int = Field(default=25, ge=1)
+    tolerance: float = Field(default=0.0, ge=0)
     patches: int | None = Field(default=None, ge=1)
 
-    ADDED = {"patches": None}
+    ADDED = {"patches": None, "tolerance": 0}
 
 
 class Train(Fit):
