@@ -53,6 +53,12 @@ def test_the_checkpoint_is_the_best_on_validation_and_training_stops_after_it():
     assert loss == pytest.approx(result.details["history"][0]["validation_loss"], rel=1e-4)
 
 
+def test_gains_within_the_tolerance_are_kept_but_do_not_prolong_training():
+    result = trained("abmil", validate_every=2, patience=3, tolerance=100)
+    assert (result.details["best_step"], result.details["history"][-1]["step"]) == (8, 8)
+    assert trained("abmil", validate_every=2, patience=3).details["best_step"] > 8
+
+
 def test_a_batch_taken_in_chunks_trains_the_same_model(monkeypatch):
     whole = trained("recap", steps=5).predict(learnable(9, 2))
     monkeypatch.setattr(bags, "CHUNK_PATCHES", 20)
