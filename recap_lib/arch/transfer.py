@@ -175,7 +175,7 @@ def _resampled(study: CaptionStudy, probes: pd.DataFrame) -> list[metrics.Scores
     return [by_seed[study.settings.seed] | scores for scores in by_seed.values()]
 
 
-def _estimate(study: CaptionStudy, by_seed: list[np.ndarray]) -> tuple[float, ...]:
+def _estimate(study: CaptionStudy, by_seed: list[np.ndarray]) -> tuple[float, float, float, float]:
     """`value, low, high, seed_sd`"""
     mean = metrics.over_seeds([{"": values} for values in by_seed], study.settings.seed)[""]
     return *metrics.estimate(mean), pd.Series([values[0] for values in by_seed]).std()
