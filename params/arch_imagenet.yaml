@@ -32,4 +32,10 @@ settings:
     learning_rate: 0.003
   probe: {steps: 400, width: 128}
   bridge: {params: params/brca_regions.yaml}
+  dimension:
+    sizes: [10, 100, 1000, 10000]
+    datasets: [pcam, lc25000_lung, polito_colorectal]
+    network: {image_px: 64, channels: 16}
+    wraps: all
+    steps: 300
   compute: {workers: 2}
