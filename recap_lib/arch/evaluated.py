@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from recap_lib.captioning.data.dataset import Example
 from recap_lib.cohort.ids import barcode, bare_name, without_uuid
 from recap_lib.errors import RecapError
 from recap_lib.params import load_params
-from recap_lib.slides.reader import slide_files
-from recap_lib.study.cohort import slide_paths, slide_table
+from recap_lib.study.cohort import slide_table
+from recap_lib.study.per_slide import Source, sources
 from recap_lib.study.workspace import CaptionStudy, Study
 
 
@@ -45,10 +44,8 @@ def evaluated_bags(
             cohort = slide_study(study, study.settings.transfer.imagenet)
             table = slide_table(cohort)
             names |= _spellings([*table["slide_id"], *table["case_id"]])
-            for slide in table["slide_id"] if any(bag.slide for bag in bags) else ():
-                with suppress(RecapError, OSError):
-                    if isinstance(path := slide_paths(cohort)[slide], Path):
-                        names.add(study.store.digest(*slide_files(path)))
+            if any(bag.slide for bag in bags):
+                names |= {file.key for file in sources(cohort).values() if isinstance(file, Source)}
     matched = {bag for bag in bags if bag.slide in names or _names(bag) & names}
     groups = {bag.group for bag in matched} - {""}
     return matched | {bag for bag in bags if bag.group in groups}

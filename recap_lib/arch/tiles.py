@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from recap_lib.captioning.data.captions import kept_rows
+from recap_lib.captioning.data.captions import kept_rows, one_caption
 from recap_lib.captioning.data.dataset import Example
 from recap_lib.captioning.data.pictures import Picture
 from recap_lib.cohort.ids import SLIDE_SUFFIXES, patient_id
@@ -44,12 +44,12 @@ def tile_bags(study: CaptionStudy, path: Path, source: Source) -> tuple[list[Exa
             reason = str(error).replace("patches.", "tiles.").replace(", or in cohort.mpp", "")
             failures.append(f"{row.image} gave no tiles. {reason}")
             continue
-        count, caption = -(-len(tiles) // settings.per_bag), " ".join(row.caption.split())
+        count = math.ceil(len(tiles) / settings.per_bag)
         bags += [
             Example(
                 f"{row.image} {number + 1}",
                 tuple(tiles[number::count]),
-                (caption,) if caption else (),
+                one_caption([row.caption]),
                 group=patient_id(row.group or row.image),
                 role=row.role,
                 slide=content,

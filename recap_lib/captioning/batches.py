@@ -33,6 +33,11 @@ def pack(examples: Iterable[Example], most_images: int) -> Iterator[list[Example
         yield batch
 
 
+def thinned(examples: Sequence[Example], most: int) -> list[Example]:
+    """A shuffled sample, the same at every call."""
+    return [examples[i] for i in np.random.default_rng(0).permutation(len(examples))[:most]]
+
+
 def epochs(examples: Sequence[Example], most_images: int, *seed: int) -> Iterator[list[Example]]:
     """Batches without end, packed anew from each epoch's shuffle.
 

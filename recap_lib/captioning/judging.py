@@ -1,7 +1,7 @@
 """Whether training has improved on a pre-trained start, by a probe that sees no test image."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -9,8 +9,8 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from recap_lib.captioning.batches import Loader
-from recap_lib.captioning.data.dataset import Dataset, Example
+from recap_lib.captioning.batches import Loader, thinned
+from recap_lib.captioning.data.dataset import Dataset
 from recap_lib.captioning.model import Model
 from recap_lib.captioning.starting import StartingPoint
 from recap_lib.captioning.tasks import indicators
@@ -39,7 +39,7 @@ def probe_error(model: Model, data: Dataset, loader: Loader) -> float:
     less by chance than accuracy does."""
 
     def features_and_truth(role: str) -> tuple[np.ndarray, np.ndarray]:
-        examples = _thinned(data.having(role))
+        examples = thinned(data.having(role), MOST_IMAGES)
         pooled = [maps[-1].mean((2, 3)).cpu() for _, maps in model.look(examples, loader, 16)]
         return np.concatenate(pooled, dtype=float), indicators(examples, data.classes)
 
@@ -48,7 +48,3 @@ def probe_error(model: Model, data: Dataset, loader: Loader) -> float:
         return np.inf
     probe = make_pipeline(StandardScaler(), RidgeCV(PENALTIES)).fit(*training)
     return float(np.square(probe.predict(features).clip(0, 1) - truth).sum(1).mean())
-
-
-def _thinned(examples: Sequence[Example]) -> list[Example]:
-    return [examples[i] for i in np.random.default_rng(0).permutation(len(examples))[:MOST_IMAGES]]

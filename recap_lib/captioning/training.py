@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recap_lib.captioning.batches import Loader, Part, epochs, mix, pack
+from recap_lib.captioning.batches import Loader, Part, epochs, mix, pack, thinned
 from recap_lib.captioning.judging import Judge
 from recap_lib.captioning.model import Model
 from recap_lib.devices import is_out_of_memory
@@ -90,9 +90,7 @@ def validate(model: Model, loader: Loader, most_images: int) -> list[float]:
     model.eval()
     losses = []
     for number, task in enumerate(model.tasks):
-        examples = task.data.having("validation")
-        order = np.random.default_rng(0).permutation(len(examples))
-        examples = [examples[i] for i in order[:MOST_VALIDATED]]
+        examples = thinned(task.data.having("validation"), MOST_VALIDATED)
         total = 0.0
         for batch in pack(examples, most_images):
             part = [batch if other is task else [] for other in model.tasks]

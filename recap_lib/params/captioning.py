@@ -39,7 +39,7 @@ class Source(Strict):
 
     @model_serializer(mode="wrap")
     def _as_recorded(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Run folders from before `slides` are compared with this, and must stay current."""
+        """Or a run folder from before `slides` would be told that its datasets had changed."""
         return {name: value for name, value in dump(self).items() if name != "slides" or value}
 
 

@@ -95,7 +95,7 @@ def _release(data: Any, origin: Path, pictures: dict[str, Picture]) -> list[Exam
                 pictures.get(row["uuid"]) or Picture(origin.parent / "images" / row["uuid"])
                 for row in rows
             ),
-            _joined([row["caption"] or "" for row in rows]),
+            one_caption([row["caption"] or "" for row in rows]),
         )
         for (figure, _), rows in bags.items()
     ]
@@ -120,7 +120,7 @@ def _table(path: Path, source: Source) -> list[Example]:
         Example(
             str(name),
             tuple(dict.fromkeys(rows["picture"])),
-            _joined([re.sub(r"^'(?=[=+@-])", "", caption) for caption in rows["caption"]]),
+            one_caption([re.sub(r"^'(?=[=+@-])", "", caption) for caption in rows["caption"]]),
             group=rows["group"].max(),
             origins=tuple(rows["origins"].explode().dropna().unique()),
             role=next(
@@ -154,7 +154,7 @@ def _tidy(caption: str) -> str:
     return " ".join(str(caption).split())
 
 
-def _joined(captions: list[str]) -> tuple[str, ...]:
+def one_caption(captions: list[str]) -> tuple[str, ...]:
     """A bag has one caption: the distinct captions of its images, joined in order."""
     whole = " ".join(dict.fromkeys(filter(None, map(_tidy, captions))))
     return (whole,) if whole else ()
