@@ -14,7 +14,7 @@ from recap_lib.analysis.audit.swaps import exchanges, join_folds
 from recap_lib.publishing.tables import to_markdown
 from recap_lib.study.examples import bag_reader
 
-LARGER = {"text": {"max_tokens": 64}, "train": {"width": 96, "patience": 25}}
+LARGER = {"text": {"max_tokens": 64}, "train": {"width": 96, "patience": 25, "seeds": 1}}
 IDEAS = {
     "defaults": {},
     "report_alone 0.75": {"recap": {"report_alone": 0.75}},
