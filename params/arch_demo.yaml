@@ -9,7 +9,7 @@ settings:
   captioner: {width: 64, dropout: 0}
   augment: {min_crop: 0.6, jitter: 0.1, hue: 0.02, noise: 0.1, jpeg: 0.1}
   cpc: {grid: 3}
-  pretrain: {steps: 30, steps_for: {mic: 520}, batch_images: 16, validate_every: 10}
+  pretrain: {steps: 30, steps_for: {mic: 520}, batch_images: 16, validate_every: 10, patience: 30}
   probe: {steps: 100, width: 64, dropouts: [0.25]}
   bridge: {params: params/arch_demo_slides.yaml, methods: [mic]}
   dimension:
