@@ -11,7 +11,7 @@ settings:
   cpc: {grid: 3}
   pretrain: {steps: 30, steps_for: {mic: 520}, batch_images: 16, validate_every: 10, patience: 30}
   probe: {steps: 100, width: 64, dropouts: [0.25]}
-  bridge: {params: params/arch_demo_slides.yaml, methods: [mic]}
+  bridge: {methods: [mic]}  # add `params: params/demo.yaml` to compare the encoders on its slides
   dimension:
     sizes: [10, 300, 10000]
     datasets: [stroma, mixtures, glands]
