@@ -65,8 +65,5 @@ def caption_study(tmp_path_factory):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The longest files start first. test_released.py is never edited, so it is marked here."""
-    items.sort(key=lambda item: item.path.name not in ("test_notebooks.py", "test_released.py"))
-    for item in items:
-        if item.path.name == "test_released.py" and "notebooks" in item.name:
-            item.add_marker(pytest.mark.slow)
+    """The longest file starts first."""
+    items.sort(key=lambda item: item.path.name != "test_notebooks.py")

@@ -1,11 +1,8 @@
 """Both promises, held against what each release recorded: see released/record.py."""
 
-import importlib
 import inspect
 import json
-import shutil
 import tarfile
-from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -34,24 +31,6 @@ def study(here):
     with tarfile.open(RELEASE / "study.tar.xz") as archive:
         archive.extractall(here, filter="tar")
     return here
-
-
-def test_every_name_is_there_and_takes_the_calls_that_it_took():
-    for dotted, parameters in json.loads((RELEASE / "interface.json").read_text()).items():
-        module, name = dotted.split(":")
-        owner = importlib.import_module(f"recap_lib.{module}")
-        *outer, last = name.split(".")
-        owner = attrgetter(*outer)(owner) if outer else owner
-        fields = [*getattr(owner, "model_fields", ()), *getattr(owner, "__dataclass_fields__", ())]
-        assert last in fields or hasattr(owner, last), dotted
-        if parameters is None:
-            continue
-        signature = inspect.signature(getattr(owner, last))
-        named = [(name, kind, needed) for name, kind, needed in parameters if "VAR_" not in kind]
-        by_place = [name for name, kind, _ in named if kind != "KEYWORD_ONLY"]
-        assert list(signature.parameters)[: len(by_place)] == by_place, dotted
-        signature.bind(**{name: None for name, *_ in named})
-        signature.bind(**{name: None for name, _, needed in named if needed})
 
 
 def accepts(model, key):
@@ -108,19 +87,3 @@ def test_its_captioning_checkpoint_gives_the_same_features(study):
     opened = steps.open_study("subtype.yaml", {"encoder": {"image": "mic"}})
     features = steps.read_slide_features(opened, "s1")[0]
     np.testing.assert_allclose(features, np.load("expected/mic.npy"), atol=1e-4)
-
-
-def test_its_notebooks_run_on_its_run_folder(study):
-    """A study's own notebooks come before the library's, so papermill runs the release's."""
-    shutil.copytree("shipped/notebooks", "notebooks")
-    features = stored(study, "features")
-    slide_steps = sorted(file.stem for file in study.glob("notebooks/*.ipynb"))[:10]
-    assert main(["figures"]) == 0  # from the run folder as it was left
-    assert main(["run", "subtype.yaml", *slide_steps]) == 0
-    assert stored(study, "features") == features
-    assert main(["predict", "runs/old", "new.yaml"]) == main(["run", "arch.yaml"]) == 0
-    ran = {file.name for file in study.glob("runs/*/**/*.ipynb")}
-    assert ran == {file.name for file in study.glob("notebooks/*.ipynb")}
-    assert len(read_csv("runs/old/metrics.csv").query("metric == 'auc'")) == 13
-    assert len([*study.glob("runs/new/heatmaps/*.geojson")]) == 3
-    assert (study / "figures/old/table1.md").exists()

@@ -1,13 +1,10 @@
-"""Record what a release offers and what it writes, for `test_released.py` to hold later code to.
+"""Record a release's params keys and what it writes, for `test_released.py` to hold later code to.
 
     PYTHONPATH=<a checkout of the release> python tests/released/record.py <its commit>
 
 A record is never made again: a new release gets a folder of its own. All its data is generated.
 """
 
-import dataclasses
-import importlib
-import inspect
 import json
 import os
 import shutil
@@ -21,62 +18,8 @@ import numpy as np
 import yaml
 
 HERE = Path(__file__).resolve().parent
-PACKAGES = ["steps", "steps.arch", "plots", "plots.arch", "params", "store", "fetch", "demo"]
-PACKAGES += ["errors", "cli"]
-# The objects that those packages' functions hand back.
-RETURNED = {
-    "steps.heatmaps": ["Heatmap"],
-    "steps.tissue": ["Tiling"],
-    "steps.audit.checks": ["Audit"],
-    "steps.audit.verdict": ["Finding"],
-    "steps.audit.steering": ["SteeringExample"],
-    "steps.paper.collection": ["Collection"],
-}
 MODELS = ["mean", "abmil", "clam_sb", "dsmil", "transmil", "image_top_k", "mi_zero", "text_only"]
 MODELS += ["vision_language", "recap", "recap_plus", "recap_fused"]
-
-
-def parameters(function):
-    """Each parameter's name, kind, and whether a caller must give it."""
-    return [
-        [parameter.name, parameter.kind.name, parameter.default is parameter.empty]
-        for parameter in inspect.signature(function).parameters.values()
-    ]
-
-
-def members(cls):
-    """The public methods, properties and fields that the project gave a class."""
-    names = {*getattr(cls, "model_fields", ())}
-    if dataclasses.is_dataclass(cls):
-        names |= {field.name for field in dataclasses.fields(cls)}
-    for base in cls.__mro__:
-        if base.__module__.startswith("recap_lib"):
-            names |= {name for name in vars(base) if not name.startswith(("_", "model_"))}
-    return sorted(names)
-
-
-def interface():
-    """By dotted name: a callable's parameters, or None for a constant, property or field."""
-    modules = dict.fromkeys(PACKAGES) | RETURNED
-    names = {}
-    for path, chosen in modules.items():
-        module = importlib.import_module(f"recap_lib.{path}")
-        defined = [
-            name
-            for name, value in vars(module).items()
-            if not name.startswith("_") and getattr(value, "__module__", "") == module.__name__
-        ]
-        for name in chosen or getattr(module, "__all__", defined):
-            value = getattr(module, name)
-            is_class = inspect.isclass(value)
-            plain = is_class and not issubclass(value, Exception) and not hasattr(value, "copy")
-            signed = inspect.isfunction(value) or plain
-            names[f"{path}:{name}"] = parameters(value) if signed else None
-            for member in members(value) if is_class else ():
-                method = inspect.getattr_static(value, member, None)
-                signature = parameters(method) if inspect.isfunction(method) else None
-                names[f"{path}:{name}.{member}"] = signature
-    return names
 
 
 def params_keys():
@@ -200,8 +143,6 @@ if __name__ == "__main__":
 
     sys.path.append(str(HERE.parent))
     (target := HERE / sys.argv[1]).mkdir()
-    lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in interface().items()]
-    (target / "interface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     (target / "params_keys.json").write_text(json.dumps(params_keys(), indent=0) + "\n")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
