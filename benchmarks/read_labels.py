@@ -16,7 +16,7 @@ import pandas as pd
 import yaml
 
 import recap_lib as rl
-from recap_lib import metrics, steps
+from recap_lib import steps
 from recap_lib.study.scoring import resampled_scores
 
 ORGANS, SEEDS = ("rcc", "nsclc", "brca"), 3
@@ -63,10 +63,10 @@ def training(true: rl.Study, read: rl.Study) -> None:
                 [bags[case] for case in rows["case_id"][tested]]
             )
             rows.loc[tested, columns] = predicted
-    scores = resampled_scores(true.task, rows, true.settings.seed)["auc"], on_true.resampled["auc"]
+    scores = resampled_scores(true.task, rows, true.settings.seed), on_true.resampled
     print(f"  AUC, trained on {(read.patients['label'] != '').sum()} read labels:", end=" ")
-    print(f"{metrics.estimate(scores[0])}; on {len(bags)} true ones: {metrics.estimate(scores[1])}")
-    print(f"  read minus true: {metrics.estimate(scores[0] - scores[1])}")
+    read, curated, gap = (s.estimates["auc"] for s in (*scores, scores[0] - scores[1]))
+    print(f"{read}; on {len(bags)} true ones: {curated}\n  read minus true: {gap}")
 
 
 if __name__ == "__main__":

@@ -5,12 +5,15 @@ import io
 import shlex
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
 
 from recap_lib import __version__
 from recap_lib.batch import CAPTION_NOTEBOOKS, NOTEBOOKS, choose_steps, make_figures, run_steps
 from recap_lib.errors import RecapError, some
 from recap_lib.params import CaptionParams, Params, load_either, load_params, parse_overrides
+from recap_lib.params.base import as_list
 from recap_lib.scaffold import init_study
 
 
@@ -48,8 +51,19 @@ def _parser() -> argparse.ArgumentParser:
     predict = commands.add_parser("predict", help="apply a finished run to new patients")
     help_text = "a run's folder, such as runs/demo; or its params file, which is trained if need be"
     predict.add_argument("run", metavar="RUN", help=help_text)
-    predict.add_argument("file", metavar="FILE", help="the new patients' params file")
+    help_text = "the new patients' params file; or one patient's slides or feature files"
+    predict.add_argument("files", metavar="FILE", nargs="+", help=help_text)
+    patient = predict.add_argument_group("with one patient's slides")
+    patient.add_argument("--report", type=Path, metavar="FILE", help=".txt, .hl7 or .pdf")
+    for name in ("age", "sex", "specimen", "mpp"):
+        patient.add_argument(f"--{name}", default="", help="as in a table")
+    patient.add_argument("--covariate", action="append", default=[], metavar="NAME=VALUE")
     predict.set_defaults(action=_predict)
+
+    export = commands.add_parser("export", help="copy a run's models, without patient data")
+    export.add_argument("run", metavar="RUN", help="a run's folder, such as runs/demo")
+    export.add_argument("folder", metavar="FOLDER")
+    export.set_defaults(action=_export)
 
     figures = commands.add_parser("figures", help="regenerate figures/ from finished runs")
     figures.set_defaults(action=lambda args: make_figures(parse_overrides(args.words)))
@@ -94,8 +108,44 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def _predict(args: argparse.Namespace) -> None:
-    settings = parse_overrides(args.words) | {"predict": {"run": args.run}}
-    _run_steps(load_params(args.file, settings), ["predict"], args.file)
+    from recap_lib.cohort.ids import bare_name
+
+    file, settings = args.files[0], parse_overrides(args.words)
+    patient = {name: getattr(args, name) for name in ("report", "age", "sex", "specimen", "mpp")}
+    if bare_name(file) != Path(file).name or Path(file).is_dir():
+        _predict_patient(args, settings, patient)
+    elif args.files[1:] or args.covariate or any(patient.values()):
+        raise RecapError(
+            f"{file} is no slide or feature file. Give one params file alone, or one patient's "
+            "slides with their report and covariates."
+        )
+    else:
+        params = load_params(file, settings | {"predict": {"run": args.run}})
+        _run_steps(params, ["predict"], file)
+
+
+def _predict_patient(
+    args: argparse.Namespace, settings: dict[str, Any], patient: dict[str, Any]
+) -> None:
+    """The table goes to standard output, and all else to standard error."""
+    from recap_lib.spreadsheet import to_csv
+    from recap_lib.study.prediction import NOT_FOR_DIAGNOSIS
+    from recap_lib.study.run import load_run
+
+    if unnamed := [given for given in args.covariate if "=" not in given]:
+        raise RecapError(f"--covariate {unnamed[0]}: write NAME=VALUE, such as stage=II.")
+    covariates = dict(given.split("=", 1) for given in args.covariate)
+    with redirect_stdout(sys.stderr):
+        run = load_run(args.run, as_list(settings.get("train", {}).get("models")), settings)
+        table = run.predict(args.files, **patient, covariates=covariates)
+        print(NOT_FOR_DIAGNOSIS)
+    print(to_csv(table.round(4)), end="")
+
+
+def _export(args: argparse.Namespace) -> None:
+    from recap_lib.study.export import export_run
+
+    print(f"Read {export_run(args.run, args.folder)} before you share the folder.")
 
 
 def _run_steps(

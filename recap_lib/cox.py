@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+
+from recap_lib.intervals import LUCK_OF_RATIOS, Sampling
+from recap_lib.metrics import Z_95
 
 if TYPE_CHECKING:
     from recap_lib.survival import FollowUp
 
-Z_95 = 1.959964
 MOST_STEPS = 60
 CONVERGED = 1e-10  # the gain in log-likelihood that a further step promises
 REDUNDANT = 1e-9  # the share of a term's information that the earlier terms do not hold
@@ -113,21 +114,24 @@ def hazard_ratios(
     design: pd.DataFrame,
     strata: np.ndarray | None = None,
     groups: np.ndarray | None = None,
+    sampling: Sampling | None = None,
 ) -> pd.DataFrame:
     """For each column of `design`, adjusted for the others: the hazard ratio for one unit more,
-    with Wald's 95% interval and p. The columns are `term, value, low, high, p`.
+    with Wald's 95% interval and p. The columns are `term, value, low, high, p`, and `inflation`:
+    the standard error over the one that independent patients would give.
 
     Each of the `strata` has its own baseline hazard. With `groups`, such as hospitals, the variance
-    is the sandwich estimate over them, which is too small if they are few; one group gives no
-    interval. Patients with a missing value are left out. A term is NaN if it is constant or empty,
-    follows from the columns before it, or (all but) separates those with an event from the rest.
+    is the sandwich estimate over them; one group gives no interval. `sampling` corrects it, for few
+    groups and for a first column that was cross-validated. Patients with a missing value are left
+    out. A term is NaN if it is constant or empty, follows from the columns before it, or (all but)
+    separates those with an event from the rest.
     """
     x = design.to_numpy(float, na_value=np.nan)
     days, event = np.asarray(truth.days, float), np.asarray(truth.died, float)
     x = np.where(np.isfinite(x).any(0), x, 0)
     complete = np.isfinite(np.c_[x, days, event]).all(1)
     x, days, event = x[complete], days[complete], event[complete] == 1
-    estimate, error = np.full((2, x.shape[1]), np.nan)
+    estimate, error, plain = np.full((3, x.shape[1]), np.nan)
     with np.errstate(all="ignore"):
         if event.any():
             names = np.zeros(len(x)) if strata is None else np.asarray(strata)[complete]
@@ -136,6 +140,7 @@ def hazard_ratios(
             x = (x - x.mean(0)) / scale
             terms = _independent(_likelihood(sets, x, np.zeros(x.shape[1])).information)
             coefficients, variance, influence = _fit(sets, x[:, terms])
+            plain[terms] = variance**0.5 / scale[terms]
             if groups is not None:
                 members = _members(np.asarray(groups)[complete])
                 robust = sum(influence[rows].sum(0) ** 2 for rows in members)
@@ -143,9 +148,15 @@ def hazard_ratios(
             estimate[terms], error[terms] = np.stack([coefficients, variance**0.5]) / scale[terms]
             reach = abs(estimate) + Z_95 * np.nan_to_num(error)
             estimate[reach * np.minimum(2 * scale, 1) > ABSURD] = np.nan
-        ratios = np.exp([estimate, estimate - Z_95 * error, estimate + Z_95 * error])
+        sampling = sampling or Sampling()
+        trained = np.arange(x.shape[1]) == 0
+        distances = np.where(trained, estimate / error, np.inf)
+        error *= [sampling.error_factor(z, LUCK_OF_RATIOS) for z in distances]
+        margin = sampling.critical_value * error
+        ratios = np.exp([estimate, estimate - margin, estimate + margin])
         table = pd.DataFrame(ratios.T, columns=["value", "low", "high"])
-        table["p"] = 2 * ndtr(-abs(estimate / error))
+        table["p"] = [sampling.p_value(t) for t in estimate / error]
+        table["inflation"] = error / plain
     table.loc[(np.isinf(ratios) | (ratios == 0)).any(0)] = np.nan
     table.insert(0, "term", list(design.columns))
     return table

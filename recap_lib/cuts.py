@@ -13,11 +13,12 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.errors import RecapError, some, suggest
-from recap_lib.metrics import Estimate, with_intervals
+from recap_lib.metrics import Z_95, Estimate, with_intervals
 from recap_lib.params import Threshold
+from recap_lib.survival import RISK_GROUPS, in_risk_groups
 
-LOW_RISK, HIGH_RISK = "low risk", "high risk"
-Z_95 = 1.959964
+LOW_RISK, HIGH_RISK = RISK_GROUPS
+LITTLE_USE = 0.25  # a sensitivity or specificity that an aim for the other has left
 
 
 class Cut(ABC):
@@ -57,13 +58,8 @@ class Cut(ABC):
         return scores
 
     def shortfalls(self, scores: pd.DataFrame) -> list[str]:
-        """Sentences on the models that clearly miss what their threshold was chosen for."""
+        """Sentences on the models that clearly miss their threshold's aim, or pay dearly for it."""
         return []
-
-    def _by_patient(self, rows: pd.DataFrame, threshold: float, cell: str) -> pd.DataFrame:
-        """`event`, and in `above` the share of a patient's rows, one a seed, that get `cell`."""
-        cells = {"event": self.events(rows), "above": self.apply(rows, threshold) == cell}
-        return pd.DataFrame(cells).astype(float).groupby(rows["case_id"].to_numpy()).mean()
 
 
 def refuse_threshold(setting: Threshold) -> None:
@@ -131,11 +127,11 @@ class Call(Cut):
         if not (len(positives) and len(negatives)):
             return None
         if share := self.setting.specificity:
-            highest = _last_kept(negatives[::-1], sides[1]["case_id"].nunique(), share)
+            highest = -_lowest_kept(-negatives, sides[1]["case_id"].nunique(), share)
             above = positives[positives > highest]
             return float((highest + (above[0] if len(above) else max(1, highest + 1e-6))) / 2)
         if share := self.setting.sensitivity:
-            lowest = _last_kept(positives, sides[0]["case_id"].nunique(), share)
+            lowest = _lowest_kept(positives, sides[0]["case_id"].nunique(), share)
         else:
             missed, cleared = (
                 np.searchsorted(s, positives) / len(s) for s in (positives, negatives)
@@ -148,8 +144,9 @@ class Call(Cut):
 
     def scores(self, rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
         """`metric, value, low, high`, and the `patients` that each is a share of."""
-        people = self._by_patient(rows, threshold, self.positive)
-        ill, called = people["event"], people["above"]
+        cells = {"ill": self.events(rows), "called": self.apply(rows, threshold) == self.positive}
+        people = pd.DataFrame(cells).groupby(rows["case_id"].to_numpy()).mean()  # over the seeds
+        ill, called = people["ill"], people["called"]
         found, cleared = (ill * called).sum(), ((1 - ill) * (1 - called)).sum()
         shares = {
             "sensitivity": (found, ill.sum()),
@@ -175,6 +172,18 @@ class Call(Cut):
                     f"The threshold was chosen for a {name} of {100 * share:g}% for "
                     f"{self.positive}. Clearly short of it here: {some(reached, 20)}."
                 )
+            by_model = scores.set_index(["model", "metric"])
+            other = next(iter({"sensitivity", "specificity"} - {name}))
+            for row in scores[
+                (scores["metric"] == other) & (scores["value"] < LITTLE_USE)
+            ].itertuples():
+                part, count = by_model.loc[(row.model, name), ["value", "patients"]]
+                sentences.append(
+                    f"For a {name} of {100 * share:g}%, the threshold of {row.model} leaves a "
+                    f"{other} of {row.value:.0%}. It gets {part * count:.0f} of {count:.0f} right, "
+                    "and the hardest of those patients score as the other side does. Lower "
+                    f"threshold.{name}, or add patients."
+                )
         return sentences
 
 
@@ -194,7 +203,7 @@ class RiskGroups(Cut):
 
     @property
     def rule(self) -> str:
-        return "High risk is above a threshold chosen as the median risk"
+        return "High risk is above the median risk (in a cross-validation, each fold's own)"
 
     def events(self, rows: pd.DataFrame) -> pd.Series:
         return rows["event"] == 1
@@ -206,23 +215,23 @@ class RiskGroups(Cut):
         return np.where(rows[self.of].to_numpy(float) > threshold, HIGH_RISK, LOW_RISK)
 
     def scores(self, rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
-        """`risk_group, patients, events`."""
-        people = self._by_patient(rows, threshold, HIGH_RISK)
-        groups = {LOW_RISK: people["above"] <= 0.5, HIGH_RISK: people["above"] > 0.5}
+        """`risk_group, patients, events`, of the groups that the Kaplan-Meier curves show."""
+        people = in_risk_groups(rows)
+        groups = {LOW_RISK: ~people["high"], HIGH_RISK: people["high"]}
         return pd.DataFrame(
             [(name, kept.sum(), int(people["event"][kept].sum())) for name, kept in groups.items()],
             columns=[self.column, "patients", "events"],
         )
 
 
-def _last_kept(ordered: np.ndarray, patients: int, share: float) -> float:
-    """The value from which on a new patient falls with a chance of `share` or more.
+def _lowest_kept(values: np.ndarray, patients: int, share: float) -> float:
+    """The value that `share` of new patients reach, and at least that share of these.
 
-    Of n patients, a new one comes before the k-th with a chance of k / (n + 1). Where even the
-    first leaves too much, it is the first.
+    Of n patients, a new one comes before the k-th with a chance of k / (n + 1).
     """
-    rank = max(math.floor(round((patients + 1) * (1 - share), 9)), 1)
-    return ordered[min(math.ceil(rank * len(ordered) / patients), len(ordered)) - 1]
+    rank = min((patients + 1) * (1 - share), math.floor(round(patients * (1 - share), 9)) + 1)
+    place = round(rank * len(values) / patients, 9)  # a patient has a row for each seed
+    return float(np.interp(place, np.arange(len(values)) + 1, np.sort(values)))
 
 
 def wilson(part: float, whole: float) -> Estimate:

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+NAMES_FOLLOW = " By name: "
+
 
 class RecapError(Exception):
     """Bad input or a missing prerequisite."""
@@ -27,6 +29,16 @@ def suggest(word: str, choices: Iterable[str], count: int = 1) -> str:
 def no_such(what: str, name: object, choices: Iterable[str]) -> RecapError:
     """The error for a wrong id or name."""
     return RecapError(f"There is no {what} {name!r}. {suggest(str(name), choices, 3)}")
+
+
+def with_names(sentence: str, names: Iterable[object], most: int = 5) -> str:
+    """For the names of files, or ids that the table lacks. They may be a person's, so the log
+    shows them and `without_names` keeps them off a page."""
+    return f"{sentence}{NAMES_FOLLOW}{some(names, most)}."
+
+
+def without_names(sentence: str) -> str:
+    return sentence.partition(NAMES_FOLLOW)[0]
 
 
 def some(names: Iterable[object], most: int = 5) -> str:

@@ -109,5 +109,8 @@ class Familiarity:
 
 
 def _gaussians(bags: Sequence[Sketch]) -> tuple[Gaussian, Gaussian]:
-    patches = np.concatenate([_evenly(bag.patches, PATCHES_FITTED) for bag in bags])
-    return Gaussian.fit(np.stack([bag.mean for bag in bags])), Gaussian.fit(patches)
+    return Gaussian.fit(np.stack([bag.mean for bag in bags])), patch_statistics(bags)
+
+
+def patch_statistics(bags: Sequence[Sketch]) -> Gaussian:
+    return Gaussian.fit(np.concatenate([_evenly(bag.patches, PATCHES_FITTED) for bag in bags]))

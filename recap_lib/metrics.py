@@ -16,6 +16,8 @@ import numpy as np
 import pandas as pd
 
 RESAMPLES = 2000
+Z_95 = 1.959964
+FEW_ERRORS = 1.5  # patients, below which resampling alone understates how many there could be
 ROUNDING = 1e-5  # probabilities that differ by a smaller share are the same prediction
 
 Scores = dict[str, np.ndarray]  # each metric on the cohort, and then on its resamples
@@ -23,7 +25,7 @@ Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], Scores]  # `
 
 
 class Estimate(NamedTuple):
-    """A value with its 95% percentile interval."""
+    """A value with its 95% interval."""
 
     value: float
     low: float
@@ -77,20 +79,45 @@ def estimate(scores: np.ndarray) -> Estimate:
     if np.isnan(scores[1:]).all():
         return Estimate(float(scores[0]), np.nan, np.nan)
     low, high = np.nanpercentile(scores[1:], [2.5, 97.5])
-    return Estimate(float(scores[0]), float(low), float(high))
+    return Estimate(float(scores[0]), float(min(low, scores[0])), float(max(high, scores[0])))
+
+
+def with_unseen_errors(scores: np.ndarray, patients: float, centre: float = 0.5) -> np.ndarray:
+    """A resample holds no kind of error that the cohort lacks, so a perfect score would be certain.
+
+    Each resample is given a little of the opposite result, as Jeffreys' prior does for a share of
+    so many `patients`; less of it the more errors were seen. The cohort's own score stays, and so
+    does one at the `centre` of the scale.
+    """
+    errors = patients * (1 - abs(scores[0] - centre) / (1 - centre)) / 2
+    if not errors < FEW_ERRORS:
+        return scores
+    opposite = np.random.default_rng(0).beta(0.5, max(patients, 1) + 0.5, len(scores))
+    opposite *= 1 - max(errors, 0) / FEW_ERRORS
+    opposite[0] = 0
+    return scores - 2 * opposite * (scores - centre)
+
+
+def share(hits: np.ndarray, counts: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
+    """Of the patients `among`, the share that are `hits`."""
+    among = np.broadcast_to(among, hits.shape)
+    total = counts @ among
+    return with_unseen_errors(counts @ (hits & among) / total, total[0])
 
 
 def accuracy(labels: np.ndarray, probabilities: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    return counts @ (probabilities.argmax(1) == labels) / counts.sum(1)
+    return share(probabilities.argmax(1) == labels, counts)
 
 
 def balanced_accuracy(
     labels: np.ndarray, probabilities: np.ndarray, counts: np.ndarray
 ) -> np.ndarray:
     """The mean of the classes' recalls."""
-    members = [labels == label for label in np.unique(labels)]
+    members, right = labels[:, None] == np.unique(labels), probabilities.argmax(1) == labels
+    sizes = counts @ members
     with np.errstate(invalid="ignore"):
-        return np.mean([accuracy(labels[m], probabilities[m], counts[:, m]) for m in members], 0)
+        recalls = counts @ (members & right[:, None]) / sizes
+    return with_unseen_errors(recalls.mean(1), members.shape[1] ** 2 / (1 / sizes[0]).sum())
 
 
 def brier(labels: np.ndarray, probabilities: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -105,10 +132,12 @@ def fold_members(folds: np.ndarray | None, patients: int) -> list[np.ndarray]:
     return [folds == fold for fold in np.unique(folds)]
 
 
-def share_of_pairs(pairs: Iterable[np.ndarray]) -> np.ndarray:
-    """Of all folds' pairs, those in the right order; NaN for a resample that has none."""
+def share_of_pairs(pairs: Iterable[np.ndarray], patients: float) -> np.ndarray:
+    """Of all folds' pairs, those in the right order; NaN for a resample that has none. `patients`
+    counts the rarer side, such as the deaths."""
+    right, total = np.sum(list(pairs), 0)
     with np.errstate(invalid="ignore"):
-        return np.divide(*np.sum(list(pairs), 0))
+        return with_unseen_errors((right / total).clip(max=1), min(patients, total[0]))
 
 
 def ranked_pairs(positive: np.ndarray, score: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -126,9 +155,11 @@ def binary_auc(
 ) -> np.ndarray:
     """NaN if either side has fewer patients than there are folds."""
     members = fold_members(folds, len(score))
-    if min(counts[0, positive].sum(), counts[0, ~positive].sum()).round() < len(members):
+    rarer = min(counts[0, positive].sum(), counts[0, ~positive].sum())
+    if rarer.round() < len(members):
         return np.full(len(counts), np.nan)
-    return share_of_pairs(ranked_pairs(positive[m], score[m], counts[:, m]) for m in members)
+    pairs = (ranked_pairs(positive[m], score[m], counts[:, m]) for m in members)
+    return share_of_pairs(pairs, rarer)
 
 
 def auc(
@@ -157,7 +188,7 @@ def average_precision(
         found = (counts[:, order] * positive[order]).cumsum(1)[:, last]
         total += (counts[:, hits] * found / np.maximum(called, 1e-12)).sum(1)
     with np.errstate(invalid="ignore"):
-        return total / (counts @ positive)
+        return with_unseen_errors(total / (counts @ positive), counts[0] @ positive)
 
 
 def without_rounding_error(probabilities: np.ndarray) -> np.ndarray:

@@ -60,7 +60,7 @@ def progress_bar(what: str, total: int, *, nested: bool = False, **options: Any)
         **options,
     ) as bar:
         yield bar
-        if not nested and bar.n != bar.last_print_n:
+        if not (nested or bar.disable) and bar.n != bar.last_print_n:
             print(bar, flush=True)
 
 

@@ -4,9 +4,14 @@ import shutil
 from pathlib import Path
 
 from recap_lib.errors import RecapError
-from recap_lib.files import atomic
+from recap_lib.files import atomic, read_text, write_text
 
 PARTS = {"notebooks": "*.ipynb", "params": "*.yaml", "docs": "*.md"}
+IGNORED = {  # by git, each with its reason
+    "/data": "Slides, tables and reports",
+    "runs/": "Prompts, labels and predictions",
+    "*.ipynb": "A notebook that was run shows reports. To keep one in git, use nbstripout",
+}
 
 
 def shipped() -> Path:
@@ -32,4 +37,13 @@ def init_study(folder: Path) -> tuple[int, list[Path]]:
             copied += 1
         elif not target.is_file() or target.read_bytes() != source.read_bytes():
             differing.append(target)
+    _keep_out_of_git(folder / ".gitignore")
     return copied, differing
+
+
+def _keep_out_of_git(file: Path) -> None:
+    """Adds the rules that the file lacks. One that was commented out is not added again."""
+    text = read_text(file) if file.exists() else ""
+    present = {line.strip("#! ") for line in text.splitlines()}
+    if missing := [f"# {why}\n{rule}\n" for rule, why in IGNORED.items() if rule not in present]:
+        write_text(file, "\n".join(filter(None, [text, "".join(missing)])))

@@ -10,7 +10,8 @@ import pandas as pd
 
 from recap_lib.cohort.endpoints import Endpoint
 from recap_lib.cox import hazard_ratios
-from recap_lib.metrics import fold_members, ranked_pairs, share_of_pairs
+from recap_lib.intervals import LUCK_OF_RATIOS, Sampling
+from recap_lib.metrics import Z_95, fold_members, ranked_pairs, share_of_pairs
 
 FEW_PATIENTS = 400  # up to here, it is quickest to compare every pair
 YEAR_DAYS = 365.25
@@ -51,9 +52,10 @@ def c_index(
 ) -> np.ndarray:
     """Harrell's, within folds, for each row of counts. NaN if there are fewer deaths than folds."""
     members = fold_members(folds, len(risk))
-    if counts[0, truth.died == 1].sum().round() < len(members):
+    if (deaths := counts[0, truth.died == 1].sum()).round() < len(members):
         return np.full(len(counts), np.nan)
-    return share_of_pairs(concordant_pairs(truth[m], risk[m], counts[:, m]) for m in members)
+    pairs = (concordant_pairs(truth[m], risk[m], counts[:, m]) for m in members)
+    return share_of_pairs(pairs, deaths)
 
 
 def _at_risk_and_deaths(truth: FollowUp, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,7 +71,7 @@ def kaplan_meier(truth: FollowUp) -> np.ndarray:
     alive = np.cumprod(1 - deaths / at_risk)
     with np.errstate(divide="ignore", invalid="ignore"):
         spread = np.sqrt(np.cumsum(deaths / (at_risk * (at_risk - deaths)))) / -np.log(alive)
-    spread = 1.959964 * np.where((alive > 0) & (alive < 1), spread, 0)
+    spread = Z_95 * np.where((alive > 0) & (alive < 1), spread, 0)
     return np.stack([times, alive, alive ** np.exp(spread), alive ** np.exp(-spread)], 1)
 
 
@@ -130,8 +132,12 @@ def followed_up(predictions: pd.DataFrame) -> pd.DataFrame:
     return rows.astype({"time_days": float, "event": int})
 
 
-def _in_risk_groups(rows: pd.DataFrame) -> pd.DataFrame:
-    """Of one model's rows, one for each patient, with their `fold` and whether they are `high`."""
+def in_risk_groups(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of one model's rows, one for each patient, with their `fold` and whether they are `high`.
+
+    Unless a column `risk_group` sorts them, patients are halved within their fold, since each
+    fold's model has a scale of its own.
+    """
     rows = rows.assign(fold=rows.get("fold", 0))
     if "risk_group" in rows and (given := rows["risk_group"].isin(RISK_GROUPS)).any():
         rows = rows[given]
@@ -144,27 +150,44 @@ def _in_risk_groups(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(high=high).drop_duplicates("case_id")
 
 
+def risk_ratios(
+    people: pd.DataFrame, design: pd.DataFrame, groups: pd.Series | None = None
+) -> pd.DataFrame:
+    """Cox's model for a row of predictions a patient, stratified by their `fold`. The first column
+    of `design` comes from those predictions. `groups` by `case_id` were held out whole."""
+    units = None if groups is None else groups[people["case_id"]].to_numpy()
+    given = FollowUp.of(people), design, people.get("fold"), units
+    return hazard_ratios(*given, Sampling.of(people, groups))
+
+
+def compare_risk_groups(people: pd.DataFrame, groups: pd.Series | None = None) -> dict[str, float]:
+    """High against low risk, within folds. The log-rank test's error is corrected as the hazard
+    ratio's is. `reversed` is true where the low risk patients have the event sooner."""
+    z, _ = log_rank(
+        (FollowUp.of(fold[~fold["high"]]), FollowUp.of(fold[fold["high"]]))
+        for _, fold in people.groupby("fold")
+    )
+    ratio = risk_ratios(people, people[["high"]], groups).iloc[0]
+    sampling = Sampling.of(people, groups)
+    inflation = (
+        sampling.error_factor(z, LUCK_OF_RATIOS) if np.isnan(ratio["value"]) else ratio["inflation"]
+    )
+    test = {"p": sampling.p_value(z / inflation), "reversed": z > 0}
+    ends = {"ratio_low": ratio["low"], "ratio_high": ratio["high"]}
+    return test | {"hazard_ratio": ratio["value"]} | ends
+
+
 def risk_curves(predictions: pd.DataFrame, groups: pd.Series | None = None) -> pd.DataFrame:
     """Kaplan-Meier curves of each model's high and low risk patients, with the log-rank `p` and the
     `hazard_ratio` of high against low, from `ratio_low` to `ratio_high`. `alive` is the share
     without the event.
 
-    Unless a column `risk_group` sorts them, patients are halved within their fold, since each
-    fold's model has a scale of its own. The test and the ratio are stratified by fold, and the
-    ratio's interval allows for `groups` by `case_id`, such as hospitals. `reversed` is true where
-    the low risk patients have the event sooner.
+    The test and the ratio are those of `compare_risk_groups`.
     """
     tables = []
     for model, rows in followed_up(predictions).groupby("model", sort=False):
-        people = _in_risk_groups(rows)
-        z, p = log_rank(
-            (FollowUp.of(fold[~fold["high"]]), FollowUp.of(fold[fold["high"]]))
-            for _, fold in people.groupby("fold")
-        )
-        units = None if groups is None else groups[people["case_id"]].to_numpy()
-        ratio = hazard_ratios(FollowUp.of(people), people[["high"]], people["fold"], units).iloc[0]
-        test = {"p": p, "reversed": z > 0, "hazard_ratio": ratio["value"]}
-        test |= {"ratio_low": ratio["low"], "ratio_high": ratio["high"]}
+        people = in_risk_groups(rows)
+        test = compare_risk_groups(people, groups)
         for is_high, half in people.groupby("high"):
             truth = FollowUp.of(half)
             curve = pd.DataFrame(kaplan_meier(truth), columns=CURVE)

@@ -29,5 +29,15 @@ def graded_study(folder, task, labels, settings=None, **cohort):
     return rl.open_study(cohort, {"folds": {"k": 2}, "train": TRAIN} | (settings or {}))
 
 
+def new_patients(folder, labels, settings):
+    """The same amounts, in other slides under other ids."""
+    amounts = AMOUNTS[: len(labels), None, None]
+    bags = np.random.default_rng(2).normal(0, 0.2, (len(labels), 4, 4)) + amounts
+    cohort = write_bags(folder, pd.DataFrame({"label": labels}), bags) | {"name": folder.name}
+    table = pd.read_csv(cohort["table"], dtype=str)
+    table.assign(case_id=[f"new{i}" for i in table.index]).to_csv(cohort["table"], index=False)
+    return rl.open_study(cohort, settings)
+
+
 def page_text(study):
     return re.sub(r"<img.*?>", "", (study.folder / "report.html").read_text())

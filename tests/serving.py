@@ -53,7 +53,7 @@ class Handler(BaseHTTPRequestHandler):
         body, cut = server.files[name], 70_000 if fault == "drop" else None
         body = body[::-1] if fault == "garble" else body
         if self.headers["Range"] and server.ranges:
-            start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
+            start = int(self.headers["Range"].removeprefix("bytes=").partition("-")[0])
             span = {"Content-Range": f"bytes {start}-{len(body) - 1}/{len(body)}"}
             return self.answer(206, body[start:], span, cut)
         return self.answer(200, body, {"Content-Type": "text/html"} if fault == "page" else {}, cut)

@@ -21,7 +21,8 @@ def cohort(n=80):
 
 
 def fitted(rows, terms, **options):
-    return hazard_ratios(FollowUp.of(rows), rows[terms], **options).set_index("term")
+    table = hazard_ratios(FollowUp.of(rows), rows[terms], **options)
+    return table.set_index("term").drop(columns="inflation")
 
 
 # R's survival 3.8.12 on `cohort()`: summary(coxph(Surv(time_days, event) ~ age + male)), plus

@@ -37,8 +37,7 @@ def test_the_interval_of_an_accuracy_is_the_binomial_one():
 def test_resamples_without_a_rare_class_leave_no_nan():
     labels = np.array([0] * 9 + [1])
     for metric in METRICS.values():
-        assert metrics.estimate(metric(labels, np.eye(2)[labels], metrics.resample(10, 0))) == (
-            1,
-            1,
-            1,
+        value, low, high = metrics.estimate(
+            metric(labels, np.eye(2)[labels], metrics.resample(10, 0))
         )
+        assert value == high == 1 and 0 < low < 0.8

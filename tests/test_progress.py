@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -68,3 +69,9 @@ def test_a_long_job_says_once_what_the_rest_will_take(capsys, clock, monkeypatch
         clock.seconds += 10 * size
         assert forecast.note("Work", part, size) == size
     assert capsys.readouterr().out == line
+
+
+def test_work_goes_on_with_bars_disabled():
+    code = "from recap_lib.progress import track; print(*track(range(3), 'Work', 3))"
+    environment = os.environ | {"TQDM_DISABLE": "1"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"0 1 2\n"

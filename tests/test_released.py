@@ -11,6 +11,7 @@ import pytest
 from making import read_csv, stored
 from pydantic import BaseModel
 
+import recap_lib as rl
 from recap_lib import params, steps
 from recap_lib.cli import main
 
@@ -23,6 +24,13 @@ COMMANDS = {
     "fetch": ["--limit", "--manifest", "--dry-run", "--yes"],
     "init": [],
 }
+
+
+@pytest.fixture
+def clinical(here):
+    with tarfile.open(RELEASE.with_name("6da83b8") / "study.tar.xz") as archive:
+        archive.extractall(here, filter="tar")
+    return pd.read_csv("expected.csv").set_index(["model", "case_id"])["p_ill"]
 
 
 @pytest.fixture
@@ -44,8 +52,9 @@ def accepts(model, key):
 
 
 def test_every_params_key_and_params_file_is_accepted(study):
-    for model, keys in json.loads((RELEASE / "params_keys.json").read_text()).items():
-        assert [key for key in keys if not accepts(getattr(params, model), key)] == []
+    for file in RELEASE.parent.glob("*/params_keys.json"):
+        for model, keys in json.loads(file.read_text()).items():
+            assert [key for key in keys if not accepts(getattr(params, model), key)] == []
     files = list(study.glob("shipped/params/*.yaml"))
     assert files and all(params.load_either(file).cohort.name == file.stem for file in files)
 
@@ -87,3 +96,33 @@ def test_its_captioning_checkpoint_gives_the_same_features(study):
     opened = steps.open_study("subtype.yaml", {"encoder": {"image": "mic"}})
     features = steps.read_slide_features(opened, "s1")[0]
     np.testing.assert_allclose(features, np.load("expected/mic.npy"), atol=1e-4)
+
+
+def test_its_covariate_models_predict_the_same_in_any_company(clinical):
+    table = pd.read_csv("new.csv")
+    table[table["invasion"] != "Suspected"].to_csv("new.csv", index=False)
+    rows = steps.ensemble(rl.open_prediction("new.yaml", {"predict": {"run": "runs/clinical"}}))
+    found = rows.set_index(["model", "case_id"])["p_ill"]
+    np.testing.assert_allclose(found, clinical[found.index], atol=1e-6)
+    with pytest.raises(rl.RecapError, match="size is '31'"):
+        rl.load_run("runs/clinical").predict("features/p060.h5", covariates={"size": 31})
+
+
+def test_its_covariate_models_are_exported_without_rare_words(clinical, here):
+    assert main(["export", "runs/clinical", "shared/clinical"]) == 0
+    files = b"".join(file.read_bytes() for file in here.glob("shared/**/*.*"))
+    assert b"zanzibar" not in files and b"p001" not in files and b"sheets" in files
+    patient = pd.read_csv("new.csv").iloc[0]
+    rows = rl.load_run("shared/clinical").predict(
+        "features/p060.h5", patient["text"], covariates=patient[["invasion", "size"]].to_dict()
+    )
+    assert rows["p_ill"][0] == pytest.approx(clinical["clinical", "p060"])
+
+
+def test_its_networks_are_exported_and_predict_the_same(study):
+    assert main(["export", "runs/old", "shared/old"]) == 0
+    expected = pd.read_csv("expected/old.csv").query("model == 'recap' and case_id == 'p16'")
+    table = steps.ensemble(steps.open_prediction("new.yaml", {"predict": {"run": "shared/old"}}))
+    assert table.query("model == 'recap'")["p_dark"].iloc[0] == pytest.approx(
+        expected["p_dark"].item(), abs=1e-4
+    )

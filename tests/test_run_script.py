@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import nbformat
 import pytest
 from conftest import ROOT
 from packaging.requirements import Requirement
@@ -83,3 +84,21 @@ def test_debian_12_gets_a_soupsieve_that_it_can_install(python, version):
     pins = [Requirement(line) for line in lines if line.startswith("soupsieve")]
     applying = [pin for pin in pins if pin.marker.evaluate({"python_full_version": python})]
     assert [str(pin.specifier) for pin in applying] == [version]
+
+
+@pytest.mark.slow
+def test_after_lab_git_takes_a_notebook_without_its_outputs(here):
+    for name in ("run", ".gitattributes", "pyproject.toml", "constraints.txt", "environment.yml"):
+        shutil.copy(ROOT / name, here)
+    (here / ".venv/bin").mkdir(parents=True)
+    real = f'[ "$1" = lab ] || exec {sys.executable} -m "$@"'
+    for name, script in (("python", ""), ("jupyter", real)):
+        (tool := here / ".venv/bin" / name).write_text(f"#!/bin/sh\n{script}\n")
+        tool.chmod(0o755)
+    cell = nbformat.v4.new_code_cell(
+        "report", outputs=[nbformat.v4.new_output("stream", text="Jane")]
+    )
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), "a.ipynb")
+    command = "git init -q && ./run lab && git add a.ipynb && git show :a.ipynb"
+    staged = subprocess.check_output(command, shell=True, text=True)
+    assert "report" in staged and "Jane" not in staged

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from recap_lib.errors import RecapError
-from recap_lib.metrics import estimate, with_intervals
+from recap_lib.metrics import with_intervals
 from recap_lib.study.planning import run_fits
 from recap_lib.study.result import Result, paired_differences, planned
 from recap_lib.study.workspace import Study, once
@@ -103,9 +103,10 @@ def run_ablations(study: Study) -> pd.DataFrame:
     rows, spreads = [], []
     for ablation, result in results:
         differences = paired_differences(result, unchanged)
-        scores = result.resampled | {f"{name}_difference": d for name, d in differences.items()}
+        paired = differences.estimates if differences else {}
+        scores = result.resampled.estimates | {f"{k}_difference": d for k, d in paired.items()}
         where = ablation.table, ablation.row, ablation.model
-        rows += [(*where, name, *estimate(values), "") for name, values in scores.items()]
+        rows += [(*where, name, *estimate, "") for name, estimate in scores.items()]
         spreads += [result.seed_sd.get(name, nan) for name in scores]
     rows += [(row.table, row.row, row.model, "", nan, nan, nan, row.reason) for row in skipped]
     table = pd.DataFrame(rows, columns=COLUMNS)
@@ -115,8 +116,9 @@ def run_ablations(study: Study) -> pd.DataFrame:
     return table
 
 
-def _keys(result: Result) -> tuple[str, ...]:
-    return tuple(job.key for job in result.all_jobs)
+def _keys(result: Result) -> tuple[object, ...]:
+    """What its scores depend on: the fits, and the rule that turns them into decisions."""
+    return result.study.settings.train.balance, *(job.key for job in result.all_jobs)
 
 
 def ablation_tables(found: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from recap_lib import metrics
 from recap_lib.analysis.validation import labelled_rows, resampled_groups
+from recap_lib.intervals import Bootstrap, Sampling
 from recap_lib.study.labels import marked
 from recap_lib.study.workspace import Study, once
 from recap_lib.tasks.subtype import decisions
@@ -17,12 +18,12 @@ def _scores(
 ) -> metrics.Scores:
     """`predicted` [patients, 2] is the class's probability, and 1 where it was the decision."""
     p, called = predicted[:, 0], predicted[:, 1] == 1
-    found = counts @ (positive & called)
+    f1 = 2 * counts @ (positive & called) / (counts @ positive + counts @ called)
     return {
-        "sensitivity": found / (counts @ positive),
-        "specificity": counts @ (~positive & ~called) / (counts @ ~positive),
-        "precision": found / (counts @ called),
-        "f1": 2 * found / (counts @ positive + counts @ called),
+        "sensitivity": metrics.share(called, counts, positive),
+        "specificity": metrics.share(~called, counts, ~positive),
+        "precision": metrics.share(positive, counts, called),
+        "f1": metrics.with_unseen_errors(f1, counts[0] @ (positive | called)),
         "auc": metrics.binary_auc(positive, p, counts, folds),
         "average_precision": metrics.average_precision(positive, p, counts, folds),
     }
@@ -41,7 +42,8 @@ def class_scores(study: Study) -> pd.DataFrame:
                 given = positive, np.stack([rows[f"p_{name}"], decisions(rows) == name], 1)
                 scored = metrics.score_rows(_scores, rows, *given, study.settings.seed, groups)
                 first = model, name, rows["case_id"][positive].nunique()
-                table += [(*first, key, *metrics.estimate(s)) for key, s in scored.items()]
+                estimates = Bootstrap(scored, Sampling.of(rows, groups), "auc", 0.5).estimates
+                table += [(*first, key, *estimate) for key, estimate in estimates.items()]
     study.write_table(
         "class_scores.csv", by_class := marked(study, pd.DataFrame(table, None, COLUMNS))
     )

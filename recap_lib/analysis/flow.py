@@ -39,7 +39,7 @@ def patient_flow(study: Study) -> pd.DataFrame:
     scored = usable[usable["case_id"].isin(labelled_rows(study)["case_id"])]
     last = ("Scored out of fold", "in no test set of the published splits")
     if study.trained:
-        last = ("Scored by the locked models", "the run trained on their slide")
+        last = ("Scored by the locked models", "the run trained on their slide or id")
     stages = [
         ("In the table", "", whole_table(study)),
         ("Selected", f"the study takes only {selection(study)}", selected),

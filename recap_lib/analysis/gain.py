@@ -3,7 +3,8 @@
 import pandas as pd
 
 from recap_lib.errors import some
-from recap_lib.metrics import Estimate, Scores, estimate
+from recap_lib.intervals import Bootstrap
+from recap_lib.metrics import Estimate
 from recap_lib.names import CLINICAL
 from recap_lib.study import prediction, training
 from recap_lib.study.examples import models_may_read_reports
@@ -17,7 +18,7 @@ COLUMNS = ["model", "other", "metric", "value", "low", "high"]
 
 
 @once
-def _scored(study: Study) -> dict[str, Scores]:
+def _scored(study: Study) -> dict[str, Bootstrap]:
     """The models that read the covariates. A cross-validation fits the built-in ones if need be."""
     if not study.cohort.covariates:
         return {}
@@ -38,10 +39,11 @@ def gain(study: Study) -> pd.DataFrame:
     scored, task = _scored(study), study.task
     pairs = [(name, CLINICAL) for name in scored if name != CLINICAL] + [(COMBINED, WITH_REPORT)]
     rows = [
-        (model, other, metric, *estimate(scored[model][metric] - scored[other][metric]))
+        (model, other, metric, *estimate)
         for model, other in pairs
-        for metric in dict.fromkeys([task.metric, "auc", "brier", "mae"])
-        if metric in scored.get(model, ()) and metric in scored.get(other, ())
+        if model in scored and other in scored
+        for metric, estimate in (scored[model] - scored[other]).estimates.items()
+        if metric in (task.metric, "auc", "brier", "mae")
     ]
     table = marked(study, pd.DataFrame(rows, columns=COLUMNS))
     if study.cohort.covariates:
@@ -65,7 +67,7 @@ def describe_gain(study: Study) -> str:
         reading = "a gain" if difference.low > 0 else "no clear gain"
         return f"{difference}: {'a loss' if difference.high < 0 else reading}"
 
-    alone, joined = (_scored(study)[name][task.metric][0] for name in (CLINICAL, COMBINED))
+    alone, joined = (_scored(study)[name].scores[task.metric][0] for name in (CLINICAL, COMBINED))
     sentence = (
         f"The covariates ({known}) alone give a {task.metric_name} of {alone:.3f}, and combined "
         f"{joined:.3f}. The difference is {change(gains[COMBINED, CLINICAL])}."

@@ -4,14 +4,15 @@ from typing import Any
 
 import pandas as pd
 
-from recap_lib import cox, metrics
+from recap_lib import metrics
 from recap_lib.errors import RecapError
 from recap_lib.study import prediction, training
 from recap_lib.study.covariates import covariate_kinds, covariates
 from recap_lib.study.folds import held_out_groups
 from recap_lib.study.result import Result, check_results, planned
 from recap_lib.study.workspace import Study, once
-from recap_lib.survival import FollowUp, followed_up
+from recap_lib.survival import followed_up, risk_ratios
+from recap_lib.tasks import Task
 
 FEWEST_EVENTS = 5  # in the level that the others are compared with
 
@@ -56,27 +57,28 @@ def adjusted_hazards(study: Study) -> pd.DataFrame:
     return table
 
 
-def _ratios(study: Study, rows: pd.DataFrame, groups: pd.Series | None) -> pd.DataFrame:
-    """Both models use the same patients: those with every covariate."""
-    rows = followed_up(rows)
-    # Each fit has a scale of its own. Cox's model adds log rates, so their mean is the risk.
-    log_hazard = pd.Series(study.task.logits_of(study.task.read(rows)[1]).mean(1))
+def standardised_risk(task: Task, rows: pd.DataFrame) -> pd.Series:
+    """By `case_id`, the mean log hazard, in standard deviations of its own fit's."""
+    log_hazard = pd.Series(task.logits_of(task.read(rows)[1]).mean(1), rows.index)
     by_fit = log_hazard.groupby(metrics.fits_of(rows))
     spread = by_fit.transform("std")
     z = ((log_hazard - by_fit.transform("mean")) / spread).where(spread > 1e-9, 0)
-    risk, known = z.groupby(rows["case_id"]).mean(), covariates(study).dropna()
+    return z.groupby(rows["case_id"]).mean()
+
+
+def _ratios(study: Study, rows: pd.DataFrame, groups: pd.Series | None) -> pd.DataFrame:
+    """Both models use the same patients: those with every covariate."""
+    rows = followed_up(rows)
+    risk, known = standardised_risk(study.task, rows), covariates(study).dropna()
     people = rows.drop_duplicates("case_id").set_index("case_id")
     people = people[people.index.isin(known.index)]
     terms = {f"Risk from {rows['model'].iloc[0]}, per SD": risk[people.index] / (risk.std() or 1)}
     for name, kind in covariate_kinds(study).items():
         terms |= _terms(name, kind, known[name][people.index], people["event"])
     design = pd.DataFrame(terms, people.index)
-    strata = None if metrics.splits_overlap(rows) else people.get("fold")
-    units = None if groups is None else groups[people.index]
-    units = units if units is not None and units.nunique() >= training.FEW_GROUPS else None
     designs = {"Unadjusted": design.iloc[:, :1], **({"Adjusted": design} if len(terms) > 1 else {})}
     tables = [
-        cox.hazard_ratios(FollowUp.of(people), columns, strata, units).assign(model=title)
+        risk_ratios(people.reset_index(), columns, groups).assign(model=title)
         for title, columns in designs.items()
     ]
     table = pd.concat(tables, ignore_index=True)[["model", "term", "value", "low", "high", "p"]]

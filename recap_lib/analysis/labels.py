@@ -100,5 +100,5 @@ def third_opinion(study: Study) -> pd.DataFrame:
         table["image"] = table["case_id"].map(predicted.idxmax(axis=1)).fillna("")
         table["probability"] = table["case_id"].map(predicted.max(axis=1).astype(float).round(2))
     table = table[[*table.columns.drop("evidence"), "evidence"]]
-    study.write_table("disagreements.csv", table, free_text=True)
+    study.write_table("disagreements.csv", table)
     return table

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from recap_lib import metrics
-from recap_lib.errors import SlideError, some
+from recap_lib.errors import SlideError, some, with_names
+from recap_lib.intervals import Bootstrap, Sampling
 from recap_lib.progress import track
 from recap_lib.slides.marks import Marks, marked_patches, points_in_patches
 from recap_lib.study.annotations import annotations
@@ -116,7 +117,9 @@ def score_heatmaps(result: Result, *others: Result) -> pd.DataFrame:
             {"auc": counts @ of_seed.groupby("case_id")["auc"].mean().to_numpy() / counts.sum(1)}
             for _, of_seed in scored.groupby("seed")
         ]
-        value, *interval = metrics.estimate(metrics.over_seeds(by_seed, study.settings.seed)["auc"])
+        sampling = Sampling.of(people.reset_index(), held_out_groups(study))
+        scores = metrics.over_seeds(by_seed, study.settings.seed)
+        value, *interval = Bootstrap(scores, sampling, "auc", 0.5).estimates["auc"]
         interval = interval if counts.std() else [np.nan, np.nan]  # one patient has none
         totals = people[COLUMNS[-2:]].sum().astype(int)
         rows.append((*where, value, *interval, 0.5, len(people), *totals))
@@ -135,7 +138,8 @@ def heatmap_scores(study: Study) -> pd.DataFrame:
 def annotation_warnings(study: Study) -> list[str]:
     marked, grids, sentences = annotations(study), _grids(study), []
     if marked.strangers:
-        sentences.append(f"These annotations are of no slide_id: {some(marked.strangers)}.")
+        sentence = f"{len(marked.strangers)} of the annotations are of no slide_id."
+        sentences.append(with_names(sentence, marked.strangers))
     astray = [
         slide
         for slide, grid in grids.items()

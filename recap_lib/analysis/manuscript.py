@@ -9,13 +9,14 @@ from recap_lib.analysis.flow import patient_flow
 from recap_lib.analysis.gain import gain
 from recap_lib.analysis.hazards import adjusted_hazards
 from recap_lib.analysis.validation import labelled_rows, resampled_groups
+from recap_lib.intervals import LUCK_OF_RATIOS, LUCK_OF_SCORES, Sampling
 from recap_lib.names import MODELS
 from recap_lib.study import prediction, training
-from recap_lib.study.cohort import is_synthetic
+from recap_lib.study.cohort import is_synthetic, other_specimens, slide_table
 from recap_lib.study.covariates import covariates
 from recap_lib.study.examples import bag_slides
 from recap_lib.study.folds import held_out_groups, usable_splits
-from recap_lib.study.labels import labels_are_read
+from recap_lib.study.labels import corrections, label_table, labels_are_read, labels_were_checked
 from recap_lib.study.prompts import keeps_diagnosis
 from recap_lib.study.thresholds import study_cut
 from recap_lib.study.workspace import Study
@@ -23,7 +24,7 @@ from recap_lib.study.workspace import Study
 REPORT_PARTS = {
     "microscopic": "the microscopic description",
     "morphology": "the sentences on morphology",
-    "whole": "the whole text without addenda, the later course, dates and names",
+    "whole": "the whole text",
 }
 
 
@@ -58,7 +59,17 @@ def _cohort(study: Study) -> Iterator[str]:
         yield f"We analysed {counts}."
     yield study.task.describe_outcome()
     if labels_are_read(study):
-        yield "Labels were read from the pathology reports by rule, and were not curated."
+        yield "Labels were read from the pathology reports by rule."
+    if labels_were_checked(study):
+        checked = label_table(study)["checked"][slide_table(study)["case_id"].unique()] != ""
+        if checked.any():
+            changed = len(corrections(study))
+            yield f"We checked {checked.sum():,} of the labels, and corrected {changed:,}."
+        elif labels_are_read(study):
+            yield "None was checked."
+    if left_out := other_specimens(study):
+        counted = (f"{kind} ({len(names):,})" for kind, names in left_out.items())
+        yield f"We did not use {_listed(counted)}."
 
 
 def _images(study: Study) -> Iterator[str]:
@@ -77,7 +88,7 @@ def _images(study: Study) -> Iterator[str]:
     else:
         origin = f": {study.cohort.features_are}" * bool(study.cohort.features_are)
         yield f"Vectors of {width} ({size}) had been extracted beforehand{origin}."
-    yield "All of a patient's slides formed one bag."
+    yield "The slides of a patient formed one bag."
 
 
 def _inputs(study: Study, models: Mapping[str, Any]) -> Iterator[str]:
@@ -85,7 +96,10 @@ def _inputs(study: Study, models: Mapping[str, Any]) -> Iterator[str]:
     reads_report = "clinical_report" in compared or any(m.reads_report() for m in models.values())
     if study.cohort.reports and reads_report:
         redacted = "" if keeps_diagnosis(study) else ", with diagnostic terms redacted"
-        yield f"Of each report we used {REPORT_PARTS[settings.prompt.source]}{redacted}."
+        yield (
+            f"Of each report we used {REPORT_PARTS[settings.prompt.source]}, without addenda, the "
+            f"later course, dates and names{redacted}."
+        )
     if any(model.reads_tokens() for model in models.values()):
         encoder = Path(settings.encoder.text).name
         yield f"Up to {settings.text.max_tokens} tokens of a prompt were encoded by {encoder}."
@@ -105,6 +119,8 @@ def _cross_validation(study: Study) -> Iterator[str]:
     settings, folds, groups = study.settings, len(usable_splits(study)), held_out_groups(study)
     if settings.folds.file:
         yield f"We used the {folds} splits of {Path(settings.folds.file).name}."
+        if metrics.splits_overlap(labelled_rows(study)):
+            yield "They test some patients more than once, so each score is the mean over them."
     else:
         unit = "patient" if groups is None else groups.name
         yield (
@@ -136,38 +152,53 @@ def _cross_validation(study: Study) -> Iterator[str]:
 
 def _validation(study: Study) -> Iterator[str]:
     run = study.trained or {}
-    whom = (
-        "patients, these among them"
-        if labelled_rows(study)["in_training"].any()
-        else "other patients"
-    )
     yield (
-        f"All had been trained on {len(run['patients']):,} {whom} "
+        f"All had been trained on {run['patient_count']:,} other patients "
         f"({run['params']['cohort']['name']}), and were applied unchanged, as the mean of their "
         "cross-validation folds."
     )
 
 
 def _statistics(study: Study) -> Iterator[str]:
-    groups = resampled_groups(study)
+    rows, groups = labelled_rows(study), resampled_groups(study)
     units = "patients" if groups is None else f"the values of {groups.name}"
-    if "seed" in labelled_rows(study):
-        units += " and seeds"
+    units += " and seeds" * ("seed" in rows)
     within = "" if study.trained else ", comparing patients only within a test fold"
     yield (
         f"The main score was the {study.task.metric_name}{within}. 95% intervals are percentiles "
         f"of {metrics.RESAMPLES:,} bootstrap resamples of {units}, and models were compared on the "
         "same resamples."
     )
-    if study.settings.train.balance:
-        yield "A patient's class was that with the highest probability relative to its frequency."
-    if cut := study_cut(study):
+    sampling = Sampling.of(rows, groups)
+    if sampling.cross_validated:
+        yield (
+            "Since the folds share their training patients, variances were raised by up to "
+            f"{LUCK_OF_SCORES:.0%}"
+            + f" ({LUCK_OF_RATIOS:.0%} for hazard ratios)" * study.task.reads_follow_up
+            + ", and by less for an estimate far from its null."
+        )
+    if groups is not None:
+        yield f"Quantiles were Student's, with {sampling.clusters - 1:.1f} degrees of freedom."
+    if study.task.reads_follow_up:
+        yield "Scores at a horizon were weighted by the inverse probability of censoring."
+    cut = study_cut(study)
+    if study.trained and cut and cut.column == "call":
+        yield "A patient's class was decided at the threshold."
+    elif study.task.outputs_are_classes:
+        relative = " relative to its frequency" * study.settings.train.balance
+        yield (
+            "For accuracy and each class's scores, a patient's class was that with the highest "
+            f"probability{relative}."
+        )
+    if cut:
         yield f"{cut.rule}, among the training cohort's out-of-fold predictions."
     if len(ratios := adjusted_hazards(study)):
         strata = "" if study.trained else ", stratified by fold"
+        strata += " (the first that tested a patient)" * metrics.splits_overlap(rows)
+        robust = "" if groups is None else f", with a sandwich variance over {groups.name}"
         complete = " with every covariate" * bool(study.cohort.covariates)
         yield (
-            f"Hazard ratios are from Cox models with Efron's ties{strata}, on the "
+            f"Hazard ratios are from Cox models with Efron's ties{strata}{robust}, on the "
             f"{ratios['patients'].iloc[0]:,} patients{complete}."
         )
     yield f"Analyses used ReCAP {__version__}."

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.errors import some
-from recap_lib.metrics import Estimate, estimate
+from recap_lib.metrics import Estimate
 from recap_lib.study import prediction, training
 from recap_lib.study.cohort import patients, slide_table
 from recap_lib.study.folds import held_out_groups
@@ -137,12 +137,12 @@ def _too_small(study: Study, counts: pd.Series, events: int | None) -> str:
 
 
 def _score(study: Study, rows: pd.DataFrame) -> Estimate:
-    """Where the folds hold out hospitals, those are resampled, if these rows have enough."""
+    """Where the folds hold out hospitals, those are resampled, unless these rows are of one."""
     units = resampled_groups(study)
-    if units is not None and units[rows["case_id"]].nunique() < training.FEW_GROUPS:
+    if units is not None and units[rows["case_id"]].nunique() < 2:
         units = None
     scores = resampled_scores(study.task, rows, study.settings.seed, units)
-    return estimate(scores.get(study.task.metric, np.full(2, np.nan)))
+    return scores.estimates.get(study.task.metric, Estimate(np.nan, np.nan, np.nan))
 
 
 def subgroup_table(scores: pd.DataFrame) -> pd.DataFrame:

@@ -80,7 +80,7 @@ def generated_captions(study: CaptionStudy) -> pd.DataFrame:
         for bag, maps in _feature_maps(study, held_out_bags(study))
     ]
     table = pd.DataFrame(rows, columns=["bag", "caption", "generated"])
-    study.write_table("captions.csv", table, free_text=True)
+    study.write_table("captions.csv", table)
     return table
 
 

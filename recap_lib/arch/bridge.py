@@ -5,7 +5,6 @@ import pandas as pd
 from recap_lib.arch.evaluated import slide_study
 from recap_lib.arch.pretraining import NAMES, controls, finished, why_not
 from recap_lib.arch.transfer import IMAGENET, baselines
-from recap_lib.metrics import estimate
 from recap_lib.study.cohort import is_synthetic
 from recap_lib.study.result import paired_differences
 from recap_lib.study.training import results
@@ -27,11 +26,14 @@ def bridge_scores(study: CaptionStudy) -> pd.DataFrame:
     for encoder, slides in studies.items():
         on_imagenet, metric = results(studies[IMAGENET]), slides.task.metric
         for model, result in results(slides).items():
-            scores = {k: result.resampled[k] for k in ("accuracy", metric) if k in result.resampled}
+            scores = {
+                k: v for k, v in result.resampled.estimates.items() if k in ("accuracy", metric)
+            }
             if encoder != IMAGENET and model in on_imagenet:
                 differences = paired_differences(result, on_imagenet[model])
-                scores |= {f"{k}_difference": v for k, v in differences.items() if k == metric}
-            rows += [(encoder, model, name, *estimate(values)) for name, values in scores.items()]
+                paired = differences.estimates if differences else {}
+                scores |= {f"{k}_difference": v for k, v in paired.items() if k == metric}
+            rows += [(encoder, model, name, *estimate) for name, estimate in scores.items()]
     table = pd.DataFrame(rows, columns=["encoder", "model", "metric", "value", "low", "high"])
     study.write_table("bridge.csv", table)
     return table

@@ -118,8 +118,10 @@ def _sheet_rows(path: Path, sheet: Any) -> Rows:
 
 
 def _as_shown(cell: Any) -> str:
-    """An id of 7 that the sheet shows as 007 is 007."""
+    """An id of 7 that the sheet shows as 007 is 007, and 0.2 that it shows as 20% is 20%."""
     value = cell.value
+    if type(value) in (int, float) and re.search(r"[0#?]%", cell.number_format or ""):
+        return f"{100 * value:.12g}%"
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     if type(value) in (int, float) and value == int(value):

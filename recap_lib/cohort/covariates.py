@@ -33,25 +33,34 @@ class Covariate:
     kind: Kind
     values: pd.Series  # floats, or text for categories; NaN where unknown
     unread: list[str]  # cells of a stage that name none, and count as unknown
+    unit: str = ""
 
 
-def read_covariate(name: str, cells: pd.Series, kind: Kind | None = None) -> Covariate:
-    """`cells` are indexed by `case_id`. `kind` is what an earlier cohort's column was.
+def read_covariate(name: str, cells: pd.Series) -> Covariate:
+    """Of a training cohort. `cells` are indexed by `case_id`.
 
     A stage, a grade or a T, N or M category becomes its number: `Stage IIIA` and `3a` are both 3.
     """
-    text = cells.map(_as_text).astype(object).str.strip().str.replace(r"\s+", " ", regex=True)
-    text = text.mask(is_missing_label(text), "").str.casefold()
-    text = text.str.normalize("NFKC").str.replace("\u2212", "-")  # the numeral III as one sign
-    filled = text[text != ""]
-    kind = kind or _kind(name, filled)
-    if kind == "category":
-        values = filled.map(YES_NO) if filled.isin(YES_NO).all() else filled
+    text = plain_cells(cells)
+    text = text.mask(is_missing_label(text), "")
+    filled, unit = text[text != ""], ""
+    if (kind := _kind(name, filled)) == "number":
+        values, unit = _numbers(name, filled)
+    elif kind == "stage":
+        values = filled.map(stage_level)
     else:
-        values = _numbers(name, filled) if kind == "number" else filled.map(_level)
+        answers = filled.map(YES_NO)
+        is_question = answers.nunique() == 2 or answers.notna().all()
+        values = answers.fillna(filled) if is_question else filled
     read = text.map(dict(zip(filled, values, strict=True)))
     unread = [cell for cell in sorted({*filled}) if kind == "stage" and not STAGE.fullmatch(cell)]
-    return Covariate(kind, read.astype(object if kind == "category" else float), unread)
+    return Covariate(kind, read.astype(object if kind == "category" else float), unread, unit)
+
+
+def plain_cells(cells: pd.Series) -> pd.Series:
+    text = cells.map(_as_text).astype(object).str.strip().str.replace(r"\s+", " ", regex=True)
+    text = text.str.normalize("NFKC").str.replace("\u2212", "-")  # the numeral III as one sign
+    return text.str.casefold()
 
 
 def _as_text(cell: object) -> str:
@@ -77,15 +86,15 @@ def _kind(name: str, filled: pd.Series) -> Kind:
     return "category"
 
 
-def _level(cell: str) -> float:
+def stage_level(cell: str) -> float:
     if not (match := STAGE.fullmatch(cell)) or match["level"] == "x":  # not assessed
         return np.nan
     level = match["level"]
     return ROMAN.index(level) if level in ROMAN else int(level) if level.isdigit() else 0
 
 
-def _numbers(name: str, filled: pd.Series) -> pd.Series:
-    """A limit such as `>90` counts as its number."""
+def _numbers(name: str, filled: pd.Series) -> tuple[pd.Series, str]:
+    """With their unit. A limit such as `>90` counts as its number."""
     parts = filled.str.extract(f"^{NUMBER.pattern}$")
     where = f"cohort.covariates: {name}"
     if len(bad := filled[parts["value"].isna()]):
@@ -101,4 +110,15 @@ def _numbers(name: str, filled: pd.Series) -> pd.Series:
             f"{where} is '{commas.iloc[0]}' for {commas.index[0]}, which could be a fraction or "
             "over a thousand. Write it without a separator, or with a decimal point."
         )
-    return parts["value"].str.replace(",", ".").astype(float)
+    values = parts["value"].map(read_number).astype(float)
+    bare = values[parts["unit"].isna() & values.between(0, 1, inclusive="neither")]
+    if [*units] == ["%"] and len(bare):
+        raise RecapError(
+            f"{where} has two scales: fractions such as {bare.iloc[0]:g} for {bare.index[0]}, and "
+            f"per cent such as '{filled[parts['unit'].notna()].iloc[0]}'. Write % on all or none."
+        )
+    return values, "".join(units)
+
+
+def read_number(digits: str) -> float:
+    return float(digits.replace(",", "."))

@@ -1,7 +1,7 @@
 """Stratified folds that never split a patient, each with a validation split of its own."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +40,14 @@ class Split:
                 "Mend the failed slides in slides.csv, or add patients."
             )
         return Split(self.fold, tuple(train), tuple(validation), tuple(test))
+
+    def joining(self, twins: Iterable[Sequence[str]]) -> "Split":
+        """With each set of patients in the role of its first."""
+        role_of = {case: role for role in ROLES for case in getattr(self, role)}
+        for cases in ([case for case in cases if case in role_of] for cases in twins):
+            role_of |= dict.fromkeys(cases, role_of[cases[0]]) if cases else {}
+        roles = (tuple(case for case in role_of if role_of[case] == role) for role in ROLES)
+        return Split(self.fold, *roles)
 
 
 def make_splits(slides: pd.DataFrame, settings: Folds, seed: int) -> list[Split]:

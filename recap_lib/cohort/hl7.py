@@ -1,11 +1,11 @@
 """The text of a pathology report that came as HL7 version 2 messages."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 
-from recap_lib.cohort.pdfs import Document
+from recap_lib.cohort.index_report import Report, accession_in
 from recap_lib.errors import RecapError
 
 # What OBX-3 may give in place of a heading: a LOINC code, or one of HL7's suffixes.
@@ -23,13 +23,21 @@ SECTIONS = {
     "ADT": "Addendum",
 }
 TEXT_TYPES, CODED_TYPES = ("TX", "FT", "ST", "NM", ""), ("CE", "CWE", "CNE")  # OBX-2
-WITHDRAWN = ("D", "W")  # OBX-11: deleted, or posted for the wrong patient
+# A result's status, in OBX-11 or for a whole order in OBR-25. Any other is final.
+WITHDRAWN = ("D", "W", "X")  # deleted, posted for the wrong patient, or not to be obtained
+PRELIMINARY, CORRECTED = ("P", "R", "S", "I"), "C"
+WRONG_PATIENT, MADE_FINAL = "W", "U"  # the last repeats no text
+CANCELLED = ("CA", "CR", "OC")  # ORC-1
 
 _LINE_END = r"[\r\n\x0b\x1c]|_x000D_|<CR>"  # with MLLP's frame, and as Excel and logs write CR
 _HEADER = r"(?:MSH|BHS|FHS)(?P<field>[^\w\s])(?P<others>(?:(?!(?P=field))[^\w\s]){3,5})(?P=field)"
 _START = re.compile(rf"{_HEADER}|^[ \t]*(?:PID|OBR|OBX)\|\d*\|", re.MULTILINE)
 _USUAL_SEGMENTS = "MSH|PID|PD1|NK1|PV1|PV2|ORC|OBR|OBX|NTE|SPM|IN1|GT1|BTS|FTS|Z[A-Z0-9]{2}"
 _ATTACHMENT = re.compile(r"(?i:\Wbase64\W)|^[A-Za-z0-9+/]{60,}={0,2}$|^\{\W(?:E\W)?rtf")
+_COUNTED_LINE = re.compile(  # "Line 2", unlike CK20
+    r"(?i)(^[lt]|line|text|txt|row|report|description|diagnosis|dx|comment|note|micro\w*|gross"
+    r"|history|addendum)[ :.#-]*\d+$"
+)
 _POINTS_TO_NOTE = re.compile(r"\W*(?:see (?:notes?|comments?|below|text)\W*)?", re.IGNORECASE)
 
 
@@ -57,29 +65,126 @@ class Segment:
         return [repeat.split(self.delimiters.component) for repeat in repeats]
 
 
-def plain_report(text: str, source: str, encoding: str | None = None) -> Document:
-    """Of HL7, the observations and their notes under headings. Other text is returned as it is.
+@dataclass(frozen=True)
+class Result:
+    """An OBX segment with its notes, or a note on the order."""
+
+    name: tuple[str, str]  # what it reports, and the sub-id that tells one specimen from another
+    status: str
+    segments: tuple[Segment, ...]
+
+    @property
+    def line(self) -> str:
+        return self.segments[0][1]
+
+
+@dataclass(frozen=True)
+class Order:
+    """What one message says of one order."""
+
+    encoding: str | None
+    sent: str = ""
+    patient: tuple[str, ...] = ()  # their names and numbers
+    number: str = ""
+    test: str = ""  # a number may cover several, such as histology and FISH
+    observed: str = ""  # when the specimen was taken, or else reported
+    status: str = ""
+    results: tuple[Result, ...] = ()
+
+
+def read_messages(text: str, source: str, encoding: str | None = None) -> tuple[str, list[Order]]:
+    """The text before any HL7, and the orders after it. Other text is returned as it is.
 
     `source` names the text in errors, and `encoding` is that of hexadecimal escapes.
     """
     lines = re.sub(_LINE_END, "\n", text)
     if not (start := _START.search(lines)):
-        return Document(text)
+        return text, []
     segments = list(_segments(lines[start.start() :]))
     _refuse_several_patients(segments, source)
     try:
-        orders = [_order_text(order, encoding) for order in _orders(segments)]
+        orders = list(_orders(segments, encoding))
+        for order in orders:
+            order_text(order)
     except UnicodeDecodeError as error:
         raise RecapError(
             f"{source}: the HL7 escape X{error.object.hex().upper()} is not valid "
             f"{error.encoding}. Name the messages' encoding in cohort.encoding, such as cp1252."
         ) from error
-    parts = dict.fromkeys(filter(None, [lines[: start.start()].strip(), *orders]))
-    note = (
-        "is HL7 without text in any OBX or NTE segment. If the report is an attachment, save that "
-        "as .pdf or .txt."
+    return lines[: start.start()].strip(), orders
+
+
+def current_reports(orders: Sequence[Order]) -> list[Report]:
+    """One patient's orders, without the results that were withdrawn, corrected or made final."""
+    orders = [order for order in orders if order.results or order.status]
+    if all(order.sent for order in orders):
+        orders.sort(key=lambda order: order.sent)
+    standing: list[Order] = []
+    for order in orders:
+        same = [i for i, old in enumerate(standing) if _is_same_order(old, order)]
+        for i in same:
+            kept = tuple(r for r in standing[i].results if not _ends(order, r))
+            standing[i] = replace(standing[i], results=kept)
+        earlier = [result for i in same for result in standing[i].results]
+        standing.append(
+            replace(order, results=tuple(r for r in order.results if _stands(r, order, earlier)))
+        )
+    reports: dict[str, list[Order]] = {}
+    for order in standing:
+        reports.setdefault(order.number or (order.observed or order.sent)[:8], []).append(order)
+    return [
+        Report(
+            "\nEND OF SECTION\n".join(texts),
+            next(filter(None, (order.observed for order in parts)), ""),
+            (parts[0].number,) * bool(parts[0].number),
+            accession_in(parts[0].number),
+            patient=parts[0].patient,
+        )
+        for parts in reports.values()
+        if (texts := dict.fromkeys(filter(None, map(order_text, parts))))
+    ]
+
+
+def _is_same_order(one: Order, other: Order) -> bool:
+    return one.number == other.number and len({one.test, other.test} - {""}) < 2
+
+
+def _ends(order: Order, old: Result) -> bool:
+    """Whether a later message withdraws or replaces a result."""
+    if order.status in WITHDRAWN or {new.status for new in order.results} == {WRONG_PATIENT}:
+        return True
+    some_lines = "1" not in {new.line for new in order.results}  # else it is sent whole
+    statuses = {
+        new.status
+        for new in order.results
+        if new.name == old.name and (new.line == old.line or not some_lines)
+    }
+    if old.status in PRELIMINARY and (statuses or _are_signed(order.results)):
+        return True
+    all_withdrawn = bool(statuses) and statuses <= {*WITHDRAWN}
+    return CORRECTED in statuses or all_withdrawn or _is_withdrawn(old, order)
+
+
+def _stands(new: Result, order: Order, earlier: Sequence[Result]) -> bool:
+    """Whether a message's result counts, beside the `earlier` ones that it has left."""
+    if order.status in WITHDRAWN or _is_withdrawn(new, order):
+        return False
+    before, beside = ([r for r in rs if r.name == new.name] for rs in (earlier, order.results))
+    if new.status in PRELIMINARY:
+        return not _are_signed([*earlier, *beside])
+    return CORRECTED not in {r.status for r in before} - {r.status for r in beside}
+
+
+def _is_withdrawn(result: Result, order: Order) -> bool:
+    """By a line of the order that repeats it."""
+    said = result.name, result.segments[0].fields[3:6]
+    return any(
+        r.status in WITHDRAWN and (r.name, r.segments[0].fields[3:6]) == said for r in order.results
     )
-    return Document("\n\nEND OF REPORT\n\n".join(parts), "" if any(orders) else note)
+
+
+def _are_signed(results: Sequence[Result]) -> bool:
+    return any(result.status not in (*PRELIMINARY, *WITHDRAWN) for result in results)
 
 
 def _segments(text: str) -> Iterator[Segment]:
@@ -110,29 +215,64 @@ def _refuse_several_patients(segments: list[Segment], source: str) -> None:
         )
 
 
-def _orders(segments: list[Segment]) -> Iterator[list[Segment]]:
-    """The OBX and NTE segments of each order. A note on any other segment is about the person."""
-    order: list[Segment] = []
-    noted = ""
+def _orders(segments: list[Segment], encoding: str | None) -> Iterator[Order]:
+    """A note on any other segment than OBR or OBX is about the person, and is left out."""
+    order, noted, cancelled = Order(encoding), "", False
     for segment in segments:
-        if segment[0] in ("MSH", "OBR"):
+        kind, results = segment[0], order.results
+        if kind in ("MSH", "ORC", "OBR"):
             yield order
-            order = []
-        if segment[0] != "NTE":
-            noted = segment[0]
-        if segment[0] == "OBX" and segment[11].strip() in WITHDRAWN:
-            noted = ""
-        if noted in ("OBR", "OBX") and segment[0] in ("OBX", "NTE"):
-            order.append(segment)
+            order, results = (
+                Order(encoding, segment[6] if kind == "MSH" else order.sent, order.patient),
+                (),
+            )
+        if kind == "PID":
+            names = [part for name in segment.repeats(5) for part in name[:3]]
+            order = replace(order, patient=(*names, *(ids[0] for ids in segment.repeats(3))))
+        elif kind == "ORC" and segment[1] in CANCELLED:
+            order = replace(order, number=_number(segment), status=WITHDRAWN[0])
+        elif kind == "OBR":
+            status = WITHDRAWN[0] if cancelled else segment[25].strip()
+            test, observed = segment.repeats(4)[0][0], segment[7] or segment[22]
+            order = replace(
+                order, number=_number(segment), test=test, observed=observed, status=status
+            )
+        elif kind == "OBX" and (segment[5] or segment[11] != MADE_FINAL):
+            results = (*results, _result(segment, order))
+        elif kind == "NTE" and noted == "OBX" and results:
+            results = (
+                *results[:-1],
+                replace(results[-1], segments=(*results[-1].segments, segment)),
+            )
+        elif kind == "NTE" and noted == "OBR":
+            results = (*results, Result((kind, ""), order.status, (segment,)))
+        order = replace(order, results=results)
+        if kind != "NTE":
+            noted, cancelled = kind, kind == "ORC" and segment[1] in CANCELLED
     yield order
 
 
-def _order_text(order: list[Segment], encoding: str | None) -> str:
+def _number(request: Segment) -> str:
+    """The laboratory's, or else the ward's."""
+    return request.repeats(3)[0][0] or request.repeats(2)[0][0]
+
+
+def _result(observation: Segment, order: Order) -> Result:
+    """A preliminary, a final and a corrected diagnosis are one result."""
+    heading, status = _heading(observation, order.encoding), observation[11].strip()
+    if status in ("", "F") and order.status in (CORRECTED, *PRELIMINARY):
+        status = order.status
+    name = re.sub(r"^(final|corrected|amended|revised|preliminary) ", "", heading.casefold())
+    return Result((name, observation[4]), status, (observation,))
+
+
+def order_text(order: Order) -> str:
     """Notes come last, as a comment, unless their observation has no text of its own."""
+    encoding = order.encoding
     sections: list[tuple[str, list[str]]] = []
     notes: list[str] = []
     text_is_in_notes = False
-    for segment in order:
+    for segment in (segment for result in order.results for segment in result.segments):
         if segment[0] == "NTE":
             (sections[-1][1] if text_is_in_notes else notes).append(_text(segment, 3, encoding))
             continue
@@ -154,14 +294,15 @@ def _order_text(order: list[Segment], encoding: str | None) -> str:
 
 
 def _heading(observation: Segment, encoding: str | None) -> str:
-    """Without a number at its end, with which some laboratories count the lines."""
+    """Without the number with which some laboratories count the lines."""
     components = [*observation.repeats(3)[0], "", "", ""]
     for code in (components[0], components[3]):
         name, _, suffix = code.partition(observation.delimiters.subcomponent)
         if heading := SECTIONS.get(suffix) or (name[:1].isdigit() and SECTIONS.get(name)):
             return heading
     name = _unescape(components[1] or components[0], observation.delimiters, encoding)
-    return name.replace("_", " ").rstrip("0123456789 :.-")
+    name = name.replace("_", " ").rstrip(" :.-")
+    return "" if name.isdigit() else _COUNTED_LINE.sub(r"\1", name)
 
 
 def _text(segment: Segment, number: int, encoding: str | None) -> str:

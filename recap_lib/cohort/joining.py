@@ -1,6 +1,6 @@
 """From one or two tables, and perhaps the files' names, to a row per slide."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 
@@ -10,7 +10,7 @@ import pandas as pd
 from recap_lib.cohort.columns import ALTERNATIVES, Named, read_named
 from recap_lib.cohort.delimited import column_name
 from recap_lib.cohort.endpoints import DEATH, Endpoint
-from recap_lib.cohort.ids import barcode, bare_name, owner, slide_ids, tcga_hospital
+from recap_lib.cohort.ids import barcode, bare_name, owner, patient_id, slide_ids, tcga_hospital
 from recap_lib.cohort.missing import is_missing_label
 from recap_lib.cohort.slide_lists import one_slide_a_row
 from recap_lib.cohort.values import blanked, tidy
@@ -25,8 +25,20 @@ OUTCOME = {"time_days": np.nan, "status": ""}
 class CohortTable:
     slides: pd.DataFrame
     readings: pd.DataFrame  # how each column was read, for a person to check
-    notes: dict[str, str] = field(default_factory=dict)  # by column: cells that count as missing
+    sources: dict[str, Named] = field(default_factory=dict)  # of the columns that get `notes`
     label_lines: dict[str, str] = field(default_factory=dict)  # by label: its first file and line
+
+    def notes(self, cases: Collection[str]) -> dict[str, str]:
+        """By column, a sentence on these patients' cells that count as missing."""
+        notes = {}
+        for column, source in self.sources.items():
+            ids = source.table.get("case_id", source.table.get("slide_id"))
+            ids = ids.map(patient_id if "case_id" in source.table else _patient_of_slide)
+            if note := blanked(replace(source, table=source.table[ids.isin(cases).to_numpy()])).get(
+                column
+            ):
+                notes[column] = note
+        return notes
 
 
 def read_cohort(
@@ -78,14 +90,13 @@ def read_cohort(
         table["time_days"] = table["time_days"].where(known)
         table["status"] = table["status"].where(known, "")
     slides = _one_row_per_slide(path, table)
-    remarks = {
-        column: note
-        for place, source in enumerate(named)
-        for column, note in blanked(source).items()
-        if not any(column in earlier.table for earlier in named[:place])
-        and not (survival and column == "label")  # which keeps nobody out of training
+    sources = {
+        column: source
+        for source in reversed(named)
+        for column in {"label", "age"} & {*source.table}
+        if not (survival and column == "label")  # which keeps nobody out of training
     }
-    return CohortTable(slides, _readings(named, notes, slides, survival, endpoint), remarks, lines)
+    return CohortTable(slides, _readings(named, notes, slides, survival, endpoint), sources, lines)
 
 
 def _label_lines(named: Sequence[Named], tables: Sequence[pd.DataFrame]) -> dict[str, str]:
@@ -144,8 +155,12 @@ def _of_endpoint(
     ]
 
 
+def _patient_of_slide(file: str) -> str:
+    return barcode(bare_name(file))
+
+
 def _barcodes(source: Named, table: pd.DataFrame) -> pd.Series:
-    if (cases := table["slide_id"].map(bare_name).map(barcode)).eq("").any():
+    if (cases := table["slide_id"].map(_patient_of_slide)).eq("").any():
         raise RecapError(
             f"{source.path} has no column named case_id, and its slides are in "
             f"'{source.origins['slide_id']}'; it has: {some(filter(None, source.header), 12)}. "
@@ -183,9 +198,9 @@ def _join(
     matched = matched.drop(columns=[*{*slides} - {"case_id"}], errors="ignore").replace("", np.nan)
     named = {*map(column_name, covariates)} & {*matched} - {*OF_PATIENT, "case_id"}
     for column in named:  # a row that does not know never hides one that does
-        matched[column] = matched[column].mask(
-            is_missing_label(matched[column].fillna("").map(str))
-        )
+        unknown = is_missing_label(matched[column].fillna("").map(str))
+        hidden = unknown & matched["case_id"].duplicated(keep=False)
+        matched[column] = matched[column].mask(hidden)
     grouped = matched.groupby("case_id")
     for column in sorted({*OF_PATIENT, *named} & {*matched}):
         if len(mixed := (counts := grouped[column].nunique())[counts > 1]):

@@ -20,7 +20,7 @@ _UNASSESSED = re.compile(r"([cpy]{0,2}[tnm]|g|r|grade|stage) ?x")  # "X" in grad
 def is_missing(cells: pd.Series) -> pd.Series:
     """`[Not Available]`, `not_reported`, `N/A`, `'--` and the like."""
     words = cells.str.lower().str.replace(r"[\s\[\]()<>_/.?'#\u2013\u2014-]+", " ", regex=True)
-    return words.str.strip().str.fullmatch(_UNKNOWN) | cells.str.fullmatch(CELL_ERROR)
+    return words.str.strip().str.fullmatch(_UNKNOWN) | cells.str.fullmatch(CELL_ERROR, case=False)
 
 
 def is_missing_label(labels: pd.Series) -> pd.Series:

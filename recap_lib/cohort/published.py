@@ -12,7 +12,7 @@ from recap_lib.cohort.folds import ROLES, Split, with_validation
 from recap_lib.cohort.ids import look_up, patient_id, slide_ids
 from recap_lib.cohort.missing import is_missing
 from recap_lib.cohort.table import per_patient
-from recap_lib.errors import RecapError, some
+from recap_lib.errors import RecapError, some, with_names
 from recap_lib.files import walk
 
 ROLE_OF = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -66,7 +66,7 @@ def split_notes(path: Path, slides: pd.DataFrame, *, encoding: str | None = None
             "chosen on some of its training patients."
         )
     if len(strangers := rows["id"][rows["case_id"].isna()].unique()):
-        notes.append(f"folds.file has ids that the cohort lacks: {some(strangers, 3)}.")
+        notes.append(with_names("folds.file has ids that the cohort lacks.", strangers, 3))
     if unused := sorted({*slides["case_id"][slides["label"] != ""]} - {*rows["case_id"]}):
         notes.append(f"These patients are in no split of folds.file: {some(unused, 3)}.")
     roles = rows.groupby(["case_id", "fold"])["role"].nunique()

@@ -2,20 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from recap_lib import limits
 from recap_lib.cohort.columns import USUAL
+from recap_lib.cohort.dates import read_dates, stated_date, written_date
 from recap_lib.cohort.delimited import Header, find_header, read_under
-from recap_lib.cohort.hl7 import plain_report
+from recap_lib.cohort.hl7 import current_reports, order_text, read_messages
 from recap_lib.cohort.ids import barcode, owner, patient_id
+from recap_lib.cohort.index_report import Report, accession_in, specimens
 from recap_lib.cohort.pdfs import Document, read_pdf
 from recap_lib.errors import RecapError
-from recap_lib.files import read_text, walk
+from recap_lib.files import read_text, resolve, walk
 from recap_lib.progress import track
 
 REPORT_SUFFIXES = (".txt", ".hl7", ".pdf")
@@ -23,13 +26,34 @@ NAMES = {
     "case_id": (*USUAL["case_id"], "patient_filename"),  # the last is TCGA-Reports'
     "text": ("text", "report", "report_text"),
 }
+BETWEEN_REPORTS = "\n\nEND OF REPORT\n\n"
+NO_TEXT = (
+    "is HL7 without text in any OBX or NTE segment. If the report is an attachment, save that as "
+    ".pdf or .txt."
+)
+
+
+class Entry(NamedTuple):
+    """One file, or one row of a table, before any HL7 in it is read."""
+
+    case_id: str
+    source: str  # names it in messages
+    report: Report
 
 
 @dataclass
 class Reports:
-    texts: dict[str, str] = field(default_factory=dict)
+    each: dict[str, list[Report]] = field(default_factory=dict)  # by patient
     notes: list[tuple[str, str]] = field(default_factory=list)  # a file, and a warning about it
     strangers: list[str] = field(default_factory=list)  # ids or files of no known patient
+
+    @property
+    def texts(self) -> dict[str, str]:
+        return {case: joined(reports) for case, reports in self.each.items()}
+
+
+def joined(reports: Iterable[Report]) -> str:
+    return BETWEEN_REPORTS.join(sorted({report.text for report in reports}))
 
 
 def read_reports(
@@ -39,45 +63,93 @@ def read_reports(
     *,
     encoding: str | None = None,
 ) -> Reports:
-    """From a `case_id,text` table, or a folder of report files. A patient's reports are joined.
+    """From a `case_id,text` table, or a folder of report files.
 
     `patients` gives the patient of each name that a file may have. Without it, all are read.
     """
-    reports, texts_of = Reports(), defaultdict[str, set[str]](set)
+    reports = Reports()
     if path.is_dir():
-        pairs = list(_files(path, patients, pdf, reports, encoding))
+        entries = _files(path, patients, pdf, reports, encoding)
     else:
-        pairs = list(_rows(path, patients, reports, encoding))
-    for case, text in pairs:
-        if patients is not None and patients.get(case) != case:
-            reports.strangers.append(case)
-        elif text := text.strip():
-            texts_of[case].add(text)
-    for case, texts in texts_of.items():
-        what = f"{path}: the reports of patient '{case}' have too many characters"
-        limits.check(
-            sum(map(len, texts)), limits.REPORT_CHARACTERS, what, "Keep the pathology report alone."
-        )
-        reports.texts[case] = "\n\nEND OF REPORT\n\n".join(sorted(texts))
+        entries = _rows(path, patients, encoding)
+    by_case = defaultdict[str, list[Entry]](list)
+    for entry in entries:
+        if patients is not None and patients.get(entry.case_id) != entry.case_id:
+            reports.strangers.append(entry.case_id)
+        else:
+            by_case[entry.case_id].append(entry)
+    for case, of_patient in by_case.items():
+        if read := _of_patient(of_patient, reports, encoding):
+            what = f"{path}: the reports of patient '{case}' have too many characters"
+            size = sum(map(len, {report.text for report in read}))
+            limits.check(size, limits.REPORT_CHARACTERS, what, "Keep the pathology report alone.")
+            reports.each[case] = read
+    return replace(reports, each=_with_days(reports.each))
+
+
+def one_patients_reports(case_id: str, given: str | Path) -> Reports:
+    """From a report's text, or its file."""
+    reports, source, text = Reports(), "The report", str(given)
+    if isinstance(given, Path) or text.lower().endswith(REPORT_SUFFIXES):
+        source, text = text, _read_file(resolve(text), text, read_pdf, reports, None)
+    if read := _of_patient([Entry(case_id, source, Report(text))], reports, None):
+        reports.each = _with_days({case_id: read})
     return reports
 
 
-def read_report(
-    file: Path, pdf: Callable[[Path], Document] = read_pdf, encoding: str | None = None
-) -> Document:
-    """One PDF, or one file of plain text or HL7."""
-    if file.suffix.lower() == ".pdf":
-        return pdf(file)
-    text = read_text(file, encoding=encoding)
-    document = plain_report(text, str(file), encoding)
-    if file.suffix.lower() == ".hl7" and document.text == text:
-        return Document("", "has no HL7 version 2 segments. Save the report's text as .txt.")
-    return document
+def _of_patient(entries: list[Entry], reports: Reports, encoding: str | None) -> list[Report]:
+    """HL7 messages are read together, since one may withdraw or correct another."""
+    plain, orders = [], []
+    for _, source, report in entries:
+        text, found = read_messages(report.text, source, encoding)
+        if found and not any(map(order_text, found)) and len(entries) == 1:
+            reports.notes.append((source, NO_TEXT))
+        if not found and source.lower().endswith(".hl7"):
+            note = "has no HL7 version 2 segments. Save the report's text as .txt."
+            reports.notes.append((source, note))
+        elif text := text.strip():
+            plain += _dated_parts(report._replace(text=text))
+        orders += found
+    return [*plain, *current_reports(orders)]
 
 
-def _rows(
-    path: Path, patients: Mapping[str, str] | None, reports: Reports, encoding: str | None
-) -> Iterator[tuple[str, str]]:
+def _dated_parts(report: Report) -> list[Report]:
+    """Several, if its text ends a report and goes on with one of another date."""
+    parts: list[Report] = []
+    for text in re.split(r"(?i)(?<=end of report)", report.text):
+        if parts and (stated := stated_date(text)) and parts[-1].written not in ("", stated):
+            parts.append(Report(text.strip(), stated))
+        else:
+            last = parts.pop() if parts else Report("")
+            parts.append(Report(last.text + text, last.written or stated_date(text)))
+    return (
+        parts if len(parts) > 1 else [report._replace(written=report.written or parts[0].written)]
+    )
+
+
+def _with_days(each: dict[str, list[Report]]) -> dict[str, list[Report]]:
+    """A table's column comes before the date that a report's name or text gives."""
+    days = iter(read_dates(report.written for reports in each.values() for report in reports))
+    return {
+        case: [
+            r if any(r.days) else r._replace(days=day)
+            for r, day in zip(reports, days, strict=False)
+        ]
+        for case, reports in each.items()
+    }
+
+
+def _read_file(
+    file: Path, name: str, pdf: Callable[[Path], Document], reports: Reports, encoding: str | None
+) -> str:
+    if file.suffix.lower() != ".pdf":
+        return read_text(file, encoding=encoding)
+    if (document := pdf(file)).note:
+        reports.notes.append((name, document.note))
+    return document.text
+
+
+def _rows(path: Path, patients: Mapping[str, str] | None, encoding: str | None) -> Iterator[Entry]:
     if path.suffix.lower() == ".hl7":
         raise RecapError(
             f"{path} is not a table. Put each patient's messages in a file named after them, and "
@@ -89,13 +161,11 @@ def _rows(
     if header.delimiter:
         _refuse_merged_rows(path, table, header, ids, patients or {})
         _refuse_broken_rows(path, table[ids], patients or {})
-    for line, case, text in zip(table.index, table[ids].map(patient_id), table[texts], strict=True):
-        if patients is None or patients.get(case) == case:
-            document = plain_report(text, f"{path}, line {line}", encoding)
-            if document.note:
-                reports.notes.append((f"{path.name}, line {line}", document.note))
-            text = document.text
-        yield case, text
+    cases = table[ids].map(patient_id)
+    rows = zip(table.index, cases, table[texts], specimens(table, cases), strict=True)
+    for line, case, text, (slide, accession, days, _) in rows:
+        report = Report(text, "", (slide,) * (slide != case), accession, days)
+        yield Entry(case, f"{path.name}, line {line}", report)
 
 
 def _refuse_merged_rows(
@@ -148,7 +218,7 @@ def _files(
     pdf: Callable[[Path], Document],
     reports: Reports,
     encoding: str | None,
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[Entry]:
     files = sorted(walk(folder))
     for file in track(files, "Reading report files", len(files), nested=True):
         name, suffix = file.relative_to(folder), file.suffix.lower()
@@ -159,7 +229,9 @@ def _files(
             note = "is neither .txt, .hl7 nor .pdf. Save it as one of them."
             reports.notes.append((str(name), note))
         else:
-            document = read_report(file, pdf, encoding)
-            if document.note:
-                reports.notes.append((str(name), document.note))
-            yield case, document.text
+            text = _read_file(file, str(name), pdf, reports, encoding)
+            rest = file.stem.removeprefix(case).strip("_-. ")  # P1_S15-123 names a specimen
+            names, path_rest = (file.stem, rest) if rest else (), name.as_posix().replace(case, "")
+            yield Entry(
+                case, str(name), Report(text, written_date(path_rest), names, accession_in(rest))
+            )

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from recap_lib.cohort.ids import bare_name, without_uuid
 from recap_lib.cohort.series import series_folders
-from recap_lib.errors import RecapError, SlideError, some
+from recap_lib.errors import RecapError, SlideError, with_names
 from recap_lib.files import walk
 
 
@@ -89,10 +89,11 @@ class Folder:
                 f"No file named {name} is in {self.root}. Add it, or correct slide_id."
             )
         if len(paths := self._preferred(paths)) > 1:
-            raise SlideError(
-                f"Several files match: {some(path.relative_to(self.root) for path in paths)}. "
-                "Give slide_id with its extension and folder, or keep only one of them."
+            message = (
+                "Several files match. Give slide_id with its extension and folder, or keep only "
+                "one of them."
             )
+            raise SlideError(with_names(message, (path.relative_to(self.root) for path in paths)))
         return paths[0]
 
     def _preferred(self, files: list[Path]) -> list[Path]:

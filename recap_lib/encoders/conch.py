@@ -32,14 +32,14 @@ def _load(folder: Path) -> tuple[Any, Any]:
 
 
 class ConchImage(nn.Module):
-    """Projected features, as for PLIP, so that they share a space with the text's."""
+    """Its authors use the unprojected features for MIL, and the projected ones to match text."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, projected: bool) -> None:
         super().__init__()
-        self.model = _load(folder)[0]
+        self.model, self.projected = _load(folder)[0], projected
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.model.encode_image(x, normalize=False, proj_contrast=True)
+        return self.model.encode_image(x, normalize=False, proj_contrast=self.projected)
 
 
 class ConchText(nn.Module):

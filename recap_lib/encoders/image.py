@@ -88,6 +88,8 @@ class TorchEncoder(ImageEncoder):
             return self._network(x).float()
 
 
-def load_image_encoder(folder: Path, precision: str = "fp32") -> TorchEncoder:
+def load_image_encoder(
+    folder: Path, precision: str = "fp32", variant: str | None = None
+) -> TorchEncoder:
     """The model as torch runs it, on the best device."""
-    return TorchEncoder(load_image_model(folder), best_device(), half=precision == "fp16")
+    return TorchEncoder(load_image_model(folder, variant), best_device(), half=precision == "fp16")

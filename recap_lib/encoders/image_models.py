@@ -10,7 +10,13 @@ from torch import Tensor, nn
 from recap_lib.encoders import conch
 from recap_lib.encoders.preprocessing import Preprocessing, transformers_recipe
 from recap_lib.encoders.timm_models import load_timm
-from recap_lib.encoders.weights import cannot_load, is_conch, load_transformer
+from recap_lib.encoders.weights import (
+    UNPROJECTED,
+    cannot_load,
+    is_conch,
+    load_transformer,
+    variant_of,
+)
 from recap_lib.errors import RecapError
 
 
@@ -20,15 +26,18 @@ class ImageModel:
     network: nn.Module  # normalised images [B, 3, S, S] to features [B, D]
 
 
-def load_image_model(folder: Path) -> ImageModel:
+def load_image_model(folder: Path, variant: str | None = None) -> ImageModel:
+    """`variant` replaces the model's `variant_of`."""
+    variant = variant_of(folder) if variant is None else variant
     if is_conch(folder):
-        return ImageModel(conch.PREPROCESSING, conch.ConchImage(folder).eval())
+        network: nn.Module = conch.ConchImage(folder, projected=variant != UNPROJECTED)
+        return ImageModel(conch.PREPROCESSING, network.eval())
     try:
         config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
         raise cannot_load(folder, "config.json", error) from error
     if "architecture" in config and "model_type" not in config:
-        recipe, network = load_timm(folder, config)
+        recipe, network = load_timm(folder, config, variant)
         return ImageModel(recipe, network.eval().requires_grad_(False))
     unused = ("pooler.", "text_model.", "text_projection.", "logit_", "embeddings.mask_token")
     model = load_transformer(folder, unused)

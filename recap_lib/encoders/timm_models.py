@@ -8,16 +8,24 @@ from torch import Tensor, nn
 
 from recap_lib.encoders.preprocessing import Preprocessing
 from recap_lib.encoders.resnet import ResNet18
-from recap_lib.encoders.weights import cannot_load, import_extra, read_weights
+from recap_lib.encoders.weights import (
+    IMAGENET,
+    OWN_NORMALISATION,
+    cannot_load,
+    import_extra,
+    read_weights,
+)
 
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+OPTIMUS_STATISTICS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
 CLASSIFIERS = ("fc.", "head.", "classifier.")
 # UNI2-h's config names ViT-g/14, and leaves its own shape to the model card.
 UNI2_H = {"embed_dim": 1536, "depth": 24, "num_heads": 24, "mlp_ratio": 2.66667 * 2}
 UNI2_H |= {"reg_tokens": 8, "no_embed_class": True}
 
 
-def load_timm(folder: Path, config: dict[str, Any]) -> tuple[Preprocessing, nn.Module]:
+def load_timm(
+    folder: Path, config: dict[str, Any], variant: str = ""
+) -> tuple[Preprocessing, nn.Module]:
     """The whole patch is resized, without the crop that timm would take: its border is tissue."""
     weights, recipe = read_weights(folder), config.get("pretrained_cfg") or config
     resnet18 = config["architecture"] == "resnet18"
@@ -33,6 +41,8 @@ def load_timm(folder: Path, config: dict[str, Any]) -> tuple[Preprocessing, nn.M
     if getattr(model, "global_pool", None) == "":
         model = ClassAndMean(model)
     mean, std = tuple(recipe.get("mean", IMAGENET[0])), tuple(recipe.get("std", IMAGENET[1]))
+    if variant == OWN_NORMALISATION:
+        mean, std = OPTIMUS_STATISTICS
     side, method = recipe.get("input_size", [224])[-1], recipe.get("interpolation", "bilinear")
     return Preprocessing(side, None, method, 1 / 255, mean, std), model
 

@@ -1,7 +1,9 @@
 """Finding an encoder's files, and loading them with no weight left random."""
 
 import importlib
+import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,9 @@ from recap_lib.files import resolve
 SETTINGS_FILES = ["*.json", "*.txt", "*.model", "meta.yaml"]
 WEIGHTS_FILES = ["model*.safetensors", "pytorch_model*.bin"]  # in order of preference
 VOCABULARIES = [["tokenizer.json"], ["vocab.txt"], ["*.model"], ["vocab.json", "merges.txt"]]
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and deviation
+H_OPTIMUS = "vit_giant_patch14_reg4_dinov2", 224  # DINOv2's own takes 518 px
+UNPROJECTED, OWN_NORMALISATION = "unprojected", "H-optimus normalisation"  # in the keys of features
 GATED = ("mahmoodlab/", "paige-ai/", "bioptimus/")
 
 
@@ -63,6 +68,19 @@ def locate(name: str) -> Path:
 def is_conch(folder: Path) -> bool:
     """CONCH comes as a checkpoint and a meta.yaml, with no config."""
     return (folder / "meta.yaml").is_file() and not (folder / "config.json").exists()
+
+
+def variant_of(folder: Path) -> str:
+    """What an image model's makers prescribe, and its files do not say; "" if nothing."""
+    if is_conch(folder):
+        return UNPROJECTED
+    with suppress(OSError, ValueError):  # loading the model says what is wrong
+        config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+        recipe = config.get("pretrained_cfg") or config
+        shape = config.get("architecture"), recipe.get("input_size", [224])[-1]
+        if shape == H_OPTIMUS and tuple(recipe.get("mean", IMAGENET[0])) == IMAGENET[0]:
+            return OWN_NORMALISATION
+    return ""
 
 
 def is_joint(folder: Path) -> bool:

@@ -23,6 +23,7 @@ from recap_lib.fetch.batch import agreed, announce, download_all
 from recap_lib.fetch.transfer import Remote, download
 from recap_lib.files import atomic, read_bytes, resolve, write_text
 from recap_lib.params import Params
+from recap_lib.spreadsheet import to_csv
 
 T = TypeVar("T")
 FEATURE_BYTES = 30_000  # a slide's HIPT features, on average
@@ -193,7 +194,7 @@ def _is_ours(path: Path, cache: Path) -> bool:
 
 
 def _write(path: Path, table: pd.DataFrame, cache: Path) -> None:
-    write_text(path, table.to_csv(index=False, lineterminator="\n"))
+    write_text(path, to_csv(table))
     write_text(_checksum_file(path, cache), _digest(path))
 
 

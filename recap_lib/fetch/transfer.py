@@ -136,7 +136,9 @@ def _resume(remote: Remote, stop: threading.Event | None) -> str:
         return remote.md5
     # Without a checksum, the halves of two versions of a file could be joined unnoticed.
     start = remote.held if remote.md5 else 0
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+    headers = {"Accept-Encoding": "identity"}
+    if start:  # with both ends, as the GDC's own client sends it
+        headers["Range"] = f"bytes={start}-{remote.size - 1 if remote.size else ''}"
     with _request("GET", remote.url, headers=headers) as reply:
         resumed = reply.status_code == 206
         same_start = re.match(

@@ -1,8 +1,8 @@
 """What the prompt's words tell without any image."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -15,6 +15,8 @@ from recap_lib.tasks import Task
 
 NGRAMS = (1, 2)
 MAX_NGRAMS = 20_000
+COMMON = 10  # patients. A rarer word may be a name, and is in no model that is shared
+MANY_TEXTS = 100  # from which training leaves rarer words out, so that an export changes nothing
 
 
 class TextOnly(Fitted):
@@ -25,11 +27,12 @@ class TextOnly(Fitted):
     """
 
     reads = ("words",)
+    keeps_rare: ClassVar[bool] = False
 
     @classmethod
     def fit(cls, task: Task, training: Sequence[Bag], validation: Sequence[Bag], **_: Any) -> Self:
         texts, target = [bag.prompt for bag in training], targets(training)
-        vocabulary, idf = common_ngrams(texts)
+        vocabulary, idf = common_ngrams(texts, keep_rare=cls.keeps_rare)
         x, prior = tfidf(texts, vocabulary, idf), task.prior(target)
 
         held_out = held_out_logits(task, x, target)
@@ -55,14 +58,26 @@ class TextOnly(Fitted):
         return np.stack([by_text[bag.prompt] for bag in bags])
 
 
-def common_ngrams(texts: Sequence[str]) -> tuple[list[str], np.ndarray]:
-    """Those that two texts or more share, and their inverse document frequencies."""
-    analyse = _vectoriser(None).build_analyzer()
-    counts = Counter(ngram for text in texts for ngram in {*analyse(text)})
-    shared = sorted((n for n in counts if counts[n] > 1), key=lambda n: (-counts[n], n))
+class LeakProbe(TextOnly):
+    """The audit's, which is never shared: a leak in a few reports is in rare words."""
+
+    keeps_rare = True
+
+
+def common_ngrams(texts: Sequence[str], *, keep_rare: bool = False) -> tuple[list[str], np.ndarray]:
+    """Those that several texts share, and their inverse document frequencies."""
+    fewest = COMMON if len(texts) >= MANY_TEXTS and not keep_rare else 2
+    counts = count_ngrams(texts)
+    shared = sorted((n for n in counts if counts[n] >= fewest), key=lambda n: (-counts[n], n))
     vocabulary = shared[:MAX_NGRAMS]
     idf = np.log((1 + len(texts)) / (1 + np.array([counts[n] for n in vocabulary]))) + 1
     return vocabulary, idf
+
+
+def count_ngrams(texts: Iterable[str]) -> Counter[str]:
+    """In how many of the texts each is."""
+    analyse = _vectoriser(None).build_analyzer()
+    return Counter(ngram for text in texts for ngram in {*analyse(text)})
 
 
 def _vectoriser(vocabulary: list[str] | None) -> TfidfVectorizer:

@@ -79,6 +79,8 @@ class Cohort(Named):
     select: Annotated[dict[Words, Selection], BeforeValidator(as_selections)] = {}
     order: Annotated[WordList, BeforeValidator(lambda given: as_values(as_list(given)))] = ()
     covariates: WordList = ()
+    known_at_baseline: WordList = ()
+    normal_slides: bool = False
     endpoint: Words | None = None
     horizons_years: Horizons = (1, 2, 5)
     slides: Words | None = None
@@ -95,6 +97,7 @@ class Cohort(Named):
     credit: Words | None = None
 
     ADDED = {"order": (), "covariates": (), "endpoint": None, "horizons_years": (1, 2, 5)}
+    ADDED |= {"known_at_baseline": (), "normal_slides": False}
 
     @field_validator("classes", mode="before")
     @classmethod
@@ -168,6 +171,9 @@ class Encoder(Strict):
     image: Words = "vinid/plip"
     text: Words = "vinid/plip"
     precision: Literal["fp32", "fp16", "int8"] = "fp32"
+    projected: bool = False
+
+    ADDED = {"projected": False}
 
 
 class Prompt(Strict):

@@ -37,6 +37,7 @@ def of_task(
     figures = {}
     for name, (plot, _) in task.plots.items():
         draw: Any = globals()[plot] if isinstance(plot, str) else plot
-        resamples = "groups" in inspect.signature(draw).parameters
-        figures[name] = draw(predictions, groups, seed) if resamples else draw(predictions)
+        offered = {"groups": groups, "seed": seed, "task": task}
+        asked = {key: offered[key] for key in inspect.signature(draw).parameters if key in offered}
+        figures[name] = draw(predictions, **asked)
     return figures

@@ -5,7 +5,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from recap_lib import metrics
-from recap_lib.cuts import wilson
+from recap_lib.cuts import Call, wilson
+from recap_lib.params import Threshold
 from recap_lib.plots.style import (
     GREY,
     class_colours,
@@ -17,6 +18,7 @@ from recap_lib.plots.style import (
     panels,
     shorten,
 )
+from recap_lib.tasks import Task
 from recap_lib.tasks.subtype import Subtype
 
 EDGES = (0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95)  # narrow at the ends, where most patients lie
@@ -24,11 +26,13 @@ FEWEST_IN_BIN = 5
 RECALLS = np.linspace(0, 1, 201)
 
 
-def _shown_classes(predictions: pd.DataFrame) -> list[str]:
-    """Those with patients. Of two, the rarer says it all."""
-    classes, counts = Subtype.of_table(predictions).classes, predictions["label"].value_counts()
-    present = [name for name in classes if name in counts]
-    return [min(reversed(present), key=counts.get)] if len(classes) == 2 and present else present
+def shown_classes(predictions: pd.DataFrame, task: Task | None = None) -> list[str]:
+    """Those with patients. Of two, the one that the `task`'s threshold finds says it all."""
+    classes, labels = Subtype.of_table(predictions).classes, predictions["label"]
+    if len(classes) == 2 and labels.nunique() == 2:
+        call = Call.among(classes, task.threshold if task else Threshold(), labels)
+        classes = (call.positive,) if call else classes
+    return [name for name in classes if name in {*labels}]
 
 
 def _precisions(rows: pd.DataFrame, name: str) -> np.ndarray:
@@ -45,10 +49,10 @@ def _precisions(rows: pd.DataFrame, name: str) -> np.ndarray:
     return np.average(curves, 0, weights)
 
 
-def precision_recall(predictions: pd.DataFrame) -> Figure:
+def precision_recall(predictions: pd.DataFrame, task: Task | None = None) -> Figure:
     """A panel for each class against the rest."""
     models = dict(list(predictions.groupby("model", sort=False)))
-    if not (names := _shown_classes(predictions)):
+    if not (names := shown_classes(predictions, task)):
         return notice("No precision-recall curve: no patient has one of the classes.")
     figure, all_axes = panels(len(names), 3.4, 3.2, per_row=3)
     figure.set_figwidth(figure.get_figwidth() + 1.3)
@@ -67,10 +71,10 @@ def precision_recall(predictions: pd.DataFrame) -> Figure:
     return figure
 
 
-def reliability(predictions: pd.DataFrame) -> pd.DataFrame:
+def reliability(predictions: pd.DataFrame, task: Task | None = None) -> pd.DataFrame:
     """For each model, class and band of probability: the mean `predicted` and the `observed` share,
     from `low` to `high`. A patient counts once, with their mean over seeds."""
-    table, names = [], _shown_classes(predictions)
+    table, names = [], shown_classes(predictions, task)
     for model, rows in predictions.groupby("model", sort=False):
         for name in names:
             people = rows.groupby(["case_id", "label"])[f"p_{name}"].mean()
@@ -81,9 +85,9 @@ def reliability(predictions: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(table, columns=columns)
 
 
-def calibration(predictions: pd.DataFrame) -> Figure:
+def calibration(predictions: pd.DataFrame, task: Task | None = None) -> Figure:
     """A panel for each model, and in it a line for each class."""
-    table = reliability(predictions).query("patients >= @FEWEST_IN_BIN")
+    table = reliability(predictions, task).query("patients >= @FEWEST_IN_BIN")
     if table.empty:
         return notice("No calibration curve: there are too few patients.")
     models, colours = table.groupby("model", sort=False), class_colours(table["class"])

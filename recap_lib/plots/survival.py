@@ -33,10 +33,8 @@ def kaplan_meier(curves: Mapping[str, pd.DataFrame], per_row: int = 4) -> Figure
     return figure
 
 
-def risk_groups(
-    predictions: pd.DataFrame, groups: pd.Series | None = None, seed: int = 0
-) -> Figure:
-    """The same from predictions.csv, with a panel for each model. Nothing is drawn at random."""
+def risk_groups(predictions: pd.DataFrame, groups: pd.Series | None = None) -> Figure:
+    """The same from predictions.csv, with a panel for each model."""
     return kaplan_meier(dict(list(risk_curves(predictions, groups).groupby("model", sort=False))))
 
 

@@ -7,8 +7,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from recap_lib import metrics
+from recap_lib.intervals import Bootstrap, Sampling
 from recap_lib.names import MAJORITY
+from recap_lib.params import Threshold
 from recap_lib.plots.fonts import fallback_families
+from recap_lib.plots.probabilities import shown_classes
 from recap_lib.plots.style import (
     GREY,
     line_legend,
@@ -18,7 +21,7 @@ from recap_lib.plots.style import (
     panels,
     shorten,
 )
-from recap_lib.tasks import metric_label
+from recap_lib.tasks import Task, metric_label
 from recap_lib.tasks.subtype import Subtype, decisions
 
 
@@ -69,16 +72,18 @@ def scores(metrics: pd.DataFrame) -> Figure:
     return figure
 
 
-def roc(predictions: pd.DataFrame, groups: pd.Series | None = None, seed: int = 0) -> Figure:
+def roc(
+    predictions: pd.DataFrame,
+    groups: pd.Series | None = None,
+    seed: int = 0,
+    task: Task | None = None,
+) -> Figure:
     """A panel for each class that has an AUC, against the rest; one panel for two classes.
 
     A curve is the mean of its folds' curves. Its interval resamples patients, or their `groups`.
     """
     models = dict(list(predictions.groupby("model", sort=False)))
-    names = [
-        name for name in Subtype.of_table(predictions).classes if name in {*predictions["label"]}
-    ]
-    names = names[1:] if len(Subtype.of_table(predictions).classes) == 2 else names
+    names = shown_classes(predictions, task)
     aucs = {
         name: {model: _class_auc(rows, name, groups, seed) for model, rows in models.items()}
         for name in names
@@ -133,13 +138,29 @@ def _class_auc(
     positive, p, _ = _against_rest(rows, name)
     given = positive.astype(int), np.stack([1 - p, p], 1)
     scored = metrics.score_rows(Subtype(["rest", name]).scores, rows, *given, seed, groups)
-    return metrics.estimate(scored.get("auc", np.full(2, np.nan)))
+    estimates = Bootstrap(scored, Sampling.of(rows, groups), "auc", 0.5).estimates
+    return estimates.get("auc", metrics.Estimate(np.nan, np.nan, np.nan))
 
 
-def confusion(predictions: pd.DataFrame) -> Figure:
+def _decided(rows: pd.DataFrame, task: Task | None) -> tuple[np.ndarray, str]:
+    """Each row's class, and by what rule if that is a threshold."""
+    if "call" in rows:
+        return decisions(rows), "at the run's threshold"
+    if isinstance(task, Subtype) and task.threshold != Threshold():
+        call = task.cut(task.threshold, rows["label"])
+        if call and (threshold := call.choose(rows)) is not None:
+            decided = task.at_threshold(call, threshold).decide(task.read(rows)[1])
+            return np.take(
+                task.classes, decided
+            ), f"{shorten(call.positive, 12)} from {threshold:.3g}"
+    return decisions(rows), ""
+
+
+def confusion(predictions: pd.DataFrame, task: Task | None = None) -> Figure:
     """Patients by true and predicted class, shaded by their share of the true class.
 
-    A patient counts once, shared among the seeds or splits that tested them.
+    A patient counts once, shared among the seeds or splits that tested them. The decisions are
+    those at the `task`'s threshold, if it has one.
     """
     import seaborn
 
@@ -152,7 +173,7 @@ def confusion(predictions: pd.DataFrame) -> Figure:
         len(models), side + 0.2, side + 0.25, per_row=4 if len(models) == 4 else 3
     )
     for axes, (model, rows) in zip(all_axes, models, strict=True):
-        guessed = decisions(rows)
+        guessed, rule = _decided(rows, task)
         weights = 1 / rows.groupby("case_id")["label"].transform("size").to_numpy()
         counts = pd.crosstab(rows["label"].to_numpy(), guessed, weights, aggfunc="sum")
         counts = counts.reindex(index=names, columns=names).fillna(0)
@@ -173,5 +194,5 @@ def confusion(predictions: pd.DataFrame) -> Figure:
             yticklabels=ticks,
             ax=axes,
         )
-        axes.set(title=model, xlabel="Predicted", ylabel="True")
+        axes.set(title=model, xlabel=f"Predicted\n{rule}".strip(), ylabel="True")
     return figure

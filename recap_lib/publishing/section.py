@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from recap_lib.analysis.audit.verdict import Finding
-from recap_lib.errors import some
+from recap_lib.errors import some, without_names
 from recap_lib.files import atomic, write_text
 from recap_lib.publishing import tables
 from recap_lib.publishing.page import SYNTHETIC, write_page
@@ -95,6 +95,7 @@ class Section:
 
     def problems(self, slides: pd.DataFrame) -> None:
         """A batch log shows no tables, so the failed slides are also named there."""
+        slides = slides.assign(reason=slides["reason"].map(without_names))
         self.table(slides, "problems", "Slides that failed, or that carry a note.")
         if len(failed := slides["slide_id"][slides["status"] != "ok"]):
             print(f"Warning: These slides failed, and report.html says why: {some(failed)}.")
@@ -142,7 +143,9 @@ class Section:
 
     def _sentence(self, sentence: str, style: str) -> None:
         print(sentence)
-        self._items[sentence] = {"html": f'<p class="{style}">{html.escape(sentence)}</p>'}
+        self._items[sentence] = {
+            "html": f'<p class="{style}">{html.escape(without_names(sentence))}</p>'
+        }
 
     def _add(self, name: str, markup: str) -> None:
         if self._shown:

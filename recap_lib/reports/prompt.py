@@ -2,15 +2,17 @@
 
 import math
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from recap_lib.reports.redact import Redactor
 from recap_lib.reports.sections import microscopic_description, morphology_sentences
 from recap_lib.reports.whole import report_at_surgery
 
-SOURCES = {
-    "microscopic": microscopic_description,
-    "morphology": morphology_sentences,
+SOURCES: dict[str, Callable[..., str]] = {
+    "microscopic": partial(report_at_surgery, select=microscopic_description),
+    "morphology": partial(report_at_surgery, select=morphology_sentences),
     "whole": report_at_surgery,
 }
 
@@ -24,10 +26,17 @@ class PatientPrompt:
 
 
 def build_prompt(
-    report: str, age: float, sex: str, specimen: str, source: str, redact: Redactor
+    report: str,
+    age: float,
+    sex: str,
+    specimen: str,
+    source: str,
+    redact: Redactor,
+    names: Sequence[str] = (),
 ) -> PatientPrompt:
-    """Leaves out whatever is unknown. The hospital is never part of a prompt."""
-    selected = SOURCES[source](report)
+    """Leaves out whatever is unknown. The hospital is never part of a prompt, nor are the
+    patient's `names`."""
+    selected = SOURCES[source](report, names=names)
     description = redact(selected)
     person = " ".join(
         filter(None, ["" if math.isnan(age) else f"{int(age)}-year-old", redact(sex)])
@@ -35,5 +44,5 @@ def build_prompt(
     site = redact(specimen).rstrip(".")
     demographics = " ".join(f"{part}." for part in (person, site and f"Specimen: {site}") if part)
     prompt = f"{demographics} {description}".strip()
-    # prompts.csv holds a prompt exactly, so none may start as a spreadsheet's formula does.
+    # So that prompts.csv holds a prompt exactly, none may start as a spreadsheet's formula does.
     return PatientPrompt(selected, description, demographics, re.sub(r"^[\s=+@-]+", "", prompt))

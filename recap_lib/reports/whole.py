@@ -1,18 +1,24 @@
-"""`prompt.source: whole`: the report as it stood at surgery, without who, where and when."""
+"""The report as it stood at surgery, without who, where and when."""
 
 import re
+from collections.abc import Callable, Iterable
 
-from recap_lib.reports.codes import IDENTIFIERS
+from recap_lib.reports.identifiers import (
+    own_names,
+    without_false_stops,
+    without_names,
+    without_numbers,
+)
 from recap_lib.reports.later import ADDENDUM, AMENDED, SUPPLEMENT, later_parts, without_later_parts
 from recap_lib.reports.sentences import clean
 
-VERSION = 1  # of this file and later.py
 BETWEEN_REPORTS = "\n\nEND OF REPORT\n\n"  # as a patient's reports are joined
 LONGEST_SENTENCE = 300  # characters; a longer one is split at every full stop and line end
 
 _LATER_COURSE = re.compile(
-    r"(?i)\b(?:died|deceased|decedent|expired|passed away|succumbed|alive|surviv\w+|hospice"
-    r"|(?<!cell )(?<!cellular )death|dead(?! (?:\w+ )?(?:cells?|tissue|bone|space))|(?-i:DOD|NED)"
+    r"(?i)\b(?:died|deceased|decedent|expired|passed away|succumbed|alive|hospice"
+    r"|surviv(?:al|e[ds]|ors?)|(?-i:DOD|NED)"
+    r"|(?<!cell )(?<!cellular )death|dead(?! (?:\w+ )?(?:cells?|\w+cytes|tissue|bone|space))"
     r"|autops\w+|necropsy|post.?mortem|vital status|recurrences?|recurred|relaps\w+|remission"
     r"|(?:disease|progression).free (?:at|for|since|after|interval)|no evidence of disease"
     r"|(?:disease|has|later|since) progressed|disease progression|progressi\w+ (?:of )?disease"
@@ -46,68 +52,26 @@ _FINDING = re.compile(
     r"|(?-i:(?<![A-Za-z])(?:[yr]?[pP] ?)?(?:T ?[0-4l]|N[0-3OXx]|M[01OXx]))"
 )
 
-_MONTH = (
-    r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
-    r"|Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)"
-)
-_DAY, _YEAR = r"[0-3]?\d(?:st|nd|rd|th)?", r"(?:19[4-9]\d|20[0-4]\d)"
-_NO_UNIT = r"(?![.,]?\d| ?(?:x ?\d|-? ?(?:[cm]m|g|gms?|grams?|ml|cc|cells)\b))"
-_DATES = re.compile(
-    rf"(?i)(?<![\d.])\b(?=\d|{_MONTH})(?:{_YEAR}([-/.])\d\d?\1\d\d?(?:T[\d:]+)?"
-    rf"|(?<!level )(?<!levels )(?<!stations ){_DAY}([-/.]){_DAY}\2(?:{_YEAR}|\d\d)"
-    rf"|(?:{_DAY}(?: of |[ -])?)?{_MONTH}\.?[ ,-]*(?:{_DAY},? )?{_YEAR}"
-    rf"|{_DAY}-{_MONTH}-\d\d|(?!may|dec ){_MONTH} {_DAY}|{_DAY} (?!may){_MONTH}"
-    rf"|(?:[01]?\d/)?{_YEAR}|[0-2]?\d:[0-5]\d(?::\d\d)? ?(?:[ap]m|hrs))\b{_NO_UNIT}"
-)
-_NUMBERS = re.compile(
-    r"\b[A-Z]{0,3}-?\d{5,}\b|\(?\b\d{3}[-) .]+\d{2,3}[-.]\d{4}\b|(?<!\S)\S{1,60}@\w[\w.-]+"
-)
-
-# In TCGA a name is blanked, so the report's next word stands where the name would.
-_NO_NAME = (
-    r"(?!(?i:gross|macro|micro|final|diagnos|specimen|patholog|clinical|frozen|intra|tumou?r|lymph"
-    r"|inva|infiltr|metasta|margin|negative|positive|benign|necros|histolog|\w{3,30}omas?\b"
-    r"|(?:the|there|this|no|not|nodes?|grade|stage|size|left|right|free|present|absent"
-    r"|identified|lung|kidney|breast|part|sex|age|and|at|on|by|to|in|of|with)\b))"
-)
-_WORD = rf"{_NO_NAME}[A-ZÀ-Þ][^\W\d_]{{0,20}}(?:['\u2019-][^\W\d_]{{1,20}})?\b"
-_NAME = (
-    rf"(?:[A-Z]\. ?){{0,2}}(?:(?:van|von|de[rn]?) ){{0,2}}{_WORD}"
-    rf"(?:,? (?:[A-Z]\. ?)?{_WORD}){{0,2}}"
-)
-_DEGREE = r"(?:M\.? ?D|Ph\.? ?D|D\.O|MBBS|FRCPath|FRCPA)\b\.?"
-_PLACE = (
-    r"(?:Hospitals?|Clinic|Institute|University|Infirmary|(?:Medical|Cancer|Health) Cent(?:er|re))"
-)
-_NAMES = re.compile(
-    rf"\b(?=[A-ZÀ-Þ]|\w+(?: out| name)?(?::| by))"
-    rf"(?:(?:Drs?|DR|Prof|Professor|Doctor|Mrs?|Ms)\b\.?(?: {_NAME})?(?:,? {_DEGREE})?"
-    rf"|{_NAME},? {_DEGREE}"
-    r"|(?i:(?:patient(?:'s)? )?name|patient|(?:patholog|cytolog)ist|surgeon|physician|resident): ?"
-    rf"{_NAME}(?!:)"
-    rf"|(?i:(?:signed(?: out)?|reviewed|reported|dictated|verified|authori[sz]ed) by):? {_NAME}"
-    rf"|(?:(?:St|ST)\.? )?(?:{_WORD} ){{0,4}}(?=[A-Z])(?i:{_PLACE})\b"
-    rf"(?: (?:of|OF)(?: {_WORD}){{1,2}})?)"
-)
-
 _SENTENCE_END = re.compile(r"(?<=[.!?]) (?![a-z(])|\n(?![a-z(])")
 _ANY_END = re.compile(r"(?<=[.!?]) |\n")
 
 
-def report_at_surgery(report: str) -> str:
-    """All of it, but for addenda, the later course, paperwork, dates, identifiers and names."""
-    text = "\n".join(without_later_parts(clean(part)) for part in report.split(BETWEEN_REPORTS))
-    for unwanted in (IDENTIFIERS, _DATES, _NUMBERS):
-        text = unwanted.sub(" ", text)
-    text = re.sub(r"\b(Drs?|DR|Prof|Mrs?|Ms|St)\.(?:(?: [A-Z]\.)+(?= ))?", r"\1", text)
-    text = re.sub(" +", " ", text)  # no title or initial now ends a sentence
+def report_at_surgery(
+    report: str, select: Callable[[str], str] = str, names: Iterable[str] = ()
+) -> str:
+    """What `select` takes of it, but for addenda, the later course, paperwork, dates, identifiers
+    and names. `names` are the patient's own, as far as they are known."""
+    parts = [without_later_parts(clean(part)) for part in report.split(BETWEEN_REPORTS)]
+    patient = own_names(clean(report), names)
+    selected = dict.fromkeys(select(without_false_stops(part)) for part in parts)
+    text = re.sub(" +", " ", without_numbers("\n".join(selected)))
     kept = (
-        _POINTER.sub(" ", _NAMES.sub(" ", sentence))
+        _POINTER.sub(" ", patient.sub(" ", without_names(sentence)))
         for sentence in _sentences(text)
         if not _LATER_COURSE.search(sentence) and not _is_paperwork(sentence)
     )
     ended = (re.sub(r"(?<=[\w)])$", ".", s.strip()) for s in kept if re.search(r"[^\W_]|\+", s))
-    return re.sub(r" (?=[.,;](?!\d))", "", " ".join(" ".join(ended).split()))
+    return re.sub(r" (?=[.,;](?!\w))", "", " ".join(" ".join(ended).split()))
 
 
 def has_later_part(report: str) -> bool:

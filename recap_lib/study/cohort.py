@@ -14,13 +14,27 @@ import pandas as pd
 from recap_lib import demo
 from recap_lib.cohort.endpoints import Endpoint
 from recap_lib.cohort.ids import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFIXES, slide_ids
+from recap_lib.cohort.index_report import (
+    NORMAL,
+    Baseline,
+    Specimen,
+    at_baseline,
+    specimens,
+    tcga_sample,
+)
 from recap_lib.cohort.joining import CohortTable, read_cohort
 from recap_lib.cohort.pdfs import Document, has_ocr, read_pdf
 from recap_lib.cohort.published import SPLIT_SUFFIXES
-from recap_lib.cohort.report_files import REPORT_SUFFIXES, Reports, read_reports
+from recap_lib.cohort.report_files import (
+    REPORT_SUFFIXES,
+    Reports,
+    joined,
+    one_patients_reports,
+    read_reports,
+)
 from recap_lib.cohort.sources import Folder
 from recap_lib.cohort.table import per_patient, select_rows, to_patients
-from recap_lib.errors import RecapError, SlideError, some
+from recap_lib.errors import RecapError, SlideError, some, with_names
 from recap_lib.files import resolve, walk
 from recap_lib.params.inputs import check_inputs
 from recap_lib.slides.foreign import rank
@@ -30,7 +44,11 @@ from recap_lib.study.workspace import Study, Workspace, once
 from recap_lib.tasks import Task
 
 PDF_VERSION = 1
-NOT_DIAGNOSTIC = r"TCGA-\w\w-\w{4}-(1\d|\w{3}-\d\d-[TBM]S)"
+NAME_COLUMN = (
+    r"(?:(?:patient|pt|first|last|given|family|full|sur|fore)_?)+name|name_of_(?:the_)?patient|mrn"
+    r"|(?:nhs|hospital|(?:medical_)?record)_(?:no|number)|case_id"
+)
+FROZEN = r"TCGA-\w\w-\w{4}-\w{3}-\d\d-[TBM]S"
 
 
 def note_input(
@@ -96,8 +114,9 @@ def whole_table(study: Study) -> pd.DataFrame:
 
 
 def table_warnings(study: Study, *columns: str) -> list[str]:
-    """On the cells of these columns that hold something, and count as missing."""
-    return [note for column, note in _cohort_table(study).notes.items() if column in columns]
+    """On the selected patients' cells in these columns that are filled, yet count as missing."""
+    notes = _cohort_table(study).notes({*slide_table(study)["case_id"]})
+    return [notes[column] for column in columns if column in notes]
 
 
 def column_readings(study: Study) -> pd.DataFrame:
@@ -122,12 +141,13 @@ def column_readings(study: Study) -> pd.DataFrame:
 @once
 def slide_table(study: Study) -> pd.DataFrame:
     """The cohort's slides. `label` is what the folds are stratified by, such as died or not."""
-    table = whole_table(study)
-    if study.cohort.classes:
-        from recap_lib.study.labels import label_table
+    from recap_lib.study.labels import has_sheet, label_table
 
+    table = whole_table(study)
+    if study.cohort.classes or has_sheet(study):
         table["label"] = table["case_id"].map(label_table(study)["label"])
     table = select_rows(table, study.cohort.select)
+    table = _without_other_specimens(study, table)
     given = table["label"], study.cohort, _cohort_table(study).label_lines
     labels = study.task_class.read_labels(*given, new=bool(study.trained))
     table = study.task_class.prepare(table.assign(label=labels))
@@ -199,7 +219,7 @@ def _report_files(study: Study) -> Reports:
     }
     path, pdf = resolve(study.cohort.reports), partial(_stored_pdf, study.store)
     read = read_reports(path, names, pdf, encoding=study.cohort.encoding)
-    if read.strangers and not (read.texts or read.notes or study.trained):
+    if read.strangers and not (read.each or read.notes or study.trained):
         raise RecapError(
             f"No report in {study.cohort.reports} belongs to a patient of the table. The reports "
             f"have ids such as {some(read.strangers, 2)}, the table {some(table['case_id'], 2)}. "
@@ -209,8 +229,75 @@ def _report_files(study: Study) -> Reports:
 
 
 def all_reports(study: Study) -> dict[str, str]:
-    """Report text by `case_id`, before `cohort.select`."""
-    return _report_files(study).texts
+    """Report text by `case_id`, before `cohort.select`. For survival, the index report's."""
+    if not study.task_class.reads_follow_up:
+        return _report_files(study).texts
+    index = {case: joined(chosen[1]) for case, chosen in _baselines(study).items() if chosen}
+    return {case: text for case, text in index.items() if text}
+
+
+@once
+def _baselines(study: Study) -> dict[str, Baseline | None]:
+    table, each = _without_normal_tissue(study, whole_table(study)), _report_files(study).each
+    slides: dict[str, list[Specimen]] = {}
+    for case, slide in zip(table["case_id"], specimens(table, table["case_id"]), strict=True):
+        slides.setdefault(case, []).append(slide)
+    return {case: at_baseline(own, each.get(case, [])) for case, own in slides.items()}
+
+
+def _without_normal_tissue(study: Study, table: pd.DataFrame) -> pd.DataFrame:
+    """A patient who has no other slide keeps theirs: it may be what the label is of."""
+    normal = table["slide_id"].map(tcga_sample).isin(NORMAL) & (not study.cohort.normal_slides)
+    return table[~normal | normal.groupby(table["case_id"]).transform("all")]
+
+
+def _without_other_specimens(study: Study, table: pd.DataFrame) -> pd.DataFrame:
+    table = _without_normal_tissue(study, table)
+    if study.task_class.reads_follow_up:
+        chosen = _baselines(study)
+        analysed = table["case_id"][(table["status"] != "") | bool(study.trained)].unique()
+        if unclear := [case for case in analysed if not chosen[case]]:
+            raise RecapError(
+                f"{some(unclear)}: each has several reports or specimens, and no date or name "
+                "tells which was there at baseline. A later one gives the outcome away. Give the "
+                "reports a `report_date` and the slides a `slide_date`, as in 2015-03-02; or give "
+                "both tables a `report_id`; or keep each patient's first report and its slides."
+            )
+        index = {slide.slide_id for found in chosen.values() if found for slide in found[0]}
+        table = table[table["slide_id"].isin(index) | table["case_id"].map(chosen).isna()]
+    return table.reset_index(drop=True)
+
+
+def other_specimens(study: Study) -> dict[str, list[str]]:
+    """What the selected patients have that is not used: by kind, the slides or the patients."""
+    table, used = whole_table(study), slide_table(study)
+    selected = table[table["case_id"].isin(used["case_id"])]
+    normal = {*selected["slide_id"]} - {*_without_normal_tissue(study, selected)["slide_id"]}
+    kinds = {"slides of normal tissue": sorted(normal)}
+    if study.task_class.reads_follow_up:
+        index = {s.slide_id for found in _baselines(study).values() if found for s in found[0]}
+        texts, kept = _report_files(study).texts, all_reports(study)
+        kinds["slides of another specimen than the index one"] = sorted(
+            {*selected["slide_id"]} - {*used["slide_id"]} - index - normal
+        )
+        kinds["reports other than a patient's index one"] = [
+            case for case in used["case_id"].unique() if texts.get(case) != kept.get(case)
+        ]
+    return {kind: names for kind, names in kinds.items() if names}
+
+
+def own_names(study: Study) -> dict[str, list[str]]:
+    """By `case_id`, the names and record numbers that the table and any HL7 messages give."""
+    table, each = whole_table(study), _report_files(study).each
+    cells = table.filter(regex=f"^(?:{NAME_COLUMN})$")
+    if "name" in table:  # one that many share is of a diagnosis, say
+        cells["name"] = table["name"].where(
+            table.groupby("name")["case_id"].transform("nunique") < 3, ""
+        )
+    names = {case: {n for r in each.get(case, ()) for n in r.patient} for case in table["case_id"]}
+    for case, row in zip(table["case_id"], cells.to_numpy(), strict=True):
+        names[case].update(row)
+    return {case: sorted(own - {""}) for case, own in names.items()}
 
 
 @once
@@ -226,7 +313,11 @@ def report_warnings(study: Study) -> list[str]:
     for name, note in _report_files(study).notes:
         files.setdefault(note, []).append(name)
     return [
-        f"{some(names, 20)}: {'each ' if len(names) > 1 else ''}{note}"
+        with_names(
+            f"{'One report' if len(names) == 1 else f'Each of {len(names)} reports'} {note}",
+            names,
+            20,
+        )
         for note, names in files.items()
     ]
 
@@ -246,6 +337,7 @@ def task(study: Study) -> Task:
     kind, run = study.task_class, study.trained
     classes = run["classes"] if run else kind.classes_among(slide_table(study)["label"])
     plain = kind.of_cohort(study.cohort, classes)
+    plain.threshold = study.settings.threshold
     if not study.settings.train.balance:
         return plain
     return plain.balanced(run["class_counts"] if run else class_counts(study))
@@ -259,8 +351,9 @@ def class_names(study: Study) -> list[str]:
     return list(study.task.classes)
 
 
-def whats_missing(study: Study) -> pd.DataFrame:
-    """What the cohort lacks, how often, and what follows from it."""
+def whats_missing(study: Study, *, strays: bool = True) -> pd.DataFrame:
+    """What the cohort lacks, how often, and what follows from it. Without `strays` it gives no
+    name that the table does not have."""
     slides, people, folder = slide_table(study), patients(study), source_folder(study)
     paths = slide_paths(study)
     no_file = [slide for slide in slides["slide_id"] if isinstance(paths[slide], SlideError)]
@@ -278,19 +371,23 @@ def whats_missing(study: Study) -> pd.DataFrame:
         ("patients without an age", people.index[people["age"].isna()], "left out of the prompt"),
         ("patients without a sex", people.index[people["sex"] == ""], "left out of the prompt"),
     ]
-    if len(odd := slides["slide_id"][slides["slide_id"].str.match(NOT_DIAGNOSTIC)]):
-        rows.append(("TCGA slides of normal or frozen tissue", odd, "they join the patient's bag"))
+    if len(odd := slides["slide_id"][slides["slide_id"].str.match(FROZEN)]):
+        rows.append(("TCGA slides of frozen tissue", odd, "they join the patient's bag"))
+    rows += [(what, names, "left out") for what, names in other_specimens(study).items()]
     if "hospital" in slides:
         blank = people.index.difference(slides["case_id"][slides["hospital"] != ""])
         rows.append(("patients without a hospital", blank, "they count as one hospital"))
     return pd.DataFrame(
-        [(what, len(names), effect, some(names, 2)) for what, names, effect in rows],
+        [
+            (what, len(names), effect, some(names, 2) * (strays or effect != "not used"))
+            for what, names, effect in rows
+        ],
         columns=["what", "count", "effect", "for example"],
     )
 
 
 def of_one_patient(
-    study: Study, files: Sequence[Path], patient: Mapping[str, Any], report: str
+    study: Study, files: Sequence[Path], patient: Mapping[str, Any], report: str | Path
 ) -> Study:
     """`study` with these files as its only patient's slides, in place of its table and folder."""
     study, case = replace(study, publishes=False), slide_ids([files[0].name])[0]
@@ -304,5 +401,5 @@ def of_one_patient(
     study.assume(
         slide_paths, dict(zip(slides["slide_id"], map(Path, slides["slide_file"]), strict=True))
     )
-    study.assume(_report_files, Reports({slides["case_id"][0]: report} if report.strip() else {}))
+    study.assume(_report_files, one_patients_reports(slides["case_id"][0], report))
     return study

@@ -2,21 +2,27 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from recap_lib.cohort.columns import ALTERNATIVES
-from recap_lib.cohort.covariates import Covariate, read_covariate
+from recap_lib.cohort.copies import MIN_PATIENTS, copied_class, copies_number
+from recap_lib.cohort.covariates import Covariate, plain_cells, read_covariate
 from recap_lib.cohort.delimited import column_name
+from recap_lib.cohort.known_values import KnownValues
 from recap_lib.errors import RecapError, no_such, some, suggest
-from recap_lib.study.cohort import column_readings, slide_table, whole_table
+from recap_lib.store import load_tensors
+from recap_lib.study.cohort import column_readings, patients, slide_paths, slide_table, whole_table
 from recap_lib.study.workspace import Study, once
 
 MANY_UNKNOWN = 0.2
 KNOWN_LATER = (
-    r"(?<![a-z])(os|pf[si]|df[si]|dss|rfs)(?![a-z])|vital|death|dead|surviv|follow|last_contact|"
-    r"recurr|relaps|progression|new_tumou?r|tumou?r_status|outcome|response"
+    r"(?<![a-z])(os|pf[si]|df[si]|dss|[er]fs|ttp|dod)(?![a-z])|vital|death|dead|surviv|follow|last_contact|"
+    r"recurr|relaps|progress|mortal|new_tumou?r|tumou?r_status|outcome|response|died|deceased|alive|"
+    r"censor|time_to"
 )
 
 
@@ -25,17 +31,87 @@ def _read(study: Study) -> dict[str, Covariate]:
     """A run's covariates are read as they were in training, however few the new patients."""
     table = whole_table(study)
     table = table[table["slide_id"].isin(slide_table(study)["slide_id"])].set_index("case_id")
-    kinds, read = (study.trained or {}).get("covariates", {}), {}
+    read: dict[str, Covariate] = {}
     for name in dict.fromkeys(map(column_name, study.cohort.covariates)):
         _check_column(study, name, table)
-        column = read_covariate(name, table[name], kinds.get(name))
-        read[name] = Covariate(column.kind, _per_patient(name, column), column.unread)
-        if not study.trained and read[name].values.isna().all():
-            raise RecapError(
-                f"cohort.covariates: no patient has a value for {name}. Name another column, or "
-                "join the table that has it in cohort.clinical."
-            )
+        if study.trained:
+            column = runs_values(study.trained, name).read(name, table[name])
+        else:
+            column = read_covariate(name, table[name])
+        column = replace(column, values=_per_patient(name, column))
+        if not study.trained:
+            _check_values(study, name, column.values, read)
+        read[name] = column
     return read
+
+
+def runs_values(trained: Mapping[str, Any], name: str) -> KnownValues:
+    if "covariate_values" in trained:
+        return KnownValues(**trained["covariate_values"][name])
+    fits = [load_tensors(trained["folder"] / "models" / f)[1] for f in trained["files"].values()]
+    designs = (fit.get("design") or fit.get("shape", {}).get("design") or () for fit in fits)
+    columns = [column for design in designs for column in design]
+    return KnownValues.of_design(name, trained["covariates"][name], columns)
+
+
+def known_values(study: Study) -> dict[str, KnownValues]:
+    """For trained.json."""
+    return {name: KnownValues.of(name, column) for name, column in _analysed(study).items()}
+
+
+def _analysed(study: Study) -> dict[str, Covariate]:
+    """Of the patients who have a slide's file and, unless they are new, an outcome."""
+    slides, paths = slide_table(study), slide_paths(study)
+    slides = slides[[isinstance(paths[slide], Path) for slide in slides["slide_id"]]]
+    cases = slides["case_id"][(slides["label"] != "") | bool(study.trained)]
+    table = whole_table(study).set_index("case_id").loc[cases.unique()]
+    return {
+        name: replace(
+            column,
+            values=column.values[column.values.index.isin(cases)],
+            unread=sorted({*column.unread} & {*plain_cells(table[name])}),
+        )
+        for name, column in _read(study).items()
+    }
+
+
+def _check_values(
+    study: Study, name: str, values: pd.Series, earlier: Mapping[str, Covariate]
+) -> None:
+    """Also less each of the `earlier` numbers: two ages give the time between them."""
+    people = patients(study)
+    people = people[people["label"] != ""] if people["label"].any() else people
+    if (values := values[people.index]).isna().all():
+        raise RecapError(
+            f"cohort.covariates: no patient has a value for {name}. Name another column, or "
+            "join the table that has it in cohort.clinical."
+        )
+    timed = people
+    if study.task_class.reads_follow_up:  # the others' times may follow the year of diagnosis
+        events = people[people["label"] == study.task.classes[1]]
+        timed = events if len(events) >= MIN_PATIENTS else people
+    numbers = (other.values for other in earlier.values() if other.kind == "number")
+    forms = [values, *(values - other for other in numbers if values.dtype != object)]
+    copied = [
+        column
+        for column in study.task_class.columns
+        if any(copies_number(form[timed.index], timed[column]) for form in forms)
+    ]
+    if study.task_class.labels_are_names and (label := copied_class(values, people["label"])):
+        copied.append(f"who is '{label}'")
+    if copied:
+        raise RecapError(
+            f"cohort.covariates: the values of {name} tell {copied[0]} all but perfectly, so it is "
+            "the outcome under another name, or was recorded after it. Remove it."
+        )
+    if re.search(KNOWN_LATER, name) and name not in map(
+        column_name, study.cohort.known_at_baseline
+    ):
+        raise RecapError(
+            f"cohort.covariates: {name} sounds like something known only after the slide was made, "
+            "which gives the outcome away. Remove it; or if it was known at baseline, list it in "
+            "cohort.known_at_baseline too."
+        )
 
 
 def _check_column(study: Study, name: str, table: pd.DataFrame) -> None:
@@ -93,11 +169,11 @@ def covariate_kinds(study: Study) -> dict[str, str]:
 def covariate_readings(study: Study) -> pd.DataFrame:
     """How each covariate was read, and what it holds."""
     rows = []
-    for name, column in _read(study).items():
+    for name, column in _analysed(study).items():
         known = column.values.dropna()
         if column.kind == "number" and known.nunique() > 2:
             low, median, high = known.quantile([0.25, 0.5, 0.75])
-            holds = f"median {median:.4g}, quartiles {low:.4g} to {high:.4g}"
+            holds = f"median {median:.4g}, quartiles {low:.4g} to {high:.4g} {column.unit}".strip()
         else:
             counts = known.value_counts().sort_index().rename(_shown)
             holds = some((f"{value} ({count})" for value, count in counts.items()), 8)
@@ -111,7 +187,7 @@ def _shown(value: float | str) -> str:
 
 def covariate_warnings(study: Study) -> list[str]:
     sentences = []
-    for name, column in _read(study).items():
+    for name, column in _analysed(study).items():
         if column.unread:
             cells = some(f"'{cell}'" for cell in column.unread)
             sentences.append(
@@ -121,10 +197,5 @@ def covariate_warnings(study: Study) -> list[str]:
             sentences.append(
                 f"{name} is unknown for {unknown.sum()} of {len(unknown)} patients. Models that "
                 "read it know less of them, which can flatter a gain over the covariates."
-            )
-        if re.search(KNOWN_LATER, name):
-            sentences.append(
-                f"The covariate {name} sounds like something known only after the slide was made. "
-                "If so, it gives the outcome away: remove it."
             )
     return sentences

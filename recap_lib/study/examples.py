@@ -18,7 +18,7 @@ from recap_lib.study.labels import labels_are_read
 from recap_lib.study.per_slide import usable
 from recap_lib.study.prompts import prompts
 from recap_lib.study.recipes import listed, model_named
-from recap_lib.study.tokens import embed_prompts, embed_texts, read_tokens
+from recap_lib.study.tokens import embed_texts, read_tokens
 from recap_lib.study.workspace import Study, once
 
 if TYPE_CHECKING:
@@ -100,15 +100,22 @@ def examples(
     by_case: dict[str, pd.Series] = {}
     if model.reads_report():
         by_case["has_report"] = prompts(study)["description"] != ""
+        texts = prompts(study)["description" if _reads_description(study, model) else "prompt"]
     if model.reads_any("words"):
-        by_case["prompt"] = prompts(study)["prompt"]
+        by_case["prompt"] = texts
     if model.reads_tokens():
-        by_case["tokens"] = embed_prompts(study)["key"]
+        by_case["tokens"] = texts.map(embed_texts(study, texts))
         fields["pooled"] = not model.reads_any("tokens")
     if model.reads_any("covariates"):
         by_case["covariates"] = _covariate_rows(study)
     rows = pd.DataFrame(by_case).to_dict("index")
     return {case: replace(p, **fields, **rows.get(case, {})) for case, p in people.items()}
+
+
+def _reads_description(study: Study, model: "type[Method]") -> bool:
+    """Or the age, sex and site that open a prompt would count as the report's gain."""
+    as_trained = not study.trained or study.trained.get("description_alone", False)
+    return model.reads_any("covariates") and as_trained
 
 
 @once

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.familiarity import FEWEST_PATIENTS, Familiarity, Sketch
+from recap_lib.progress import track
 from recap_lib.store import is_stored, load_tensors, make_key, save_tensors
 from recap_lib.study.examples import Example, examples
 from recap_lib.study.features import open_features
@@ -19,13 +20,19 @@ STATISTICS = "familiarity.safetensors"  # in models/
 MOST_PATIENTS = 1000  # that the statistics are taken from
 
 
-def _features(study: Study, key: str) -> np.ndarray:
+def slide_features(study: Study, key: str) -> np.ndarray:
     with open_features(study.store, key) as file:
         return file["features"][()].astype(np.float32, copy=False)
 
 
+def sketches(study: Study, keys: Sequence[str]) -> list[Sketch]:
+    """Of stored slides."""
+    stored = track(keys, "Comparing slides", len(keys), nested=True)
+    return [Sketch.of(slide_features(study, key)) for key in stored]
+
+
 def _sketch(study: Study, person: Example) -> Sketch:
-    return Sketch.of(np.concatenate([_features(study, key) for key in person.features]))
+    return Sketch.of(np.concatenate([slide_features(study, key) for key in person.features]))
 
 
 def stored_statistics(study: Study) -> Path | None:
@@ -40,12 +47,18 @@ def stored_statistics(study: Study) -> Path | None:
     return path
 
 
+def runs_statistics(study: Study) -> Familiarity | None:
+    """Those of the run that predicts it."""
+    if not (file := (trained := study.trained or {}).get("familiarity")):
+        return None
+    return Familiarity.from_arrays(load_tensors(trained["folder"] / "models" / file)[0])
+
+
 def distances(study: Study) -> pd.Series:
     """By `case_id`, in multiples of the run's limit. NaN if the run has no statistics."""
-    trained, people = study.trained or {}, examples(study, unlabelled=True)
-    if not (file := trained.get("familiarity")):
+    people = examples(study, unlabelled=True)
+    if not (known := runs_statistics(study)):
         return pd.Series(np.nan, [*people])
-    known = Familiarity.from_arrays(load_tensors(trained["folder"] / "models" / file)[0])
     return pd.Series({c: known.distances([_sketch(study, p)])[0] for c, p in people.items()})
 
 
@@ -55,7 +68,7 @@ def content_digests(study: Study, keys: Sequence[str]) -> list[str]:
 
     def digest(key: str) -> str:
         with np.errstate(over="ignore"):
-            bits = _features(study, key).astype(np.float16).view(np.uint16)
+            bits = slide_features(study, key).astype(np.float16).view(np.uint16)
         return hashlib.sha256(bits.sum(0, dtype=np.uint64).astype("<u8")).hexdigest()[:16]
 
     def compute() -> dict[str, list[str]]:

@@ -5,10 +5,13 @@ file on disk need not be what was imported. Comments and docstrings do not count
 classes and values that the code names do, unless they belong to another installed package.
 """
 
+import ast
 import copyreg
 import dis
 import hashlib
 import importlib.util
+import inspect
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -28,6 +31,14 @@ MACHINERY = {"_abc_impl", "_compiled_call_impl"}
 def fingerprint(*roots: Any, library: bool = True) -> str:
     """Without `library`, only the user's own code counts, so an update of ReCAP changes nothing."""
     return Walk(roots, library).digest
+
+
+def source_fingerprint(model: type) -> str:
+    """The same of the user's code, from its text, so that every Python gives it. "" without one."""
+    try:
+        return Walk((model,), library=False, from_source=True).digest
+    except (OSError, SyntaxError):
+        return ""
 
 
 def location(module: Any) -> Path | None:
@@ -56,12 +67,14 @@ def import_from_source(name: str) -> ModuleType:
 class Walk:
     """Visits everything that `roots` refer to."""
 
-    def __init__(self, roots: tuple[Any, ...], library: bool = True) -> None:
+    def __init__(
+        self, roots: tuple[Any, ...], library: bool = True, from_source: bool = False
+    ) -> None:
         homes = {getattr(root, "__module__", None) or "" for root in roots}
         # A root's package is read even if it is installed: it may be the user's.
         self._packages = {home.partition(".")[0] for home in homes} - {"", "torch"}
         self._packages -= sys.stdlib_module_names
-        self._homes, self._library = homes, library
+        self._homes, self._library, self._from_source = homes, library, from_source
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that no id is reused
         self.user_modules: set[str] = set()
         self.digest = hashlib.sha256(repr(self._describe(roots)).encode()).hexdigest()[:32]
@@ -100,7 +113,7 @@ class Walk:
                 return value.__module__.partition(".")[0], value.__qualname__
             case FunctionType() if self._follows(value.__globals__.get("__name__")):
                 defaults = value.__defaults__, value.__kwdefaults__
-                return value.__code__, defaults, vars(value), *_named_by(value)
+                return value.__code__, defaults, vars(value), *_named_by(value, self._from_source)
             case FunctionType():  # it may be another package's decorator around the user's code
                 inner = [vars(value).get(name) for name in ("__wrapped__", "registry")]
                 package = value.__globals__["__name__"].partition(".")[0]
@@ -109,6 +122,8 @@ class Walk:
                 return tuple((k, v) for k, v in sorted(vars(value).items()) if k[:2] != "__")
             case ModuleType():
                 return value.__name__
+            case CodeType() if self._from_source:
+                return _tokens(value)
             case CodeType():
                 count = value.co_argcount + value.co_kwonlyargcount
                 return value.co_varnames[:count], _disassembled(value)
@@ -147,10 +162,14 @@ def _contents(value: Any) -> Any:
     return tuple(tuple(part) if isinstance(part, Iterator) else part for part in state)
 
 
-def _named_by(function: FunctionType) -> Iterator[Any]:
-    """The globals that a function reads, its closure, and the user's files that it imports."""
-    imported = ""
-    for operation, name in _all_instructions(function.__code__):
+def _named_by(function: FunctionType, by_name: bool = False) -> Iterator[Any]:
+    """The globals that a function reads, its closure, and the user's files that it imports.
+    Their order in the compiled code differs between Pythons, and `by_name` does not."""
+    imported, steps = "", [*_all_instructions(function.__code__)]
+    if by_name:
+        loads = {step for step in steps if step[0] == "LOAD_GLOBAL"}
+        steps = sorted(loads) + [step for step in steps if step[0].startswith("IMPORT")]
+    for operation, name in steps:
         if operation in ("LOAD_GLOBAL", "LOAD_NAME") and name in function.__globals__:
             yield function.__globals__[name]
         elif operation == "IMPORT_NAME":
@@ -167,6 +186,16 @@ def _is_code_or_setting(name: str, member: Any) -> bool:
     if name.startswith("__") and name.endswith("__"):
         return isinstance(member, FunctionType | classmethod | staticmethod)
     return name not in MACHINERY
+
+
+def _tokens(code: CodeType) -> tuple[str, ...]:
+    """A function's words and signs, with each line's depth, and without comments or docstring."""
+    lines = inspect.getsource(code).splitlines()
+    tree = ast.parse("\n".join(["if 1:", *(f" {line}" for line in lines)]))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
+            node.body = node.body[1:] or [ast.Pass()]
+    return tuple(re.findall(r"\n +|\w+|[^\s'\"]", ast.unparse(tree)))
 
 
 @cache

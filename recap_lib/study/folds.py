@@ -14,8 +14,11 @@ from recap_lib.files import resolve
 from recap_lib.study.cohort import column_readings, patients, slide_table
 from recap_lib.study.examples import examples
 from recap_lib.study.labels import labels_are_read, write_labels
+from recap_lib.study.lookalikes import check_one_encoder, twin_patients
 from recap_lib.study.prompts import prompts
 from recap_lib.study.workspace import Study, once
+
+TWINS = "patient (those who share a slide as one)"
 
 
 @once
@@ -86,10 +89,42 @@ def published_split_warnings(study: Study) -> list[str]:
 
 @once
 def usable_splits(study: Study) -> list[Split]:
-    """The folds without the patients who have no usable slide."""
+    """The folds without the patients who have no usable slide, and with twins on one side."""
     folds(study)
-    cases = set(examples(study))
-    return [usable for split in splits(study) if (usable := split.among(cases)).test]
+    cases, drawn = set(examples(study)), splits(study)
+    check_one_encoder(study)
+    if (joined := [split.joining(twins_in_training(study)) for split in drawn]) != drawn:
+        _check_movable(study, drawn, joined)
+        study.assume(folds, table := splits_table(joined, patients(study)["label"]))
+        study.write_table("folds.csv", table)
+    return [usable for split in joined if (usable := split.among(cases)).test]
+
+
+def twins_in_training(study: Study) -> list[list[str]]:
+    cases = examples(study)
+    labelled = ([case for case in twins if case in cases] for twins in twin_patients(study))
+    return [twins for twins in labelled if len(twins) > 1]
+
+
+def _check_movable(study: Study, drawn: list[Split], joined: list[Split]) -> None:
+    """Only folds that were drawn by patient are ours to change."""
+    settings = study.settings.folds
+    moved = {case for a, b in zip(drawn, joined, strict=True) for case in {*a.test} ^ {*b.test}}
+    is_fixed = settings.file or column_name(settings.group_by) != "case_id"
+    if (moved and is_fixed) or not all(split.train for split in joined):
+        twins = (some(twins, 3) for twins in twins_in_training(study) if moved & {*twins})
+        raise RecapError(
+            "One slide, or a copy of it, is listed under several patients: "
+            f"{'; '.join([*twins][:5])}. These folds would test a model on a slide that it trained "
+            "on. Give such slides one case_id, or keep one of them."
+        )
+
+
+def twin_groups(study: Study) -> pd.Series | None:
+    """By `case_id`, one name for each patient and their twins; None if nobody has any."""
+    first = {case: twins[0] for twins in twins_in_training(study) for case in twins}
+    cases = patients(study).index.to_series()
+    return cases.map(first).fillna(cases).rename(TWINS) if first else None
 
 
 @once
@@ -108,7 +143,7 @@ def held_out_groups(study: Study) -> pd.Series | None:
         )
         if apart and 1 < tested.nunique() < len(tested):
             return groups
-    return None
+    return twin_groups(study)
 
 
 def lacking_classes(study: Study) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from recap_lib.devices import best_device
-from recap_lib.encoders.weights import locate, model_files
+from recap_lib.encoders.weights import is_conch, locate, model_files, variant_of
 from recap_lib.errors import RecapError
 from recap_lib.files import atomic_folder
 from recap_lib.store import Store, make_key, set_aside
@@ -33,9 +33,10 @@ class StoredEncoder:
 
     store: Store
     folder: Path
-    key: str  # of its files and its precision
+    key: str  # of its files, its precision and its variant
     precision: str
     size: int  # of a patch, in pixels
+    variant: str = ""
 
     @property
     def exported(self) -> Path:
@@ -53,8 +54,12 @@ class StoredEncoder:
 def image_encoder(study: Study) -> StoredEncoder:
     settings = study.settings.encoder
     folder, files = encoder_key(study, settings.image)
-    key = make_key("image encoder", 1, files, settings.precision)
-    return StoredEncoder(study.store, folder, key, settings.precision, study.settings.patches.size)
+    variant = "" if settings.projected and is_conch(folder) else variant_of(folder)
+    if study.trained:
+        variant = study.trained.get("encoder_variant", "")
+    key = make_key("image encoder", 1, files, settings.precision, *filter(None, [variant]))
+    size = study.settings.patches.size
+    return StoredEncoder(study.store, folder, key, settings.precision, size, variant)
 
 
 def export_and_store(encoder: StoredEncoder) -> str:
@@ -64,7 +69,7 @@ def export_and_store(encoder: StoredEncoder) -> str:
     from recap_lib.encoders.exported import ExportError, export
     from recap_lib.encoders.image_models import load_image_model
 
-    model = load_image_model(encoder.folder)
+    model = load_image_model(encoder.folder, encoder.variant)
     try:
         with atomic_folder(encoder.exported) as folder:
             export(model, encoder.size, folder, int8=encoder.precision == "int8")
@@ -86,11 +91,11 @@ def open_encoder(encoder: StoredEncoder) -> "ImageEncoder":
     if encoder.precision == "int8":
         export_and_store(encoder)  # int8 cannot fall back on torch
     if not (encoder.prefers_export and encoder.exported.exists()):
-        return load_image_encoder(encoder.folder, encoder.precision)
+        return load_image_encoder(encoder.folder, encoder.precision, encoder.variant)
     try:
         return OnnxEncoder(encoder.exported)
     except Exception:  # ONNX Runtime raises many kinds
         set_aside(encoder.exported)
     if export_and_store(encoder):
-        return load_image_encoder(encoder.folder, encoder.precision)
+        return load_image_encoder(encoder.folder, encoder.precision, encoder.variant)
     return OnnxEncoder(encoder.exported)

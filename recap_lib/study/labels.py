@@ -5,19 +5,21 @@ from dataclasses import astuple
 import pandas as pd
 
 from recap_lib.cohort.corrections import NO_CLASS, Row, one_verdict_each, read_sheet
+from recap_lib.cohort.delimited import column_name
 from recap_lib.cohort.table import per_patient
-from recap_lib.errors import RecapError, some
+from recap_lib.errors import RecapError, some, with_names
 from recap_lib.files import read_text, write_text
 from recap_lib.progress import track
 from recap_lib.reports import vocabulary
 from recap_lib.reports.labels import LabelReader
 from recap_lib.spreadsheet import to_csv
 from recap_lib.store import load_json, make_key, save_json
-from recap_lib.study.cohort import all_reports, whole_table
+from recap_lib.study.cohort import all_reports, slide_table, whole_table
 from recap_lib.study.workspace import Study, once
 
 VERSION = 1
 FILE, WORKBOOK, WRITTEN = "labels.csv", "labels.xlsx", "sections/labels/written.json"
+USED = "sections/labels/corrected.json"  # every correction that a run of this folder has used
 COLUMNS = ["read", "given", "status", "evidence", "sample", "checked"]
 LABELS = "the labels"
 AGAINST_READ = "labels read from reports"
@@ -48,7 +50,7 @@ def marked(study: Study, scores: pd.DataFrame) -> pd.DataFrame:
 def _readings(study: Study) -> pd.DataFrame:
     classes, texts = study.cohort.classes, all_reports(study)
     given = per_patient(whole_table(study), "label")
-    reports = [texts.get(case, "") for case in given.index]
+    reports = [texts.get(case, "") if classes else "" for case in given.index]
 
     def read() -> dict[str, object]:
         reader = LabelReader(classes)
@@ -72,6 +74,11 @@ def _as_the_table_spells(study: Study, given: pd.Series) -> dict[str, str]:
             f"{some(sorted(spelt.values()))}. Name the classes as the table does."
         )
     return {name: spelt.get(name.casefold(), name) for name in study.cohort.classes}
+
+
+def has_sheet(study: Study) -> bool:
+    """What was checked in it holds whether or not cohort.classes is still there."""
+    return any((study.folder / name).exists() for name in (FILE, WORKBOOK))
 
 
 def _written(study: Study) -> dict[str, list[Row]]:
@@ -131,11 +138,47 @@ def write_labels(study: Study) -> None:
         write_text(path, text)
 
 
+def labels_were_checked(study: Study) -> bool:
+    """And count: for survival, a label only selects patients, or is a covariate."""
+    named = {*map(column_name, (*study.cohort.select, *study.cohort.covariates))}
+    return has_sheet(study) and ("label" in named or not study.task_class.reads_follow_up)
+
+
+def corrections(study: Study) -> pd.Series:
+    """By `case_id`, the checked labels that differ from the table's, or else the report's."""
+    if not labels_were_checked(study):
+        return pd.Series(dtype=object)
+    table = label_table(study)
+    changed = table["label"] != table["given" if table["given"].any() else "read"]
+    return table["checked"][changed & table.index.isin(slide_table(study)["case_id"])]
+
+
+@once
+def correction_notes(study: Study) -> list[str]:
+    """Which labels were corrected, and which corrections have gone since a run used them."""
+    now, sentences = corrections(study), []
+    before = load_json(path)["used"] if (path := study.folder / USED).exists() else {}
+    if len(now):
+        listed = some(f"{case} ({label})" for case, label in now.items())
+        sentences.append(f"{len(now)} labels are used as corrected in {FILE}: {listed}.")
+        if study.publishes:
+            save_json(path, {"used": before | now.to_dict()})
+    checked = label_table(study)["checked"] if has_sheet(study) else pd.Series(dtype=object)
+    cases = {*slide_table(study)["case_id"]}
+    if gone := [case for case in before if case in cases and not checked.get(case)]:
+        listed = some(f"{case} ({before[case]})" for case in gone)
+        sentences.append(
+            f"{len(gone)} corrections that an earlier run used are no longer in {FILE}, and are "
+            f"not used now: {listed}. Write each patient's right label into `checked` again."
+        )
+    return sentences
+
+
 def label_warnings(study: Study) -> list[str]:
     table, sentences = label_table(study), []
     checked = pd.concat([sheet["checked"] for sheet in _sheets(study)])
     if len(strangers := checked.index[checked != ""].difference(table.index)):
-        sentences.append(f"These checked patients are not in the table: {some(strangers)}.")
+        sentences.append(with_names("Some checked patients are not in the table.", strangers))
     read = {label.casefold() for label in table["read"]}
     if unseen := [name for name in study.cohort.classes if name.casefold() not in read]:
         sentences.append(f"No report was read as {some(unseen)}. Check its phrases.")

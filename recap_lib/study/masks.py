@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from recap_lib.cohort.ids import bare_name, without_uuid
-from recap_lib.errors import RecapError, some, suggest
+from recap_lib.errors import RecapError, some, suggest, with_names
 from recap_lib.files import resolve, walk
 from recap_lib.slides.outlines import GEOJSON_SUFFIXES
 from recap_lib.study.cohort import whole_table
@@ -66,8 +66,5 @@ def mask_files(study: Study) -> dict[str, Path]:
 
 def mask_warnings(study: Study) -> list[str]:
     unused = sorted({*_files(study)} - {*mask_files(study).values()})
-    message = (
-        "These masks are named after no slide_id, and not used: "
-        f"{some(file.name for file in unused)}."
-    )
-    return [message] if unused else []
+    message = f"{len(unused)} of the masks are named after no slide_id, and not used."
+    return [with_names(message, (file.name for file in unused))] if unused else []

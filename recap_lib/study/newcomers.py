@@ -4,9 +4,11 @@ import pandas as pd
 
 from recap_lib.errors import some
 from recap_lib.familiarity import FEWEST_PATIENTS, FLAGGED
-from recap_lib.study.cohort import patients
+from recap_lib.store import is_stored
 from recap_lib.study.examples import bag_slides
 from recap_lib.study.familiar import content_digests, distances
+from recap_lib.study.features import features_path, points_nowhere
+from recap_lib.study.lookalikes import twin_places
 from recap_lib.study.per_slide import sources
 from recap_lib.study.trained import check_features
 from recap_lib.study.workspace import Study, once
@@ -28,33 +30,41 @@ def newcomers(study: Study) -> pd.DataFrame:
     seen = keys.isin(trained["slides"])
     if contents := trained.get("contents"):
         seen |= pd.Index(content_digests(study, [*slides["key"]])).isin(contents)
+    stored = [key for key in trained.get("features", ()) if _is_here(study, key)]
+    for place, twin in twin_places(study, [*stored, *slides["key"]], len(stored)) if stored else ():
+        seen.iloc[place - len(stored)] |= twin < len(stored)
     table["in_training"] = table.index.isin(slides["case_id"][seen])
     table["same_id"] = table.index.str.casefold().isin([c.casefold() for c in trained["patients"]])
     return table
 
 
+def _is_here(study: Study, key: str) -> bool:
+    return is_stored(path := features_path(study.store, key)) and not points_nowhere(path)
+
+
 def left_unscored(study: Study) -> pd.Index:
-    """The patients whom the run trained on; nobody, if no other patient could be scored."""
-    seen = newcomers(study)["in_training"]
-    labelled = patients(study)["label"][seen.index].isin(study.task.classes)
-    return seen.index[seen & (labelled & ~seen).any()]
+    """The patients whose slide or id the run trained on."""
+    table = newcomers(study)
+    return table.index[table["in_training"] | table["same_id"]]
 
 
 def overlap_warnings(study: Study) -> list[str]:
     table, sentences = newcomers(study), []
     if len(seen := table.index[table["in_training"]]):
-        effect = "no score here validates it"
-        if len(left_unscored(study)):
-            effect = "they are left out of every score"
         sentences.append(
             f"{len(seen)} patients have a slide that the run trained on, so their predictions "
-            f"flatter it, and {effect}: {some(seen)}."
+            f"flatter it, and they are left out of every score: {some(seen)}."
+        )
+    if not (study.trained or {})["patients"]:
+        sentences.append(
+            "An exported run holds no ids, so it knows a training patient only by an unchanged "
+            "slide. Make sure that no other slide of theirs is scored here."
         )
     if len(namesakes := table.index[table["same_id"] & ~table["in_training"]]):
         sentences.append(
             f"{len(namesakes)} patients have the id of one that the run trained on: "
-            f"{some(namesakes)}. Their slides are new, so they are scored. If they are the same "
-            "people, leave them out with cohort.select, as {case_id: {not: [...]}}."
+            f"{some(namesakes)}. They are left out of every score. If they are other people, "
+            "give them other ids."
         )
     return sentences
 

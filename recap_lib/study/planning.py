@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from recap_lib.encoders.weights import is_joint
+from recap_lib.encoders.weights import UNPROJECTED, is_joint
 from recap_lib.errors import no_such
 from recap_lib.parallel import run_all
 from recap_lib.store import is_stored
@@ -12,7 +12,7 @@ from recap_lib.study.embed import embed_slides
 from recap_lib.study.examples import Example, examples
 from recap_lib.study.fits import ClassPrompts, Job, fit_and_store, fit_path, load_fit
 from recap_lib.study.folds import usable_splits
-from recap_lib.study.image_encoder import encoder_key
+from recap_lib.study.image_encoder import encoder_key, image_encoder
 from recap_lib.study.labels import CIRCULAR, labels_are_read
 from recap_lib.study.per_slide import usable
 from recap_lib.study.recipes import Recipe, recipe_for
@@ -37,6 +37,8 @@ def why_not(study: Study, recipe: Recipe) -> str:
     folder, text = encoder_key(study, encoder.text)
     if not is_joint(folder) or encoder_key(study, encoder.image)[1] != text:
         return needs
+    if study.cohort.embeds and image_encoder(study).variant == UNPROJECTED:
+        return "it needs CONCH's features in the text's space: set encoder.projected to true"
     vector = read_tokens(study.store, _class_prompts(study).keys[0][0], pooled=True)
     return "" if vector.shape[1] == usable(embed_slides(study))["width"].iloc[0] else needs
 

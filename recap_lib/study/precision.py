@@ -79,7 +79,8 @@ def _compare_and_store(
             "Add slides, or set encoder.precision to fp32."
         )
     cosines = centred_cosines(
-        load_image_encoder(encoder.folder)(pixels), open_encoder(encoder)(pixels)
+        load_image_encoder(encoder.folder, variant=encoder.variant)(pixels),
+        open_encoder(encoder)(pixels),
     )
     agreement = Agreement(
         encoder.precision, len(pixels), float(cosines.mean()), float(cosines.min())

@@ -25,7 +25,7 @@ from recap_lib.study.labels import AGAINST_READ, CIRCULAR, SCORED_ON_READ, label
 from recap_lib.study.newcomers import left_unscored, newcomers, overlap_warnings, unfamiliar_note
 from recap_lib.study.recipes import model_named
 from recap_lib.study.scoring import differences_table, metrics_table, score_models
-from recap_lib.study.thresholds import locked_thresholds, study_cut
+from recap_lib.study.thresholds import locked_tasks, locked_thresholds, study_cut
 from recap_lib.study.trained import (
     FILE,
     check_features,
@@ -33,6 +33,7 @@ from recap_lib.study.trained import (
     known_models,
     note_run,
     read_trained,
+    runs_signature,
 )
 from recap_lib.study.training import results
 from recap_lib.study.workspace import Study, once
@@ -88,6 +89,7 @@ def under_run(params: Params, folder: Path, offered: Sequence[type]) -> Study:
         raise RecapError(unknown_models(trained)[0])
     then = trained["params"]
     taken = {name: dict(then["settings"].get(name, {})) for name in FROM_THE_RUN}
+    taken["threshold"] = (trained.get("threshold") or {}).get("setting", taken["threshold"])
     taken["recap"] = Recap.stored(taken["recap"]).model_dump()
     taken["encoder"] |= {
         kind: _same_encoder(params, trained, kind)
@@ -178,7 +180,8 @@ def ensemble(study: Study) -> pd.DataFrame:
         people = examples(study, model, unlabelled=True)
         bags = bag_reader(study.store)([*people.values()])
         by_fold = np.stack([fitted.predict(bags) for fitted in fold_models(study, name)])
-        columns = study.task.table_for_new(patients(study).loc[[*people]], by_fold.mean(0))
+        task = locked_tasks(study).get(name, study.task)
+        columns = task.table_for_new(patients(study).loc[[*people]], by_fold.mean(0))
         columns = {"model": name, "case_id": [*people], **columns}
         rows = pd.DataFrame(columns | {"spread": by_fold.std(0).max(1)})
         if cut and name in thresholds:
@@ -203,7 +206,11 @@ def scored_rows(study: Study) -> pd.DataFrame:
 def externally_validated(study: Study) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Writes and returns metrics.csv and comparisons.csv, of the `scored_rows`."""
     known = scored_rows(study)
-    scored = score_models(study.task, known, study.settings.seed) if len(known) else {}
+    scored = (
+        score_models(study.task, known, study.settings.seed, deciding=locked_tasks(study))
+        if len(known)
+        else {}
+    )
     differences = marked(study, differences_table(scored, study.task.metric))
     study.write_table("metrics.csv", estimates := marked(study, metrics_table(scored)))
     study.write_table("comparisons.csv", differences)
@@ -217,7 +224,9 @@ def who_was_scored(study: Study) -> str:
     if not known.any():
         return f"No patient has {study.task.outcome} that the run knows, so there are no scores."
     left_out = {
-        "whom the run trained on": (known & people["case_id"].isin(left_unscored(study))).sum(),
+        "with a slide or an id that the run trained on": (
+            known & people["case_id"].isin(left_unscored(study))
+        ).sum(),
         f"without {study.task.outcome} that the run knows": (~known).sum(),
         "without a usable slide": len(labels) - len(people),
     }
@@ -249,7 +258,7 @@ def what_is_applied(study: Study) -> str:
         how = f"{patches.size} px patches at {patches.mpp:g} mpp"
     return (
         f"Applying the run '{trained['params']['cohort']['name']}', trained on "
-        f"{len(trained['patients'])} patients with {how}: {models}."
+        f"{trained['patient_count']} patients with {how}: {models}."
     )
 
 
@@ -287,8 +296,10 @@ def prediction_warnings(study: Study) -> list[str]:
     sentences += _prompt_warnings(study)
     names_encoder = trained["made_by"] and embed_slides(study)["encoder"].any()
     if not (study.cohort.embeds or names_encoder):
+        by_values = "at another resolution" if runs_signature(study).can_tell else "by another"
         sentences.append(
-            "The feature files name no encoder. Make sure that they were made as the run's were."
+            "The feature files name no encoder, and their values cannot tell whether they were "
+            f"made {by_values}. Make sure that they were made as the run's were."
         )
     return sentences
 

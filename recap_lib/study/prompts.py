@@ -12,10 +12,10 @@ from recap_lib.reports.prompt import build_prompt
 from recap_lib.reports.redact import ListRedactor, Redactor
 from recap_lib.reports.sections import split_sections
 from recap_lib.store import is_stored, load_json, make_key, save_json
-from recap_lib.study.cohort import patients, reports, whole_table
+from recap_lib.study.cohort import own_names, patients, reports, whole_table
 from recap_lib.study.workspace import Study, once
 
-VERSION = 3
+VERSION = 4
 WHOLE_HOLDS_ANSWER = (
     "prompt.source is whole, which is meant for an outcome that comes after the report. Here the "
     "report may state the answer. The diagnosis and the stage are still redacted, but sizes, "
@@ -105,12 +105,16 @@ def prompts(study: Study) -> pd.DataFrame:
         redacted_tests(study),
         _asked_for(study),
     )
-    rules = [whole.VERSION, keeps_diagnosis(study)] if settings.source == "whole" else []
-    key = make_key("prompts", VERSION, settings, lists, removed, inputs, *rules)
+    names = pd.Series(own_names(study))[people.index].tolist()
+    key = make_key(
+        "prompts", VERSION, settings, lists, removed, inputs, names, keeps_diagnosis(study)
+    )
     if not is_stored(path := study.store.path("prompts", key, ".json")):
         built = [
-            asdict(build_prompt(*patient, settings.source, redactor(study)))
-            for patient in track(inputs, "Reading reports", len(inputs))
+            asdict(build_prompt(*patient, settings.source, redactor(study), own))
+            for patient, own in track(
+                zip(inputs, names, strict=True), "Reading reports", len(inputs)
+            )
         ]
         save_json(path, {"prompts": built})
     table = pd.DataFrame(load_json(path)["prompts"], people.index)

@@ -13,6 +13,7 @@ import pandas as pd
 from recap_lib import metrics
 from recap_lib.described import Described
 from recap_lib.errors import RecapError, no_such
+from recap_lib.intervals import Bootstrap
 from recap_lib.study.cohort import patients
 from recap_lib.study.examples import Example, bag_reader, check_case, examples
 from recap_lib.study.fits import Job, Stored, load_fit, load_fitted
@@ -93,7 +94,7 @@ class Result(Described):
         return load_fit(self.study.store, job.key)
 
     @cached_property
-    def resampled(self) -> metrics.Scores:
+    def resampled(self) -> Bootstrap:
         """Each metric on the cohort, and then on each of its resamples."""
         study = self.study
         groups = held_out_groups(study)
@@ -211,7 +212,7 @@ class Result(Described):
         return evidence_of(self.fitted(job), bag)
 
     def save(self, folder: str | Path) -> "Run":
-        """Write the folds' models as a run, which `load_run` opens and `recap predict` applies."""
+        """Write the folds' models as a run without patient data: see `save_run`."""
         from recap_lib.study.run import save_run
 
         return save_run([self], folder)
@@ -220,18 +221,19 @@ class Result(Described):
         self, slides: Any, report: str | Path | None = None, **patient: Any
     ) -> pd.DataFrame:
         """A new patient, by the mean of the folds' models: see `Run.predict`."""
-        folder = self.study.store.path("runs", self.all_jobs[-1].key, "")
-        return self.save(folder).predict(slides, report, **patient)
+        from recap_lib.study.run import private_run
+
+        return private_run(self).predict(slides, report, **patient)
 
     def _facts(self) -> Mapping[str, object]:
-        task, ranking = self.study.task, self.resampled.get(self.study.task.metric)
+        task = self.study.task
         return {
             "model": self.name,
             "cohort": self.study.cohort.name,
             "patients": self._predictions["case_id"].nunique(),
             "folds": len(self.jobs),
             "seeds": list(self.by_seed),
-            task.metric_name: "too few patients" if ranking is None else metrics.estimate(ranking),
+            task.metric_name: self.resampled.estimates.get(task.metric, "too few patients"),
             **({"against": AGAINST_READ} if labels_are_read(self.study) else {}),
         }
 
@@ -302,22 +304,20 @@ def cross_validate(
     return result
 
 
-def paired_differences(first: Result, second: Result) -> metrics.Scores:
+def paired_differences(first: Result, second: Result) -> Bootstrap | None:
     """Each metric of `first` minus that of `second`, on the same resamples of the patients.
 
-    Empty if they have different tasks or patients.
+    None if they have different tasks or patients.
     """
     study, other = first.study, second.study
     cases = [{*result.predictions["case_id"]} for result in (first, second)]
     if cases[0] != cases[1] or study.task_class is not other.task_class:
-        return {}
+        return None
     scores = second.resampled
     if (study.settings.seed, study.settings.folds) != (other.settings.seed, other.settings.folds):
         groups = held_out_groups(study)
         scores = resampled_scores(other.task, second.predictions, study.settings.seed, groups)
-    return {
-        name: values - scores[name] for name, values in first.resampled.items() if name in scores
-    }
+    return first.resampled - scores
 
 
 def compare(first: Result, second: Result) -> pd.DataFrame:

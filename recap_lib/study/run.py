@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from recap_lib.cohort.hl7 import plain_report
 from recap_lib.cohort.ids import FEATURE_SUFFIXES
-from recap_lib.cohort.report_files import REPORT_SUFFIXES, read_report
 from recap_lib.described import Described
 from recap_lib.errors import RecapError, SlideError, no_such, some
 from recap_lib.files import atomic, resolve
-from recap_lib.params import Params, Settings, load_params, with_settings
+from recap_lib.params import Params, load_params, with_settings
 from recap_lib.store import save_json
-from recap_lib.study.cohort import of_one_patient
+from recap_lib.study.cohort import of_one_patient, report_warnings
 from recap_lib.study.covariates import covariate_warnings, with_covariates
 from recap_lib.study.embed import embed_slides
 from recap_lib.study.examples import patient_bag
+from recap_lib.study.export import export
 from recap_lib.study.newcomers import unfamiliar_note
 from recap_lib.study.prediction import ensemble, under_run, unknown_models
 from recap_lib.study.recipes import model_named
@@ -30,13 +29,12 @@ from recap_lib.study.workspace import STORE_FOLDER, Study
 if TYPE_CHECKING:
     from recap_lib.mil.bags import Bag
 
-DEFAULT_ENCODER = Settings().encoder.image
 Slides = str | Path | Sequence[str | Path]
 
 
 def embed_slide(
     slide: str | Path,
-    encoder: str | Path = DEFAULT_ENCODER,
+    encoder: str | Path | None = None,
     *,
     mpp: float | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -44,10 +42,12 @@ def embed_slide(
     """Find a slide's tissue, cut it into patches and encode them. The features are stored.
 
     `mpp` overrides the file's resolution. `settings` are as in a params file, such as
-    `{"patches": {"size": 224}}`.
+    `{"patches": {"size": 224}}`; `encoder` stands for their `encoder.image`.
     """
     files = _files(slide)
-    params = with_settings(_params(files, settings or {}), {"encoder": {"image": str(encoder)}})
+    params = _params(files, settings or {})
+    if encoder:
+        params = with_settings(params, {"encoder": {"image": str(encoder)}})
     study = _with_features(Study(params), files, {"mpp": mpp})
     return replace(patient_bag(study, study.patients.index[0]), prompt="")
 
@@ -85,8 +85,10 @@ class Run(Described):
         study = under_run(_params(files, settings), self.folder, self.classes)
         patient = {"age": age, "sex": sex, "specimen": specimen, "mpp": mpp}
         patient = with_covariates(study, patient, covariates or {})
-        study = _with_features(study, files, patient, _report_text(report))
-        for sentence in unknown_models(study.trained or {}) + covariate_warnings(study):
+        study = _with_features(study, files, patient, report or "")
+        for sentence in (
+            unknown_models(study.trained or {}) + report_warnings(study) + covariate_warnings(study)
+        ):
             print(f"Warning: {sentence}")
         table = ensemble(study)
         note, warns = unfamiliar_note(study)
@@ -103,7 +105,7 @@ class Run(Described):
             "task": cohort["task"],
             "classes": some(trained["classes"], 8),
             "models": some(trained["models"], 20),
-            "trained on": f"{len(trained['patients'])} patients",
+            "trained on": f"{trained['patient_count']} patients",
             "features": "made elsewhere" if cohort["features"] else settings["encoder"]["image"],
         }
 
@@ -122,25 +124,35 @@ def load_run(
 
 
 def save_run(results: Result | Sequence[Result], folder: str | Path) -> Run:
-    """Write results of one study into a folder of their own, for `load_run`."""
+    """Write results of one study into a folder of their own, for `load_run` and for other people:
+    it holds a model card, and nothing of a patient."""
     results = [results] if isinstance(results, Result) else results
     check_results(*results)
-    for result in results:
-        result.warn_if_edited()
-    folder, study = resolve(folder), results[0].study
-    if (folder / "sections").exists():
-        raise RecapError(f"{folder} belongs to a cohort's run. Save into another folder.")
     if len({result.name for result in results}) < len(results) or any(
-        result.study.params != study.params for result in results
+        result.study.params != results[0].study.params for result in results
     ):
         raise RecapError("Results that are saved together need one study, and different names.")
-    record = trained_record(results)
-    for name, stored in model_files(results).items():
-        with atomic(folder / "models" / name) as temporary:
+    run = _run_at(resolve(folder), results)
+    export(trained_record(results), model_files(results), run.folder)
+    return run
+
+
+def private_run(result: Result) -> Run:
+    """The same in the store, and whole."""
+    run = _run_at(result.study.store.path("runs", result.all_jobs[-1].key, ""), [result])
+    record = trained_record([result])
+    for name, stored in model_files([result]).items():
+        with atomic(run.folder / "models" / name) as temporary:
             shutil.copyfile(stored, temporary)
-    save_json(folder / FILE, record)
+    save_json(run.folder / FILE, record)
+    return run
+
+
+def _run_at(folder: Path, results: Sequence[Result]) -> Run:
+    for result in results:
+        result.warn_if_edited()
     classes = tuple(result.recipe.model for result in results)
-    return Run(folder, classes, {"output": str(resolve(study.settings.output))})
+    return Run(folder, classes, {"output": str(resolve(results[0].study.settings.output))})
 
 
 def _files(slides: Slides) -> list[Path]:
@@ -161,7 +173,7 @@ def _params(files: Sequence[Path], settings: Mapping[str, Any]) -> Params:
 
 
 def _with_features(
-    study: Study, files: Sequence[Path], patient: Mapping[str, Any], report: str = ""
+    study: Study, files: Sequence[Path], patient: Mapping[str, Any], report: str | Path = ""
 ) -> Study:
     study = of_one_patient(study, files, patient, report)
     for slide in embed_slides(study).itertuples():
@@ -171,14 +183,3 @@ def _with_features(
         if slide.note:
             print(f"Warning: {slide.slide_id}: {slide.note}")
     return study
-
-
-def _report_text(report: str | Path | None) -> str:
-    name = str(report or "")
-    if isinstance(report, Path) or name.lower().endswith(REPORT_SUFFIXES):
-        document = read_report(resolve(name))
-    else:
-        document, name = plain_report(name, "The report"), "The report"
-    if document.note:
-        print(f"Warning: {name} {document.note}")
-    return document.text

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recap_lib import metrics
-from recap_lib.metrics import Scores
+from recap_lib.intervals import Bootstrap, Sampling
 from recap_lib.names import MAJORITY
 from recap_lib.tasks import Task
 
@@ -19,7 +19,7 @@ def resampled_scores(
     groups: pd.Series | None = None,
     *,
     majority: bool = False,
-) -> Scores:
+) -> Bootstrap:
     """Each metric of one model's rows, as the mean over its seeds if it has several.
 
     `groups` are resampled in place of patients. With `majority`, that guess is scored instead.
@@ -32,7 +32,9 @@ def resampled_scores(
         for members in metrics.fold_members(parts, len(rows)):
             predicted[members] = task.majority_guess(target[members])
     scorer = task.guess_scores if majority else task.scores
-    return metrics.score_rows(scorer, rows, target, predicted, seed, groups)
+    scores = metrics.score_rows(scorer, rows, target, predicted, seed, groups)
+    sampling = Sampling.of(rows[["case_id"]] if majority else rows, groups)
+    return Bootstrap(scores, sampling, task.metric, task.chance)
 
 
 def seed_spread(task: Task, rows: pd.DataFrame) -> dict[str, float]:
@@ -48,23 +50,31 @@ def seed_spread(task: Task, rows: pd.DataFrame) -> dict[str, float]:
 
 
 def score_models(
-    task: Task, predictions: pd.DataFrame, seed: int = 0, groups: pd.Series | None = None
-) -> dict[str, Scores]:
-    """Each model's scores, and the majority guess's."""
+    task: Task,
+    predictions: pd.DataFrame,
+    seed: int = 0,
+    groups: pd.Series | None = None,
+    deciding: Mapping[str, Task] | None = None,
+) -> dict[str, Bootstrap]:
+    """Each model's scores, and the majority guess's. `deciding` has the task of each model that
+    decides at a threshold."""
     models = dict(list(predictions.groupby("model", sort=False)))
-    scored = {model: resampled_scores(task, rows, seed, groups) for model, rows in models.items()}
+    scored = {
+        model: resampled_scores((deciding or {}).get(model, task), rows, seed, groups)
+        for model, rows in models.items()
+    }
     first = next(iter(models.values()))
     return scored | {MAJORITY: resampled_scores(task, first, seed, groups, majority=True)}
 
 
 def metrics_table(
-    scored: Mapping[str, Scores], spreads: Mapping[str, Mapping[str, float]] | None = None
+    scored: Mapping[str, Bootstrap], spreads: Mapping[str, Mapping[str, float]] | None = None
 ) -> pd.DataFrame:
     """With `seed_sd`, if `spreads` has a `seed_spread` for any model."""
     rows = [
-        (model, name, *metrics.estimate(values))
+        (model, name, *estimate)
         for model, scores in scored.items()
-        for name, values in scores.items()
+        for name, estimate in scores.estimates.items()
     ]
     table = pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high"])
     if spreads and any(spreads.values()):
@@ -72,12 +82,12 @@ def metrics_table(
     return table
 
 
-def differences_table(scored: Mapping[str, Scores], metric: str) -> pd.DataFrame:
+def differences_table(scored: Mapping[str, Bootstrap], metric: str) -> pd.DataFrame:
     """Each model minus each `other` one that scores no higher, in pairs."""
-    values = {model: s[metric] for model, s in scored.items() if metric in s and model != MAJORITY}
-    ranked = sorted(values, key=lambda model: -values[model][0])
+    models = [model for model in scored if metric in scored[model].scores and model != MAJORITY]
+    ranked = sorted(models, key=lambda model: -scored[model].scores[metric][0])
     rows = [
-        (model, other, metric, *metrics.estimate(values[model] - values[other]))
+        (model, other, metric, *(scored[model] - scored[other]).estimates[metric])
         for model, other in combinations(ranked, 2)
     ]
     return pd.DataFrame(rows, columns=["model", "other", "metric", "value", "low", "high"])

@@ -6,20 +6,17 @@ from typing import Any
 import pandas as pd
 
 from recap_lib.cuts import Cut
-from recap_lib.params import Threshold
 from recap_lib.study.cohort import patients
 from recap_lib.study.result import Result
 from recap_lib.study.workspace import Study
+from recap_lib.tasks import Task
 
 
 def study_cut(study: Study) -> Cut | None:
     """None if its task, or the run that predicts it, has none."""
-    setting = study.settings.threshold
-    if study.trained:
-        if not (locked := study.trained.get("threshold")):
-            return None
-        setting = Threshold(**locked["setting"])
-    return study.task.cut(setting, patients(study)["label"])
+    if study.trained and not study.trained.get("threshold"):
+        return None
+    return study.task.cut(study.settings.threshold, patients(study)["label"])
 
 
 def chosen_thresholds(results: Sequence[Result]) -> dict[str, float]:
@@ -40,6 +37,12 @@ def threshold_record(results: Sequence[Result]) -> dict[str, Any] | None:
 def locked_thresholds(study: Study) -> dict[str, float]:
     """By model, those of the run that predicts this study."""
     return ((study.trained or {}).get("threshold") or {}).get("models", {})
+
+
+def locked_tasks(study: Study) -> dict[str, Task]:
+    """By model, the task that decides at the run's threshold."""
+    cut, thresholds = study_cut(study), locked_thresholds(study)
+    return {name: study.task.at_threshold(cut, at) for name, at in thresholds.items() if cut}
 
 
 def scores_at(

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,25 @@ import pandas as pd
 from recap_lib.errors import RecapError, some, suggest
 from recap_lib.files import resolve
 from recap_lib.names import MODELS
+from recap_lib.signature import MIN_PROFILE_CORRELATION, Signature, has_main_axes
 from recap_lib.store import is_damaged, load_json, make_key
 from recap_lib.study.cohort import class_counts, is_synthetic, patients, slide_table
-from recap_lib.study.covariates import covariate_kinds
-from recap_lib.study.embed import embed_slides, slide_means
+from recap_lib.study.covariates import covariate_kinds, known_values
+from recap_lib.study.embed import embed_slides
 from recap_lib.study.examples import examples
-from recap_lib.study.familiar import STATISTICS, content_digests, stored_statistics
-from recap_lib.study.fingerprint import fingerprint
-from recap_lib.study.fits import fit_path
-from recap_lib.study.image_encoder import encoder_key
+from recap_lib.study.familiar import (
+    STATISTICS,
+    content_digests,
+    runs_statistics,
+    sketches,
+    stored_statistics,
+)
+from recap_lib.study.fingerprint import fingerprint, source_fingerprint
+from recap_lib.study.fits import fit_path, load_fit
+from recap_lib.study.image_encoder import encoder_key, image_encoder
 from recap_lib.study.labels import labels_are_read
 from recap_lib.study.outliers import usual_norm
-from recap_lib.study.per_slide import sources, usable
+from recap_lib.study.per_slide import sources, spread, usable
 from recap_lib.study.prompts import hospital_names, redacted_tests, redaction_terms
 from recap_lib.study.recipes import model_named
 from recap_lib.study.result import Result
@@ -32,8 +40,6 @@ from recap_lib.study.workspace import Study, once
 FILE = "trained.json"
 RUN = "the run that predicts it"
 PYTHON = ".".join(platform.python_version_tuple()[:2])  # another compiles the same code otherwise
-TYPICAL, ALIEN = 0.7, 0.3  # correlations with the training slides' mean feature vector
-RESCALED = 3  # times its length, either way
 
 
 def fit_files(results: Sequence[Result]) -> dict[str, str]:
@@ -62,14 +68,12 @@ def trained_record(results: Sequence[Result]) -> dict[str, Any]:
     encoders = {"image": names.image} if study.cohort.embeds else {}
     if any(result.recipe.model.reads_tokens() for result in results):
         encoders["text"] = names.text
-    means = slide_means(study, 100).to_numpy()
-    likeness = np.nan_to_num([_correlation(mean, means.mean(0)) for mean in means])
-    # Of use only where the slides resemble their mean, as standardised features do not.
-    has_profile = means.shape[1] >= 32 and np.quantile(likeness, 0.05) > TYPICAL
+    signature = Signature.of(sketches(study, [*good["key"].iloc[spread(len(good), 100)]]))
     people, slides, files = sorted(examples(study)), slide_table(study), sources(study)
     seen = slides["slide_id"][
         slides["case_id"].isin(people) & slides["slide_id"].isin(good["slide_id"])
     ]
+    features = good["key"][good["slide_id"].isin(seen)].tolist()
     return {
         "params": study.params.model_dump(mode="json"),
         "synthetic": is_synthetic(study),
@@ -87,18 +91,45 @@ def trained_record(results: Sequence[Result]) -> dict[str, Any]:
             kind: {"key": encoder_key(study, name)[1], "folder": str(resolve(name))}
             for kind, name in encoders.items()
         },
+        "encoder_variant": image_encoder(study).variant if study.cohort.embeds else "",
         "made_by": good["encoder"].iloc[0],
         "width": int(good["width"].iloc[0]),
         "norm": usual_norm(good["norm"]),
-        "profile": means.mean(0).tolist() if has_profile else [],
+        "profile": signature.profile.tolist(),
+        "has_main_axes": bool(signature.patches),
+        "min_correlation": signature.min_correlation,
         "familiarity": STATISTICS if stored_statistics(study) else None,
         "threshold": threshold_record(results),
-        "contents": sorted(content_digests(study, [*good["key"][good["slide_id"].isin(seen)]])),
+        "contents": sorted(content_digests(study, features)),
+        "features": features,
         "patients": people,
+        "patient_count": len(people),
         "slides": sorted(getattr(files[slide], "key", "") for slide in seen),
         "demographics": demographics(study),
         "covariates": covariate_kinds(study),
+        "covariate_values": {name: asdict(known) for name, known in known_values(study).items()},
+        "description_alone": True,
+        "rare_words": _rare_words(results),
+        "scores": [row for result in results for row in _scores(result)],
     }
+
+
+def _rare_words(results: Sequence[Result]) -> list[str]:
+    """Those in the models' vocabularies that few patients have. An export leaves them out."""
+    from recap_lib.mil.text import COMMON, count_ngrams
+
+    study, rare = results[0].study, set[str]()
+    for result in (result for result in results if result.recipe.model.reads_any("words")):
+        counts = count_ngrams(p.prompt for p in examples(study, result.recipe.model).values())
+        for key in fit_files([result]):
+            words = load_fit(study.store, key)[1].get("vocabulary", ())
+            rare |= {word for word in words if counts[word] < COMMON}
+    return sorted(rare)
+
+
+def _scores(result: Result) -> list[dict[str, Any]]:
+    table = result.scores[["model", "metric", "value", "low", "high"]]
+    return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
 def _code(model: type) -> dict[str, str]:
@@ -106,7 +137,8 @@ def _code(model: type) -> dict[str, str]:
     if built_in := [name for name in MODELS if model_named(name) is model]:
         return {"built_in": built_in[0]}
     digest = fingerprint(model, library=False)
-    return {"class": model.__name__, "fingerprint": digest, "python": PYTHON}
+    source = source_fingerprint(model)
+    return {"class": model.__name__, "fingerprint": digest, "python": PYTHON, "source": source}
 
 
 def known_models(trained: Mapping[str, Any], offered: Sequence[type]) -> dict[str, Any]:
@@ -117,13 +149,20 @@ def known_models(trained: Mapping[str, Any], offered: Sequence[type]) -> dict[st
         if code.get("built_in") in MODELS:
             classes[name] = model_named(code["built_in"])
         elif namesakes := [model for model in offered if model.__name__ == code.get("class")]:
-            unchanged = [m for m in namesakes if _code(m).get("fingerprint") == code["fingerprint"]]
-            if not unchanged and code["python"] == PYTHON:
+            by = "fingerprint" if code["python"] == PYTHON else "source"
+            unchanged = [m for m in namesakes if code.get(by) and _code(m).get(by) == code[by]]
+            if not (unchanged or (code.get(by) and _code(namesakes[-1]).get(by))):
+                raise RecapError(
+                    f"{trained['folder']} was trained under Python {code['python']}, and under "
+                    f"{PYTHON} nothing tells whether {code['class']} has been edited since. Use "
+                    f"Python {code['python']}, or train again with the class in a file."
+                )
+            if not unchanged:
                 raise RecapError(
                     f"{code['class']} has been edited since {trained['folder']} was trained, so "
                     "its stored weights would mean something else. Undo the edit, or train again."
                 )
-            classes[name] = (unchanged or namesakes)[-1]
+            classes[name] = unchanged[-1]
     return classes
 
 
@@ -155,10 +194,10 @@ def read_trained(folder: Path) -> dict[str, Any]:
     files = {name: folder / "models" / name for name in names}
     if lost := [name for name, file in files.items() if not file.exists() or is_damaged(file)]:
         raise RecapError(
-            f"In {folder / 'models'}, these are missing or damaged: {', '.join(lost)}. Copy a run "
-            "with `cp -rL`, since they are links; or train it again, which computes only these."
+            f"In {folder / 'models'}, these are missing or damaged: {', '.join(lost)}. They are "
+            "links, so move a run with `recap export`; or train again, which computes only these."
         )
-    return record | {"folder": folder}
+    return {"patient_count": len(record["patients"])} | record | {"folder": folder}
 
 
 @once
@@ -194,20 +233,20 @@ def _mismatches(study: Study, trained: Mapping[str, Any]) -> Iterator[tuple[pd.I
     theirs, ours = trained["params"]["cohort"].get("features_are"), study.cohort.features_are
     if ours and theirs and ours != theirs:
         yield good.index, f"are '{ours}', and the run's '{theirs}'"
-    if profile := trained["profile"]:
-        means = slide_means(study, len(good))
-        likeness = np.array([_correlation(mean, profile) for mean in means.to_numpy()])
-        yield (
-            means.index[~(likeness >= ALIEN)],
-            "do not resemble the run's at all, so another encoder made them",
-        )
-        ratio = np.linalg.norm(means, axis=1) / np.linalg.norm(profile)
-        yield (
-            means.index[abs(np.log(ratio)) > np.log(RESCALED)],
-            "are on another scale than the run's",
-        )
+    signature = runs_signature(study)
+    slides = sketches(study, [*good["key"]]) if signature.can_tell else []
+    for is_odd, cause in (
+        (signature.is_foreign, "do not resemble the run's at all, so another encoder made them"),
+        (signature.is_rescaled, "are on another scale than the run's"),
+    ):
+        yield good.index[[i for i, slide in enumerate(slides) if is_odd(slide)]], cause
 
 
-def _correlation(a: np.ndarray, b: Sequence[float] | np.ndarray) -> float:
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return float(np.corrcoef(a, b)[0, 1]) if len(a) > 1 else 0.0
+def runs_signature(study: Study) -> Signature:
+    trained, statistics = study.trained or {}, runs_statistics(study)
+    least = trained.get("min_correlation", MIN_PROFILE_CORRELATION)
+    if statistics and not trained.get("has_main_axes", has_main_axes(statistics.patches)):
+        statistics = None
+    return Signature(
+        np.array(trained["profile"]), statistics.patches if statistics else None, least
+    )

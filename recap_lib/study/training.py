@@ -8,8 +8,8 @@ from recap_lib.names import MAJORITY
 from recap_lib.study.cohort import patients
 from recap_lib.study.embed import embed_slides
 from recap_lib.study.examples import examples
-from recap_lib.study.folds import held_out_groups, lacking_classes, usable_splits
-from recap_lib.study.labels import SCORED_ON_READ, labels_are_read, marked
+from recap_lib.study.folds import held_out_groups, lacking_classes, twins_in_training, usable_splits
+from recap_lib.study.labels import SCORED_ON_READ, correction_notes, labels_are_read, marked
 from recap_lib.study.planning import run_fits, why_not
 from recap_lib.study.recipes import listed
 from recap_lib.study.result import Result, planned
@@ -18,7 +18,7 @@ from recap_lib.study.thresholds import study_cut
 from recap_lib.study.trained import FILE, model_files, trained_record
 from recap_lib.study.workspace import Study, once
 
-FEW_GROUPS = 10  # a bootstrap of fewer has too few different resamples
+FEW_GROUPS = 10  # fewer tell little of how a further one would differ
 
 
 @once
@@ -125,10 +125,11 @@ def training_warnings(study: Study) -> list[str]:
     (predicted, estimates, _), task = cross_validated(study), study.task
     recipes = [result.recipe for result in results(study).values()]
     sentences, people, groups = lacking_classes(study), examples(study), held_out_groups(study)
-    sentences[:0] = [SCORED_ON_READ] * labels_are_read(study)
+    sentences[:0] = [SCORED_ON_READ] * labels_are_read(study) + correction_notes(study)
     if groups is not None and (count := groups[predicted["case_id"]].nunique()) < FEW_GROUPS:
         sentences.append(
-            f"With only {count} values of {groups.name}, the intervals are too narrow."
+            f"The intervals speak of a new {groups.name}, and are wide because there are only "
+            f"{count}. Folds by patient give intervals for these {count} alone."
         )
     sentences += [note for result in results(study).values() for note in result.notes]
     sentences += [f"{model} was not run: {reason}." for model, reason in not_run(study).items()]
@@ -147,14 +148,10 @@ def training_warnings(study: Study) -> list[str]:
             f"Patches with outlying features were left out of {some(trimmed['slide_id'])}. "
             "slides.csv gives their rows."
         )
-    owners: dict[str, set[str]] = {}
-    for person in people.values():
-        for key in person.features:
-            owners.setdefault(key, set()).add(person.case_id)
-    if twins := sorted({case for cases in owners.values() if len(cases) > 1 for case in cases}):
+    if twins := twins_in_training(study):
         sentences.append(
-            f"Identical files are listed under different patients ({some(twins)}), so a model can "
-            "be tested on a slide that it trained on. Give such slides one case_id."
+            "One slide, or a copy of it, is listed under several patients, who were kept in one "
+            f"fold: {some(map(' = '.join, twins))}. Give such slides one case_id."
         )
     if readers := [recipe for recipe in recipes if recipe.model.reads_report()]:
         described = sum(person.has_report for person in examples(study, readers[0].model).values())

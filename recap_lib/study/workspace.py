@@ -35,7 +35,7 @@ STORE_FOLDER = "_store"  # no cohort's name starts with an underscore
 RECORDS = "sections/tables"  # what each file of a run was made from
 # The steps of these modules read neither the folds nor the models' settings.
 INPUT_MODULES = {"cohort", "per_slide", "masks", "tissue", "image_encoder", "precision", "embed"}
-INPUT_MODULES |= {"labels", "prompts", "tokens", "covariates", "examples"}
+INPUT_MODULES |= {"labels", "prompts", "tokens", "covariates", "examples", "lookalikes"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,11 +97,9 @@ class Workspace(Described):
             save_json(self.folder / name, data)
             self.record(name, [name])
 
-    def write_table(self, name: str, table: pd.DataFrame, *, free_text: bool = False) -> None:
-        """With `free_text`, a cell that a spreadsheet would run as a formula gets a leading '."""
+    def write_table(self, name: str, table: pd.DataFrame) -> None:
         if self.publishes:
-            text = to_csv(table) if free_text else table.to_csv(index=False, lineterminator="\n")
-            self.write_text(name, text)
+            self.write_text(name, to_csv(table))
 
     def write_text(self, name: str, text: str) -> None:
         if self.publishes:
@@ -225,11 +223,14 @@ class Study(Workspace):
 
     def variant_of_same_inputs(self, settings: Mapping[str, Any]) -> "Study":
         """The same, without reading the cohort again if only folds and models change."""
+        from recap_lib.study.cohort import task
+
         variant = self.variant(settings)
         if settings.keys() <= {"folds", "train", "recap"}:
             for step, value in self.memo.items():
                 if step.__module__.removeprefix("recap_lib.study.") in INPUT_MODULES:
                     variant.memo[step] = value
+            variant.memo.pop(task.__wrapped__, None)  # type: ignore[attr-defined]
         return variant
 
     def _facts(self) -> Mapping[str, object]:

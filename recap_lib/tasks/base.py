@@ -54,6 +54,7 @@ class Task(Described, ABC):
     outcome: ClassVar[str] = "a label"  # what a patient needs in order to be trained on
     wording: ClassVar[Mapping[str, str]] = {}  # replacements in the audit's sentences
 
+    threshold = Threshold()  # as the params give it
     note = ""  # a sentence on what is predicted, where the classes do not say it
 
     def __init__(self, classes: Sequence[str] = ()) -> None:
@@ -250,6 +251,10 @@ class Task(Described, ABC):
         """How a prediction is cut in two, at a threshold that a run stores; None if it is not."""
         refuse_threshold(setting)
         return None
+
+    def at_threshold(self, cut: Cut, threshold: float) -> Self:
+        """The task whose decisions follow that cut."""
+        return self
 
     def tables(self, predictions: pd.DataFrame) -> dict[str, tuple[pd.DataFrame, str]]:
         """Further tables for the report, by file name, with their captions."""

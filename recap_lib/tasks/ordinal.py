@@ -88,7 +88,8 @@ def kappa(
         expected += drawn @ (a**2 + b**2) - 2 * products
         varies |= np.ptp(a) > 0
     expected[(expected < 1e-9) | (not varies)] = np.nan
-    return (1 - observed / expected).round(12) + 0.0
+    agreement = (1 - observed / expected).round(12) + 0.0
+    return metrics.with_unseen_errors(agreement, counts[0].sum(), centre=0)
 
 
 class Ordinal(Task):

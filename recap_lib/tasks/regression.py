@@ -47,7 +47,8 @@ def spearman(
         weight = drawn.sum(1) * (aa > 0)
         total += weight * ab / np.sqrt(np.maximum(aa * bb, 1e-12))
         patients += weight
-    return total / np.where(patients > 0, patients, np.nan)
+    mean = total / np.where(patients > 0, patients, np.nan)
+    return metrics.with_unseen_errors(mean, patients[0], centre=0)
 
 
 def _written(value: float) -> str:

@@ -10,7 +10,7 @@ from scipy.special import log_softmax, softmax
 
 from recap_lib import metrics
 from recap_lib.cohort.folds import missing_classes
-from recap_lib.cuts import Call
+from recap_lib.cuts import Call, Cut
 from recap_lib.errors import RecapError, some
 from recap_lib.metrics import Scores
 from recap_lib.params import Threshold
@@ -44,6 +44,7 @@ class Subtype(Task):
     }
 
     class_weights: np.ndarray | None = None  # by which a decision multiplies the probabilities
+    called: tuple[int, float] | None = None  # a class, and the probability from which it is given
 
     def balanced(self, counts: Mapping[str, int]) -> Self:
         """Missing a patient costs the inverse of their class's size. That is the rule with the
@@ -54,7 +55,17 @@ class Subtype(Task):
 
     def decide(self, predicted: np.ndarray) -> np.ndarray:
         """[patients]: the number of the class that each is given."""
-        return (predicted * (1 if self.class_weights is None else self.class_weights)).argmax(1)
+        weighted = predicted * (1.0 if self.class_weights is None else self.class_weights)
+        if self.called:
+            positive, threshold = self.called
+            reached = predicted[:, positive].astype(float) >= threshold
+            weighted[:, positive] = np.where(reached, np.inf, -np.inf)
+        return weighted.argmax(1)
+
+    def at_threshold(self, cut: Cut, threshold: float) -> Self:
+        task = copy.copy(self)
+        task.called = self.classes.index(cut.of.removeprefix("p_")), threshold
+        return task
 
     @classmethod
     def of_table(cls, predictions: pd.DataFrame) -> Self:

@@ -25,6 +25,7 @@ from recap_lib.survival import (
     horizon_name,
     horizons_of,
     in_years,
+    kaplan_meier,
     share_event_free,
 )
 from recap_lib.tasks.base import Task
@@ -215,9 +216,10 @@ class Survival(Task):
         return np.log((events + 0.5) / (years + 0.5 / overall))
 
     def majority_guess(self, target: np.ndarray) -> np.ndarray:
-        """Each horizon's event-free share, among those whose status is known."""
-        state = status(target, self.years)
-        return np.tile((state == 0).sum(0) / np.maximum((state >= 0).sum(0), 1), (len(target), 1))
+        """Kaplan-Meier's event-free share at each horizon."""
+        curve = kaplan_meier(_follow_up(target))
+        steps = np.searchsorted(curve[:, 0], np.multiply(self.years, YEAR_DAYS), "right") - 1
+        return np.tile(curve[steps, 1], (len(target), 1))
 
     def summed_loss(self, logits: np.ndarray, target: np.ndarray) -> float:
         years, events = self._observed(target)
@@ -257,45 +259,28 @@ class Survival(Task):
     def scores(
         self, target: np.ndarray, predicted: np.ndarray, counts: np.ndarray, folds: np.ndarray
     ) -> Scores:
-        """A horizon is scored on the patients whose status at it is known. `accuracy`, `auc` and
-        `brier` are the means over the horizons that have one."""
-        accuracies, aucs, states = Scores(), Scores(), status(target, self.years)
-        for horizon, state, free in zip(self.horizons, states.T, predicted.T, strict=True):
+        """At a horizon, a patient whose status is known also stands for those like them who were
+        censored earlier (Graf et al. 1999). `accuracy`, `auc` and `brier` are the means over the
+        horizons that have one."""
+        days = np.minimum(target[:, :1], np.multiply(self.years, REACHED_DAYS))
+        weights = np.moveaxis(censoring_weights(_follow_up(target), counts, days), 2, 0)
+        accuracies, aucs, briers = Scores(), Scores(), Scores()
+        for horizon, state, free, weight in zip(
+            self.horizons, status(target, self.years).T, predicted.T, weights, strict=True
+        ):
             if not (state == 0).any():  # or those with an event alone would be scored
                 continue
             known = state >= 0
-            given = state[known], np.stack([free, 1 - free], 1)[known], counts[:, known]
-            accuracies[f"accuracy_{horizon}"] = metrics.accuracy(*given)
+            given = state[known], np.stack([free, 1 - free], 1)[known], weight[:, known]
+            outlived = np.where(counts @ (state == 0) > 0, 1, np.nan)
+            accuracies[f"accuracy_{horizon}"] = metrics.accuracy(*given) * outlived
+            briers[f"brier_{horizon}"] = metrics.brier(*given) * outlived
             auc = metrics.auc(*given, folds[known])
             if counts[0, state == 1].sum().round() >= FEWEST_DEATHS and not np.isnan(auc[0]):
                 aucs[f"auc_{horizon}"] = auc
+        ranking = {"c_index": c_index(_follow_up(target), risk(predicted), counts, folds)}
         means = _with_mean("accuracy", accuracies) | _with_mean("auc", aucs)
-        ranking = c_index(_follow_up(target), risk(predicted), counts, folds)
-        briers = self._briers(target, predicted, counts)
-        return {"c_index": ranking} | means | accuracies | aucs | briers
-
-    def _briers(self, target: np.ndarray, predicted: np.ndarray, counts: np.ndarray) -> Scores:
-        """The mean squared error at each horizon. A patient whose status is known also stands for
-        those like them who were censored earlier (Graf et al. 1999)."""
-        state = status(target, self.years)
-        days = np.minimum(target[:, :1], np.multiply(self.years, REACHED_DAYS))
-        weights = censoring_weights(_follow_up(target), counts, days)
-        errors = np.where(state >= 0, (predicted - (state == 0)) ** 2, 0)
-        means = np.einsum("rph,ph->hr", weights, errors) / counts.sum(1)
-        briers = {
-            f"brier_{horizon}": np.where(counts @ (state[:, i] == 0) > 0, means[i], np.nan)
-            for i, horizon in enumerate(self.horizons)
-            if (state[:, i] == 0).any()
-        }
-        return _with_mean("brier", briers) | briers
-
-    def guess_scores(
-        self, target: np.ndarray, predicted: np.ndarray, counts: np.ndarray, folds: np.ndarray
-    ) -> Scores:
-        """The Brier scores are those of Kaplan-Meier's shares, which no other one guess beats."""
-        shares = [share_event_free(_follow_up(target), years)[0] for years in self.years]
-        briers = self._briers(target, np.tile(shares, (len(target), 1)), counts)
-        return self.scores(target, predicted, counts, folds) | briers
+        return ranking | means | accuracies | aucs | _with_mean("brier", briers) | briers
 
     def pairs(self, target: np.ndarray) -> int:
         once_each = np.ones((1, len(target)))

@@ -1,9 +1,11 @@
 """Ablations: the fits that they share, and those that cannot run."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from making import QUICK, stored, write_feature_cohort
+from making import QUICK, stored, write_bags, write_feature_cohort
 
+import recap_lib as rl
 from recap_lib import steps
 
 
@@ -38,3 +40,18 @@ def test_an_ablation_that_cannot_run_or_changes_nothing_says_so(here, tiny_clip)
         "reason"
     ]
     assert "change nothing" in same and "does not exist" in absent
+
+
+def test_an_ablation_may_balance_the_classes(here, tiny_clip):
+    random, rare = np.random.default_rng(0), np.arange(80) % 8 == 0
+    bags = random.normal(size=(80, 2, 3)) + 0.5 * rare[:, None, None]
+    cohort = write_bags(here, pd.DataFrame({"label": np.where(rare, "a", "b")}), bags)
+    settings = {"encoder": {"text": str(tiny_clip)}, "folds": {"k": 2}, "train": QUICK}
+    settings["ablations"] = {"tables": [], "extra": {"balanced": {"train": {"balance": True}}}}
+    steps.predictions(
+        study := steps.open_study(cohort, settings | {"train": QUICK | {"models": ["recap"]}})
+    )
+    values = steps.run_ablations(study).set_index("metric")["value"]
+    balanced = rl.cross_validate(study.variant({"train": {"balance": True}}), "recap").scores
+    assert values["accuracy"] == balanced.set_index("metric").at["accuracy", "value"]
+    assert values["accuracy_difference"] < 0 == values["auc_difference"]

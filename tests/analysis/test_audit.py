@@ -164,3 +164,13 @@ def test_the_audit_names_only_the_demographics_that_a_cohort_has(here, columns, 
     assert rows["what"][rows["model"] == "logistic"].tolist() == ([what] if what else [])
     warned = [f.sentence.split(" (")[0] for f in steps.verdict(audit) if f.topic == "metadata"]
     assert warned == ([sentence] if sentence else [])
+
+
+@pytest.mark.parametrize("name", ["my_classifier", "label", "AUC net"])
+def test_the_verdict_rewords_no_models_name(name):
+    checks = "intact", "from_content", "from_steering", "images_swapped", "vs_abmil"
+    rows = [(check, name, "c_index", 0.7, 0.6, 0.8) for check in checks]
+    audit = pd.DataFrame(rows, columns=["check", "model", "metric", "value", "low", "high"])
+    sentences = [finding.sentence for finding in steps.verdict(audit)]
+    assert len(sentences) == 4 and all(name in sentence for sentence in sentences)
+    assert sentences[0].startswith(f"{name} takes the outcome partly")

@@ -154,5 +154,5 @@ def test_marks_that_cannot_be_used_are_refused(cohort, here, text, marks, messag
 def test_points_in_other_units_are_noticed(cohort, here):
     (here / "m.csv").write_text("slide_id,x,y\np001,4000,4000\nstranger,1,1\n")
     warnings = " ".join(steps.annotation_warnings(steps.open_study(cohort, SETTINGS)))
-    assert "no slide_id: stranger" in warnings and "on p001 lie in no patch" in warnings
+    assert "no slide_id. By name: stranger" in warnings and "on p001 lie in no patch" in warnings
     assert "The heatmaps were not scored" in warnings

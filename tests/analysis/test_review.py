@@ -89,7 +89,7 @@ def test_balancing_finds_rare_classes_and_leaves_the_probabilities_calibrated(he
     pd.testing.assert_frame_equal(rows.drop(columns="predicted"), plain.predictions)
     balanced = scores.at[("linear", "balanced_accuracy"), "value"]
     assert balanced == pytest.approx(sk.balanced_accuracy_score(rows["label"], rows["predicted"]))
-    assert balanced > plain.resampled["balanced_accuracy"][0] + 0.1
+    assert balanced > plain.resampled.scores["balanced_accuracy"][0] + 0.1
     assert scores.at[("majority", "accuracy"), "value"] == (rows["label"] == "a").mean()
     bands = reliability(rows)
     assert bands["predicted"].between(bands["low"], bands["high"]).mean() > 0.8

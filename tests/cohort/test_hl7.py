@@ -6,11 +6,9 @@ import pytest
 from making import write_feature_cohort
 
 from recap_lib import steps
-from recap_lib.cohort.hl7 import plain_report
-from recap_lib.cohort.report_files import read_reports
+from recap_lib.cohort.report_files import one_patients_reports, read_reports
 from recap_lib.errors import RecapError
 from recap_lib.reports.sections import microscopic_description, morphology_sentences
-from recap_lib.study.run import _report_text
 
 FIRST, SECOND = "Sections show nests of pale cells.", "The nuclei are round and mitoses are rare."
 BODY = f"{FIRST} {SECOND}"
@@ -31,6 +29,10 @@ def obx(value, name="TXT^Report text^L", kind="TX", status="F"):
 
 def message(*segments, end="\r"):
     return end.join([*HEAD, *segments, "ZDS|SECRET", "NTE|1||SECRET", ""])
+
+
+def text_of(report):
+    return one_patients_reports("1", report).texts.get("1", "")
 
 
 BY_LINE = [obx(line) for line in LINES]
@@ -81,7 +83,7 @@ def test_a_message_gives_its_description_and_nothing_of_the_person(tmp_path, for
         csv.writer(file).writerows([("case_id", "text"), ("3", FORMS[form])])
     files, table = read_reports(folder), read_reports(tmp_path / "r.csv")
     assert not files.notes + table.notes
-    to_predict = _report_text(FORMS[form]), _report_text(str(folder / "2.HL7"))
+    to_predict = text_of(FORMS[form]), text_of(str(folder / "2.HL7"))
     for text in (files.texts["1"], files.texts["2"], table.texts["3"], *to_predict):
         assert microscopic_description(text) == morphology_sentences(text) == BODY
         assert not any(markup in text for markup in ("SECRET", "|", "\\", "JVBER"))
@@ -89,19 +91,19 @@ def test_a_message_gives_its_description_and_nothing_of_the_person(tmp_path, for
 
 def test_escapes_are_read_once():
     value = r"H\T\E\F\10\S\3 \R\5 \XC2\\XB5\m \E\.br\E\ a^b & c\d"
-    assert plain_report(message(obx(value, "")), "").text == r"H&E|10^3 ~5 µm \.br\ a^b & c\d"
+    assert text_of(message(obx(value, ""))) == r"H&E|10^3 ~5 µm \.br\ a^b & c\d"
 
 
-def test_a_hexadecimal_escape_is_in_the_cohorts_encoding():
-    latin = message(obx(r"5 \XB5\m", ""))
-    assert plain_report(latin, "", "cp1252").text == "5 µm"
+def test_a_hexadecimal_escape_is_in_the_cohorts_encoding(tmp_path):
+    (tmp_path / "1.hl7").write_text(message(obx(r"5 \XB5\m", "")))
+    assert read_reports(tmp_path, encoding="cp1252").texts["1"] == "5 µm"
     with pytest.raises(RecapError, match=r"1\.hl7: the HL7 escape XB5 .*cohort\.encoding"):
-        plain_report(latin, "1.hl7")
+        read_reports(tmp_path)
 
 
 def test_a_coded_field_keeps_its_words_and_is_no_description():
     field = obx("8500/3^Ductal carcinoma of high grade^ICDO3", "X^Histology", "CWE")
-    text = plain_report(message(obx(BODY, "MICRO"), field), "").text
+    text = text_of(message(obx(BODY, "MICRO"), field))
     assert text.endswith("Histology:\nDuctal carcinoma of high grade")
     assert microscopic_description(text) == BODY
 
@@ -110,7 +112,7 @@ def test_plain_text_is_left_alone():
     text = (
         "MLH1|MSH2|MSH6|PMS2 are retained ~ 5 \\.br\\ \x0b\nMSH...... intact. History of PID|none"
     )
-    assert plain_report(text, "").text == text
+    assert text_of(text) == text
 
 
 def test_messages_of_several_patients_are_not_joined(tmp_path):
@@ -140,3 +142,62 @@ def test_an_edited_file_is_a_changed_input(here):
         assert steps.prompts(study).at["001", "prompt"] == f"41-year-old. {text}"
         keys.add(study.read["cohort.reports"])
     assert len(keys) == 2
+
+
+def sent(diagnosis, status="F", *, order="S1", at="20200101", whole="", name="22637-3"):
+    request = ["OBR", "1", "", order, *[""] * 21, whole]
+    result = [obx(diagnosis, name, status=status)] * (diagnosis is not None)
+    return "\r".join(
+        [rf"MSH|^~\&|LAB||||{at}||ORU^R01", "PID|1||7", "|".join(request), *result, ""]
+    )
+
+
+@pytest.mark.parametrize("apart", [False, True])
+@pytest.mark.parametrize(
+    ("messages", "standing"),
+    [
+        *(([sent("old"), sent("old", status)], "") for status in "WDX"),
+        *(([sent("old"), sent("", status)], "") for status in "WDX"),
+        ([sent("old"), sent("Wrong patient", "W", name="NOTE")], ""),
+        ([sent("old"), sent("", "X", name="HER2 FISH")], "old"),
+        ([sent("old").replace("S1|", "S1|H"), sent(None, whole="X").replace("S1|", "S1|F")], "old"),
+        ([sent("old"), sent(None).split("OBR")[0] + "ORC|CA||S1"], ""),
+        ([sent("old"), sent("new", "C", name="A^Corrected diagnosis")], "new"),
+        ([sent("old", whole="P"), sent("new")], "new"),
+        ([sent("old", "P"), sent("", "U")], "old"),
+        ([sent("old", "C"), sent("old", "W"), sent("new")], "new"),
+        ([sent("old"), sent("new", "C").replace("OBX|1", "OBX|2")], "old new"),
+        ([sent("old"), sent(None, whole="X")], ""),
+        ([sent("old"), sent(None).replace("OBR|", "ORC|CA\rOBR|")], ""),
+        ([sent("old"), sent("new", "C")], "new"),
+        ([sent("old"), sent("new", whole="C")], "new"),
+        ([sent("new", "C"), sent("old")], "new"),
+        ([sent("old", "C"), sent("new", "C")], "new"),
+        ([sent("new", "C", at="20200301"), sent("old", "C", at="20200201")], "new"),
+        ([sent("new"), sent("old", "P")], "new"),
+        ([sent("old", "P", name="prelim"), sent("new")], "new"),
+        ([sent("old", "P"), sent("new", "P")], "new"),
+        ([sent("old"), sent("old", "W"), sent("new")], "new"),
+        ([sent("new"), sent("old", "W", order="S2")], "new"),
+        ([sent("old"), sent("new", "C", name="22638-1")], "old new"),
+    ],
+)
+def test_only_the_results_that_stand_are_read(tmp_path, messages, standing, apart):
+    for number, text in enumerate(messages if apart else ["".join(messages)]):
+        (tmp_path / f"P1_{number}.hl7").write_text(text)
+    text = read_reports(tmp_path, {"P1": "P1"}).texts.get("P1", "")
+    assert [word for word in ("old", "new") if word in text] == standing.split()
+
+
+def test_a_markers_number_is_no_line_count():
+    names = "HER2", "CK7", "CK20", "PD-L1", "Ki-67"
+    text = text_of(message(*(obx(f"result {n}", f"{n}^{name}") for n, name in enumerate(names))))
+    assert all(f"{name}:\nresult {n}" in text for n, name in enumerate(names))
+
+
+def test_the_patients_name_in_a_message_leaves_their_prompt(here):
+    (here / "r").mkdir()
+    text = message(obx(f"Sections from Quillfeather show nests. {SECOND}", "MICRO"))
+    (here / "r/001.hl7").write_text(text.replace("SECRET^NAME", "QUILLFEATHER^JANE"))
+    study = steps.open_study(write_feature_cohort(here, 6) | {"reports": "r"})
+    assert steps.prompts(study).at["001", "description"] == f"Sections from show nests. {SECOND}"

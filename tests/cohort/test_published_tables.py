@@ -80,7 +80,10 @@ def test_bands_of_ages_give_no_age_and_a_note(tmp_path):
     exact |= {"57,5": 57.5, "61 years": 61}
     table = with_column(tmp_path, "age", [*bands, "Not Reported", *exact])
     assert list(table.slides["age"].fillna(-1)) == [-1] * 12 + [*exact.values()]
-    assert "11 rows give a band of ages, such as '60-70'" in table.notes["age"]
+    assert (
+        "11 rows give a band of ages, such as '60-70'"
+        in table.notes({*table.slides["case_id"]})["age"]
+    )
     with pytest.raises(RecapError, match=r"line 3: age is '21000'.*age_days"):
         with_column(tmp_path, "age", ["57", "21000"])
 
@@ -98,8 +101,10 @@ def test_bands_of_ages_give_no_age_and_a_note(tmp_path):
 def test_spellings_of_unknown_are_no_classes(tmp_path, classes, unknown):
     table = with_column(tmp_path, "label", classes + unknown)
     assert list(table.slides["label"]) == classes + [""] * len(unknown)
-    assert all(f"'{cell}' (1)" in table.notes["label"] for cell in unknown)
-    assert bool(table.notes) == bool(unknown)
+    assert all(
+        f"'{cell}' (1)" in table.notes({*table.slides["case_id"]})["label"] for cell in unknown
+    )
+    assert bool(table.notes({*table.slides["case_id"]})) == bool(unknown)
 
 
 def test_ages_in_days_are_read_where_years_are_lacking(tmp_path):
@@ -202,7 +207,7 @@ def test_without_a_test_column_val_is_tested_and_never_chooses_the_checkpoint(tm
     (split,), notes = splits_of(tmp_path, {"s.csv": ",train,val\n0,A,D\n1,B,Z\n2,C,\n3,D,"})
     train, validation, test = split.split()
     assert test == "D" and sorted(train + validation) == list("ABC") and len(validation) == 1
-    for note, words in zip(notes, ("are tested", "lacks: Z", "file: E", "split: D"), strict=True):
+    for note, words in zip(notes, ("are tested", "name: Z", "file: E", "split: D"), strict=True):
         assert words in note
 
 

@@ -1,5 +1,7 @@
 """Reading reports from tables, text files and PDFs."""
 
+import re
+
 import pytest
 import yaml
 from making import read_csv, write_feature_cohort
@@ -64,10 +66,8 @@ def test_several_files_of_a_patient_and_those_that_cannot_be_read(here, monkeypa
         "NA": "By slide.",
     }
     warnings = " ".join(steps.report_warnings(study))
-    assert (
-        "8/scan.pdf: is a scan without a text layer (1 of 1 pages). To read it, install" in warnings
-    )
-    assert "NA 2.pdf: cannot be read" in warnings and "8.docx: is neither" in warnings
+    assert "is a scan without a text layer (1 of 1 pages). To read it, install" in warnings
+    assert re.search(r"cannot be read.*NA 2\.pdf.*", warnings) and "8.docx" in warnings
     assert "9.txt" in {*steps.whats_missing(study)["for example"]}
 
 
@@ -77,7 +77,7 @@ def test_a_scan_is_read_by_ocr(here):
     write_pdf(here / "r/8.pdf", scan=True)
     study = study_of(here)
     assert steps.reports(study)["8"].split() == " ".join(LINES).split()
-    assert steps.report_warnings(study)[0].endswith("read by OCR.")
+    assert steps.report_warnings(study)[0].endswith("read by OCR. By name: 8.pdf.")
 
 
 @pytest.mark.slow

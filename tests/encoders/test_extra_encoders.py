@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import huggingface_hub
@@ -11,11 +12,14 @@ import torch
 from safetensors.torch import save_file
 from transformers import AutoTokenizer
 
+import recap_lib as rl
 from recap_lib.encoders.image import load_image_encoder
 from recap_lib.encoders.text import TextEncoder
 from recap_lib.encoders.timm_models import ClassAndMean
 from recap_lib.encoders.weights import is_joint, locate
 from recap_lib.errors import RecapError
+from recap_lib.store import make_key
+from recap_lib.study.image_encoder import encoder_key, image_encoder
 
 
 def normalised(pixels, mean, std):
@@ -57,12 +61,12 @@ class Conch(torch.nn.Module):
         self.text, self.visual = self.Text(), torch.nn.Linear(3, 4)
 
     def encode_image(self, x, normalize=True, proj_contrast=True):
-        assert x.shape[1:] == (3, 448, 448) and proj_contrast and not normalize
-        return self.visual(x.mean((2, 3)))
+        assert x.shape[1:] == (3, 448, 448) and not normalize
+        return self.visual(x.mean((2, 3))) + 100 * proj_contrast
 
 
 @torch.no_grad()
-def test_conch_gives_projected_patches_and_tokens(tmp_path, tiny_clip, monkeypatch):
+def test_conch_gives_unprojected_patches_and_projected_tokens(tmp_path, tiny_clip, monkeypatch):
     model, tokenizer = Conch(), AutoTokenizer.from_pretrained(tiny_clip)
     (tmp_path / "meta.yaml").touch()
     torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")
@@ -79,6 +83,17 @@ def test_conch_gives_projected_patches_and_tokens(tmp_path, tiny_clip, monkeypat
     np.testing.assert_allclose(
         load_image_encoder(tmp_path)(grey), model.visual(x[..., 0, 0]), atol=1e-4
     )
+    assert load_image_encoder(tmp_path, variant="")(grey).min() > 90
+    cohort = {"name": "c", "table": "t", "slides": "s"}
+    settings = {"output": str(tmp_path / "runs"), "encoder": {"image": str(tmp_path)}}
+    study = rl.open_study(cohort, settings)
+    projected = image_encoder(study.variant({"encoder": {"projected": True}}))
+    assert projected.key != image_encoder(study).key and not projected.variant
+    assert projected.key == make_key(
+        "image encoder", 1, encoder_key(study, str(tmp_path))[1], "fp32"
+    )
+    assert image_encoder(replace(study, trained={"models": {}}, memo={})) == projected
+
     tokens, text = TextEncoder(tmp_path)("a b", 64), model.text
     rows = (
         text.ln_final(text.embed(torch.tensor(tokenizer("a b").input_ids))) @ text.text_projection

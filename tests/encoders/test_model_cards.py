@@ -16,6 +16,7 @@ from transformers import CLIPConfig, CLIPModel
 from recap_lib.encoders import timm_models
 from recap_lib.encoders.image import load_image_encoder
 from recap_lib.encoders.text import TextEncoder
+from recap_lib.encoders.weights import variant_of
 
 PIXELS = np.stack([tissue_image()[y : y + 224, 200:424] for y in (150, 400)])
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
@@ -106,6 +107,15 @@ def test_what_timm_is_asked_for_needs_no_timm(tmp_path, monkeypatch):
     assert asked_for("UNI2-h", block | {"reg_token": (1, 8, 1536)}) == UNI2_H | {"num_classes": 0}
     optimus = asked_for("H-optimus", block | {"reg_token": (1, 4, 1536)})
     assert optimus == {"img_size": (224, 224), "init_values": 1e-5, "num_classes": 0, **SWIGLU}
+
+    for stated in ({}, IMAGENET, OPTIMUS):
+        recipe = {"input_size": [3, 224, 224], **stated}
+        config = config_of("H-optimus") | {"pretrained_cfg": recipe}
+        (tmp_path / "config.json").write_text(json.dumps(config))
+        preprocess = timm_models.load_timm(tmp_path, config, variant_of(tmp_path))[0]
+        assert {"mean": preprocess.mean, "std": preprocess.std} == OPTIMUS
+    (tmp_path / "config.json").write_text(json.dumps(config_of("UNI")))
+    assert variant_of(tmp_path) == ""
 
 
 @torch.no_grad()

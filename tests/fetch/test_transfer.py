@@ -18,7 +18,7 @@ def test_a_download_outlasts_drops_errors_and_a_login_page(server, remote, range
     server.ranges, server.faults["file"] = ranges, ["page", "drop", 503, "drop", 429]
     download(remote)
     assert remote.path.read_bytes() == BODY and not remote.part.exists()
-    assert server.asked[-1] == ("file", f"bytes={65536 * (1 + ranges)}-")
+    assert server.asked[-1] == ("file", f"bytes={65536 * (1 + ranges)}-{len(BODY) - 1}")
 
 
 def test_a_download_that_gives_up_is_resumed_later(server, remote):
@@ -27,7 +27,7 @@ def test_a_download_that_gives_up_is_resumed_later(server, remote):
         download(remote)
     assert remote.held == 65536 and not remote.path.exists()
     download(remote)
-    assert remote.path.read_bytes() == BODY and server.asked[-1][1] == "bytes=65536-"
+    assert remote.path.read_bytes() == BODY and server.asked[-1][1] == "bytes=65536-255999"
 
 
 @pytest.mark.parametrize(

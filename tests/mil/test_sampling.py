@@ -49,7 +49,7 @@ def cohort(here):
 def test_a_model_learns_on_samples_and_predicts_on_whole_bags(cohort, model):
     train = QUICK | {"patches": 20, "steps": 200}
     result = rl.cross_validate(rl.open_study(cohort, {"folds": {"k": 2}, "train": train}), model)
-    assert result.resampled["auc"][0] > 0.95
+    assert result.resampled.scores["auc"][0] > 0.95
     assert len(result.attention("p001")) == 200
 
 

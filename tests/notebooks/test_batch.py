@@ -15,12 +15,14 @@ from making import (
 @pytest.mark.slow
 def test_survival_runs_from_a_table_to_its_figures(here):
     cohort = write_feature_cohort(here, 40) | {"task": "survival", "select": {"label": "a1"}}
-    table = read_csv(here / "slides.csv")
+    table = read_csv(here / "slides.csv").assign(patient_name="Jane Quillfeather")
     table.assign(time_days=60 * table.index, event=table.index // 2 % 2).to_csv("slides.csv")
     train = {"models": ["abmil", "mi_zero"], "steps": 5, "width": 4}
     settings = {"train": train, "folds": {"k": 2}}
     (here / "p.yaml").write_text(yaml.safe_dump({"cohort": cohort, "settings": settings}))
-    log = run(here, *RECAP, "run", "p.yaml", "heatmaps", "train") + run(here, *RECAP, "figures")
+    log = run(here, *RECAP, "run", "p.yaml", "heatmaps", "train", "cohort")
+    log += run(here, *RECAP, "figures")
+    assert not any("Quillfeather" in file.read_text() for file in here.glob("runs/*/*/*.ipynb"))
     assert "There are no heatmaps" in log and "20 of 20 patients were scored" in log
     cells = read_csv(here / "figures/study/survival_horizons.csv").groupby("Method")["study: AUC"]
     assert cells.get_group("Patients / deaths").tolist() == ["18 / 2", "16 / 3", "12 / 8"]

@@ -193,6 +193,7 @@ from recap_lib.parallel import run_all
 from recap_lib.params import Compute
 
 compute = Compute(scheduler=sys.argv[-1].partition("=")[2], wait_minutes=3)
+assert compute.scheduler.startswith("tls://")
 tasks = [partial(worker_tasks.outlast_walltime, Path.cwd(), number) for number in range(3)]
 sys.exit(run_all(tasks, compute, "", Path.cwd()) != [0, 1, 2])
 """

@@ -27,7 +27,7 @@ def test_the_page_opens_with_the_winner_its_equals_and_the_audits_warnings(here)
     page.finish()
     screen = first_screen(study)
     for expected in (
-        "linear scores highest, with AUC 1.000 (1.000 to 1.000).",
+        "linear scores highest, with AUC 1.000 (0.",
         "It cannot be told apart from abmil.",
         "learns which patches to attend to",
         "30 &lt;b&gt;",

@@ -134,6 +134,42 @@ def write_study(checkout):
         file.write_text(file.read_text().replace(str(Path.cwd()), "/elsewhere"))
 
 
+def write_clinical_study(checkout):
+    """A run with covariates and reports, on features, and what it predicts."""
+    import pandas as pd
+    from making import write_bags
+
+    from recap_lib import steps
+
+    random = np.random.default_rng(0)
+    ill = random.integers(2, size=70)
+    table = pd.DataFrame(
+        {"label": np.take(["well", "ill"], ill), "age": 50 + random.integers(20, size=70)}
+    )
+    table["invasion"] = np.take(["N", "Suspected", "Y"], ill + random.integers(2, size=70))
+    table["size"] = (2 + ill + random.uniform(0, 3, 70)).round(1)
+    words = np.take(["Nests", "Sheets", "Cords"], ill + random.integers(2, size=70))
+    table["text"] = [f"Microscopic description: {word} of cells." for word in words]
+    table.loc[:5, "text"] += " Zanzibar cells are seen."
+    write_bags(Path(), table, random.normal(size=(70, 2, 4)) + ill[:, None, None])
+    table = pd.read_csv("slides.csv")
+    cohort = {"features": "features", "reports": "slides.csv", "covariates": ["invasion", "size"]}
+    settings = {"folds": {"k": 2}, "train": {"models": ["clinical", "combined", "text_only"]}}
+    for name, rows in (("clinical", table[:60]), ("new", table[60:])):
+        rows.to_csv(f"{name}.csv", index=False)
+        params = {"cohort": cohort | {"name": name, "table": f"{name}.csv"}, "settings": settings}
+        Path(f"{name}.yaml").write_text(yaml.safe_dump(params))
+    steps.predictions(steps.open_study("clinical.yaml"))
+    new = {"predict": {"run": "runs/clinical"}, "output": "scratch"}
+    steps.ensemble(steps.open_prediction("new.yaml", new)).to_csv("expected.csv", index=False)
+    for folder in ("scratch", "runs/_store/digests", "runs/_store/features"):
+        shutil.rmtree(folder)
+    shutil.rmtree("runs/clinical/features")
+
+
+STUDIES = {"c5b4854": write_study, "6da83b8": write_clinical_study}
+
+
 def anonymous(entry):
     return entry.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 
@@ -146,6 +182,6 @@ if __name__ == "__main__":
     (target / "params_keys.json").write_text(json.dumps(params_keys(), indent=0) + "\n")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        write_study(Path(recap_lib.__file__).parent.parent)
+        STUDIES[target.name](Path(recap_lib.__file__).parent.parent)
         with tarfile.open(target / "study.tar.xz", "w:xz") as archive:
             archive.add(".", filter=anonymous)

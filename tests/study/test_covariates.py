@@ -10,6 +10,7 @@ import recap_lib as rl
 from recap_lib import steps
 from recap_lib.errors import RecapError
 from recap_lib.mil.design import apply_design, fit_design
+from recap_lib.study.cohort import table_warnings
 
 COUNT = 160
 SETTINGS = {"folds": {"k": 3}, "train": QUICK | {"models": ["clinical", "combined"]}}
@@ -135,10 +136,9 @@ def test_mistakes(here, covariates, message):
 
 
 def test_the_subtype_is_a_covariate_of_survival_only(here):
-    cohort = write(here, label=["a", "b"] * 80, tumor_status="free")
-    study = rl.open_study(cohort | {"covariates": ["label", "tumor_status"]})
+    cohort = write(here, label=["a", "b"] * 80)
+    study = rl.open_study(cohort | {"covariates": ["label"]})
     assert {*steps.covariates(study)["label"]} == {"a", "b"}
-    assert "known only after" in steps.covariate_warnings(study)[0]
     with pytest.raises(RecapError, match="label is what is predicted"):
         steps.covariates(rl.open_study(cohort | {"covariates": ["label"], "task": "subtype"}))
 
@@ -154,3 +154,90 @@ def test_events_after_the_last_horizon_teach_too(here):
     study = rl.open_study(write(here) | {"horizons_years": [0.02]}, SETTINGS)
     early = (study.patients["time_days"] < 8).sum()
     assert 0 < early < 15 and c_index(rl.cross_validate(study, "combined")) > 0.75
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda table: (table["time_days"] / 30.4).round(),
+        lambda table: table["age"] + table["time_days"] / 365.25,
+        lambda table: pd.cut(table["time_days"], [0, 365, 730, 9999], labels=[*"zam"]),
+        lambda table: -np.log(table["time_days"]),
+        lambda table: table["time_days"].where(table["event"] == 1),
+        lambda table: table["event"].map({0: "home", 1: "morgue"}),
+        lambda table: table["event"] + np.linspace(0, 0.5, COUNT),
+        lambda table: table["event"].where(table.index > 1, 1 - table["event"]),
+    ],
+)
+def test_a_covariate_that_copies_the_outcome_stops(here, copy):
+    cohort = write(here) | {"covariates": ["age", "x"], "known_at_baseline": ["x"]}
+    table = pd.read_csv(cohort["table"])
+    table.assign(x=copy(table)).to_csv(cohort["table"], index=False)
+    with pytest.raises(RecapError, match="the values of x tell"):
+        rl.cross_validate(rl.open_study(cohort, SETTINGS), "clinical")
+
+
+@pytest.mark.parametrize("task", ["subtype", "ordinal", "regression"])
+def test_a_covariate_that_copies_a_label_stops_and_a_strong_one_does_not(here, task):
+    level, noise = np.arange(COUNT) % 4, np.random.default_rng(0).normal(0, 0.7, COUNT)
+    cohort = write(here, label=level, code=10 - 2 * level, marker=level + noise) | {"task": task}
+    assert len(steps.covariates(rl.open_study(cohort | {"covariates": ["marker"]}))) == COUNT
+    with pytest.raises(RecapError, match="the values of code tell"):
+        steps.covariates(rl.open_study(cohort | {"covariates": ["code"]}))
+
+
+def test_a_name_of_the_later_course_stops_unless_it_was_known_at_baseline(here):
+    cohort = write(here, Recurrence=["Y", "N"] * 80) | {"covariates": ["Recurrence"]}
+    with pytest.raises(RecapError, match=r"cohort\.known_at_baseline"):
+        steps.covariates(rl.open_study(cohort))
+    study = rl.open_study(cohort | {"known_at_baseline": ["Recurrence"]})
+    assert {*steps.covariates(study)["recurrence"]} == {"yes", "no"}
+
+
+def test_the_reports_gain_holds_no_demographics(here):
+    cohort = write(here, slide=0, report=0) | {"covariates": ["stage"]}
+    table = pd.read_csv(cohort["table"])
+    table.assign(sex=np.where(table["time_days"] < 400, "M", "F")).to_csv(cohort["table"])
+    study = rl.open_study(cohort, SETTINGS)
+    alone, report = (rl.cross_validate(study, name) for name in ("clinical", "clinical_report"))
+    assert c_index(report) < c_index(alone) + 0.01 < c_index(rl.cross_validate(study, "text_only"))
+
+
+def test_a_prediction_is_the_same_in_any_company(here):
+    cohort = write(here, lvi=["Y", "N", "Suspected", "N"] * 40) | {"covariates": ["lvi"]}
+    steps.results(rl.open_study(cohort, SETTINGS))
+
+    def risks(**changes):
+        study = rl.open_prediction(cohort | changes, {"predict": {"run": "runs/study"}})
+        return steps.ensemble(study).set_index(["model", "case_id"])["risk"]
+
+    some = risks(select={"lvi": ["Y", "N"]})
+    assert some["clinical"].nunique() == 2
+    np.testing.assert_allclose(some, risks()[some.index])
+
+
+def test_warnings_count_only_the_patients_who_are_analysed(here):
+    cohort = write(here)
+    table = pd.read_csv(cohort["table"])
+    table.loc[:79, ["age", "event"]] = np.nan
+    table.loc[1, "Stage"] = "I/II"
+    table.to_csv(cohort["table"], index=False)
+    assert steps.covariate_warnings(study := rl.open_study(cohort)) == []
+    assert steps.covariate_readings(study)["patients without"].tolist() == [0, 5]
+
+
+def test_a_copy_of_a_rare_label_stops_and_the_year_of_diagnosis_does_not(here):
+    rare = np.where(np.arange(COUNT) < 4, "a", "b")
+    cohort = write(here, label=rare, group=rare)
+    with pytest.raises(RecapError, match="the values of group tell"):
+        steps.covariates(rl.open_study(cohort | {"task": "subtype", "covariates": ["group"]}))
+    table, year = pd.read_csv(cohort["table"]), 2000 + np.arange(COUNT) % 10
+    table.loc[table["event"] == 0, "time_days"] = 365 * (2010 - year[table["event"] == 0])
+    table.assign(year=year).to_csv(cohort["table"], index=False)
+    assert len(steps.covariates(rl.open_study(cohort | {"covariates": ["year"]}))) == COUNT
+
+
+def test_the_tables_warnings_count_only_the_selected_patients(here):
+    cohort = write(here, label=["a", "b", "Unknown", "a"] * 40, part=[*"xy"] * 78 + [*"zzzz"])
+    study = rl.open_study(cohort | {"task": "subtype", "select": {"part": "z"}})
+    assert "'Unknown' (1)" in table_warnings(study, "label")[0]

@@ -35,6 +35,7 @@ def test_repeated_draws_are_kept_apart_and_averaged(here):
     mean_auc = steps.scores(study).set_index(["model", "metric"]).at[("mean", "auc"), "value"]
     assert aucs[0] != aucs[1] and mean_auc == pytest.approx(np.mean(aucs))
     assert "mean over its splits" in " ".join(steps.training_warnings(study))
+    assert "test some patients more than once" in steps.methods_paragraph(study)
     assert steps.who_was_scored(study).startswith(
         "16 of 30 patients were scored; 14 left out: 14 in"
     )

@@ -77,7 +77,7 @@ def test_corrections_are_used_and_outlive_new_phrases_and_tables(cohort):
     edit("my note", {"006": "ask again"})
     read_csv("slides.csv").drop(index=0).to_csv("fewer.csv", index=False)
     fewer = opened(cohort | {"table": "fewer.csv", "classes": CLASSES | {"Beta": ["betoid"]}})
-    assert "not in the table: 0" in steps.label_warnings(fewer)[0]
+    assert "not in the table. By name: 0" in steps.label_warnings(fewer)[0]
     labels = opened(cohort).patients["label"]
     assert list(labels[["000", "003", "004", "005", "006"]]) == ["Alpha", "", "Beta", "", "Alpha"]
     sheet = read_csv(SHEET).set_index("case_id")
@@ -128,7 +128,8 @@ def test_no_model_may_read_the_report_that_gave_its_label(cohort):
 
 def test_new_patients_read_labels_never_score_a_model_that_reads_them(cohort):
     models = {"train": QUICK["train"] | {"models": ["mean", "text_only"]}}
-    steps.results(rl.open_study(cohort | {"table": "labelled.csv"}, QUICK | models))
+    old = {"table": "labelled.csv", "select": {"age": [40, 41, 42, 43]}}
+    steps.results(rl.open_study(cohort | old, QUICK | models))
     new = rl.open_prediction(cohort | {"name": "new"}, {"predict": {"run": "runs/study"}})
     assert {*steps.ensemble(new)["model"]} == {"mean", "text_only"}
     scores = steps.ensemble_scores(new)
@@ -181,3 +182,18 @@ def test_a_run_needs_no_labels_and_publishes_no_evidence(cohort, here):
     edit("checked", {"003": "none"})
     run(here, *RECAP, "run", "p.yaml", "labels_from_reports")
     assert "the labels" in (folder / "OUT_OF_DATE.txt").read_text()
+
+
+def test_a_correction_is_named_where_it_is_used_and_where_it_has_gone(cohort, here):
+    cohort, settings = cohort | {"table": "labelled.csv"}, QUICK | {"train": {"models": ["linear"]}}
+    opened(cohort)
+    edit("checked", {"004": "Beta", "005": "Beta"})
+    for changes in ({}, {"classes": {}}):
+        study = rl.open_study(cohort | changes, settings)
+        assert study.patients.at["004", "label"] == "Beta"
+        assert "corrected in labels.csv: 004 (Beta)." in steps.training_warnings(study)[0]
+        assert "checked 2 of the labels, and corrected 1" in steps.methods_paragraph(study)
+    (here / SHEET).unlink()
+    study = rl.open_study(cohort, settings)
+    assert "not used now: 004 (Beta)" in steps.training_warnings(study)[0]
+    assert "corrected" not in steps.methods_paragraph(study)

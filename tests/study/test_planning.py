@@ -39,7 +39,7 @@ def test_mi_zero_follows_its_prompts_or_says_what_it_needs(here, tiny_clip):
     a, b = (read_tokens(study.store, key, pooled=True) for key in keys.values())
     for i, name in enumerate(IDS):
         with h5py.File(here / f"features/{name}.1.h5", "w") as file:
-            file["features"] = (b - a) * (1 if i % 2 else -1)
+            file["features"] = (b - a) * (1 + i) * (1 if i % 2 else -1) / 30
     scores = steps.scores(steps.open_study(cohort, settings)).set_index(["model", "metric"])
     assert scores.at[("mi_zero", "auc"), "value"] == 1
     with pytest.raises(RecapError, match="called 'A2'"):

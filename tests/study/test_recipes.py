@@ -1,5 +1,6 @@
 """A user's own code: how it is found, and when an edit to it trains the model again."""
 
+import json
 import subprocess
 import sys
 
@@ -103,3 +104,20 @@ def test_workers_train_a_class_from_a_cell_and_another_process_finds_its_fits(co
     before, call = stored(here, "fits"), f"rl.cross_validate(rl.open_study({cohort}, {SETTINGS}), "
     subprocess.run([sys.executable, "-c", f"{SOURCE}\n{call}MaxPool)\n{call}'abmil')"], check=True)
     assert stored(here, "fits") == before
+
+
+def test_under_another_python_a_class_is_known_by_its_source(study, here):
+    (file := here / "my_models.py").write_text(SOURCE)
+    rl.cross_validate(study, "my_models.MaxPool").save("kept")
+    record = json.loads((trained := here / "kept/trained.json").read_text())
+    (code := record["code"]["my_models.MaxPool"]).update(python="3.99", fingerprint="other")
+    trained.write_text(json.dumps(record))
+    file.write_text("# a comment\n" + SOURCE.replace("decides", "wins"))
+    assert len(rl.load_run("kept", "my_models.MaxPool").predict("features/p001.h5")) == 1
+    file.write_text(SOURCE.replace("scores.amax(1)", "scores.logsumexp(1)"))
+    with pytest.raises(rl.RecapError, match="has been edited since"):
+        rl.load_run("kept", "my_models.MaxPool")
+    del code["source"]
+    trained.write_text(json.dumps(record))
+    with pytest.raises(rl.RecapError, match=r"Use Python 3\.99"):
+        rl.load_run("kept", "my_models.MaxPool")

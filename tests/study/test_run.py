@@ -32,6 +32,8 @@ def test_one_slide_gets_the_features_and_the_prediction_that_a_cohort_gives_it(h
 
     before, bag = stored(here, "features"), rl.embed_slide("s/3.svs", encoder=tiny_clip)
     assert torch.equal(bag.features, study.bag("3").features)
+    by_settings = rl.embed_slide("s/3.svs", settings={"encoder": settings["encoder"]})
+    assert torch.equal(by_settings.features, bag.features)
     assert bag.coords.tolist() == [[0, 0], [256, 0]] and stored(here, "features") == before
 
     new = rl.open_prediction(cohort | {"name": "y"}, {"predict": {"run": "runs/x"}})

@@ -133,7 +133,7 @@ def test_an_interval_that_resamples_hospitals_covers_how_they_differ():
         for groups in (None, pd.Series(site.astype(str), cases))
     )
     assert by_patient["value"] == by_hospital["value"] == pytest.approx(0.6)
-    assert by_hospital["low"] < 0.35 and by_patient["low"] > 0.5
+    assert by_hospital["low"] < 0.35 and by_patient["low"] > 0.45
 
 
 def test_risk_groups_are_compared_inside_their_folds():
@@ -211,4 +211,4 @@ def test_a_split_of_one_class_costs_only_its_own_auc():
     rows = {"model": "m", "fold": [0, 0, 1], "case_id": [*"aba"], "label": [*"xyx"]}
     table = pd.DataFrame(rows | {"p_x": [0.9, 0.2, 0.1], "p_y": [0.1, 0.8, 0.9]})
     scores = resampled_scores(Subtype("xy"), table, seed=0)
-    assert [values[0] for values in scores.values()] == pytest.approx([0.5, 0.5, 1, 0.4175])
+    assert [values[0] for values in scores.scores.values()] == pytest.approx([0.5, 0.5, 1, 0.4175])

@@ -201,8 +201,7 @@ def test_shared_files_and_empty_prompts_are_warned_of(here):
         steps.training_warnings(steps.open_study(cohort, {"train": {"models": ["text_only"]}}))
     )
     assert (
-        "different patients (000, 002)" in warnings
-        and "Only 0 of 30 patients have report text" in warnings
+        "one fold: 000 = 002" in warnings and "Only 0 of 30 patients have report text" in warnings
     )
 
 

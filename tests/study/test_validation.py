@@ -141,8 +141,50 @@ def test_few_patients_with_wide_features_are_seldom_unfamiliar():
     assert (known.distances(bags(50, shift=2)) > 1).mean() >= 0.8
 
 
-def test_the_training_cohort_itself_is_scored_and_called_no_validation(cohort):
+def test_the_training_cohort_itself_gets_no_score(cohort):
     study = rl.open_prediction(cohort | {"select": {"hospital": "A"}}, RUN)
-    assert len(steps.scored_rows(study)) == 150
-    assert "no score here validates it" in steps.prediction_warnings(study)[0]
-    assert "these among them" in steps.methods_paragraph(study)
+    rl.publish(study, "11_predict")
+    assert len(steps.ensemble(study)) == 150 and steps.ensemble_scores(study).empty
+
+
+def test_a_new_slide_under_a_training_patients_id_is_not_scored(cohort, here):
+    table = pd.read_csv(cohort["table"])
+    table.loc[150:159, "case_id"] = table["case_id"][:10].str.upper().to_numpy()
+    table[150:].to_csv("new.csv", index=False)
+    study = rl.open_prediction(cohort | {"table": "new.csv", "select": {}}, RUN)
+    assert steps.scored_rows(study)["case_id"].min() == "p160"
+    paragraph = steps.methods_paragraph(study)
+    assert "10 (the run trained on their slide or id)" in paragraph and "140 patients" in paragraph
+
+
+def test_a_row_has_one_decision_and_the_scores_count_it(cohort):
+    rows = steps.ensemble(study := rl.open_prediction(cohort, RUN))
+    assert (rows["predicted"] == rows["call"]).all()
+    assert ((rows["p_ill"] < 0.5) & (rows["call"] == "ill")).any()
+    scores = steps.ensemble_scores(study).set_index(["model", "metric"])["value"]
+    assert scores["linear", "accuracy"] == pytest.approx((rows["call"] == rows["label"]).mean())
+
+
+@pytest.mark.parametrize("positive", ["ill", "well"])
+def test_the_figures_follow_the_threshold(cohort, positive):
+    study = rl.open_study("train.yaml", {"threshold": {"positive": positive}})
+    figures = rl.plots.of_task(study.task, steps.predictions(study))
+    for name in ("roc", "precision_recall"):
+        assert figures[name].axes[0].get_title().startswith(positive)
+    cells = np.array([float(text.get_text()) for text in figures["confusion"].axes[0].texts])
+    recalls = dict(zip(("ill", "well"), cells[[0, 3]] / [50, 100], strict=True))
+    at_threshold = steps.threshold_scores(study).set_index("metric")["value"]
+    assert recalls[positive] == pytest.approx(at_threshold["sensitivity"])
+
+
+def test_one_hard_patient_does_not_set_the_threshold_and_a_dear_aim_is_explained():
+    cut = Call(Threshold(sensitivity=0.95), "ill", "well")
+
+    def scores(hard):
+        p = np.r_[[0.001] * hard, np.linspace(0.6, 0.9, 36 - hard), np.linspace(0.01, 0.3, 100)]
+        rows = pd.DataFrame({"case_id": range(136), "label": ["ill"] * 36 + ["well"] * 100})
+        rows["p_ill"] = p
+        return cut.scores(rows, cut.choose(rows)).assign(model="m")
+
+    assert scores(1)["value"][:2].tolist() == [35 / 36, 1] and not cut.shortfalls(scores(1))
+    assert "specificity of 0%. It gets 36 of 36 right" in cut.shortfalls(scores(2))[0]

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from making import write_bags
 from matplotlib.text import Text
+from sklearn.metrics import roc_auc_score
 
 import recap_lib as rl
 from recap_lib import plots, steps
@@ -65,11 +66,16 @@ def test_horizons_that_the_follow_up_cannot_support_are_named(here):
         rl.open_study(progression(here / "days", horizons_years=[365]))
 
 
-def test_censoring_does_not_bias_the_brier_score():
+def test_censoring_does_not_bias_the_scores_at_a_horizon():
     random, task = np.random.default_rng(0), Survival(years=[2])
     rates = np.exp(random.normal(-1, 1, 8000))
     years, lost = random.exponential(1 / rates), random.exponential(2, 8000)
     free = np.exp(-2 * rates)
     target = np.stack([365.25 * np.minimum(years, lost), years <= lost], 1)
-    ours = task._briers(target, free[:, None], np.ones((1, 8000)))["brier_2y"][0]
-    assert ours == pytest.approx(((free - (years > 2)) ** 2).mean(), abs=0.008)
+    given = np.ones((1, 8000)), np.zeros(8000)
+    ours = task.scores(target, free[:, None], *given)
+    assert ours["brier_2y"][0] == pytest.approx(((free - (years > 2)) ** 2).mean(), abs=0.008)
+    assert ours["accuracy_2y"][0] == pytest.approx(((free > 0.5) == (years > 2)).mean(), abs=0.01)
+    assert ours["auc_2y"][0] == pytest.approx(roc_auc_score(years > 2, free), abs=0.01)
+    guess = task.scores(target, task.majority_guess(target), *given)["accuracy_2y"][0]
+    assert guess == pytest.approx(max((years > 2).mean(), (years <= 2).mean()), abs=0.015)

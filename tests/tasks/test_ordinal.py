@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import torch
 from conftest import ROOT
-from graded import AMOUNTS, graded_study, page_text
+from graded import AMOUNTS, graded_study, new_patients, page_text
 from sklearn.metrics import (
     balanced_accuracy_score,
     brier_score_loss,
@@ -163,9 +163,7 @@ def test_from_a_table_to_the_report_and_new_patients(here):
     assert alone["predicted"].tolist() == ["high", "high"]
     labels = ["extreme", "", *np.char.upper(LABELS[2:20])]
     settings = {"predict": {"run": str(study.folder)}}
-    new = prediction_study(
-        graded_study(here / "new", "subtype", labels, settings, name="new").params
-    )
+    new = prediction_study(new_patients(here / "new", labels, settings).params)
     assert steps.ensemble(new)["predicted"].isin(LEVELS).sum() == 40
     assert "does not know the labels extreme," in " ".join(steps.prediction_warnings(new))
     assert steps.ensemble_scores(new).query("metric == 'kappa'")["value"].iloc[0] > 0.8

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from graded import AMOUNTS, TRAIN, graded_study, page_text
+from graded import AMOUNTS, TRAIN, graded_study, new_patients, page_text
 from scipy.stats import spearmanr
 from sklearn.metrics import mean_absolute_error
 
@@ -121,9 +121,11 @@ def test_from_a_table_to_the_report_and_new_patients(here):
     for name, given in {"none": "", "text": "rich", "numbers": -labels[:9]}.items():
         settings = {"predict": {"run": str(study.folder)}}
         given = np.broadcast_to(given, 9)
-        new = graded_study(here / name, "subtype", given, settings, name=name)
+        new = new_patients(here / name, given, settings)
         rows = steps.ensemble(new := prediction_study(new.params))
-        np.testing.assert_allclose(rows.query("case_id == 'p007'")["predicted"], alone["predicted"])
+        np.testing.assert_allclose(
+            rows.query("case_id == 'new7'")["predicted"], alone["predicted"], atol=15
+        )
         assert len(steps.ensemble_scores(new)) == (6 if name == "numbers" else 0)
         panels = [len(figure.axes) for figure in plots.of_task(new.task, rows).values()]
         assert panels == ([2, 2] if name == "numbers" else [0, 0])

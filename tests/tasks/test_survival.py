@@ -40,17 +40,17 @@ def scored_once(target, alive):
     return metrics.score_splits(TASK.scores, target, alive, counts, 0 * patients, patients)
 
 
-def test_a_horizon_is_scored_on_known_patients_and_needs_five_deaths():
+def test_a_horizon_is_weighted_for_censoring_and_needs_five_deaths():
     rows = np.tile(np.arange(5), 3)
     alive = np.array([[0.4, 0.3, 0.2], [0.9] * 3, [0.9, 0.8, 0.6], [0.9] * 3, [0.9] * 3])[rows]
     scores = {k: v[0] for k, v in scored_once(FIVE[rows], alive).items()}
     assert scores == {
-        **{"c_index": 1, "accuracy": pytest.approx(2.75 / 3), "auc": 1, "auc_5y": 1},
-        **{"accuracy_1y": 1, "accuracy_2y": 1, "accuracy_5y": 0.75},
+        **{"c_index": 1, "accuracy": pytest.approx(41 / 45), "auc": 1, "auc_5y": 1},
+        **{"accuracy_1y": 1, "accuracy_2y": 1, "accuracy_5y": pytest.approx(11 / 15)},
         **{"brier_1y": pytest.approx(0.04), "brier_2y": pytest.approx(0.034)},
         **{"brier_5y": pytest.approx(0.328 / 3), "brier": pytest.approx(0.55 / 9)},
     }
-    np.testing.assert_allclose(TASK.majority_guess(FIVE)[0], [0.8, 0.75, 0.5])
+    np.testing.assert_allclose(TASK.majority_guess(FIVE)[0], [0.8, 0.8, 0.8 * 2 / 3])
 
 
 def write_survival(folder, signal, rates, follow_up, reports=None):

@@ -1,7 +1,7 @@
 """Running every check, and scoring all of them on the same resamples of the patients."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -11,11 +11,12 @@ from recap_lib import metrics
 from recap_lib.analysis.audit.shortcuts import from_metadata, hospitals, text_stages
 from recap_lib.analysis.audit.swaps import perturbed
 from recap_lib.errors import RecapError
+from recap_lib.intervals import Bootstrap, Sampling
 from recap_lib.metrics import Scores
 from recap_lib.names import MAJORITY, REFERENCE, TEXT_ONLY
 from recap_lib.study.cohort import patients
 from recap_lib.study.examples import examples
-from recap_lib.study.folds import held_out_groups, lacking_classes
+from recap_lib.study.folds import held_out_groups, lacking_classes, twin_groups
 from recap_lib.study.labels import SCORED_ON_READ, labels_are_read, marked
 from recap_lib.study.planning import run_fits
 from recap_lib.study.prompts import prompts, source_caveats
@@ -165,7 +166,8 @@ def score_checks(
     """
     task, index = study.task, pd.Index(cases)
     target, main = task.targets(patients(study).loc[cases]), task.metric
-    groups = {"study": held_out_groups(study), "patient": None}
+    second_metric = next(iter(task.other_metrics))
+    groups = {"study": held_out_groups(study), "patient": twin_groups(study)}
     if any(check == "folds_by_hospital" for check, _ in draws):
         groups["hospital"] = hospitals(study)
     seed = study.settings.seed
@@ -184,29 +186,36 @@ def score_checks(
         return metrics.score_splits(scorer, *given)
 
     @cache
-    def scored(check: str, model: str, unit: str) -> Scores:
-        scorer = task.guess_scores if model == MAJORITY else task.scores
-        by_draw = [score_draw(draw, unit, scorer) for draw in draws.get((check, model), [])]
+    def scored(check: str, model: str, unit: str) -> Bootstrap:
+        scorer, tables = (
+            task.guess_scores if model == MAJORITY else task.scores,
+            draws[check, model],
+        )
+        by_draw = [score_draw(draw, unit, scorer) for draw in tables]
         size = len(by_draw) // (seeds or {}).get(model, 1) or 1
         by_seed = [metrics.mean_scores(by_draw[i : i + size]) for i in range(0, len(by_draw), size)]
         means = metrics.over_seeds(by_seed, seed)
-        shown = main, next(iter(task.other_metrics))
-        return {name: means[name] for name in shown if name in means}
+        shown = {name: means[name] for name in (main, second_metric) if name in means}
+        tested = tables[0].index.to_frame()[["case_id"] if model == MAJORITY else slice(None)]
+        return Bootstrap(shown, Sampling.of(tested, groups[unit]), main, task.chance)
 
     rows = [
-        (check, model, name, values)
+        (check, model, name, *estimate)
         for check, model in draws
-        for name, values in scored(check, model, unit_of(check)).items()
+        for name, estimate in scored(check, model, unit_of(check)).estimates.items()
     ]
     for model in [model for check, model in draws if check == "intact"]:
         for check, (first, second) in DIFFERENCES.items():
-            minuend = scored(first, model, unit_of(first)).get(main)
-            subtrahend = scored(second, model, unit_of(first)).get(main) if second else task.chance
-            if minuend is not None and subtrahend is not None:
-                rows.append((check, model, f"{main}_difference", minuend - subtrahend))
-        reference = scored("intact", REFERENCE, "study") if model != REFERENCE else {}
-        for name, values in reference.items():
-            gain = scored("intact", model, "study")[name] - values
-            rows.append((f"vs_{REFERENCE}", model, f"{name}_difference", gain))
-    estimates = [(*names, *metrics.estimate(values)) for *names, values in rows]
-    return pd.DataFrame(estimates, columns=["check", "model", "metric", "value", "low", "high"])
+            if (first, model) in draws and (second or first, model) in draws:
+                minuend = scored(first, model, unit_of(first))
+                chance = replace(minuend, scores={main: np.full(len(counts["study"]), task.chance)})
+                gain = minuend - (scored(second, model, unit_of(first)) if second else chance)
+                if main in gain.scores:
+                    rows.append((check, model, f"{main}_difference", *gain.estimates[main]))
+        if model != REFERENCE:
+            gain = scored("intact", model, "study") - scored("intact", REFERENCE, "study")
+            rows += [
+                (f"vs_{REFERENCE}", model, f"{name}_difference", *estimate)
+                for name, estimate in gain.estimates.items()
+            ]
+    return pd.DataFrame(rows, columns=["check", "model", "metric", "value", "low", "high"])

@@ -64,6 +64,8 @@ def _cross_validate(study: Study, design: pd.DataFrame) -> pd.DataFrame:
 
 def text_stages(study: Study) -> dict[str, Result]:
     """`text_only` on the report at each stage of its way to the prompt, without demographics."""
+    from recap_lib.mil.text import LeakProbe
+
     texts, built = reports(study), prompts(study)
     stages: dict[str, Callable[[str], str]] = {
         "text_whole_report": lambda case: texts.get(case, ""),
@@ -73,7 +75,7 @@ def text_stages(study: Study) -> dict[str, Result]:
     }
     if keeps_diagnosis(study):  # no diagnosis is cut, so these two are no stages
         del stages["text_selected"], stages["text_table10"]
-    recipe, results = recipe_for(study, TEXT_ONLY), {}
+    recipe, results = recipe_for(study, LeakProbe, name=TEXT_ONLY), {}
     for name, text in stages.items() if texts and not labels_are_read(study) else ():
         people = examples(study, recipe.model)
         people = {case: replace(person, prompt=text(case)) for case, person in people.items()}
@@ -89,13 +91,15 @@ def telling_ngrams(study: Study, per_class: int = 10) -> pd.DataFrame:
     from scipy.stats import hypergeom
     from sklearn.feature_extraction.text import CountVectorizer
 
+    from recap_lib.mil.text import COMMON
+
     columns = ["class", "n-gram", "% of its patients", "% of the others"]
     texts, labels = prompts(study)["description"], patients(study)["label"]
     known = (texts != "") & (labels != "")
-    counter = CountVectorizer(ngram_range=(1, 2), binary=True, min_df=5, token_pattern=r"\w+")
+    counter = CountVectorizer(ngram_range=(1, 2), binary=True, min_df=COMMON, token_pattern=r"\w+")
     try:
         present = counter.fit_transform(texts[known])
-    except ValueError:  # no n-gram occurs in five prompts
+    except ValueError:  # no n-gram is common enough
         return pd.DataFrame(columns=columns)
     names, total, rows = counter.get_feature_names_out(), np.ravel(present.sum(0)), []
     for label in study.task.classes:

@@ -23,6 +23,7 @@ PROMPT_PARTS = {
 }
 IN_THE_PROMPT = (*PROMPT_PARTS, "text_described")
 
+VERBATIM = "\0"  # on both sides of a model's name, which is never reworded
 SOURCES = ("from_content", "from_steering", "images_swapped")
 
 Aucs = dict[tuple[str, str], Estimate]
@@ -108,9 +109,14 @@ def _reword(audit: pd.DataFrame, text: str) -> str:
     """From the words for subtypes, in which the sentences are written, to the task's."""
     task = task_scored_by(audit["metric"])
     stages = {} if task.report_holds_answer else FAIR_STAGES
-    for words in {"AUC": task.metric_name, **stages, **task.wording}.items():
-        text = text.replace(*words)
-    return text
+    parts = text.split(VERBATIM)
+    for old, new in {"AUC": task.metric_name, **stages, **task.wording}.items():
+        parts[::2] = [part.replace(old, new) for part in parts[::2]]
+    return "".join(parts)
+
+
+def _names(*models: str) -> str:
+    return f"{VERBATIM}{', '.join(models)}{VERBATIM}"
 
 
 def _with_interval(auc: Estimate, sign: str = "") -> str:
@@ -186,18 +192,19 @@ def _sources(aucs: Aucs, model: str, chance: float, text_is_fair: bool) -> Itera
         yield Finding(
             "reads_report",
             not text_is_fair,
-            f"{model} takes the label partly from what the prompt says. Any prompt of the right "
-            f"class is worth {content.value:+.3f} AUC to it ({content.low:+.3f} to "
+            f"{_names(model)} takes the label partly from what the prompt says. Any prompt of the "
+            f"right class is worth {content.value:+.3f} AUC to it ({content.low:+.3f} to "
             f"{content.high:+.3f}), and with another patient's slides it scores {blind.value:.3f}."
             f"{counted}",
         )
     if _gain(steering):
         opening = (
-            f"The report steers {model}: a patient's own report beats another of the same class"
+            f"The report steers {_names(model)}: "
+            "a patient's own report beats another of the same class"
         )
     else:
         opening = (
-            f"There is no evidence that the report's steering helps {model}: "
+            f"There is no evidence that the report's steering helps {_names(model)}: "
             "a patient's own report does not beat another of the same class"
         )
     yield Finding("steering", False, f"{opening} (AUC {_with_interval(steering, '+')}).")
@@ -207,12 +214,12 @@ def _chance(aucs: Aucs, models: list[str], chance: float) -> Iterator[Finding]:
     if not models:
         yield Finding("chance", True, "There is no verdict: too few patients can be compared.")
     if better := [model for model in models if aucs["intact", model].low > chance]:
-        yield Finding("chance", False, f"Clearly better than chance: {', '.join(better)}.")
+        yield Finding("chance", False, f"Clearly better than chance: {_names(*better)}.")
     for model in models:
         if model not in better:
             score = _with_interval(aucs["intact", model])
             yield Finding(
-                "chance", False, f"{model} is not clearly better than chance (AUC {score})."
+                "chance", False, f"{_names(model)} is not clearly better than chance (AUC {score})."
             )
 
 
@@ -227,7 +234,9 @@ def _against_reference(aucs: Aucs, models: list[str]) -> Iterator[Finding]:
                 else "not clearly different from"
             )
             yield Finding(
-                "vs_abmil", False, f"{model} is {how} {REFERENCE} (AUC {_with_interval(auc, '+')})."
+                "vs_abmil",
+                False,
+                f"{_names(model)} is {how} {REFERENCE} (AUC {_with_interval(auc, '+')}).",
             )
 
 
@@ -249,7 +258,7 @@ def _metadata(aucs: Aucs, models: list[str], chance: float) -> Iterator[Finding]
             )
     changes = {model: aucs.get(("hospital_vs_patient_folds", model)) for model in models}
     if drops := [
-        f"{model} {auc.value:+.3f}" for model, auc in changes.items() if auc and _loss(auc)
+        f"{_names(model)} {auc.value:+.3f}" for model, auc in changes.items() if auc and _loss(auc)
     ]:
         yield Finding(
             "hospital",

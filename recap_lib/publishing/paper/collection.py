@@ -13,7 +13,7 @@ from recap_lib.publishing import tables
 from recap_lib.publishing.paper import joined
 from recap_lib.publishing.paper.runs import Run, finished_runs
 from recap_lib.publishing.section import save_figure, show, show_image
-from recap_lib.spreadsheet import to_csv
+from recap_lib.spreadsheet import as_written, to_csv
 from recap_lib.study.workspace import Study, load_json
 from recap_lib.survival import risk_curves
 
@@ -150,6 +150,7 @@ class Collection:
                             self._list(prefix + name, caption, int(item["width"]))
                         else:
                             cells = pd.read_csv(source, dtype=str, keep_default_na=False)
+                            cells = cells.map(as_written)
                             for column in item.get("floats", ()):
                                 cells[column] = [float(cell or "nan") for cell in cells[column]]
                             self.table(joined.Table(prefix + name, cells, caption))

@@ -11,6 +11,7 @@ from recap_lib.cohort.endpoints import Endpoint
 from recap_lib.errors import RecapError
 from recap_lib.files import resolve
 from recap_lib.publishing.staleness import differences, reads
+from recap_lib.spreadsheet import as_written
 from recap_lib.study.workspace import Study, load_json, made_with
 from recap_lib.tasks import Task, task_named
 
@@ -69,7 +70,9 @@ class Run:
             return None
         texts = dict.fromkeys(TEXT_COLUMNS, str)
         table = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
-        return table.fillna(dict.fromkeys(TEXT_COLUMNS, ""))
+        for column in {*TEXT_COLUMNS} & {*table}:
+            table[column] = table[column].fillna("").map(as_written)
+        return table
 
     def seeds(self, step: str) -> int:
         """How many times the step trained each network."""

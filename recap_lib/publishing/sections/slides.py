@@ -16,11 +16,13 @@ from recap_lib.study import cohort, embed, folds, per_slide, prediction, prompts
 from recap_lib.study.examples import models_may_read_reports, uses_tokens
 from recap_lib.study.labels import (
     AGAINST_READ,
+    correction_notes,
     label_warnings,
     labels_are_read,
     marked,
     write_labels,
 )
+from recap_lib.study.lookalikes import check_one_encoder
 from recap_lib.study.masks import mask_warnings
 from recap_lib.study.pale import pale_warnings
 from recap_lib.study.precision import check_precision
@@ -33,11 +35,11 @@ def _cohort(study: Study, page: Section) -> None:
     page.say(
         f"{len(study.slides)} slides from {len(study.patients)} patients. {study.task.note}".strip()
     )
-    page.warn(cohort.table_warnings(study, "label", "age"))
+    page.warn(cohort.table_warnings(study, "label", "age") + correction_notes(study))
     add_covariates(study, page)
     caption = "Patients per class, and how many have a report."
     page.figure(plots.classes(study.patients, study.task.classes), "classes", caption)
-    page.table(cohort.whats_missing(study), "missing", "What the cohort lacks.")
+    page.table(cohort.whats_missing(study, strays=False), "missing", "What the cohort lacks.")
     page.warn(cohort.report_warnings(study))
     figure = plots.folds(folds.folds(study), study.task.classes)
     page.figure(figure, "folds", "Each fold's patients, by role and class.")
@@ -83,6 +85,7 @@ def _embed(study: Study, page: Section) -> None:
     if budget := embed.describe_budget(study):
         page.say(budget)
     page.problems(per_slide.problems(log))
+    check_one_encoder(study)
     if agreement := check_precision(study):
         page.say(str(agreement))
     features, coords, side = embed.read_slide_features(study, slide := per_slide.example_slide(log))

@@ -44,7 +44,10 @@ def add_review(study: Study, page: Section) -> None:
         page.table(ratios.round(3), "hazard_ratios", caption)
     if len(by_class := class_scores(study)):
         table = with_intervals(by_class, ["model", "class", "patients"], "metric")
-        page.table(table, "classes", "Each class against the rest, with 95% intervals.")
+        caption = "Each class against the rest, with 95% intervals."
+        if study_cut(study) and not study.trained:
+            caption += " These are not at the threshold below, which was chosen on these patients."
+        page.table(table, "classes", caption)
     add_threshold(study, page)
     add_subgroups(study, page)
     page.figure(plots.flow(patient_flow(study)), "flow", "Who was left out, and why.")
