@@ -3,6 +3,7 @@
 import pandas as pd
 
 from recap_lib.errors import RecapError, some
+from recap_lib.intervals import Sampling
 from recap_lib.metrics import one_seed, splits_overlap
 from recap_lib.names import MAJORITY
 from recap_lib.study.cohort import patients
@@ -90,18 +91,17 @@ def pairs_counted(study: Study) -> str:
     units = "patients"
     if (groups := held_out_groups(study)) is not None:
         units = f"the {groups[rows['case_id']].nunique()} values of {groups.name}"
-    ending = "."
+    ending = ", widened for the luck of training." if Sampling.of(rows).cross_validated else "."
     if (seeds := max(len(result.repeats) for result in results(study).values())) > 1:
-        ending = (
-            f", and the seeds. Scores are means over {seeds} seeds, ± their standard deviation."
-        )
+        units += " and the seeds"
+        ending += f" Scores are means over {seeds} seeds, ± their standard deviation."
     if None in pairs.values():
-        return f"The 95% interval of the {task.metric_name} resamples {units}{ending}"
+        return f"The 95% interval of the {task.metric_name} comes from resampling {units}{ending}"
     empty = [fold for fold, count in pairs.items() if not count]
     aside = f" (none in fold {some(empty)})" if empty else ""
     return (
         f"The {task.metric_name} counts {sum(filter(None, pairs.values())):,} pairs of patients "
-        f"who share a test fold{aside}, and its 95% interval resamples {units}{ending}"
+        f"who share a test fold{aside}, and its 95% interval comes from resampling {units}{ending}"
     )
 
 

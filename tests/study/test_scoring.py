@@ -71,7 +71,8 @@ def test_the_audit_and_the_curves_of_a_model_that_knows_nothing(same_bags):
     study = same_bags("two", "by hospital", "abmil")
     rows = steps.predictions(study)
     assert roc_auc_score(rows["label"], rows["p_c1"]) < 0.45  # pooled
-    assert "resamples the 10 values of hospital" in steps.pairs_counted(study)
+    said = steps.pairs_counted(study)
+    assert "resampling the 10 values of hospital, widened for the luck of training." in said
     audit = steps.run_audit(study).table.query("metric == 'auc'").set_index(["check", "model"])
     for check in ("intact", "folds_by_hospital", "folds_by_patient"):
         assert audit.at[(check, "abmil"), "value"] == pytest.approx(0.5)
