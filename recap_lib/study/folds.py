@@ -93,7 +93,8 @@ def usable_splits(study: Study) -> list[Split]:
     folds(study)
     cases, drawn = set(examples(study)), splits(study)
     check_one_encoder(study)
-    if (joined := [split.joining(twins_in_training(study)) for split in drawn]) != drawn:
+    twins = twins_in_training(study)
+    if (joined := [split.joining(twins) for split in drawn]) != drawn:
         _check_movable(study, drawn, joined)
         study.assume(folds, table := splits_table(joined, patients(study)["label"]))
         study.write_table("folds.csv", table)
