@@ -20,7 +20,7 @@ from recap_lib import steps
 from recap_lib.devices import describe_hardware
 from recap_lib.encoders.image_models import ImageModel, load_image_model
 from recap_lib.metrics import centred_cosines
-from recap_lib.steps import embed as embedding
+from recap_lib.study import embed as embedding
 from recap_lib.study.image_encoder import image_encoder, open_encoder
 from recap_lib.threads import cores
 

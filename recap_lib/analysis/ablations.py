@@ -121,9 +121,8 @@ def _keys(result: Result) -> tuple[object, ...]:
     return result.study.settings.train.balance, *(job.key for job in result.all_jobs)
 
 
-def ablation_tables(found: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def ablation_tables(ablations: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """ablations.csv as a readable table for each of its `table`s."""
-    ablations = found  # the parameter's name is released
     task = task_scored_by(ablations["metric"])
     main, second = task.metric, next(iter(task.other_metrics))
     shown = ablations[ablations["metric"].isin([second, main, f"{main}_difference"])]

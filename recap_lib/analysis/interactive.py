@@ -85,12 +85,11 @@ def _advice(slide_id: str, changed: dict[str, Any]) -> str:
     )
 
 
-def view_heatmap(study: Study, own: Heatmap) -> Any:
+def view_heatmap(study: Study, heatmap: Heatmap) -> Any:
     """The slide to pan and zoom, under its evidence or its attention.
 
     Where no widget can be shown, it is a still picture.
     """
-    heatmap = own  # the parameter's name is released
     if not someone_is_watching() or heatmap.overview is None:
         return None
     from recap_lib.analysis.viewer import Viewer

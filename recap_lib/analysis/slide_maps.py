@@ -133,9 +133,8 @@ def _on_slide(study: Study, drawn: Heatmap) -> Heatmap:
         return replace(drawn, most=most, least=least, patch_mpp=slide.mpp * side / size)
 
 
-def export_heatmap(study: Study, own: Heatmap) -> list[str]:
+def export_heatmap(study: Study, drawn: Heatmap) -> list[str]:
     """Write heatmaps/<slide_id>.geojson for QuPath. Returns what a reader should be warned of."""
-    drawn = own  # the parameter's name is released
     notes = [drawn.note] if drawn.note else []
     if drawn.origin is None:
         notes.append("There is no GeoJSON: its coords are micrometres. Give its slide, or its mpp.")

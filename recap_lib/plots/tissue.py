@@ -23,9 +23,8 @@ from recap_lib.slides.overview import Overview
 from recap_lib.slides.tissue import Segmentation
 
 
-def segmentation(overview: Overview, found: Segmentation) -> Figure:
+def segmentation(overview: Overview, stages: Segmentation) -> Figure:
     """The stages from overview to contours."""
-    stages = found  # the parameter's name is released
     figure, (first, second, third, fourth) = panels(4, 2.5, 2.5 * aspect(overview) + 0.35)
     show_slide(first, overview)
     show_slide(second, overview, stages.saturation, cmap="viridis", vmin=0)

@@ -2,8 +2,6 @@
 and writes its files into the run folder. All of them live in the layers below."""
 
 # ruff: noqa: F401
-import sys
-
 from recap_lib import arch
 from recap_lib.analysis.ablations import ablation_tables, list_ablations, run_ablations
 from recap_lib.analysis.audit.checks import run_audit
@@ -110,22 +108,3 @@ from recap_lib.study.training import (
 from recap_lib.study.workspace import CaptionStudy, Study
 from recap_lib.survival import risk_curves
 from recap_lib.tasks.survival import horizons
-
-# Released programs may import these modules from `steps`. By where each is now, its old name.
-_MOVED = {
-    "arch": "arch",
-    "study.workspace": "study",
-    "study.prompts": "prompting",
-    "study.training": "train",
-    "study.prediction": "predict",
-}
-for _package, _names in {
-    "analysis": "ablations audit efficiency heatmaps interactive projection",
-    "publishing": "page paper provenance section tables",
-    "study": "cohort embed examples image_encoder masks per_slide precision tissue tokens trained",
-}.items():
-    _MOVED |= {f"{_package}.{name}": name for name in _names.split()}
-for _home, _name in _MOVED.items():
-    globals()[_name] = sys.modules[_path := f"recap_lib.{_home}"]
-    for _module in [key for key in sys.modules if f"{key}.".startswith(f"{_path}.")]:
-        sys.modules[f"{__name__}.{_name}{_module.removeprefix(_path)}"] = sys.modules[_module]

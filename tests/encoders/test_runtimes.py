@@ -41,7 +41,7 @@ def features(study):
 def test_the_export_is_stored_once_and_gives_torchs_features(here, study_with, tiny_clip):
     study = study_with()
     embedded, coords, _ = steps.read_slide_features(study, "a")
-    with steps.tissue.open_slide(study, "a") as slide:
+    with steps.open_slide(study, "a") as slide:
         pixels = np.stack([slide.read(x, y, 0, 256, 256) for x, y in coords])
     np.testing.assert_allclose(embedded, load_image_encoder(tiny_clip)(pixels), atol=1e-4)
     assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"

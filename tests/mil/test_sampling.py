@@ -7,9 +7,9 @@ import torch
 from making import QUICK, write_bags
 
 import recap_lib as rl
-from recap_lib import steps
 from recap_lib.errors import RecapError
 from recap_lib.mil.sampling import Sampler
+from recap_lib.study.training import not_run
 
 
 def test_the_highest_scores_stay_and_the_rest_is_drawn_anew():
@@ -59,4 +59,4 @@ def test_the_printed_scale_is_refused_with_the_reason(cohort, model, scale):
     study = rl.open_study(cohort, {"train": train, "recap": {"scale": scale}})
     with pytest.raises(RecapError, match="shrinks as the bag grows"):
         rl.cross_validate(study, model)
-    assert [*steps.train.not_run(study)] == [model]
+    assert [*not_run(study)] == [model]
