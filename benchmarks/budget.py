@@ -22,7 +22,8 @@ from usual_loop import PatchDataset, eager_model, embed
 
 import recap_lib as rl
 from recap_lib import steps
-from recap_lib.devices import describe_hardware
+from recap_lib.core.devices import describe_hardware
+from recap_lib.core.threads import cores
 from recap_lib.encoders.image_models import load_image_model
 from recap_lib.mil.baselines import Abmil
 from recap_lib.mil.training import train
@@ -31,7 +32,6 @@ from recap_lib.plots.style import PALETTE, panels
 from recap_lib.slides.budget import along_curve, bisecting, evenly_spaced
 from recap_lib.slides.patches import read_patches
 from recap_lib.tasks.subtype import Subtype
-from recap_lib.threads import cores
 
 GROUPS, BUDGETS = 8, (16, 32, 64, 128, 320, 1000, 3205)
 SQUARE = np.argwhere(np.ones((65, 65)))[:, ::-1]

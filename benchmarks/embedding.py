@@ -17,12 +17,12 @@ from torch.utils.flop_counter import FlopCounterMode
 from usual_loop import PatchDataset, eager_model, embed
 
 from recap_lib import steps
-from recap_lib.devices import describe_hardware
+from recap_lib.core.devices import describe_hardware
+from recap_lib.core.threads import cores
 from recap_lib.encoders.image_models import ImageModel, load_image_model
-from recap_lib.metrics import centred_cosines
+from recap_lib.stats.metrics import centred_cosines
 from recap_lib.study import embed as embedding
 from recap_lib.study.image_encoder import image_encoder, open_encoder
-from recap_lib.threads import cores
 
 COHORT_PATCHES = 1000 * 14_000
 

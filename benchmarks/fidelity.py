@@ -17,13 +17,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from usual_loop import PatchDataset, eager_model, embed
 
-from recap_lib import metrics
+from recap_lib.core.threads import cores
 from recap_lib.encoders.exported import OnnxEncoder, export
 from recap_lib.encoders.image_models import load_image_model
 from recap_lib.encoders.weights import locate
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
-from recap_lib.threads import cores
+from recap_lib.stats import metrics
 
 PATCH_SETS = Path("data/patches")
 

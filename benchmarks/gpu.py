@@ -25,20 +25,20 @@ from usual_loop import PatchDataset, eager_model, embed
 
 import recap_lib as rl
 from recap_lib import steps
-from recap_lib.devices import best_device, describe_hardware, describe_processor
+from recap_lib.core.devices import best_device, describe_hardware, describe_processor
+from recap_lib.core.store import Store
+from recap_lib.core.threads import cores
 from recap_lib.encoders.image import TorchEncoder
 from recap_lib.encoders.image_models import load_image_model
-from recap_lib.metrics import centred_cosines
 from recap_lib.mil.training import accumulate, build, outputs, train
 from recap_lib.names import MODELS
 from recap_lib.params import Fit, Recap
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
-from recap_lib.store import Store
+from recap_lib.stats.metrics import centred_cosines
 from recap_lib.study.examples import bag_reader
 from recap_lib.study.recipes import model_named
 from recap_lib.tasks.subtype import Subtype
-from recap_lib.threads import cores
 
 SIDE_PX, BATCH, CPU_BATCH, COMPARED = 36_000, 256, 32, 256
 

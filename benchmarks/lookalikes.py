@@ -12,9 +12,9 @@ from PIL import Image
 
 from recap_lib.encoders.image import load_image_encoder
 from recap_lib.encoders.weights import locate
-from recap_lib.familiarity import Sketch
-from recap_lib.signature import Signature, of_another_encoder
-from recap_lib.twins import near_twins
+from recap_lib.stats.familiarity import Sketch
+from recap_lib.stats.signature import Signature, of_another_encoder
+from recap_lib.stats.twins import near_twins
 
 ORGANS, DRAWS = ("rcc", "nsclc", "brca"), 20
 CORNERS = [(x, y, x + 224, y + 224) for x in (0, 224) for y in (0, 224)]

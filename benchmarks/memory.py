@@ -14,9 +14,9 @@ from inputs import save_clip, write_slide
 from measuring import in_new_process, memory_gb
 
 from recap_lib import steps
-from recap_lib.devices import describe_hardware
+from recap_lib.core.devices import describe_hardware
+from recap_lib.core.store import Store, create_h5, save_tensors
 from recap_lib.params import Fit, Recap
-from recap_lib.store import Store, create_h5, save_tensors
 from recap_lib.study.embed import features_path
 from recap_lib.study.examples import Example
 from recap_lib.study.fits import Job, fit_and_store

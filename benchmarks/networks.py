@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from recap_lib import Model, steps
-from recap_lib.devices import describe_hardware
+from recap_lib.core.devices import describe_hardware
 from recap_lib.mil.bags import Bag
 from recap_lib.mil.recap import ReCAP
 from recap_lib.mil.training import build, outputs

@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 
 import recap_lib as rl
-from recap_lib.metrics import Estimate, over_seeds
+from recap_lib.stats.metrics import Estimate, over_seeds
 
 COHORTS, SEEDS = ("ccrcc", "idc", "ilc", "luad", "lusc"), (0, 1, 2)
 MODELS = ("clinical", "clinical_slide", "clinical_report", "combined")

@@ -12,7 +12,7 @@ from measuring import quickest
 from torch.utils.data import DataLoader
 from usual_loop import PatchDataset
 
-from recap_lib.devices import describe_hardware
+from recap_lib.core.devices import describe_hardware
 from recap_lib.encoders.preprocessing import Preprocessing
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide

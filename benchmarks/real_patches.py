@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from recap_lib.devices import best_device
+from recap_lib.core.devices import best_device
 from recap_lib.encoders.image import TorchEncoder
 from recap_lib.encoders.image_models import load_image_model
 from recap_lib.encoders.weights import locate

@@ -8,7 +8,7 @@ import nbformat
 from nbclient import NotebookClient
 
 from recap_lib.batch import choose_steps, run_steps
-from recap_lib.devices import describe_hardware
+from recap_lib.core.devices import describe_hardware
 from recap_lib.params import load_params
 from recap_lib.steps import Study
 

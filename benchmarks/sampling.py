@@ -22,11 +22,11 @@ from real_patches import pool
 from sklearn.metrics import roc_auc_score
 
 import recap_lib as rl
-from recap_lib.devices import describe_hardware
+from recap_lib.core.devices import describe_hardware
+from recap_lib.core.store import Store
 from recap_lib.mil import training
 from recap_lib.mil.sampling import KEPT_SHARE, Sampler
 from recap_lib.params import Fit, Recap, load_params
-from recap_lib.store import Store
 from recap_lib.study.examples import BagReader
 from recap_lib.study.fits import load_fit
 from recap_lib.study.planning import plan, run_fits

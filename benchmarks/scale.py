@@ -16,7 +16,7 @@ import pandas as pd
 from measuring import in_new_process, memory_gb
 
 import recap_lib as rl
-from recap_lib.devices import describe_hardware
+from recap_lib.core.devices import describe_hardware
 
 WORDS = ["cells", "form", "nests", "with", "round", "nuclei", "in", "loose", "stroma", "necrosis"]
 

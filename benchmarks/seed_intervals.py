@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 from scipy.stats import norm
 
-from recap_lib import metrics
+from recap_lib.stats import metrics
 
 PATIENTS, COHORTS, SEED_NOISE = 200, 1000, 0.5
 POSITIVE = np.arange(PATIENTS) % 2 == 1

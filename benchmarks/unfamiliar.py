@@ -7,7 +7,7 @@ import pandas as pd
 
 import recap_lib as rl
 from recap_lib import steps
-from recap_lib.familiarity import Familiarity, Sketch
+from recap_lib.stats.familiarity import Familiarity, Sketch
 from recap_lib.study.examples import bag_reader, examples
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ _HOMES = {
     "LabelReader": "reports.labels",
     "Model": "mil.model",
     "Output": "mil.model",
-    "RecapError": "errors",
+    "RecapError": "core.errors",
     "Result": "study.result",
     "Run": "study.run",
     "Study": "study.workspace",
@@ -40,7 +40,7 @@ _HOMES = {
     "show": "publishing.section",
     "umap": "analysis.projection",
     "verdict": "analysis.audit.verdict",
-    "with_intervals": "metrics",
+    "with_intervals": "stats.metrics",
 }
 __all__ = list(_HOMES)
 

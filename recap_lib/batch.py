@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from recap_lib.errors import RecapError, suggest
-from recap_lib.files import home, make_folder, resolve, writing
+from recap_lib.core.errors import RecapError, suggest
+from recap_lib.core.files import home, make_folder, resolve, writing
 from recap_lib.params import CaptionParams, Params, load_params
 from recap_lib.params.inputs import check_inputs, prediction_folder
 from recap_lib.scaffold import shipped

@@ -11,7 +11,7 @@ from typing import Any
 
 from recap_lib import __version__
 from recap_lib.batch import CAPTION_NOTEBOOKS, NOTEBOOKS, choose_steps, make_figures, run_steps
-from recap_lib.errors import RecapError, some
+from recap_lib.core.errors import RecapError, format_list
 from recap_lib.params import CaptionParams, Params, load_either, load_params, parse_overrides
 from recap_lib.params.base import as_list
 from recap_lib.scaffold import init_study
@@ -128,7 +128,7 @@ def _predict_patient(
     args: argparse.Namespace, settings: dict[str, Any], patient: dict[str, Any]
 ) -> None:
     """The table goes to standard output, and all else to standard error."""
-    from recap_lib.spreadsheet import to_csv
+    from recap_lib.core.spreadsheet import to_csv
     from recap_lib.study.prediction import NOT_FOR_DIAGNOSIS
     from recap_lib.study.run import load_run
 
@@ -171,5 +171,5 @@ def _init(args: argparse.Namespace) -> None:
     copied, differing = init_study(args.folder.expanduser())
     print(f"Copied {copied} files into {args.folder}.")
     if differing:
-        print(f"These differ from this version's, and were left alone: {some(differing)}.")
+        print(f"These differ from this version's, and were left alone: {format_list(differing)}.")
     print(f"Next: cd {shlex.quote(str(args.folder))} && recap run params/demo.yaml")

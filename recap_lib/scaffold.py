@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from recap_lib.errors import RecapError
-from recap_lib.files import atomic, read_text, write_text
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import atomic, read_text, write_text
 
 PARTS = {"notebooks": "*.ipynb", "params": "*.yaml", "docs": "*.md"}
 IGNORED = {  # by git, each with its reason

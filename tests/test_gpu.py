@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import recap_lib as rl
-from recap_lib import devices
+from recap_lib.core import devices
 from recap_lib.encoders.image import TorchEncoder
 from recap_lib.encoders.image_models import load_image_model
 from recap_lib.mil.training import outputs, train

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from recap_lib.errors import RecapError
-from recap_lib.metrics import with_intervals
+from recap_lib.core.errors import RecapError
+from recap_lib.stats.metrics import with_intervals
 from recap_lib.study.planning import run_fits
 from recap_lib.study.result import Result, paired_differences, planned
 from recap_lib.study.workspace import Study, once

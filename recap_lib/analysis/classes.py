@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from recap_lib import metrics
 from recap_lib.analysis.validation import labelled_rows, resampled_groups
-from recap_lib.intervals import Bootstrap, Sampling
+from recap_lib.stats import metrics
+from recap_lib.stats.intervals import Bootstrap, Sampling
 from recap_lib.study.labels import marked
 from recap_lib.study.workspace import Study, once
 from recap_lib.tasks.subtype import decisions

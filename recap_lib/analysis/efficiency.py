@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from recap_lib.devices import describe_hardware
-from recap_lib.progress import track
+from recap_lib.core.devices import describe_hardware
+from recap_lib.core.progress import track
 from recap_lib.study.fingerprint import fingerprint
 from recap_lib.study.workspace import Study, once
 

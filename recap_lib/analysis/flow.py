@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 
 from recap_lib.analysis.validation import labelled_rows
-from recap_lib.errors import some
+from recap_lib.core.errors import format_list
 from recap_lib.study.cohort import patients, slide_table, whole_table
 from recap_lib.study.examples import bag_slides
 from recap_lib.study.workspace import Study, once
@@ -14,9 +14,9 @@ from recap_lib.study.workspace import Study, once
 def selection(study: Study) -> str:
     """`cohort.select` in words."""
     return "; ".join(
-        f"{column} other than {some(wanted['not'], 6)}"
+        f"{column} other than {format_list(wanted['not'], 6)}"
         if isinstance(wanted, Mapping)
-        else f"{column} {some(wanted, 6)}"
+        else f"{column} {format_list(wanted, 6)}"
         for column, wanted in study.cohort.select.items()
     )
 
@@ -26,7 +26,9 @@ def outcomes(study: Study, cases: Iterable[str]) -> str:
     if not study.task.labels_are_names:
         return ""
     counts = patients(study)["label"][list(cases)].value_counts()
-    return some((f"{counts[name]:,} {name}" for name in study.task.classes if name in counts), 12)
+    return format_list(
+        (f"{counts[name]:,} {name}" for name in study.task.classes if name in counts), 12
+    )
 
 
 @once

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from recap_lib.errors import some
-from recap_lib.intervals import Bootstrap
-from recap_lib.metrics import Estimate
+from recap_lib.core.errors import format_list
 from recap_lib.names import CLINICAL
+from recap_lib.stats.intervals import Bootstrap
+from recap_lib.stats.metrics import Estimate
 from recap_lib.study import prediction, training
 from recap_lib.study.examples import models_may_read_reports
 from recap_lib.study.labels import marked
@@ -54,7 +54,7 @@ def gain(study: Study) -> pd.DataFrame:
 def describe_gain(study: Study) -> str:
     if not study.cohort.covariates:
         return "To learn what the slide adds to age or stage, name them in cohort.covariates."
-    task, known = study.task, some(study.cohort.covariates, 12)
+    task, known = study.task, format_list(study.cohort.covariates, 12)
     rows = gain(study).query("metric == @task.metric").itertuples()
     gains = {(row.model, row.other): Estimate(row.value, row.low, row.high) for row in rows}
     if (COMBINED, CLINICAL) not in gains:

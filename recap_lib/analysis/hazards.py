@@ -4,14 +4,14 @@ from typing import Any
 
 import pandas as pd
 
-from recap_lib import metrics
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
+from recap_lib.stats import metrics
+from recap_lib.stats.survival import followed_up, risk_ratios
 from recap_lib.study import prediction, training
 from recap_lib.study.covariates import covariate_kinds, covariates
 from recap_lib.study.folds import held_out_groups
 from recap_lib.study.result import Result, check_results, planned
 from recap_lib.study.workspace import Study, once
-from recap_lib.survival import followed_up, risk_ratios
 from recap_lib.tasks import Task
 
 FEWEST_EVENTS = 5  # in the level that the others are compared with

@@ -9,9 +9,9 @@ import pandas as pd
 
 from recap_lib.analysis.slide_maps import Heatmap, slide_heatmap
 from recap_lib.analysis.slide_maps import export_heatmap as export_heatmap
-from recap_lib.errors import RecapError, no_such, some
+from recap_lib.core.errors import RecapError, format_list, no_such
+from recap_lib.core.progress import track
 from recap_lib.names import REFERENCE
-from recap_lib.progress import track
 from recap_lib.reports.words import join_pieces
 from recap_lib.study.cohort import patients
 from recap_lib.study.examples import bag_reader, bag_slides, check_case, examples
@@ -90,7 +90,7 @@ def heatmap_cases(study: Study) -> list[str]:
     if named := study.settings.heatmaps.cases:
         if absent := [case for case in named if case not in placed]:
             raise RecapError(
-                f"heatmaps.cases: {some(absent)} has no usable slide with coordinates. "
+                f"heatmaps.cases: {format_list(absent)} has no usable slide with coordinates. "
                 f"Give a case_id that has, such as {min(placed)}."
             )
         return list(named)
@@ -117,8 +117,8 @@ def missing_heatmaps(study: Study) -> list[str]:
         )
     if len(unplaced):
         sentences.append(
-            f"The features of {some(unplaced)} have no coordinates, so they can have no heatmap. "
-            + GIVE_COORDS
+            f"The features of {format_list(unplaced)} have no coordinates, so they can have no "
+            "heatmap. " + GIVE_COORDS
         )
     return sentences
 
@@ -138,8 +138,8 @@ def heatmap(study: Study | Result, case_id: str) -> Heatmap:
     slides = bag_slides(study).query("case_id == @case_id")
     if not slides["placed"].any():  # before any training
         raise RecapError(
-            f"{case_id} has no heatmap: the features of {some(slides['slide_id'])} do not say "
-            f"where on the slide each patch lies. {GIVE_COORDS}"
+            f"{case_id} has no heatmap: the features of {format_list(slides['slide_id'])} do not "
+            f"say where on the slide each patch lies. {GIVE_COORDS}"
         )
     result = given if isinstance(given, Result) else _drawn_result(study)
     evidence, (job, bag) = result.evidence(case_id), result.held_out(case_id)

@@ -8,11 +8,11 @@ import numpy as np
 import yaml
 
 from recap_lib.analysis.heatmaps import Heatmap
-from recap_lib.kernel import someone_is_watching
-from recap_lib.metrics import percentiles
+from recap_lib.core.kernel import is_interactive
 from recap_lib.params import Tissue
 from recap_lib.slides.overview import Overview, read_overview
 from recap_lib.slides.tissue import Segmentation, segment
+from recap_lib.stats.metrics import percentiles
 from recap_lib.study.tissue import open_slide, thumbnail
 from recap_lib.study.workspace import Study
 
@@ -33,7 +33,7 @@ def tune_tissue(
     study: Study, slide_id: str, draw: Callable[[Overview, Segmentation], "Figure"]
 ) -> Any:
     """Sliders over one slide's segmentation. They change no result: they print settings to copy."""
-    if not someone_is_watching():
+    if not is_interactive():
         return None
     import ipywidgets as widgets
 
@@ -90,7 +90,7 @@ def view_heatmap(study: Study, heatmap: Heatmap) -> Any:
 
     Where no widget can be shown, it is a still picture.
     """
-    if not someone_is_watching() or heatmap.overview is None:
+    if not is_interactive() or heatmap.overview is None:
         return None
     from recap_lib.analysis.viewer import Viewer
 

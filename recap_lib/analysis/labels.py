@@ -4,14 +4,14 @@ from collections import Counter
 
 import pandas as pd
 
-from recap_lib.errors import no_such
-from recap_lib.metrics import Estimate
+from recap_lib.core.errors import no_such
+from recap_lib.core.progress import track
 from recap_lib.names import REFERENCE
-from recap_lib.progress import track
 from recap_lib.reports.diagnoses import diagnoses
 from recap_lib.reports.labels import LabelReader
 from recap_lib.reports.mentions import parts
 from recap_lib.reports.phrases import Speller
+from recap_lib.stats.metrics import Estimate
 from recap_lib.study.cohort import all_reports
 from recap_lib.study.labels import FILE, label_table, labels_are_read
 from recap_lib.study.result import planned

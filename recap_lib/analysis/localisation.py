@@ -7,11 +7,11 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from recap_lib import metrics
-from recap_lib.errors import SlideError, some, with_names
-from recap_lib.intervals import Bootstrap, Sampling
-from recap_lib.progress import track
+from recap_lib.core.errors import SlideError, format_list, with_names
+from recap_lib.core.progress import track
 from recap_lib.slides.marks import Marks, marked_patches, points_in_patches
+from recap_lib.stats import metrics
+from recap_lib.stats.intervals import Bootstrap, Sampling
 from recap_lib.study.annotations import annotations
 from recap_lib.study.cohort import slide_table
 from recap_lib.study.embed import embed_slides, read_slide_coords
@@ -137,9 +137,9 @@ def heatmap_scores(study: Study) -> pd.DataFrame:
 
 def annotation_warnings(study: Study) -> list[str]:
     marked, grids, sentences = annotations(study), _grids(study), []
-    if marked.strangers:
-        sentence = f"{len(marked.strangers)} of the annotations are of no slide_id."
-        sentences.append(with_names(sentence, marked.strangers))
+    if marked.unmatched_ids:
+        sentence = f"{len(marked.unmatched_ids)} of the annotations are of no slide_id."
+        sentences.append(with_names(sentence, marked.unmatched_ids))
     astray = [
         slide
         for slide, grid in grids.items()
@@ -148,8 +148,8 @@ def annotation_warnings(study: Study) -> list[str]:
     ]
     if astray:
         sentences.append(
-            f"Most of the points marked on {some(astray)} lie in no patch. Check that they are "
-            "in level-0 pixels, and that the mask keeps that tissue."
+            f"Most of the points marked on {format_list(astray)} lie in no patch. Check that they "
+            "are in level-0 pixels, and that the mask keeps that tissue."
         )
     if study.cohort.annotations and heatmap_scores(study).empty:
         sentences.append(

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from recap_lib import __version__, metrics
+from recap_lib import __version__
 from recap_lib.analysis.flow import patient_flow
 from recap_lib.analysis.gain import gain
 from recap_lib.analysis.hazards import adjusted_hazards
 from recap_lib.analysis.validation import labelled_rows, resampled_groups
-from recap_lib.intervals import LUCK_OF_RATIOS, LUCK_OF_SCORES, Sampling
 from recap_lib.names import MODELS
+from recap_lib.stats import metrics
+from recap_lib.stats.intervals import LUCK_OF_RATIOS, LUCK_OF_SCORES, Sampling
 from recap_lib.study import prediction, training
 from recap_lib.study.cohort import is_synthetic, other_specimens, slide_table
 from recap_lib.study.covariates import covariates

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from recap_lib.described import Described
-from recap_lib.errors import SlideError
-from recap_lib.files import write_text
-from recap_lib.metrics import percentiles
+from recap_lib.core.described import Described
+from recap_lib.core.errors import SlideError
+from recap_lib.core.files import write_text
 from recap_lib.slides.budget import not_among
 from recap_lib.slides.marks import Marks
 from recap_lib.slides.outlines import tiles_geojson
 from recap_lib.slides.overview import Overview, read_overview
 from recap_lib.slides.patches import read_patches
+from recap_lib.stats.metrics import percentiles
 from recap_lib.study.annotations import marks_on
 from recap_lib.study.cohort import slide_table
 from recap_lib.study.embed import read_slide_coords

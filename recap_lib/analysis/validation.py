@@ -6,8 +6,8 @@ Both serve a run's out-of-fold predictions and a new cohort's.
 import numpy as np
 import pandas as pd
 
-from recap_lib.errors import some
-from recap_lib.metrics import Estimate
+from recap_lib.core.errors import format_list
+from recap_lib.stats.metrics import Estimate
 from recap_lib.study import prediction, training
 from recap_lib.study.cohort import patients, slide_table
 from recap_lib.study.folds import held_out_groups
@@ -101,7 +101,7 @@ def subgroup_scores(
             inside = people[people["case_id"].isin(cases)]
             counts = patients(study)["label"][cases].value_counts()
             events = int(cut.events(inside).sum()) if cut else None
-            labels = some((f"{counts[c]} {c}" for c in study.task.classes if c in counts), 8)
+            labels = format_list((f"{counts[c]} {c}" for c in study.task.classes if c in counts), 8)
             reason = _too_small(study, counts, events)
             for model, scored in rows[rows["case_id"].isin(cases)].groupby("model", sort=False):
                 score = Estimate(np.nan, np.nan, np.nan) if reason else _score(study, scored)

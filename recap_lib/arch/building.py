@@ -8,9 +8,9 @@ import pandas as pd
 from recap_lib.arch.data import generated
 from recap_lib.captioning.building.review import Review, cut_figures
 from recap_lib.captioning.building.sources import find_figures
-from recap_lib.errors import RecapError
-from recap_lib.files import resolve, write_text
-from recap_lib.spreadsheet import to_csv
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import resolve, write_text
+from recap_lib.core.spreadsheet import to_csv
 from recap_lib.study.workspace import CaptionStudy, once
 
 

@@ -14,14 +14,14 @@ from recap_lib.captioning.data.dataset import Dataset, Kind
 from recap_lib.captioning.data.labelled import read_classes, read_masks
 from recap_lib.captioning.data.pictures import Picture
 from recap_lib.captioning.data.splitting import split, straddling
+from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.files import atomic_folder, resolve
+from recap_lib.core.progress import track
+from recap_lib.core.store import is_stored, load_json, make_key, save_json
+from recap_lib.core.threads import ahead, cores
 from recap_lib.demo import bags
-from recap_lib.errors import RecapError, some
-from recap_lib.files import atomic_folder, resolve
 from recap_lib.params.captioning import Source
-from recap_lib.progress import track
-from recap_lib.store import is_stored, load_json, make_key, save_json
 from recap_lib.study.workspace import CaptionStudy, once
-from recap_lib.threads import ahead, cores
 
 READERS = {"captions": read_bags, "classes": read_classes, "masks": read_masks}
 ROLES = ("train", "validation", "test")
@@ -137,7 +137,7 @@ def _without_evaluated(study: CaptionStudy, datasets: dict[str, Checked]) -> dic
     for name, dataset in captioned.items():
         if groups := sorted({b.group or b.name for b in dataset.data.examples if b in held_out}):
             data = dataset.data.holding(b for b in dataset.data.examples if b not in held_out)
-            note = f"The bags of {some(groups, 3)} are left out, since those are evaluated."
+            note = f"The bags of {format_list(groups, 3)} are left out, since those are evaluated."
             reduced[name] = replace(dataset, data=data, notes=(*dataset.notes, note))
     return reduced
 
@@ -258,7 +258,7 @@ def inventory(study: CaptionStudy) -> pd.DataFrame:
         row = {
             "dataset": name,
             "kind": "multi-label" if dataset.listed.multi_label else dataset.data.kind,
-            "classes": some(dataset.data.classes, 3),
+            "classes": format_list(dataset.data.classes, 3),
             "listed": len(listed),
             "images": sum(len(example.pictures) for example in listed),
             "missing images": len(dataset.missing),
@@ -276,12 +276,12 @@ def data_warnings(study: CaptionStudy) -> list[str]:
         warnings += [f"{name}: {note}" for note in dataset.notes]
         for fault, pictures in (("missing", dataset.missing), ("unreadable", dataset.unreadable)):
             if pictures:
-                names = some((picture.name for picture in pictures), 2)
+                names = format_list((picture.name for picture in pictures), 2)
                 warnings.append(
                     f"{name}: {len(pictures)} images are {fault}, and left out: {names}."
                 )
         if shared := straddling(data, dataset.content):
-            warnings.append(f"{name}: its own split has {some(shared, 3)} on two sides.")
+            warnings.append(f"{name}: its own split has {format_list(shared, 3)} on two sides.")
         several = sum(len(example.labels) > 1 for example in data.examples)
         if 0 < several < len(data.examples) / 20:
             warnings.append(
@@ -290,7 +290,7 @@ def data_warnings(study: CaptionStudy) -> list[str]:
         for role in ROLES if data.kind == "classes" else ():
             labels = {label for example in data.having(role) for label in example.labels}
             if absent := sorted({*data.classes} - labels):
-                warnings.append(f"{name}: no {role} image has the label {some(absent, 3)}.")
+                warnings.append(f"{name}: no {role} image has the label {format_list(absent, 3)}.")
     return warnings
 
 

@@ -9,10 +9,10 @@ import pandas as pd
 from recap_lib.arch.data import Checked, checked, require
 from recap_lib.captioning.data.dataset import Dataset
 from recap_lib.captioning.scores import inverse_area
-from recap_lib.errors import RecapError, suggest
-from recap_lib.parallel import run_all
+from recap_lib.core.errors import RecapError, suggest
+from recap_lib.core.parallel import run_all
+from recap_lib.core.store import is_stored, load_json, make_key, save_json
 from recap_lib.params.captioning import Captioner, Subspace
-from recap_lib.store import is_stored, load_json, make_key, save_json
 from recap_lib.study.workspace import CaptionStudy, once
 
 VERSION = 2

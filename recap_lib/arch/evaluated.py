@@ -6,7 +6,7 @@ from typing import Any
 
 from recap_lib.captioning.data.dataset import Example
 from recap_lib.cohort.ids import barcode, bare_name, without_uuid
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.params import load_params
 from recap_lib.study.cohort import slide_table
 from recap_lib.study.per_slide import Source, sources

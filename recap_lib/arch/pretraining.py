@@ -20,13 +20,11 @@ from recap_lib.arch.data import (
     require,
 )
 from recap_lib.captioning.tokens import train_tokenizer
-from recap_lib.devices import has_bfloat16
-from recap_lib.encoders.weights import locate, model_files
-from recap_lib.errors import RecapError
-from recap_lib.files import atomic_folder
-from recap_lib.parallel import run_all
-from recap_lib.params.captioning import Augment, Schedule
-from recap_lib.store import (
+from recap_lib.core.devices import has_bfloat16
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import atomic_folder
+from recap_lib.core.parallel import run_all
+from recap_lib.core.store import (
     Store,
     is_stored,
     load_json,
@@ -35,6 +33,8 @@ from recap_lib.store import (
     save_json,
     save_tensors,
 )
+from recap_lib.encoders.weights import locate, model_files
+from recap_lib.params.captioning import Augment, Schedule
 from recap_lib.study.workspace import CaptionStudy, once
 
 if TYPE_CHECKING:

@@ -11,16 +11,16 @@ from recap_lib.captioning.data.pictures import Picture
 from recap_lib.cohort.ids import SLIDE_SUFFIXES, patient_id
 from recap_lib.cohort.sources import Folder
 from recap_lib.cohort.values import resolutions
-from recap_lib.errors import SlideError
-from recap_lib.files import atomic_folder, resolve
+from recap_lib.core.errors import SlideError
+from recap_lib.core.files import atomic_folder, resolve
+from recap_lib.core.progress import track
+from recap_lib.core.store import Store, is_stored, make_key
 from recap_lib.params import Patches, Tissue
 from recap_lib.params.captioning import Source, Tiles
-from recap_lib.progress import track
 from recap_lib.slides.budget import evenly_spaced
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide, slide_files
 from recap_lib.slides.tissue import is_dark_field
-from recap_lib.store import Store, is_stored, make_key
 from recap_lib.study import tissue
 from recap_lib.study.workspace import CaptionStudy
 

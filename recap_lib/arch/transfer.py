@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from recap_lib import metrics
 from recap_lib.arch.data import evaluation_datasets, for_pretraining
 from recap_lib.arch.pretraining import (
     NAMES,
@@ -21,10 +20,11 @@ from recap_lib.arch.pretraining import (
     why_not,
 )
 from recap_lib.captioning.data.dataset import Dataset
+from recap_lib.core.parallel import run_all
+from recap_lib.core.store import Store, is_stored, load_tensors, make_key, save_tensors
 from recap_lib.encoders.weights import locate, model_files
-from recap_lib.parallel import run_all
 from recap_lib.params.captioning import Probe
-from recap_lib.store import Store, is_stored, load_tensors, make_key, save_tensors
+from recap_lib.stats import metrics
 from recap_lib.study.workspace import CaptionStudy, once
 
 VERSION = 1

@@ -8,7 +8,7 @@ import numpy as np
 from recap_lib.captioning.augment import Box, augment, find_letters, resize
 from recap_lib.captioning.data.dataset import Example
 from recap_lib.captioning.data.pictures import Cache, Picture
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.params.captioning import Augment
 
 Part = list[list[Example]]  # what passes through the encoder at once: examples for each task

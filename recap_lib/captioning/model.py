@@ -12,7 +12,7 @@ from recap_lib.captioning.batches import Loader, Part, pack
 from recap_lib.captioning.data.dataset import Example
 from recap_lib.captioning.starting import StartingPoint
 from recap_lib.captioning.tasks import Task
-from recap_lib.devices import best_device, has_bfloat16
+from recap_lib.core.devices import best_device, has_bfloat16
 from recap_lib.encoders.resnet import ResNet18
 from recap_lib.params.captioning import Network
 

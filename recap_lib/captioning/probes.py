@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from recap_lib.captioning.data.pictures import Picture
 from recap_lib.captioning.tasks import class_losses, correctness
-from recap_lib.devices import best_device
+from recap_lib.core.devices import best_device
+from recap_lib.core.errors import RecapError
+from recap_lib.core.threads import ahead, cores
 from recap_lib.encoders.image_models import load_image_model
 from recap_lib.encoders.resnet import ResNet18
-from recap_lib.errors import RecapError
 from recap_lib.params.captioning import Probe
-from recap_lib.threads import ahead, cores
 
 HIDDEN_LAYERS = (0, 1, 3)
 BATCH, CHECKS = 128, 20

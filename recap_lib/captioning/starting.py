@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from recap_lib.captioning.data.dataset import Dataset
+from recap_lib.core.errors import RecapError
 from recap_lib.encoders.image_models import ImageModel, load_image_model
 from recap_lib.encoders.resnet import ResNet18
-from recap_lib.errors import RecapError
 from recap_lib.params.captioning import Start
 
 

@@ -15,8 +15,8 @@ from recap_lib.captioning.scores import cider, panoptic_quality
 from recap_lib.captioning.segmenting import Segmenting, to_objects
 from recap_lib.captioning.tasks import Captioning, Classifying, correctness, indicators
 from recap_lib.captioning.training import MOST_VALIDATED, accumulate, draw_steps
+from recap_lib.core.progress import track
 from recap_lib.params.captioning import Captioner, Network, Subspace
-from recap_lib.progress import track
 
 BEAM = 5
 

@@ -15,11 +15,11 @@ from torch import Tensor, nn
 from recap_lib.captioning.batches import Loader, Part, epochs, mix, pack, thinned
 from recap_lib.captioning.judging import Judge
 from recap_lib.captioning.model import Model
-from recap_lib.devices import is_out_of_memory
-from recap_lib.errors import RecapError
+from recap_lib.core.devices import is_out_of_memory
+from recap_lib.core.errors import RecapError
+from recap_lib.core.progress import track
+from recap_lib.core.threads import ahead, cores
 from recap_lib.params.captioning import Augment, Schedule
-from recap_lib.progress import track
-from recap_lib.threads import ahead, cores
 
 Checkpoint = tuple[dict[str, np.ndarray], dict[str, Any]]
 Step = list[tuple[Part, list[np.ndarray | None]]]

@@ -10,7 +10,7 @@ import pandas as pd
 from recap_lib.cohort.containers import parts_of
 from recap_lib.cohort.delimited import Header, column_name, find_header, read_under
 from recap_lib.cohort.missing import is_missing
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 
 USUAL: dict[str, tuple[str, ...]] = {
     "slide_id": ("slide_id", "slideid", "slide", "slide_name", "filename", "file_name"),

@@ -13,9 +13,9 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from recap_lib import limits
-from recap_lib.errors import RecapError
-from recap_lib.files import decode, read_bytes
+from recap_lib.core import limits
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import decode, read_bytes
 
 Rows = Iterator[tuple[int, list[str]]]  # each with its line in the file
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".zip", ".gz")

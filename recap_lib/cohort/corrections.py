@@ -7,7 +7,7 @@ import pandas as pd
 
 from recap_lib.cohort.delimited import read_delimited
 from recap_lib.cohort.ids import look_up, patient_id
-from recap_lib.errors import RecapError, suggest
+from recap_lib.core.errors import RecapError, suggest
 
 NO_CLASS = "none"
 Row = dict[str, str]  # a patient's `read`, `given` and `status`

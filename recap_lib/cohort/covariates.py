@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.cohort.missing import is_missing_label
-from recap_lib.errors import RecapError, some
+from recap_lib.core.errors import RecapError, format_list
 
 Kind = Literal["number", "stage", "category"]
 
@@ -80,8 +80,8 @@ def _kind(name: str, filled: pd.Series) -> Kind:
     if filled.nunique() > max(MOST_CATEGORIES, len(filled) / 2):
         raise RecapError(
             f"cohort.covariates: {name} has {filled.nunique():,} different values, such as "
-            f"{some(filled, 3)}, and they are not numbers. Ids, dates and free text cannot be "
-            "covariates: remove it, or group its values."
+            f"{format_list(filled, 3)}, and they are not numbers. Ids, dates and free text cannot "
+            "be covariates: remove it, or group its values."
         )
     return "category"
 
@@ -103,7 +103,7 @@ def _numbers(name: str, filled: pd.Series) -> tuple[pd.Series, str]:
             "cells). Give a number, or leave it empty."
         )
     if len(units := parts["unit"].dropna().unique()) > 1:
-        raise RecapError(f"{where} has numbers in {some(units)}. Give them all in one unit.")
+        raise RecapError(f"{where} has numbers in {format_list(units)}. Give them all in one unit.")
     commas = parts["value"][parts["value"].str.contains(",")]
     if len(commas) and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
         raise RecapError(

@@ -11,9 +11,9 @@ from typing import Any
 
 import pandas as pd
 
-from recap_lib import limits
 from recap_lib.cohort.containers import Part, Rows, parts_of
-from recap_lib.errors import RecapError, some
+from recap_lib.core import limits
+from recap_lib.core.errors import RecapError, format_list
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 30
@@ -76,21 +76,23 @@ def find_header(
     ]
     fitting = [header for header in headers if not lacking(header)]
     if len(members := sorted({header.part.member for header in fitting})) > 1:
-        raise RecapError(f"{path} holds several tables: {some(members)}. Unpack the one to use.")
+        raise RecapError(
+            f"{path} holds several tables: {format_list(members)}. Unpack the one to use."
+        )
     if fitting:
         used = {*known, *(name for choices in required for name in choices)}
         same_part = [header for header in fitting if header.part is fitting[0].part]
         chosen = max(same_part, key=lambda header: (len(used & {*header.names}), _width(header)))
         if repeated := sorted(name for name in used if chosen.names.count(name) > 1):
             raise RecapError(
-                f"{path} has more than one column named {some(repeated)}. Keep one of each."
+                f"{path} has more than one column named {format_list(repeated)}. Keep one of each."
             )
         return chosen
     closest = max(headers, key=lambda header: (-len(lacking(header)), _width(header)), default=None)
     if closest and closest.part.text:
         closest.part.text()  # raises if a wrong encoding is why no header fits
     wanted = [choices[0] for choices in required]
-    present = some((name[:30] for name in (closest.names if closest else ()) if name), 12)
+    present = format_list((name[:30] for name in (closest.names if closest else ()) if name), 12)
     message = (
         f"{path} has no column named {' or '.join(lacking(closest) if closest else wanted)}. "
         f"Its header must name {' and '.join(wanted)}; it has: {present or 'nothing'}."

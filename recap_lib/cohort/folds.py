@@ -9,7 +9,7 @@ import pandas as pd
 
 from recap_lib.cohort.delimited import column_name
 from recap_lib.cohort.table import per_patient
-from recap_lib.errors import RecapError, suggest
+from recap_lib.core.errors import RecapError, suggest
 from recap_lib.params import Folds
 
 ROLES = ("train", "validation", "test")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 
 from recap_lib.cohort.index_report import Report, accession_in
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 
 # What OBX-3 may give in place of a heading: a LOINC code, or one of HL7's suffixes.
 SECTIONS = {

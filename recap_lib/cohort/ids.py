@@ -9,7 +9,7 @@ from pathlib import Path, PurePath, PurePosixPath
 import pandas as pd
 import yaml
 
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 
 SLIDE_SUFFIXES = (
     *(".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif"),

@@ -14,7 +14,7 @@ from recap_lib.cohort.ids import barcode, bare_name, owner, patient_id, slide_id
 from recap_lib.cohort.missing import is_missing_label
 from recap_lib.cohort.slide_lists import one_slide_a_row
 from recap_lib.cohort.values import blanked, tidy
-from recap_lib.errors import RecapError, some, suggest
+from recap_lib.core.errors import RecapError, format_list, suggest
 
 OF_PATIENT = ("label", "sex", "age", "time_days", "status")  # repeated rows must agree on these
 BLANKS = {"label": "", "sex": "", "specimen": "", "age": np.nan, "mpp": np.nan}
@@ -80,7 +80,7 @@ def read_cohort(
     if survival and needs_outcome and (absent := OUTCOME.keys() - {*table}):
         names = " or ".join(sorted(absent, reverse=True)).replace("status", "event")
         raise RecapError(
-            f"{some(source.path for source in named)} has no column named {names}, which "
+            f"{format_list(source.path for source in named)} has no column named {names}, which "
             "survival needs. Add it, or say which column it is in cohort.columns."
         )
     blanks = BLANKS | OUTCOME if survival else BLANKS
@@ -115,7 +115,7 @@ def _check_chosen(named: Sequence[Named], columns: Mapping[str, str]) -> None:
         if column_name(theirs) not in read:
             known = [name for source in named for name in source.header if name]
             raise RecapError(
-                f"cohort.columns: {some(source.path for source in named)} has no column "
+                f"cohort.columns: {format_list(source.path for source in named)} has no column "
                 f"'{theirs}' to read {ours} from. {suggest(column_name(theirs), known)[:300]}"
             )
 
@@ -163,9 +163,9 @@ def _barcodes(source: Named, table: pd.DataFrame) -> pd.Series:
     if (cases := table["slide_id"].map(_patient_of_slide)).eq("").any():
         raise RecapError(
             f"{source.path} has no column named case_id, and its slides are in "
-            f"'{source.origins['slide_id']}'; it has: {some(filter(None, source.header), 12)}. "
-            "Which column is the patient? Say so in cohort.columns. If each patient has one "
-            "slide, give {case_id: slide_id} there."
+            f"'{source.origins['slide_id']}'; it has: "
+            f"{format_list(filter(None, source.header), 12)}. Which column is the patient? Say so "
+            "in cohort.columns. If each patient has one slide, give {case_id: slide_id} there."
         )
     return cases
 
@@ -178,8 +178,9 @@ def _with_files(
     if not pairs:
         raise RecapError(
             f"{path} has no column named slide_id, and no file is named after one of its patients "
-            f"({some(sorted(cases), 2)}). Say which column names the files in cohort.columns, or "
-            "give a table of slides in cohort.table and this one in cohort.clinical."
+            f"({format_list(sorted(cases), 2)}). Say which column names the files in "
+            "cohort.columns, or give a table of slides in cohort.table and this one in "
+            "cohort.clinical."
         )
     return _join(pd.DataFrame(pairs, columns=["slide_id", "case_id"]), patients, path, covariates)
 
@@ -192,8 +193,9 @@ def _join(
     matched = patients[patients["case_id"].isin(slides["case_id"])]
     if matched.empty:
         raise RecapError(
-            f"No patient of {path} has a slide. It has ids such as {some(patients['case_id'], 2)}, "
-            f"and the slides {some(slides['case_id'], 2)}. Make them the same."
+            f"No patient of {path} has a slide. It has ids such as "
+            f"{format_list(patients['case_id'], 2)}, and the slides "
+            f"{format_list(slides['case_id'], 2)}. Make them the same."
         )
     matched = matched.drop(columns=[*{*slides} - {"case_id"}], errors="ignore").replace("", np.nan)
     named = {*map(column_name, covariates)} & {*matched} - {*OF_PATIENT, "case_id"}
@@ -210,8 +212,8 @@ def _join(
                 .drop_duplicates(column)
             )
             raise RecapError(
-                f"{path}, lines {some(rows.index)}: patient '{mixed.index[0]}' has more than one "
-                f"{column}: {some(rows[column])}. Keep one."
+                f"{path}, lines {format_list(rows.index)}: patient '{mixed.index[0]}' has more "
+                f"than one {column}: {format_list(rows[column])}. Keep one."
             )
     per_slide = grouped.first().reindex(slides["case_id"]).set_axis(slides.index).astype(object)
     numbers = dict.fromkeys({*patients.select_dtypes(float)} & {*per_slide}, float)
@@ -232,8 +234,8 @@ def _one_row_per_slide(path: Path, table: pd.DataFrame) -> pd.DataFrame:
         slide = repeated["slide_id"].iloc[0]
         raise RecapError(
             f"{path}: slide '{slide}' has rows that differ, on lines "
-            f"{some(repeated.index[repeated['slide_id'] == slide])}. Keep one row per slide; give "
-            "files of one name with their folders."
+            f"{format_list(repeated.index[repeated['slide_id'] == slide])}. Keep one row per "
+            "slide; give files of one name with their folders."
         )
     return table.sort_values(["case_id", "slide_id"]).reset_index(drop=True)
 

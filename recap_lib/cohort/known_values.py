@@ -23,7 +23,7 @@ from recap_lib.cohort.covariates import (
     stage_level,
 )
 from recap_lib.cohort.missing import is_missing_label
-from recap_lib.errors import RecapError, some
+from recap_lib.core.errors import RecapError, format_list
 
 UNITS: tuple[dict[str, float], ...] = (
     {"\u03bcm": 1e-3, "um": 1e-3, "mm": 1, "cm": 10, "m": 1000},
@@ -83,7 +83,9 @@ class KnownValues:
     def __str__(self) -> str:
         if self.kind == "number":
             return f"a number from {self.low:.4g} to {self.high:.4g} {self.unit}".strip()
-        return "a stage or grade" if self.kind == "stage" else f"one of {some(self.levels, 20)}"
+        return (
+            "a stage or grade" if self.kind == "stage" else f"one of {format_list(self.levels, 20)}"
+        )
 
     def read(self, name: str, cells: pd.Series) -> Covariate:
         """`cells` are indexed by `case_id`."""

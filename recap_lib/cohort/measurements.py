@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 
 BOUND = r"(?i)[<>\u2264\u2265~].*\d.*|\d[\d.,]* ?%? ?(\+|([-\u2013]|to) ?\d.*)"
 

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from recap_lib import limits
-from recap_lib.files import read_bytes
+from recap_lib.core import limits
+from recap_lib.core.files import read_bytes
 
 FEWEST_CHARACTERS = 100  # a scan may still carry a stamp or a page number as text
 OCR_DPI, OCR_SIDE_PX, OCR_SECONDS = 300, 5000, 120

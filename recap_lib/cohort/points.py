@@ -6,7 +6,7 @@ import pandas as pd
 
 from recap_lib.cohort.columns import USUAL
 from recap_lib.cohort.delimited import read_delimited
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 
 NAMES = {
     "slide_id": (*USUAL["slide_id"], "image"),

@@ -12,8 +12,8 @@ from recap_lib.cohort.folds import ROLES, Split, with_validation
 from recap_lib.cohort.ids import look_up, patient_id, slide_ids
 from recap_lib.cohort.missing import is_missing
 from recap_lib.cohort.table import per_patient
-from recap_lib.errors import RecapError, some, with_names
-from recap_lib.files import walk
+from recap_lib.core.errors import RecapError, format_list, with_names
+from recap_lib.core.files import walk
 
 ROLE_OF = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 ROLE_OF |= dict.fromkeys(("val", "valid", "validation"), "validation")
@@ -65,15 +65,15 @@ def split_notes(path: Path, slides: pd.DataFrame, *, encoding: str | None = None
             "folds.file names no test patients, so its `val` patients are tested. Checkpoints are "
             "chosen on some of its training patients."
         )
-    if len(strangers := rows["id"][rows["case_id"].isna()].unique()):
-        notes.append(with_names("folds.file has ids that the cohort lacks.", strangers, 3))
+    if len(unmatched_ids := rows["id"][rows["case_id"].isna()].unique()):
+        notes.append(with_names("folds.file has ids that the cohort lacks.", unmatched_ids, 3))
     if unused := sorted({*slides["case_id"][slides["label"] != ""]} - {*rows["case_id"]}):
-        notes.append(f"These patients are in no split of folds.file: {some(unused, 3)}.")
+        notes.append(f"These patients are in no split of folds.file: {format_list(unused, 3)}.")
     roles = rows.groupby(["case_id", "fold"])["role"].nunique()
     if len(mixed := roles[roles > 1].index.unique("case_id")):
         notes.append(
-            f"folds.file gives these patients several roles in one split: {some(mixed, 3)}. Each "
-            "keeps the first of test, validation and train."
+            "folds.file gives these patients several roles in one split: "
+            f"{format_list(mixed, 3)}. Each keeps the first of test, validation and train."
         )
     return notes
 
@@ -102,14 +102,15 @@ def _patients(path: Path, rows: pd.DataFrame, slides: pd.DataFrame) -> pd.Series
     best, *rivals = sorted(readings, key=pd.Series.count, reverse=True)
     if not best.count():
         raise RecapError(
-            f"{path} has ids such as {some(ids, 2)}, and the table has patients such as "
-            f"{some(slides['case_id'].unique(), 2)} and slides such as "
-            f"{some(slides['slide_id'], 2)}. Make their ids the same."
+            f"{path} has ids such as {format_list(ids, 2)}, and the table has patients such as "
+            f"{format_list(slides['case_id'].unique(), 2)} and slides such as "
+            f"{format_list(slides['slide_id'], 2)}. Make their ids the same."
         )
     if any(rival.count() == best.count() and not rival.equals(best) for rival in rivals):
         raise RecapError(
-            f"{path} has ids such as {some(ids, 2)}, which name both patients and other patients' "
-            "slides. Give a column case_id or slide_id, and one that says train, val or test."
+            f"{path} has ids such as {format_list(ids, 2)}, which name both patients and other "
+            "patients' slides. Give a column case_id or slide_id, and one that says train, val "
+            "or test."
         )
     return best
 

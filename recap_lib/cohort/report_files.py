@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from recap_lib import limits
 from recap_lib.cohort.columns import USUAL
 from recap_lib.cohort.dates import read_dates, stated_date, written_date
 from recap_lib.cohort.delimited import Header, find_header, read_under
@@ -17,9 +16,10 @@ from recap_lib.cohort.hl7 import current_reports, order_text, read_messages
 from recap_lib.cohort.ids import barcode, owner, patient_id
 from recap_lib.cohort.index_report import Report, accession_in, specimens
 from recap_lib.cohort.pdfs import Document, read_pdf
-from recap_lib.errors import RecapError
-from recap_lib.files import read_text, resolve, walk
-from recap_lib.progress import track
+from recap_lib.core import limits
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import read_text, resolve, walk
+from recap_lib.core.progress import track
 
 REPORT_SUFFIXES = (".txt", ".hl7", ".pdf")
 NAMES = {
@@ -45,7 +45,7 @@ class Entry(NamedTuple):
 class Reports:
     each: dict[str, list[Report]] = field(default_factory=dict)  # by patient
     notes: list[tuple[str, str]] = field(default_factory=list)  # a file, and a warning about it
-    strangers: list[str] = field(default_factory=list)  # ids or files of no known patient
+    unmatched_ids: list[str] = field(default_factory=list)  # ids or files of no known patient
 
     @property
     def texts(self) -> dict[str, str]:
@@ -75,7 +75,7 @@ def read_reports(
     by_case = defaultdict[str, list[Entry]](list)
     for entry in entries:
         if patients is not None and patients.get(entry.case_id) != entry.case_id:
-            reports.strangers.append(entry.case_id)
+            reports.unmatched_ids.append(entry.case_id)
         else:
             by_case[entry.case_id].append(entry)
     for case, of_patient in by_case.items():
@@ -224,7 +224,7 @@ def _files(
         name, suffix = file.relative_to(folder), file.suffix.lower()
         case = patient_id(file.stem) if patients is None else owner(name, patients)
         if not case:
-            reports.strangers.append(str(name))
+            reports.unmatched_ids.append(str(name))
         elif suffix not in REPORT_SUFFIXES:
             note = "is neither .txt, .hl7 nor .pdf. Save it as one of them."
             reports.notes.append((str(name), note))

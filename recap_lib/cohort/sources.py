@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 
 from recap_lib.cohort.ids import bare_name, without_uuid
 from recap_lib.cohort.series import series_folders
-from recap_lib.errors import RecapError, SlideError, with_names
-from recap_lib.files import walk
+from recap_lib.core.errors import RecapError, SlideError, with_names
+from recap_lib.core.files import walk
 
 
 def _normal(name: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from recap_lib.cohort.delimited import column_name
-from recap_lib.errors import RecapError, some, suggest
+from recap_lib.core.errors import RecapError, format_list, suggest
 
 Wanted = Mapping[str, Sequence[str] | Mapping[Any, Sequence[str]]]  # values, or {"not": values}
 
@@ -29,7 +29,11 @@ def select_rows(slides: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
                 raise RecapError(
                     f"cohort.select: no row {'' if excludes else 'left '}has the "
                     f"{column_name(name)} '{value}'. "
-                    + (hint if hint.startswith("Did") else f"Choose from: {some(choices, 12)}.")
+                    + (
+                        hint
+                        if hint.startswith("Did")
+                        else f"Choose from: {format_list(choices, 12)}."
+                    )
                 )
         kept &= cells.str.casefold().isin([value.casefold() for value in values]) != excludes
         if not kept.any():
@@ -80,7 +84,7 @@ def per_patient(slides: pd.DataFrame, column: str) -> pd.Series:
     distinct = values.agg(lambda cells: sorted({*cells} - {""}))
     if len(mixed := distinct[distinct.map(len) > 1]):
         raise RecapError(
-            f"Patient '{mixed.index[0]}' has more than one {column}: {some(mixed.iloc[0])} "
+            f"Patient '{mixed.index[0]}' has more than one {column}: {format_list(mixed.iloc[0])} "
             f"({len(mixed)} such patients in all). A patient's slides form one bag, "
             f"so give them one {column} in the table."
         )

@@ -10,7 +10,7 @@ from recap_lib.cohort.columns import ALTERNATIVES, Named
 from recap_lib.cohort.endpoints import DEATH, Endpoint
 from recap_lib.cohort.ids import patient_id
 from recap_lib.cohort.missing import CELL_ERROR, is_missing, is_missing_label
-from recap_lib.errors import RecapError, some
+from recap_lib.core.errors import RecapError, format_list
 
 STATUSES = DEATH.classes
 _OVER, _UP = r"(?:>=?|\u2265|over|above)", r"(?:\+|(?:or|and) (?:older|over|above))"
@@ -34,7 +34,8 @@ def tidy(named: Named, *, survival: bool, endpoint: Endpoint = DEATH) -> pd.Data
     for column in {"slide_id", "case_id"} & {*table}:
         if len(blank := table.index[table[column].str.fullmatch(f"({CELL_ERROR})?")]):
             raise RecapError(
-                f"{path}, line {some(blank)}: {column} is empty. Fill it in or delete the row."
+                f"{path}, line {format_list(blank)}: {column} is empty. Fill it in or delete the "
+                "row."
             )
         if len(broken := table.index[table[column].str.contains("\n")]):
             raise RecapError(f"{path}, line {broken[0]}: {column} spans lines. Give one in a row.")
@@ -74,7 +75,9 @@ def blanked(named: Named) -> dict[str, str]:
     if "label" in table:
         labels = table["label"][is_missing_label(table["label"]) & (table["label"] != "")]
         if len(labels):
-            counts = some(f"'{cell}' ({count})" for cell, count in labels.value_counts().items())
+            counts = format_list(
+                f"'{cell}' ({count})" for cell, count in labels.value_counts().items()
+            )
             notes["label"] = (
                 f"{named.path.name}: these labels count as missing, and their patients are left "
                 f"out of training: {counts}. If one is a class, give it another name."
@@ -105,8 +108,9 @@ def _refuse_two_spellings(path: Path, cases: pd.Series) -> None:
     if len(clashing := cases[folded.duplicated(keep=False)]):
         clashing = clashing[folded == folded[clashing.index[0]]]
         raise RecapError(
-            f"{path}, lines {some(clashing.index)}: the patients {some(clashing)} differ only in "
-            "letter case. Spell one patient one way, or give two patients clearly different ids."
+            f"{path}, lines {format_list(clashing.index)}: the patients {format_list(clashing)} "
+            "differ only in letter case. Spell one patient one way, or give two patients clearly "
+            "different ids."
         )
 
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import write_text
+from recap_lib.core.progress import track
 from recap_lib.demo.report import write_report
 from recap_lib.demo.slide import HEIGHT_UM, WIDTH_UM, Lesion, paint, write_slide
 from recap_lib.demo.textures import ARCHITECTURES, CYTOPLASM
-from recap_lib.errors import RecapError
-from recap_lib.files import write_text
 from recap_lib.params import Synthetic
-from recap_lib.progress import track
 
 VERSION = 1
 HOSPITALS = ("North", "South", "East", "West", "Central", "Harbour")

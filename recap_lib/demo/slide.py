@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 import tifffile
 
+from recap_lib.core.files import atomic
 from recap_lib.demo.textures import SIDE_PX, texture
-from recap_lib.files import atomic
 
 WIDTH_UM, HEIGHT_UM = 1024, 640
 GLASS = 244

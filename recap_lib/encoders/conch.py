@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from recap_lib.core.errors import RecapError, format_list
 from recap_lib.encoders.preprocessing import Preprocessing
 from recap_lib.encoders.weights import cannot_load, import_extra, model_files, read_weights
-from recap_lib.errors import RecapError, some
 
 INSTALL = "pip install git+https://github.com/mahmoodlab/CONCH.git"
 CONTEXT = 127  # of 128 positions, the last is for the class token
@@ -27,7 +27,9 @@ def _load(folder: Path) -> tuple[Any, Any]:
     # The package would leave absent weights random, and say nothing.
     towers = {name for name in model.state_dict() if name.startswith(("visual.", "text."))}
     if missing := sorted(towers - {name.removeprefix("module.") for name in weights}):
-        raise RecapError(f"The encoder in {folder} lacks {some(missing, 3)}. Download it again.")
+        raise RecapError(
+            f"The encoder in {folder} lacks {format_list(missing, 3)}. Download it again."
+        )
     return model.eval().requires_grad_(False), package
 
 

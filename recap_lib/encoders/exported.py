@@ -14,12 +14,12 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from recap_lib.devices import one_torch_thread
+from recap_lib.core.devices import one_torch_thread
+from recap_lib.core.threads import cores
 from recap_lib.encoders.image import ImageEncoder, Reader
 from recap_lib.encoders.image_models import ImageModel
 from recap_lib.encoders.int8 import one_layer, quantise
 from recap_lib.encoders.preprocessing import Preprocessing
-from recap_lib.threads import cores
 
 MODEL_FILE, RECIPE_FILE = "model.onnx", "preprocessing.json"
 MAX_ERROR = 1e-3  # of an fp32 export against torch, relative to the features' norm

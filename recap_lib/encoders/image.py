@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recap_lib.devices import best_device, is_out_of_memory
+from recap_lib.core.devices import best_device, is_out_of_memory
+from recap_lib.core.errors import RecapError
+from recap_lib.core.threads import ahead, cores
 from recap_lib.encoders.image_models import ImageModel, load_image_model
-from recap_lib.errors import RecapError
-from recap_lib.threads import ahead, cores
 
 Reader = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # coords to (coords read, pixels)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from recap_lib.core.errors import RecapError
 from recap_lib.encoders import conch
 from recap_lib.encoders.preprocessing import Preprocessing, transformers_recipe
 from recap_lib.encoders.timm_models import load_timm
@@ -17,7 +18,6 @@ from recap_lib.encoders.weights import (
     load_transformer,
     variant_of,
 )
-from recap_lib.errors import RecapError
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recap_lib.devices import best_device
+from recap_lib.core.devices import best_device
+from recap_lib.core.errors import RecapError
 from recap_lib.encoders.conch import ConchText
 from recap_lib.encoders.weights import cannot_load, is_conch, load_transformer
-from recap_lib.errors import RecapError
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from recap_lib.errors import RecapError, some
-from recap_lib.files import resolve
+from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.files import resolve
 
 SETTINGS_FILES = ["*.json", "*.txt", "*.model", "meta.yaml"]
 WEIGHTS_FILES = ["model*.safetensors", "pytorch_model*.bin"]  # in order of preference
@@ -169,8 +169,8 @@ def load_transformer(folder: Path, unused: tuple[str, ...] = ()) -> Any:
         raise cannot_load(folder, "model", error) from error
     if missing := sorted(name for name in info["missing_keys"] if not name.startswith(unused)):
         raise RecapError(
-            f"The encoder in {folder} lacks the weights {some(missing, 3)}, which would be left "
-            "random. Use a complete checkpoint in the Hugging Face format."
+            f"The encoder in {folder} lacks the weights {format_list(missing, 3)}, which would be "
+            "left random. Use a complete checkpoint in the Hugging Face format."
         )
     return model.eval().requires_grad_(False)
 

@@ -8,9 +8,9 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
+from recap_lib.core.progress import progress_bar
 from recap_lib.fetch.transfer import Remote, download
-from recap_lib.progress import progress_bar
 
 CONNECTIONS = 4
 ASKS_ABOVE_BYTES = 5 * 10**9

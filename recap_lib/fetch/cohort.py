@@ -17,13 +17,13 @@ from recap_lib.cohort.joining import read_cohort
 from recap_lib.cohort.report_files import read_reports
 from recap_lib.cohort.sources import Folder
 from recap_lib.cohort.table import excluded_examples, select_rows
-from recap_lib.errors import RecapError, some
+from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.files import atomic, read_bytes, resolve, write_text
+from recap_lib.core.spreadsheet import to_csv
 from recap_lib.fetch import gdc, regions, tcga
 from recap_lib.fetch.batch import agreed, announce, download_all
 from recap_lib.fetch.transfer import Remote, download
-from recap_lib.files import atomic, read_bytes, resolve, write_text
 from recap_lib.params import Params
-from recap_lib.spreadsheet import to_csv
 
 T = TypeVar("T")
 FEATURE_BYTES = 30_000  # a slide's HIPT features, on average
@@ -250,11 +250,14 @@ def _slides(
     where = "the manifest" if manifests else "the GDC"
     available = {slide: listed[slide.casefold()] for slide in wanted if slide.casefold() in listed}
     if absent := [slide for slide in wanted if slide not in available]:
-        print(f"Warning: {len(absent)} slides of the table are not in {where}: {some(absent, 2)}.")
+        print(
+            f"Warning: {len(absent)} slides of the table are not in {where}: "
+            f"{format_list(absent, 2)}."
+        )
     if not available and ((manifests and len(wanted) > 1) or not folder.is_dir()):
         raise RecapError(
             f"None of the missing slides is in {where}. Check that it is for "
-            f"{some(organ.projects)}."
+            f"{format_list(organ.projects)}."
         )
     return [
         Remote(gdc.data_url(entry.id), folder / f"{slide}.svs", entry.size, entry.md5)

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from recap_lib.cohort.delimited import read_delimited
 from recap_lib.cohort.ids import bare_name
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.fetch.transfer import post_json
 
 PAGE = 500

@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from recap_lib.cohort.ids import barcode
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import read_text
 from recap_lib.fetch.tcga import github_url
 from recap_lib.fetch.transfer import Remote
-from recap_lib.files import read_text
 
 SOURCE = "TopoXLab/Dataset-BRCA-M2C/90e595410a9c5f0baa6b45aecf671bc87f576d1e"
 TERMS = "Regions of TCGA slides with their cells marked: Abousamra et al., ICCV 2021, BSD-3-Clause."

@@ -14,8 +14,8 @@ from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 from urllib3.exceptions import MaxRetryError
 
-from recap_lib.errors import RecapError
-from recap_lib.files import make_folder
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import make_folder
 
 T = TypeVar("T")
 RETRY = Retry(

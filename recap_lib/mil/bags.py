@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recap_lib.described import Described
-from recap_lib.errors import RecapError
+from recap_lib.core.described import Described
+from recap_lib.core.errors import RecapError
 from recap_lib.mil.design import Row
 from recap_lib.mil.ragged import Ragged
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from recap_lib.devices import forked_rng
-from recap_lib.errors import RecapError, some
+from recap_lib.core.devices import forked_rng
+from recap_lib.core.errors import RecapError, format_list
 from recap_lib.mil.bags import Bag, Batch
 from recap_lib.mil.model import Model, Output
 
@@ -93,5 +93,5 @@ def check_gradients(model: Model) -> None:
     if broken:
         raise RecapError(
             f"{type(model).__name__} has NaN or infinite gradients at its first step, in "
-            f"{some(broken)}. {NOT_FINITE}"
+            f"{format_list(broken)}. {NOT_FINITE}"
         )

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from recap_lib.errors import RecapError, some
+from recap_lib.core.errors import RecapError, format_list
 from recap_lib.mil.bags import Bag
 from recap_lib.mil.model import Method, Model
 from recap_lib.tasks import Task
@@ -35,7 +35,7 @@ class Fitted(Method):
         """[bags, outputs]: for subtypes, each class's probability."""
         logits = self.logits(bags)
         if len(broken := np.flatnonzero(np.isnan(logits).any(1))):
-            names = some(bags[i].case_id or f"bag {i}" for i in broken.tolist())
+            names = format_list(bags[i].case_id or f"bag {i}" for i in broken.tolist())
             raise RecapError(
                 f"The prediction for {names} is NaN. Check their features for NaN or huge values, "
                 "and that the model can take a bag of that size."

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recap_lib.errors import RecapError, no_such
+from recap_lib.core.errors import RecapError, no_such
 from recap_lib.mil.bags import Bag, Batch, mean_and_std
 from recap_lib.mil.design import Design, apply_design
 from recap_lib.params import Recap

@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
-from recap_lib.devices import best_device
+from recap_lib.core.devices import best_device
 from recap_lib.mil.bags import Bag, Batch
 from recap_lib.mil.baselines import ImageTopK
 from recap_lib.mil.heads import AbmilHead, MeanHead

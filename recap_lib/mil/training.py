@@ -12,8 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recap_lib.devices import best_device, describe_device, forked_rng, one_torch_thread
-from recap_lib.errors import RecapError, some
+from recap_lib.core.devices import best_device, describe_device, forked_rng, one_torch_thread
+from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.progress import Forecast, track
+from recap_lib.core.threads import ahead
 from recap_lib.mil import checks
 from recap_lib.mil.bags import Bag, Batch, chunks, target_of
 from recap_lib.mil.design import Design, fit_design
@@ -21,9 +23,7 @@ from recap_lib.mil.fitted import Fitted, targets
 from recap_lib.mil.model import Model, Output, Standardise
 from recap_lib.mil.sampling import Sampler
 from recap_lib.params import Fit, Recap
-from recap_lib.progress import Forecast, track
 from recap_lib.tasks import Task
-from recap_lib.threads import ahead
 
 SMALL_STEP = 2e8  # multiply-adds in the first layer, below which more threads gain little
 
@@ -45,8 +45,9 @@ def build(
     offered |= {"width": fit.width, "dropout": fit.dropout, "covariates": len(design or ())}
     if unknown := [name for name in model.asks_for() if name not in offered]:
         raise RecapError(
-            f"{model.__name__}.__init__ needs {some(unknown)}, which ReCAP cannot give. After "
-            f"`features` and `outputs` it may ask for {some(offered)}; give the rest defaults."
+            f"{model.__name__}.__init__ needs {format_list(unknown)}, which ReCAP cannot give. "
+            f"After `features` and `outputs` it may ask for {format_list(offered)}; give the rest "
+            "defaults."
         )
     constructor: Any = model
     network = constructor(features, task.outputs, **{n: offered[n] for n in model.asks_for()})

@@ -4,8 +4,8 @@ import json
 import re
 from pathlib import Path
 
-from recap_lib.errors import RecapError
-from recap_lib.files import read_text, resolve
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import read_text, resolve
 from recap_lib.params.model import Params
 
 KEYS = ("table", "clinical", "slides", "features", "masks", "annotations", "reports")

@@ -9,8 +9,8 @@ from typing import Any, get_args, get_origin
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from recap_lib.errors import RecapError, suggest
-from recap_lib.files import read_text, resolve
+from recap_lib.core.errors import RecapError, suggest
+from recap_lib.core.files import read_text, resolve
 from recap_lib.params.captioning import CaptionParams
 from recap_lib.params.model import Params
 

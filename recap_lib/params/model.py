@@ -17,7 +17,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-from recap_lib.errors import suggest
+from recap_lib.core.errors import suggest
 from recap_lib.names import MODELS, TASKS
 from recap_lib.params.base import Named, Shared, Strict, Values, WordList, Words, as_list, as_values
 from recap_lib.params.validation import Selection, Threshold, as_selections

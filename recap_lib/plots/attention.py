@@ -16,7 +16,6 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from recap_lib.metrics import percentiles
 from recap_lib.plots.fonts import AnyScriptFigure
 from recap_lib.plots.style import (
     BLUE,
@@ -34,6 +33,7 @@ from recap_lib.plots.style import (
 )
 from recap_lib.slides.marks import Marks
 from recap_lib.slides.overview import Overview
+from recap_lib.stats.metrics import percentiles
 from recap_lib.tasks.base import ColourBar
 
 LINE_CHARACTERS = 96

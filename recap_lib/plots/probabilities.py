@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from recap_lib import metrics
-from recap_lib.cuts import Call, wilson
 from recap_lib.params import Threshold
 from recap_lib.plots.style import (
     GREY,
@@ -18,6 +16,8 @@ from recap_lib.plots.style import (
     panels,
     shorten,
 )
+from recap_lib.stats import metrics
+from recap_lib.stats.cuts import Call, wilson
 from recap_lib.tasks import Task
 from recap_lib.tasks.subtype import Subtype
 

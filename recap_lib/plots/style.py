@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from recap_lib.kernel import show_figures
+from recap_lib.core.kernel import show_figures
 from recap_lib.names import MAJORITY, MODELS
 from recap_lib.plots.fonts import AnyScriptFigure
 from recap_lib.slides.overview import Overview

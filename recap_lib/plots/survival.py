@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from recap_lib.cohort.endpoints import Endpoint
 from recap_lib.plots.hazards import p_text, ratio_text
 from recap_lib.plots.style import BLUE, GREY, RED, notice, panels
-from recap_lib.survival import calibration_by_risk, in_years, risk_curves
+from recap_lib.stats.survival import calibration_by_risk, in_years, risk_curves
 
 COLOURS = {"low risk": BLUE, "high risk": RED}
 MAX_YEARS = 10

@@ -6,8 +6,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from recap_lib import metrics
-from recap_lib.intervals import Bootstrap, Sampling
 from recap_lib.names import MAJORITY
 from recap_lib.params import Threshold
 from recap_lib.plots.fonts import fallback_families
@@ -21,6 +19,8 @@ from recap_lib.plots.style import (
     panels,
     shorten,
 )
+from recap_lib.stats import metrics
+from recap_lib.stats.intervals import Bootstrap, Sampling
 from recap_lib.tasks import Task, metric_label
 from recap_lib.tasks.subtype import Subtype, decisions
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from recap_lib.errors import RecapError, some
+from recap_lib.core.errors import RecapError, format_list
 from recap_lib.params import CaptionParams, Params
 from recap_lib.publishing.page import write_page
 from recap_lib.publishing.provenance import write_provenance
@@ -45,7 +45,7 @@ def settle(params: Params | CaptionParams, ran: Sequence[str], *, tidy: bool) ->
             study = Study(params)
         if tidy and not stale_sections(study).keys() & ran:
             if removed := remove_stale(study):
-                print(f"Deleted, since they were out of date: {some(removed, 3)}.")
+                print(f"Deleted, since they were out of date: {format_list(removed, 3)}.")
             write_provenance(study)
         write_page(study)
         if (study.folder / MARKER).exists():

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from recap_lib.errors import RecapError, some
-from recap_lib.kernel import injected_parameters
+from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.kernel import injected_parameters
 from recap_lib.params.load import Given, load_caption_params, load_params
 from recap_lib.publishing.page import refresh_page
 from recap_lib.publishing.retraining import train_if_needed
@@ -34,6 +34,6 @@ def open_prediction(cohort: Given, settings: Mapping[str, Any] | None = None) ->
 def _refuse_other_parameters() -> None:
     if unknown := [name for name in injected_parameters() if name not in {"cohort", "settings"}]:
         raise RecapError(
-            f"papermill was given {some(unknown)}, and a notebook takes only `cohort` and "
+            f"papermill was given {format_list(unknown)}, and a notebook takes only `cohort` and "
             "`settings`. Correct the name, or move it under `settings`."
         )

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 import yaml
 
-from recap_lib.files import write_text
+from recap_lib.core.files import write_text
 from recap_lib.publishing import summary
 from recap_lib.publishing.provenance import sections
 from recap_lib.publishing.staleness import MARKER, stale_sections, why_stale, write_marker

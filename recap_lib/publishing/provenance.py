@@ -10,7 +10,8 @@ from typing import Any
 
 import recap_lib
 from recap_lib.arch.data import checked
-from recap_lib.devices import describe_processor
+from recap_lib.core.devices import describe_processor
+from recap_lib.core.threads import cores
 from recap_lib.study.cohort import is_synthetic, present
 from recap_lib.study.per_slide import sources
 from recap_lib.study.workspace import (
@@ -21,7 +22,6 @@ from recap_lib.study.workspace import (
     load_json,
     save_json,
 )
-from recap_lib.threads import cores
 
 PACKAGES = (
     *("torch", "transformers", "numpy", "pandas", "scikit-learn", "h5py"),

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from recap_lib.errors import RecapError
-from recap_lib.files import resolve
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import resolve
 from recap_lib.params import Params, load_params
 from recap_lib.params.inputs import check_inputs
 from recap_lib.publishing.page import refresh_page

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from recap_lib.analysis.audit.verdict import Finding
-from recap_lib.errors import some, without_names
-from recap_lib.files import atomic, write_text
+from recap_lib.core.errors import format_list, without_names
+from recap_lib.core.files import atomic, write_text
+from recap_lib.core.spreadsheet import to_csv
 from recap_lib.publishing import tables
 from recap_lib.publishing.page import SYNTHETIC, write_page
 from recap_lib.publishing.provenance import record_step
 from recap_lib.publishing.staleness import look_again
 from recap_lib.publishing.summary import write_summary
-from recap_lib.spreadsheet import to_csv
 from recap_lib.study.cohort import is_synthetic
 from recap_lib.study.labels import AGAINST_READ, labels_are_read
 from recap_lib.study.workspace import Study, Workspace
@@ -98,7 +98,7 @@ class Section:
         slides = slides.assign(reason=slides["reason"].map(without_names))
         self.table(slides, "problems", "Slides that failed, or that carry a note.")
         if len(failed := slides["slide_id"][slides["status"] != "ok"]):
-            print(f"Warning: These slides failed, and report.html says why: {some(failed)}.")
+            print(f"Warning: These slides failed, and report.html says why: {format_list(failed)}.")
 
     def say(self, sentence: str) -> None:
         """Printed, so that a batch log has it too."""

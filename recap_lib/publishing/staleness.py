@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from recap_lib.arch.data import checked
-from recap_lib.errors import RecapError, some
-from recap_lib.files import write_text
+from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.files import write_text
 from recap_lib.publishing.provenance import files_of, sections
 from recap_lib.study import annotations, cohort, labels, per_slide, recipes, tissue, trained
 from recap_lib.study.image_encoder import ENCODER, encoder_key
@@ -128,7 +128,7 @@ def why_stale(study: Workspace, step: str, record: Mapping[str, Any]) -> list[st
     if changed := [difference for difference in settings if reads(step, difference)]:
         reasons.append(
             "It was made with other settings than those at the end of the report's "
-            f"page: {some(changed, 8)}."
+            f"page: {format_list(changed, 8)}."
         )
     if "read" not in record:
         return reasons or [EARLIER_VERSION]
@@ -136,7 +136,7 @@ def why_stale(study: Workspace, step: str, record: Mapping[str, Any]) -> list[st
     if step[:2] < "05":  # no model is behind these
         read.pop(recipes.USERS_CODE, None)
     if changed := [name for name, key in read.items() if _key_today(study, name) != key]:
-        reasons.append(f"The data has changed since it was made: {some(changed, 8)}.")
+        reasons.append(f"The data has changed since it was made: {format_list(changed, 8)}.")
     return reasons
 
 

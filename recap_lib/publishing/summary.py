@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from recap_lib.analysis.validation import threshold_warnings
-from recap_lib.errors import some
-from recap_lib.metrics import Estimate
+from recap_lib.core.errors import format_list
 from recap_lib.names import MAJORITY, MODELS
+from recap_lib.stats.metrics import Estimate
 from recap_lib.study import prediction, training
 from recap_lib.study.cohort import patients, slide_table
 from recap_lib.study.embed import embed_slides
@@ -24,11 +24,12 @@ def describe_cohort(study: Study) -> str:
     people, slides = patients(study), embed_slides(study)
     counts = people["label"].replace("", "unlabelled").value_counts()
     failed = slides["slide_id"][slides["status"] != "ok"]
-    lost = f" Slides that failed: {some(failed, 3)}." if len(failed) else ""
+    lost = f" Slides that failed: {format_list(failed, 3)}." if len(failed) else ""
     return (
-        f"{len(people):,} patients ({some((f'{n} {name}' for name, n in counts.items()), 8)}), "
-        f"{len(slide_table(study)):,} slides, {people['report'].sum():,} with a report.{lost}"
-        f" {study.task.note}"
+        f"{len(people):,} patients "
+        f"({format_list((f'{n} {name}' for name, n in counts.items()), 8)}), "
+        f"{len(slide_table(study)):,} slides, {people['report'].sum():,} with a report.{lost} "
+        f"{study.task.note}"
     ).strip()
 
 
@@ -129,11 +130,11 @@ def _answer(
         ]
     sentences = [f"{best} scores highest, with {metric} {ranking[best]}."]
     if tied := [model for model in others if model not in behind]:
-        sentences.append(f"It cannot be told apart from {some(tied, 20)}.")
+        sentences.append(f"It cannot be told apart from {format_list(tied, 20)}.")
     elif others:
         sentences.append("It is clearly ahead of every other model.")
     if at_chance:
-        sentences.append(f"Not clearly better than chance: {some(at_chance, 20)}.")
+        sentences.append(f"Not clearly better than chance: {format_list(at_chance, 20)}.")
     if best in readers and (blind := [model for model in others if model not in readers]):
         sentences.append(f"It reads the report; of those that do not, {blind[0]} scores highest.")
     return sentences

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.reports.matching import WORD, fold
 from recap_lib.reports.vocabulary import pattern, words
 

@@ -4,7 +4,7 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
-from recap_lib.errors import SlideError, some
+from recap_lib.core.errors import SlideError, format_list
 
 WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"  # the SOP class; annotations and DICOMDIR differ
 SERIES_TAG = 0x0020000E
@@ -35,8 +35,8 @@ def scan_file(folder: Path) -> Path:
     if len(series) > 1:
         raise SlideError(
             f"The folder holds {len(series)} DICOM series, which begin with "
-            f"{some(file.name for file in series.values())}. Give each a folder of its own, or "
-            "give one of those files as slide_id."
+            f"{format_list(file.name for file in series.values())}. Give each a folder of its "
+            "own, or give one of those files as slide_id."
         )
     return series.popitem()[1]
 

@@ -8,9 +8,9 @@ from typing import Any
 import h5py
 import numpy as np
 
-from recap_lib import limits
-from recap_lib.errors import SlideError, some
-from recap_lib.rows import RowLayout
+from recap_lib.core import limits
+from recap_lib.core.errors import SlideError, format_list
+from recap_lib.core.rows import RowLayout
 
 LAYOUT = "Save a [patches, width] array, named `features` in an .h5 file, or bare in a .pt file."
 NAMES = ("features", "feats")  # the second is STAMP's
@@ -82,7 +82,7 @@ def checked_norms(features: np.ndarray | h5py.Dataset, name: str) -> np.ndarray:
     if len(broken := np.flatnonzero(~(norms < limits.FEATURE_NORM))):
         raise SlideError(
             f"{name} has NaN, infinite or huge values (a norm over {limits.FEATURE_NORM:.0e}) in "
-            f"row {some(broken)}. Extract it again."
+            f"row {format_list(broken)}. Extract it again."
         )
     return norms
 
@@ -153,7 +153,7 @@ def _read_pt(path: Path) -> Foreign:
         saved = torch.load(path, map_location="cpu", weights_only=True)
     arrays = saved if isinstance(saved, dict) else {"features": saved}
     if not (name := next((key for key in NAMES if key in arrays), "")):
-        raise SlideError(f"{path.name} has no `features`, only {some(arrays)}. {LAYOUT}")
+        raise SlideError(f"{path.name} has no `features`, only {format_list(arrays)}. {LAYOUT}")
 
     def as_array(value: Any) -> np.ndarray:
         if not isinstance(value, torch.Tensor | np.ndarray):

@@ -8,8 +8,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from recap_lib.errors import RecapError
-from recap_lib.files import read_text
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import read_text
 from recap_lib.slides.outlines import MALFORMED, Origin, Polygon, geometries, is_qupath
 
 UNCLASSIFIED = "marked"

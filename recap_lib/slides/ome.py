@@ -11,8 +11,8 @@ from xml.etree import ElementTree
 import numpy as np
 import openslide
 
-from recap_lib import limits
-from recap_lib.errors import SlideError, some
+from recap_lib.core import limits
+from recap_lib.core.errors import SlideError, format_list
 from recap_lib.slides.plain import TO_PYRAMID
 from recap_lib.slides.tiles import CACHE_BYTES, JPEG, RGB, YCBCR
 
@@ -159,7 +159,7 @@ def _the_scan(images: list[tuple[Any, ElementTree.Element]]) -> tuple[Any, Eleme
     ]
     if len(regions) > 1 and _xml_mpp(image):
         raise SlideError(
-            f"The file holds {len(regions)} scanned regions: {some(regions)}. "
+            f"The file holds {len(regions)} scanned regions: {format_list(regions)}. "
             "Export each to a file of its own."
         )
     return scan, image
@@ -182,7 +182,7 @@ def _rgb_planes(scan: Any, image: ElementTree.Element) -> list[int]:
     names = [channel.get("Name", "").strip() for channel in channels]
     count = max(int(pixels.get("SizeC", 1)), page.samplesperpixel)
     planes = f"{count} colour plane{'s' * (count > 1)}"
-    planes += f" ({some(filter(None, names), 8)})" if any(names) else ""
+    planes += f" ({format_list(filter(None, names), 8)})" if any(names) else ""
     for axis, what in (("SizeZ", "focal planes"), ("SizeT", "time points")):
         if (size := int(pixels.get(axis, 1))) > 1:
             raise SlideError(f"The file has {size} {what}, each of {planes}. {_EXPORT}")

@@ -13,8 +13,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from recap_lib.errors import RecapError, SlideError
-from recap_lib.files import read_text
+from recap_lib.core.errors import RecapError, SlideError
+from recap_lib.core.files import read_text
 
 GEOJSON_SUFFIXES = (".geojson", ".json")
 Polygon = list[np.ndarray]  # rings [N, 2]: the outline, then its holes

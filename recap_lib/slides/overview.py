@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from recap_lib.errors import SlideError
-from recap_lib.limits import READ_SIDE_PX
+from recap_lib.core.errors import SlideError
+from recap_lib.core.limits import READ_SIDE_PX
 from recap_lib.slides.reader import Slide, UnreadableRegion, resize
 
 MAX_PIXELS = 20_000_000  # all the glass of a standard slide, 25 by 50 mm, at 8 mpp

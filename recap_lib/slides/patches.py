@@ -7,8 +7,8 @@ from itertools import product
 import cv2
 import numpy as np
 
-from recap_lib.errors import SlideError
-from recap_lib.limits import PATCHES, READ_SIDE_PX, check
+from recap_lib.core.errors import SlideError
+from recap_lib.core.limits import PATCHES, READ_SIDE_PX, check
 from recap_lib.params import Patches
 from recap_lib.slides.reader import Slide, UnreadableRegion, resize
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import openslide
 from PIL import Image, UnidentifiedImageError
 
-from recap_lib import limits
-from recap_lib.errors import SlideError
+from recap_lib.core import limits
+from recap_lib.core.errors import SlideError
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
 TO_PYRAMID = "Convert it to a tiled, pyramidal TIFF."

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import openslide
 
-from recap_lib.errors import SlideError
+from recap_lib.core.errors import SlideError
 from recap_lib.slides.dicom import dicom_files, scan_file
 from recap_lib.slides.ome import OmeTiff, open_ome
 from recap_lib.slides.plain import is_plain, open_plain

@@ -41,10 +41,11 @@ from recap_lib.analysis.validation import (
     threshold_scores,
     threshold_table,
 )
-from recap_lib.metrics import with_intervals
 from recap_lib.publishing.opening import open_caption_study, open_prediction, open_study
 from recap_lib.publishing.paper.collection import collections
 from recap_lib.publishing.section import Section, show, show_figure
+from recap_lib.stats.metrics import with_intervals
+from recap_lib.stats.survival import risk_curves
 from recap_lib.study.cohort import (
     all_reports,
     class_names,
@@ -106,5 +107,4 @@ from recap_lib.study.training import (
     who_was_scored,
 )
 from recap_lib.study.workspace import CaptionStudy, Study
-from recap_lib.survival import risk_curves
 from recap_lib.tasks.survival import horizons

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from recap_lib.cohort.points import read_points
-from recap_lib.errors import RecapError, SlideError, some, suggest
-from recap_lib.files import resolve, walk
+from recap_lib.core.errors import RecapError, SlideError, format_list, suggest
+from recap_lib.core.files import resolve, walk
 from recap_lib.slides.marks import UNCLASSIFIED, Marks, read_marks
 from recap_lib.slides.outlines import GEOJSON_SUFFIXES, Origin
 from recap_lib.study.cohort import note_input, whole_table
@@ -23,7 +23,7 @@ class Annotations:
 
     slides: dict[str, dict[str, Marks]]  # by `slide_id`, then by kind
     kinds: list[str]  # those that `heatmaps.marks` chooses
-    strangers: list[str]  # names of no slide in the table
+    unmatched_ids: list[str]  # names of no slide in the table
 
 
 def note_annotations(study: Study) -> None:
@@ -38,18 +38,19 @@ def annotations(study: Study) -> Annotations:
     note_annotations(study)
     path = resolve(given)
     is_geojson = path.is_dir() or path.suffix.lower() in GEOJSON_SUFFIXES
-    slides, strangers = (_from_geojson if is_geojson else _from_table)(study, path, ids)
+    slides, unmatched_ids = (_from_geojson if is_geojson else _from_table)(study, path, ids)
     if not slides:
         raise RecapError(
             f"cohort.annotations: nothing in {given} is named after a slide. It has "
-            f"{some(strangers, 2) or 'no GeoJSON'}, and the table {some(ids, 2)}. Make them the "
-            "same: give a table of slide_id, x, y, or a folder of <slide_id>.geojson."
+            f"{format_list(unmatched_ids, 2) or 'no GeoJSON'}, and the table "
+            f"{format_list(ids, 2)}. Make them the same: give a table of slide_id, x, y, or a "
+            "folder of <slide_id>.geojson."
         )
     kinds = sorted({kind for marks in slides.values() for kind in marks})
     wanted = [kind.casefold() for kind in study.settings.heatmaps.marks]
     for kind in sorted({*wanted} - {*kinds}):
         raise RecapError(f"heatmaps.marks: {given} marks no '{kind}'. {suggest(kind, kinds)}")
-    return Annotations(slides, wanted or kinds, strangers)
+    return Annotations(slides, wanted or kinds, unmatched_ids)
 
 
 def _from_table(

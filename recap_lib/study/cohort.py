@@ -34,12 +34,12 @@ from recap_lib.cohort.report_files import (
 )
 from recap_lib.cohort.sources import Folder
 from recap_lib.cohort.table import per_patient, select_rows, to_patients
-from recap_lib.errors import RecapError, SlideError, some, with_names
-from recap_lib.files import resolve, walk
+from recap_lib.core.errors import RecapError, SlideError, format_list, with_names
+from recap_lib.core.files import resolve, walk
+from recap_lib.core.store import Store, is_stored, load_json, make_key, save_json
 from recap_lib.params.inputs import check_inputs
 from recap_lib.slides.foreign import rank
 from recap_lib.slides.outlines import GEOJSON_SUFFIXES
-from recap_lib.store import Store, is_stored, load_json, make_key, save_json
 from recap_lib.study.workspace import Study, Workspace, once
 from recap_lib.tasks import Task
 
@@ -126,7 +126,7 @@ def column_readings(study: Study) -> pd.DataFrame:
         labels = slide_table(study)["label"]
         readings.loc[readings["column"] == "label", "read from":] = (
             *("cohort.classes", "the reports"),
-            *(some(study.cohort.classes, 8), (labels == "").sum()),
+            *(format_list(study.cohort.classes, 8), (labels == "").sum()),
         )
     if mpp := study.cohort.mpp:
         unread = (readings["column"] == "mpp") & (readings["file"] == "")
@@ -219,11 +219,12 @@ def _report_files(study: Study) -> Reports:
     }
     path, pdf = resolve(study.cohort.reports), partial(_stored_pdf, study.store)
     read = read_reports(path, names, pdf, encoding=study.cohort.encoding)
-    if read.strangers and not (read.each or read.notes or study.trained):
+    if read.unmatched_ids and not (read.each or read.notes or study.trained):
         raise RecapError(
             f"No report in {study.cohort.reports} belongs to a patient of the table. The reports "
-            f"have ids such as {some(read.strangers, 2)}, the table {some(table['case_id'], 2)}. "
-            "Make them the same, or remove `reports` from the params file."
+            f"have ids such as {format_list(read.unmatched_ids, 2)}, the table "
+            f"{format_list(table['case_id'], 2)}. Make them the same, or remove `reports` from "
+            "the params file."
         )
     return read
 
@@ -258,10 +259,11 @@ def _without_other_specimens(study: Study, table: pd.DataFrame) -> pd.DataFrame:
         analysed = table["case_id"][(table["status"] != "") | bool(study.trained)].unique()
         if unclear := [case for case in analysed if not chosen[case]]:
             raise RecapError(
-                f"{some(unclear)}: each has several reports or specimens, and no date or name "
-                "tells which was there at baseline. A later one gives the outcome away. Give the "
-                "reports a `report_date` and the slides a `slide_date`, as in 2015-03-02; or give "
-                "both tables a `report_id`; or keep each patient's first report and its slides."
+                f"{format_list(unclear)}: each has several reports or specimens, and no date or "
+                "name tells which was there at baseline. A later one gives the outcome away. "
+                "Give the reports a `report_date` and the slides a `slide_date`, as in "
+                "2015-03-02; or give both tables a `report_id`; or keep each patient's first "
+                "report and its slides."
             )
         index = {slide.slide_id for found in chosen.values() if found for slide in found[0]}
         table = table[table["slide_id"].isin(index) | table["case_id"].map(chosen).isna()]
@@ -367,7 +369,7 @@ def whats_missing(study: Study, *, strays: bool = True) -> pd.DataFrame:
             "left out of training",
         ),
         ("patients without a report", people.index[~people["report"]], "prompt from demographics"),
-        ("reports of no patient in the table", _report_files(study).strangers, "not used"),
+        ("reports of no patient in the table", _report_files(study).unmatched_ids, "not used"),
         ("patients without an age", people.index[people["age"].isna()], "left out of the prompt"),
         ("patients without a sex", people.index[people["sex"] == ""], "left out of the prompt"),
     ]
@@ -379,7 +381,7 @@ def whats_missing(study: Study, *, strays: bool = True) -> pd.DataFrame:
         rows.append(("patients without a hospital", blank, "they count as one hospital"))
     return pd.DataFrame(
         [
-            (what, len(names), effect, some(names, 2) * (strays or effect != "not used"))
+            (what, len(names), effect, format_list(names, 2) * (strays or effect != "not used"))
             for what, names, effect in rows
         ],
         columns=["what", "count", "effect", "for example"],

@@ -13,8 +13,8 @@ from recap_lib.cohort.copies import MIN_PATIENTS, copied_class, copies_number
 from recap_lib.cohort.covariates import Covariate, plain_cells, read_covariate
 from recap_lib.cohort.delimited import column_name
 from recap_lib.cohort.known_values import KnownValues
-from recap_lib.errors import RecapError, no_such, some, suggest
-from recap_lib.store import load_tensors
+from recap_lib.core.errors import RecapError, format_list, no_such, suggest
+from recap_lib.core.store import load_tensors
 from recap_lib.study.cohort import column_readings, patients, slide_paths, slide_table, whole_table
 from recap_lib.study.workspace import Study, once
 
@@ -139,7 +139,7 @@ def _per_patient(name: str, column: Covariate) -> pd.Series:
     if len(mixed := (counts := grouped.nunique())[counts > 1]):
         values = column.values[mixed.index[0]].dropna().unique()
         raise RecapError(
-            f"Patient '{mixed.index[0]}' has more than one {name}: {some(map(str, values))} "
+            f"Patient '{mixed.index[0]}' has more than one {name}: {format_list(map(str, values))} "
             f"({len(mixed)} such patients in all). Give each patient one value of a covariate."
         )
     return grouped.first()
@@ -176,7 +176,7 @@ def covariate_readings(study: Study) -> pd.DataFrame:
             holds = f"median {median:.4g}, quartiles {low:.4g} to {high:.4g} {column.unit}".strip()
         else:
             counts = known.value_counts().sort_index().rename(_shown)
-            holds = some((f"{value} ({count})" for value, count in counts.items()), 8)
+            holds = format_list((f"{value} ({count})" for value, count in counts.items()), 8)
         rows.append((name, column.kind, holds, len(column.values) - len(known)))
     return pd.DataFrame(rows, columns=["covariate", "read as", "values", "patients without"])
 
@@ -189,7 +189,7 @@ def covariate_warnings(study: Study) -> list[str]:
     sentences = []
     for name, column in _analysed(study).items():
         if column.unread:
-            cells = some(f"'{cell}'" for cell in column.unread)
+            cells = format_list(f"'{cell}'" for cell in column.unread)
             sentences.append(
                 f"These values of {name} name no one level, and count as unknown: {cells}."
             )

@@ -9,13 +9,13 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from recap_lib.errors import SlideError, some
-from recap_lib.parallel import run_all
-from recap_lib.progress import Forecast
+from recap_lib.core.errors import SlideError, format_list
+from recap_lib.core.parallel import run_all
+from recap_lib.core.progress import Forecast
+from recap_lib.core.store import Damaged, Store, is_stored, make_key, open_h5, set_aside
 from recap_lib.slides.foreign import grid_beside
-from recap_lib.store import Damaged, Store, is_stored, make_key, open_h5, set_aside
 from recap_lib.study.encoding import Encoding
-from recap_lib.study.features import features_path, import_features, open_features, points_nowhere
+from recap_lib.study.features import features_path, import_features, open_features, source_changed
 from recap_lib.study.image_encoder import (
     export_and_store,
     image_encoder,
@@ -83,7 +83,7 @@ def embed_slides(study: Study) -> pd.DataFrame:
 
 def _is_sound(store: Store, key: str) -> bool:
     """Whether these features are stored, and every value can be used."""
-    if not is_stored(path := features_path(store, key)) or points_nowhere(path):
+    if not is_stored(path := features_path(store, key)) or source_changed(path):
         return False
     try:
         largest_norm(store, path)
@@ -196,9 +196,9 @@ def _leave_out_outliers(study: Study, rows: dict[str, dict[str, Any]]) -> None:
             row["reason"] = str(error)
             continue
         note = (
-            f"Left out {len(outliers)} of its {row['patches']} patches (row {some(outliers)}), "
-            f"whose features are up to {largest / usual:.3g} times as large as is usual. Check how "
-            "they were extracted."
+            f"Left out {len(outliers)} of its {row['patches']} patches (row "
+            f"{format_list(outliers)}), whose features are up to {largest / usual:.3g} times as "
+            "large as is usual. Check how they were extracted."
         )
         key = make_key("features without outliers", VERSION, row["key"], outliers.tolist())
         if not _is_sound(store, key):

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from recap_lib import limits
-from recap_lib.errors import SlideError
-from recap_lib.files import write_text
-from recap_lib.progress import track
+from recap_lib.core import limits
+from recap_lib.core.errors import SlideError
+from recap_lib.core.files import write_text
+from recap_lib.core.progress import track
+from recap_lib.core.store import create_h5, is_stored, make_key, open_h5
 from recap_lib.slides.budget import evenly_spaced, not_among
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
-from recap_lib.store import create_h5, is_stored, make_key, open_h5
 from recap_lib.study.features import features_path
 from recap_lib.study.image_encoder import StoredEncoder, open_encoder
 from recap_lib.study.per_slide import Source

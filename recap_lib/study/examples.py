@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from recap_lib.errors import RecapError, no_such, some
-from recap_lib.store import Store
+from recap_lib.core.errors import RecapError, format_list, no_such
+from recap_lib.core.store import Store
 from recap_lib.study.cohort import patients, slide_table
 from recap_lib.study.covariates import covariates
 from recap_lib.study.embed import embed_slides, read_slide_coords
@@ -128,7 +128,7 @@ def _covariate_rows(study: Study) -> pd.Series:
 def _check_trainable(study: Study, labels: set[str]) -> None:
     if needs := study.task.lacks(labels):
         lost = sorted({*patients(study)["label"]} - labels - {""})
-        cause = f", and no patient of {some(lost)} has one" if lost else ""
+        cause = f", and no patient of {format_list(lost)} has one" if lost else ""
         raise RecapError(
             f"Training needs {needs}, with a usable slide{cause}. Mend the failed slides in "
             "slides.csv."

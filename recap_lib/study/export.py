@@ -10,11 +10,11 @@ import pandas as pd
 
 from recap_lib import __version__
 from recap_lib.cohort.endpoints import Endpoint
-from recap_lib.errors import RecapError, some
-from recap_lib.files import resolve, write_text, writing
-from recap_lib.metrics import Estimate
+from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.files import resolve, write_text, writing
+from recap_lib.core.store import load_json, load_tensors, save_json, save_tensors
 from recap_lib.params import Cohort, Threshold
-from recap_lib.store import load_json, load_tensors, save_json, save_tensors
+from recap_lib.stats.metrics import Estimate
 from recap_lib.study.covariates import runs_values
 from recap_lib.study.prediction import FROM_THE_RUN, NOT_FOR_DIAGNOSIS, OF_THE_TASK
 from recap_lib.study.trained import FILE, read_trained
@@ -116,7 +116,9 @@ def _card(run: Mapping[str, Any]) -> Iterator[str]:
     cohort = run["params"]["cohort"]
     as_cohort = Cohort(**cohort | {"table": "none", "features": "none"})
     task = task_named(cohort["task"]).of_cohort(as_cohort, run["classes"])
-    counts = some((f"{n} {name}" for name, n in run.get("class_counts", {}).items() if name), 50)
+    counts = format_list(
+        (f"{n} {name}" for name, n in run.get("class_counts", {}).items() if name), 50
+    )
     yield from (f"# Model card: {cohort['name']}", "", NOT_FOR_DIAGNOSIS, "", "## Task", "")
     yield f"`{cohort['task']}`. {task.describe_outcome()}"
     yield (
@@ -157,7 +159,7 @@ def _inputs(run: Mapping[str, Any]) -> Iterator[str]:
         yield f"Slides, in patches of {size}, encoded by `{encoder}`."
     yield f"For a model that reads it, the report: `prompt.source: {settings['prompt']['source']}`."
     if run["demographics"]:
-        yield f"For its prompt: {some(run['demographics'])}."
+        yield f"For its prompt: {format_list(run['demographics'])}."
     if run["redact"]:
         yield f"Removed from the report: {', '.join(run['redact'])}."
     for name in run.get("covariates", ()):

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from recap_lib.familiarity import FEWEST_PATIENTS, Familiarity, Sketch
-from recap_lib.progress import track
-from recap_lib.store import is_stored, load_tensors, make_key, save_tensors
+from recap_lib.core.progress import track
+from recap_lib.core.store import is_stored, load_tensors, make_key, save_tensors
+from recap_lib.stats.familiarity import FEWEST_PATIENTS, Familiarity, Sketch
 from recap_lib.study.examples import Example, examples
 from recap_lib.study.features import open_features
 from recap_lib.study.per_slide import spread

@@ -7,10 +7,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from recap_lib.errors import RecapError
-from recap_lib.rows import RowLayout, stamp
+from recap_lib.core.errors import RecapError
+from recap_lib.core.rows import RowLayout, stamp
+from recap_lib.core.store import Damaged, Store, create_h5, open_h5
 from recap_lib.slides.foreign import read_features
-from recap_lib.store import Damaged, Store, create_h5, open_h5
 
 
 def features_path(store: Store, key: str) -> Path:
@@ -40,7 +40,7 @@ def _changed_source(file: h5py.File) -> Path | None:
     return None
 
 
-def points_nowhere(path: Path) -> bool:
+def source_changed(path: Path) -> bool:
     """Its key is of the content, so such a file needs only to be pointed there again."""
     with suppress(Damaged), open_h5(path) as file:
         return _changed_source(file) is not None

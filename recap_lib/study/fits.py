@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from recap_lib.parallel import run_all
+from recap_lib.core.parallel import run_all
+from recap_lib.core.store import Store, is_stored, load_tensors, make_key, save_tensors
 from recap_lib.params import Fit, Recap
-from recap_lib.store import Store, is_stored, load_tensors, make_key, save_tensors
 from recap_lib.study.examples import Example, bag_reader
 from recap_lib.study.recipes import Recipe, model_named
 from recap_lib.study.tokens import read_tokens

@@ -9,8 +9,8 @@ from recap_lib.cohort.delimited import column_name
 from recap_lib.cohort.folds import Split, make_splits, splits_table
 from recap_lib.cohort.published import read_splits, split_notes
 from recap_lib.cohort.table import per_patient
-from recap_lib.errors import RecapError, some
-from recap_lib.files import resolve
+from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.files import resolve
 from recap_lib.study.cohort import column_readings, patients, slide_table
 from recap_lib.study.examples import examples
 from recap_lib.study.labels import labels_are_read, write_labels
@@ -27,7 +27,7 @@ def splits(study: Study) -> list[Split]:
     slides, settings, seed = slide_table(study), study.settings.folds, study.settings.folds_seed
     labels = {*slides["label"]} - {""}
     if needs := study.task.lacks(labels):
-        has = f"only {some(map(repr, sorted(labels)))}" if labels else "no labels"
+        has = f"only {format_list(map(repr, sorted(labels)))}" if labels else "no labels"
         raise RecapError(
             f"Training needs {needs}, and the table has {has}. {_how_to_label(study)} The tissue "
             "and embed steps need no labels."
@@ -56,7 +56,7 @@ def _how_to_label(study: Study) -> str:
     if others:
         remedy = (
             "No column is named label: say which holds the classes in cohort.columns, as in "
-            f"{{label: {others[0]}}}. The table also has: {some(others, 12)}."
+            f"{{label: {others[0]}}}. The table also has: {format_list(others, 12)}."
         )
     if study.cohort.reports:
         remedy += (
@@ -113,7 +113,7 @@ def _check_movable(study: Study, drawn: list[Split], joined: list[Split]) -> Non
     moved = {case for a, b in zip(drawn, joined, strict=True) for case in {*a.test} ^ {*b.test}}
     is_fixed = settings.file or column_name(settings.group_by) != "case_id"
     if (moved and is_fixed) or not all(split.train for split in joined):
-        twins = (some(twins, 3) for twins in twins_in_training(study) if moved & {*twins})
+        twins = (format_list(twins, 3) for twins in twins_in_training(study) if moved & {*twins})
         raise RecapError(
             "One slide, or a copy of it, is listed under several patients: "
             f"{'; '.join([*twins][:5])}. These folds would test a model on a slide that it trained "

@@ -5,11 +5,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from recap_lib.devices import best_device
+from recap_lib.core.devices import best_device
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import atomic_folder
+from recap_lib.core.store import Store, make_key, set_aside
 from recap_lib.encoders.weights import is_conch, locate, model_files, variant_of
-from recap_lib.errors import RecapError
-from recap_lib.files import atomic_folder
-from recap_lib.store import Store, make_key, set_aside
 from recap_lib.study.workspace import Study, once
 
 if TYPE_CHECKING:

@@ -7,13 +7,13 @@ import pandas as pd
 from recap_lib.cohort.corrections import NO_CLASS, Row, one_verdict_each, read_sheet
 from recap_lib.cohort.delimited import column_name
 from recap_lib.cohort.table import per_patient
-from recap_lib.errors import RecapError, some, with_names
-from recap_lib.files import read_text, write_text
-from recap_lib.progress import track
+from recap_lib.core.errors import RecapError, format_list, with_names
+from recap_lib.core.files import read_text, write_text
+from recap_lib.core.progress import track
+from recap_lib.core.spreadsheet import to_csv
+from recap_lib.core.store import load_json, make_key, save_json
 from recap_lib.reports import vocabulary
 from recap_lib.reports.labels import LabelReader
-from recap_lib.spreadsheet import to_csv
-from recap_lib.store import load_json, make_key, save_json
 from recap_lib.study.cohort import all_reports, slide_table, whole_table
 from recap_lib.study.workspace import Study, once
 
@@ -70,8 +70,8 @@ def _as_the_table_spells(study: Study, given: pd.Series) -> dict[str, str]:
     spelt = {label.casefold(): label for label in given if label}
     if not spelt.keys() & map(str.casefold, study.cohort.classes):
         raise RecapError(
-            f"cohort.classes has {some(study.cohort.classes)}, and the table's labels are "
-            f"{some(sorted(spelt.values()))}. Name the classes as the table does."
+            f"cohort.classes has {format_list(study.cohort.classes)}, and the table's labels are "
+            f"{format_list(sorted(spelt.values()))}. Name the classes as the table does."
         )
     return {name: spelt.get(name.casefold(), name) for name in study.cohort.classes}
 
@@ -159,14 +159,14 @@ def correction_notes(study: Study) -> list[str]:
     now, sentences = corrections(study), []
     before = load_json(path)["used"] if (path := study.folder / USED).exists() else {}
     if len(now):
-        listed = some(f"{case} ({label})" for case, label in now.items())
+        listed = format_list(f"{case} ({label})" for case, label in now.items())
         sentences.append(f"{len(now)} labels are used as corrected in {FILE}: {listed}.")
         if study.publishes:
             save_json(path, {"used": before | now.to_dict()})
     checked = label_table(study)["checked"] if has_sheet(study) else pd.Series(dtype=object)
     cases = {*slide_table(study)["case_id"]}
     if gone := [case for case in before if case in cases and not checked.get(case)]:
-        listed = some(f"{case} ({before[case]})" for case in gone)
+        listed = format_list(f"{case} ({before[case]})" for case in gone)
         sentences.append(
             f"{len(gone)} corrections that an earlier run used are no longer in {FILE}, and are "
             f"not used now: {listed}. Write each patient's right label into `checked` again."
@@ -177,9 +177,9 @@ def correction_notes(study: Study) -> list[str]:
 def label_warnings(study: Study) -> list[str]:
     table, sentences = label_table(study), []
     checked = pd.concat([sheet["checked"] for sheet in _sheets(study)])
-    if len(strangers := checked.index[checked != ""].difference(table.index)):
-        sentences.append(with_names("Some checked patients are not in the table.", strangers))
+    if len(unmatched_ids := checked.index[checked != ""].difference(table.index)):
+        sentences.append(with_names("Some checked patients are not in the table.", unmatched_ids))
     read = {label.casefold() for label in table["read"]}
     if unseen := [name for name in study.cohort.classes if name.casefold() not in read]:
-        sentences.append(f"No report was read as {some(unseen)}. Check its phrases.")
+        sentences.append(f"No report was read as {format_list(unseen)}. Check its phrases.")
     return sentences

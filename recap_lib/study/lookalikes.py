@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
-from recap_lib.errors import RecapError, some
-from recap_lib.signature import of_another_encoder
+from recap_lib.core.errors import RecapError, format_list
+from recap_lib.stats.signature import of_another_encoder
+from recap_lib.stats.twins import near_twins
 from recap_lib.study.examples import bag_slides
 from recap_lib.study.familiar import content_digests, sketches, slide_features
 from recap_lib.study.workspace import Study, once
-from recap_lib.twins import near_twins
 
 VERSION = "1"
 
@@ -58,8 +58,8 @@ def check_one_encoder(study: Study) -> None:
     if places := study.cached("foreign", VERSION, keys, compute)["places"]:
         others = slides["slide_id"].drop(slides.index[places])
         raise RecapError(
-            f"The features of {len(places)} slides ({some(slides['slide_id'].iloc[places], 3)}) "
-            f"are unrelated to those of the other {len(others)} ({some(others, 3)}), so two "
-            "encoders or normalisations made them. Extract them all in one way, or leave one kind "
-            "out of the table."
+            f"The features of {len(places)} slides "
+            f"({format_list(slides['slide_id'].iloc[places], 3)}) are unrelated to those of the "
+            f"other {len(others)} ({format_list(others, 3)}), so two encoders or normalisations "
+            "made them. Extract them all in one way, or leave one kind out of the table."
         )

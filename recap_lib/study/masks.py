@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from recap_lib.cohort.ids import bare_name, without_uuid
-from recap_lib.errors import RecapError, some, suggest, with_names
-from recap_lib.files import resolve, walk
+from recap_lib.core.errors import RecapError, format_list, suggest, with_names
+from recap_lib.core.files import resolve, walk
 from recap_lib.slides.outlines import GEOJSON_SUFFIXES
 from recap_lib.study.cohort import whole_table
 from recap_lib.study.workspace import Study, once
@@ -58,8 +58,8 @@ def mask_files(study: Study) -> dict[str, Path]:
     if study.cohort.masks and not masks:
         raise RecapError(
             f"cohort.masks: no file in {study.cohort.masks} is named after a slide. It has "
-            f"{some((file.name for file in _files(study)), 2) or 'no GeoJSON'}; name each as "
-            f"{min(slides)}.geojson."
+            f"{format_list((file.name for file in _files(study)), 2) or 'no GeoJSON'}; name each "
+            f"as {min(slides)}.geojson."
         )
     return masks
 

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from recap_lib.errors import some
-from recap_lib.familiarity import FEWEST_PATIENTS, FLAGGED
-from recap_lib.store import is_stored
+from recap_lib.core.errors import format_list
+from recap_lib.core.store import is_stored
+from recap_lib.stats.familiarity import FEWEST_PATIENTS, FLAGGED
 from recap_lib.study.examples import bag_slides
 from recap_lib.study.familiar import content_digests, distances
-from recap_lib.study.features import features_path, points_nowhere
+from recap_lib.study.features import features_path, source_changed
 from recap_lib.study.lookalikes import twin_places
 from recap_lib.study.per_slide import sources
 from recap_lib.study.trained import check_features
@@ -39,7 +39,7 @@ def newcomers(study: Study) -> pd.DataFrame:
 
 
 def _is_here(study: Study, key: str) -> bool:
-    return is_stored(path := features_path(study.store, key)) and not points_nowhere(path)
+    return is_stored(path := features_path(study.store, key)) and not source_changed(path)
 
 
 def left_unscored(study: Study) -> pd.Index:
@@ -53,7 +53,7 @@ def overlap_warnings(study: Study) -> list[str]:
     if len(seen := table.index[table["in_training"]]):
         sentences.append(
             f"{len(seen)} patients have a slide that the run trained on, so their predictions "
-            f"flatter it, and they are left out of every score: {some(seen)}."
+            f"flatter it, and they are left out of every score: {format_list(seen)}."
         )
     if not (study.trained or {})["patients"]:
         sentences.append(
@@ -63,8 +63,8 @@ def overlap_warnings(study: Study) -> list[str]:
     if len(namesakes := table.index[table["same_id"] & ~table["in_training"]]):
         sentences.append(
             f"{len(namesakes)} patients have the id of one that the run trained on: "
-            f"{some(namesakes)}. They are left out of every score. If they are other people, "
-            "give them other ids."
+            f"{format_list(namesakes)}. They are left out of every score. If they are other "
+            "people, give them other ids."
         )
     return sentences
 
@@ -80,7 +80,7 @@ def unfamiliar_note(study: Study) -> tuple[str, bool]:
             else "an earlier version of ReCAP trained it, and stored no statistics and no "
             "threshold. Train it again to have both."
         )
-        alien = f" But the features of {some(flagged)} are of another encoder or scale."
+        alien = f" But the features of {format_list(flagged)} are of another encoder or scale."
         return (
             f"This run cannot tell which patients are unfamiliar: {cause}"
             + alien * bool(len(flagged)),
@@ -91,6 +91,7 @@ def unfamiliar_note(study: Study) -> tuple[str, bool]:
     return (
         f"Unfamiliar: {len(flagged):,} of {len(table):,} patients ({len(flagged) / len(table):.0%})"
         f". Their features are unlike the run's training slides, so doubt their predictions: "
-        f"{some(flagged, 3)}. Of patients like the run's own, about {FLAGGED:.0%} are flagged.",
+        f"{format_list(flagged, 3)}. Of patients like the run's own, about {FLAGGED:.0%} are "
+        "flagged.",
         True,
     )

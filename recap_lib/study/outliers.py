@@ -5,9 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from recap_lib.errors import SlideError
+from recap_lib.core.errors import SlideError
+from recap_lib.core.store import (
+    Store,
+    create_h5,
+    is_stored,
+    load_json,
+    make_key,
+    open_h5,
+    save_json,
+)
 from recap_lib.slides.foreign import checked_norms
-from recap_lib.store import Store, create_h5, is_stored, load_json, make_key, open_h5, save_json
 
 VERSION = 1
 OUTLYING = 10  # times the usual norm

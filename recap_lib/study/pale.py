@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from recap_lib.errors import some
+from recap_lib.core.errors import format_list
 
 NOTED_SHARE = 0.05  # of a slide's likely tissue; below it, much is only the gaps between fragments
 REMEDY = "Set tissue.keep_pale to true to keep it."
@@ -24,7 +24,7 @@ def pale_warnings(log: pd.DataFrame) -> list[str]:
     shares = (pale / likely).sort_values(ascending=False, kind="stable")
     warnings = []
     if len(noted := shares[shares >= NOTED_SHARE]):
-        worst = some((f"{slide} ({share:.0%})" for slide, share in noted.items()), 3)
+        worst = format_list((f"{slide} ({share:.0%})" for slide, share in noted.items()), 3)
         warnings.append(
             f"{len(noted)} of {pale.count()} slides lose {NOTED_SHARE:.0%} or more of their likely "
             f"tissue as too pale, such as fat: {worst}. The cohort loses {pale.sum():,.1f} mm², "

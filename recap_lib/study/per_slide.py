@@ -10,12 +10,12 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from recap_lib.errors import RecapError, SlideError
-from recap_lib.parallel import run_all
-from recap_lib.progress import Forecast
+from recap_lib.core.errors import RecapError, SlideError
+from recap_lib.core.parallel import run_all
+from recap_lib.core.progress import Forecast
+from recap_lib.core.store import Store, make_key
 from recap_lib.slides.foreign import grid_beside
 from recap_lib.slides.reader import slide_files, takes_mpp
-from recap_lib.store import Store, make_key
 from recap_lib.study.cohort import slide_paths, slide_table
 from recap_lib.study.workspace import Study, once
 

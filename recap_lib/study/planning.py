@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from recap_lib.core.errors import no_such
+from recap_lib.core.parallel import run_all
+from recap_lib.core.store import is_stored
 from recap_lib.encoders.weights import UNPROJECTED, is_joint
-from recap_lib.errors import no_such
-from recap_lib.parallel import run_all
-from recap_lib.store import is_stored
 from recap_lib.study.embed import embed_slides
 from recap_lib.study.examples import Example, examples
 from recap_lib.study.fits import ClassPrompts, Job, fit_and_store, fit_path, load_fit

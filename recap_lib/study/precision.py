@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from recap_lib.errors import RecapError
-from recap_lib.metrics import centred_cosines
-from recap_lib.parallel import run_all
+from recap_lib.core.errors import RecapError
+from recap_lib.core.parallel import run_all
+from recap_lib.core.store import is_stored, load_json, make_key, save_json
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
-from recap_lib.store import is_stored, load_json, make_key, save_json
+from recap_lib.stats.metrics import centred_cosines
 from recap_lib.study.image_encoder import StoredEncoder, image_encoder, open_encoder
 from recap_lib.study.per_slide import Source, sources, spread, usable
 from recap_lib.study.tissue import read_grid, segment_slides

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.cohort.endpoints import Endpoint
-from recap_lib.devices import device_in_use
-from recap_lib.errors import RecapError, some
-from recap_lib.files import resolve
+from recap_lib.core.devices import device_in_use
+from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.files import resolve
+from recap_lib.core.progress import track
+from recap_lib.core.store import load_tensors
 from recap_lib.names import MODELS
 from recap_lib.params import Cohort, Params, Recap, Settings, load_params
 from recap_lib.params.inputs import prediction_folder
-from recap_lib.progress import track
-from recap_lib.store import load_tensors
 from recap_lib.study.cohort import patients
 from recap_lib.study.embed import embed_slides
 from recap_lib.study.examples import bag_reader, examples
@@ -277,12 +277,12 @@ def prediction_warnings(study: Study) -> list[str]:
         )
     if ignored := trained["ignored"]:
         sentences.append(
-            f"{some(ignored)} came from the run, not from these settings."
+            f"{format_list(ignored)} came from the run, not from these settings."
             + " To segment a slide otherwise, use tissue_by_slide." * ("tissue." in str(ignored))
         )
     if len(lost := people.index.difference(table["case_id"])):
         sentences.append(
-            f"{len(lost)} patients have no usable slide, and no prediction: {some(lost)}."
+            f"{len(lost)} patients have no usable slide, and no prediction: {format_list(lost)}."
         )
     if 0 < (count := scored_rows(study)["case_id"].nunique()) < FEW_SCORED:
         sentences.append(
@@ -291,7 +291,8 @@ def prediction_warnings(study: Study) -> list[str]:
         )
     if other := sorted({*people["label"]} - {"", *study.task.classes}):
         sentences.append(
-            f"The run does not know the labels {some(other)}, so those patients are not scored."
+            f"The run does not know the labels {format_list(other)}, so those patients are not "
+            "scored."
         )
     sentences += _prompt_warnings(study)
     names_encoder = trained["made_by"] and embed_slides(study)["encoder"].any()
@@ -321,7 +322,7 @@ def _prompt_warnings(study: Study) -> list[str]:
     fields = (study.trained or {})["demographics"]
     if lacking := [field for field in fields if field not in demographics(study)]:
         sentences.append(
-            f"The run's prompts gave {some(lacking)}, which most of these patients lack. "
+            f"The run's prompts gave {format_list(lacking)}, which most of these patients lack. "
             "Add that to the table, or name its column in cohort.columns."
         )
     return sentences

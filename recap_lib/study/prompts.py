@@ -4,14 +4,14 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from recap_lib.errors import no_such
-from recap_lib.progress import track
+from recap_lib.core.errors import no_such
+from recap_lib.core.progress import track
+from recap_lib.core.store import is_stored, load_json, make_key, save_json
 from recap_lib.reports import vocabulary, whole
 from recap_lib.reports.markers import tested
 from recap_lib.reports.prompt import build_prompt
 from recap_lib.reports.redact import ListRedactor, Redactor
 from recap_lib.reports.sections import split_sections
-from recap_lib.store import is_stored, load_json, make_key, save_json
 from recap_lib.study.cohort import own_names, patients, reports, whole_table
 from recap_lib.study.workspace import Study, once
 

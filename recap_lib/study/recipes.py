@@ -8,10 +8,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from recap_lib.errors import RecapError, no_such
-from recap_lib.files import home
+from recap_lib.core.errors import RecapError, no_such
+from recap_lib.core.files import home
+from recap_lib.core.parallel import send_by_value
 from recap_lib.names import MAJORITY, MODELS
-from recap_lib.parallel import send_by_value
 from recap_lib.study.fingerprint import Walk, fingerprint, import_from_source, location
 from recap_lib.study.labels import labels_are_read
 from recap_lib.study.workspace import Study, once

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from recap_lib import metrics
-from recap_lib.described import Described
-from recap_lib.errors import RecapError, no_such
-from recap_lib.intervals import Bootstrap
+from recap_lib.core.described import Described
+from recap_lib.core.errors import RecapError, no_such
+from recap_lib.stats import metrics
+from recap_lib.stats.intervals import Bootstrap
 from recap_lib.study.cohort import patients
 from recap_lib.study.examples import Example, bag_reader, check_case, examples
 from recap_lib.study.fits import Job, Stored, load_fit, load_fitted

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from recap_lib.cohort.ids import FEATURE_SUFFIXES
-from recap_lib.described import Described
-from recap_lib.errors import RecapError, SlideError, no_such, some
-from recap_lib.files import atomic, resolve
+from recap_lib.core.described import Described
+from recap_lib.core.errors import RecapError, SlideError, format_list, no_such
+from recap_lib.core.files import atomic, resolve
+from recap_lib.core.store import save_json
 from recap_lib.params import Params, load_params, with_settings
-from recap_lib.store import save_json
 from recap_lib.study.cohort import of_one_patient, report_warnings
 from recap_lib.study.covariates import covariate_warnings, with_covariates
 from recap_lib.study.embed import embed_slides
@@ -103,8 +103,8 @@ class Run(Described):
         return {
             "folder": self.folder,
             "task": cohort["task"],
-            "classes": some(trained["classes"], 8),
-            "models": some(trained["models"], 20),
+            "classes": format_list(trained["classes"], 8),
+            "models": format_list(trained["models"], 20),
             "trained on": f"{trained['patient_count']} patients",
             "features": "made elsewhere" if cohort["features"] else settings["encoder"]["image"],
         }

@@ -6,9 +6,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from recap_lib import metrics
-from recap_lib.intervals import Bootstrap, Sampling
 from recap_lib.names import MAJORITY
+from recap_lib.stats import metrics
+from recap_lib.stats.intervals import Bootstrap, Sampling
 from recap_lib.tasks import Task
 
 

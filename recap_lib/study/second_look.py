@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from recap_lib.errors import SlideError
+from recap_lib.core.errors import SlideError
+from recap_lib.core.store import is_stored
 from recap_lib.slides.budget import around_highest, not_among
-from recap_lib.store import is_stored
 from recap_lib.study.embed import encodings, read_slide_coords
 from recap_lib.study.features import features_path, open_features
 from recap_lib.study.tissue import read_grid

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from recap_lib.cuts import Cut
+from recap_lib.stats.cuts import Cut
 from recap_lib.study.cohort import patients
 from recap_lib.study.result import Result
 from recap_lib.study.workspace import Study

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recap_lib.errors import RecapError, SlideError
-from recap_lib.files import atomic, write_text
+from recap_lib.core.errors import RecapError, SlideError
+from recap_lib.core.files import atomic, write_text
+from recap_lib.core.store import Store, create_h5, is_stored, make_key, open_h5
 from recap_lib.params import Patches, Tissue
 from recap_lib.slides.outlines import read_drawn, tissue_geojson
 from recap_lib.slides.overview import Overview, read_overview
@@ -18,7 +19,6 @@ from recap_lib.slides.patches import grid, patch_side, read_patches
 from recap_lib.slides.picture import mask_picture
 from recap_lib.slides.reader import Slide
 from recap_lib.slides.tissue import Segmentation, is_dark_field, is_grey, segment, with_drawn
-from recap_lib.store import Store, create_h5, is_stored, make_key, open_h5
 from recap_lib.study.cohort import slide_folder, slide_table
 from recap_lib.study.masks import mask_files
 from recap_lib.study.pale import pale_note

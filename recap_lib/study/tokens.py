@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from recap_lib.parallel import run_all
+from recap_lib.core.parallel import run_all
+from recap_lib.core.store import Store, is_stored, load_tensors, make_key, save_tensors
 from recap_lib.params import Compute, Text
-from recap_lib.store import Store, is_stored, load_tensors, make_key, save_tensors
 from recap_lib.study.image_encoder import encoder_key
 from recap_lib.study.prompts import prompts
 from recap_lib.study.workspace import Study, once

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recap_lib.errors import RecapError, some, suggest
-from recap_lib.files import resolve
+from recap_lib.core.errors import RecapError, format_list, suggest
+from recap_lib.core.files import resolve
+from recap_lib.core.store import is_damaged, load_json, make_key
 from recap_lib.names import MODELS
-from recap_lib.signature import MIN_PROFILE_CORRELATION, Signature, has_main_axes
-from recap_lib.store import is_damaged, load_json, make_key
+from recap_lib.stats.signature import MIN_PROFILE_CORRELATION, Signature, has_main_axes
 from recap_lib.study.cohort import class_counts, is_synthetic, patients, slide_table
 from recap_lib.study.covariates import covariate_kinds, known_values
 from recap_lib.study.embed import embed_slides
@@ -216,7 +216,7 @@ def check_features(study: Study) -> list[str]:
                 if embedded
                 else "Extract them as the run's were"
             )
-            raise RecapError(f"The features of {some(slides, 3)} {cause}. {remedy}.")
+            raise RecapError(f"The features of {format_list(slides, 3)} {cause}. {remedy}.")
     return sorted(odd)
 
 

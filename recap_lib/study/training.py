@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from recap_lib.errors import RecapError, some
-from recap_lib.intervals import Sampling
-from recap_lib.metrics import one_seed, splits_overlap
+from recap_lib.core.errors import RecapError, format_list
 from recap_lib.names import MAJORITY
+from recap_lib.stats.intervals import Sampling
+from recap_lib.stats.metrics import one_seed, splits_overlap
 from recap_lib.study.cohort import patients
 from recap_lib.study.embed import embed_slides
 from recap_lib.study.examples import examples
@@ -98,7 +98,7 @@ def pairs_counted(study: Study) -> str:
     if None in pairs.values():
         return f"The 95% interval of the {task.metric_name} comes from resampling {units}{ending}"
     empty = [fold for fold, count in pairs.items() if not count]
-    aside = f" (none in fold {some(empty)})" if empty else ""
+    aside = f" (none in fold {format_list(empty)})" if empty else ""
     return (
         f"The {task.metric_name} counts {sum(filter(None, pairs.values())):,} pairs of patients "
         f"who share a test fold{aside}, and its 95% interval comes from resampling {units}{ending}"
@@ -145,13 +145,13 @@ def training_warnings(study: Study) -> list[str]:
         )
     if len(trimmed := embed_slides(study).query("outliers > 0")):
         sentences.append(
-            f"Patches with outlying features were left out of {some(trimmed['slide_id'])}. "
+            f"Patches with outlying features were left out of {format_list(trimmed['slide_id'])}. "
             "slides.csv gives their rows."
         )
     if twins := twins_in_training(study):
         sentences.append(
             "One slide, or a copy of it, is listed under several patients, who were kept in one "
-            f"fold: {some(map(' = '.join, twins))}. Give such slides one case_id."
+            f"fold: {format_list(map(' = '.join, twins))}. Give such slides one case_id."
         )
     if readers := [recipe for recipe in recipes if recipe.model.reads_report()]:
         described = sum(person.has_report for person in examples(study, readers[0].model).values())

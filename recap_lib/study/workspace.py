@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import pandas as pd
 
-from recap_lib.described import Described
-from recap_lib.errors import RecapError, some
-from recap_lib.files import atomic, resolve, write_text, writing
+from recap_lib.core.described import Described
+from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.files import atomic, resolve, write_text, writing
+from recap_lib.core.spreadsheet import to_csv
+from recap_lib.core.store import Store, is_stored, load_json, make_key, save_json
 from recap_lib.params import Cohort, Params, Settings, with_settings
 from recap_lib.params.captioning import CaptionCohort, CaptionParams, CaptionSettings
-from recap_lib.spreadsheet import to_csv
-from recap_lib.store import Store, is_stored, load_json, make_key, save_json
 from recap_lib.tasks import Task, task_named
 
 if TYPE_CHECKING:
@@ -240,11 +240,13 @@ class Study(Workspace):
             facts["data"] = "synthetic: it shows the method, and says nothing about patients"
         with suppress(RecapError):  # its first real use will say what is wrong
             counts = self.patients["label"].replace("", "unlabelled").value_counts()
-            facts["patients"] = f"{counts.sum()} ({some(f'{n} {k}' for k, n in counts.items())})"
+            facts["patients"] = (
+                f"{counts.sum()} ({format_list(f'{n} {k}' for k, n in counts.items())})"
+            )
             facts |= {"slides": len(self.slides), "reports": self.patients["report"].sum()}
         facts["features"] = f"from {cohort.features}" if cohort.features else settings.encoder.image
         facts["folds"] = settings.folds.file or f"{settings.folds.k}, by {settings.folds.group_by}"
-        return facts | {"models": some(settings.train.models, 20)}
+        return facts | {"models": format_list(settings.train.models, 20)}
 
 
 @dataclass(frozen=True, repr=False)
@@ -263,8 +265,8 @@ class CaptionStudy(Workspace):
 
     def _facts(self) -> Mapping[str, object]:
         named = [*self.cohort.captions, *self.cohort.classes, *self.cohort.masks]
-        datasets = "synthetic" if self.cohort.synthetic else some(named, 12)
-        methods = some(self.settings.pretrain.methods)
+        datasets = "synthetic" if self.cohort.synthetic else format_list(named, 12)
+        methods = format_list(self.settings.pretrain.methods)
         return {"name": self.cohort.name, "datasets": datasets, "methods": methods}
 
 

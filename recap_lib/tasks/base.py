@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from recap_lib.cuts import Cut, refuse_threshold
-from recap_lib.described import Described
-from recap_lib.errors import RecapError, some
-from recap_lib.metrics import Scores
+from recap_lib.core.described import Described
+from recap_lib.core.errors import RecapError, format_list
 from recap_lib.params import Cohort, Threshold
+from recap_lib.stats.cuts import Cut, refuse_threshold
+from recap_lib.stats.metrics import Scores
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -75,7 +75,7 @@ class Task(Described, ABC):
         return self.classes
 
     def _facts(self) -> Mapping[str, object]:
-        classes = some(self.classes, 8)
+        classes = format_list(self.classes, 8)
         return {"classes": classes, "outputs": self.outputs, "ranked by": self.metric_name}
 
     @property
@@ -270,7 +270,7 @@ class Task(Described, ABC):
 
     def describe_outcome(self) -> str:
         """A sentence for a methods paragraph."""
-        return f"The outcome was one of {some(self.classes, 20)}."
+        return f"The outcome was one of {format_list(self.classes, 20)}."
 
     def describe_label(self, patient: Any) -> str:
         """A labelled row of `study.patients`, to follow "labelled"."""

@@ -9,11 +9,11 @@ import pandas as pd
 import yaml
 from scipy.special import expit
 
-from recap_lib import metrics
 from recap_lib.cohort.folds import missing_classes
-from recap_lib.errors import RecapError, some
-from recap_lib.metrics import Scores
+from recap_lib.core.errors import RecapError, format_list
 from recap_lib.params import Cohort
+from recap_lib.stats import metrics
+from recap_lib.stats.metrics import Scores
 from recap_lib.tasks.base import ColourBar, Task
 from recap_lib.tasks.subtype import CALIBRATION
 
@@ -130,7 +130,9 @@ class Ordinal(Task):
     def check_cohort(cls, cohort: Cohort) -> None:
         folded = [*map(_folded, cohort.order)]
         if twice := [level for level in cohort.order if folded.count(_folded(level)) > 1]:
-            raise RecapError(f"cohort.order has a level twice: {some(twice)}. Give each once.")
+            raise RecapError(
+                f"cohort.order has a level twice: {format_list(twice)}. Give each once."
+            )
         if len(cohort.order) == 1:
             raise RecapError(
                 f"cohort.order has the one level '{cohort.order[0]}'. List all, from the lowest, "
@@ -149,15 +151,16 @@ class Ordinal(Task):
             return labels
         if cohort.order:
             raise RecapError(
-                f"{lines.get(others[0], 'The labels')}: {some(map(repr, others))} is not in "
+                f"{lines.get(others[0], 'The labels')}: {format_list(map(repr, others))} is not in "
                 f"cohort.order, {_as_yaml(cohort.order)}. Add it there in its place, correct or "
                 "empty the cell, or leave its patients out with cohort.select."
             )
         if len(others) > MOST_LEVELS:
             raise RecapError(
-                f"The label has {len(others):,} different values, such as {some(others, 3)}. For "
-                "measurements, set `task: regression`. If they are levels, list them in "
-                "cohort.order; or else name another column in cohort.columns."
+                f"The label has {len(others):,} different values, such as "
+                f"{format_list(others, 3)}. For measurements, set `task: regression`. If they are "
+                "levels, list them in cohort.order; or else name another column in "
+                "cohort.columns."
             )
         if not by_number(others):
             raise RecapError(

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from recap_lib import metrics
 from recap_lib.cohort.measurements import number, read_numbers
 from recap_lib.cohort.table import per_patient
-from recap_lib.errors import RecapError
-from recap_lib.metrics import Scores
+from recap_lib.core.errors import RecapError
 from recap_lib.params import Cohort
+from recap_lib.stats import metrics
+from recap_lib.stats.metrics import Scores
 from recap_lib.tasks.base import ColourBar, Task
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax, softmax
 
-from recap_lib import metrics
 from recap_lib.cohort.folds import missing_classes
-from recap_lib.cuts import Call, Cut
-from recap_lib.errors import RecapError, some
-from recap_lib.metrics import Scores
+from recap_lib.core.errors import RecapError, format_list
 from recap_lib.params import Threshold
+from recap_lib.stats import metrics
+from recap_lib.stats.cuts import Call, Cut
+from recap_lib.stats.metrics import Scores
 from recap_lib.tasks.base import Task
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Subtype(Task):
         )
         raise RecapError(
             f"The label has {len(counts):,} different values among {counts.sum():,} patients, "
-            f"such as {some(counts.index, 3)}, so they cannot be classes. {remedy}"
+            f"such as {format_list(counts.index, 3)}, so they cannot be classes. {remedy}"
         )
 
     def fold_warnings(self, folds: pd.DataFrame) -> list[str]:

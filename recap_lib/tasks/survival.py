@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from recap_lib import metrics
 from recap_lib.cohort.endpoints import DEATH, Endpoint
 from recap_lib.cohort.folds import missing_classes
 from recap_lib.cohort.values import STATUSES
-from recap_lib.cuts import RiskGroups
-from recap_lib.errors import RecapError
-from recap_lib.metrics import Scores
+from recap_lib.core.errors import RecapError
 from recap_lib.params import Cohort, Threshold
-from recap_lib.survival import (
+from recap_lib.stats import metrics
+from recap_lib.stats.cuts import RiskGroups
+from recap_lib.stats.metrics import Scores
+from recap_lib.stats.survival import (
     REACHED_DAYS,
     YEAR_DAYS,
     FollowUp,

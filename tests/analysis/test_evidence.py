@@ -10,7 +10,7 @@ from making import drawn_at, write_bags
 
 from recap_lib import steps
 from recap_lib.analysis.interactive import overlay
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.slides.marks import Marks, marked_patches
 
 SIDE, PATIENTS = 100, 24

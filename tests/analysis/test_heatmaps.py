@@ -8,7 +8,7 @@ from networks import bag, network
 
 from recap_lib import plots, steps
 from recap_lib.analysis.heatmaps import missing_heatmaps
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.mil.bags import Batch
 from recap_lib.reports.words import join_pieces
 from recap_lib.study.folds import splits

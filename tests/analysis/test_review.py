@@ -7,10 +7,11 @@ from making import QUICK, write_bags
 from sklearn import metrics as sk
 
 import recap_lib as rl
-from recap_lib import cox, metrics, plots, steps
-from recap_lib.errors import RecapError
+from recap_lib import plots, steps
+from recap_lib.core.errors import RecapError
 from recap_lib.plots.probabilities import reliability
-from recap_lib.survival import FollowUp
+from recap_lib.stats import cox, metrics
+from recap_lib.stats.survival import FollowUp
 
 LINEAR = {"folds": {"k": 3}, "train": {"models": ["linear"]}}
 

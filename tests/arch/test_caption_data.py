@@ -15,7 +15,7 @@ from recap_lib import arch, steps
 from recap_lib.arch.data import checked, require
 from recap_lib.arch.pretraining import plan
 from recap_lib.captioning.data.labelled import instances
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 
 
 def save_picture(path, value=0):

@@ -8,7 +8,7 @@ from recap_lib.arch import pretraining
 from recap_lib.captioning import training
 from recap_lib.captioning.batches import Loader, mix
 from recap_lib.captioning.methods import build, load_model
-from recap_lib.store import load_json
+from recap_lib.core.store import load_json
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from recap_lib import arch, steps
 from recap_lib.arch import tiles
 from recap_lib.arch.data import checked
 from recap_lib.captioning.batches import Loader
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.params.captioning import Augment
 
 TITLES = ["Nests", "Glands", "Sheets", "Cords"]

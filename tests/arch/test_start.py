@@ -12,10 +12,10 @@ from recap_lib import arch, steps
 from recap_lib.arch import pretraining
 from recap_lib.captioning import judging, training
 from recap_lib.captioning.methods import build, load_model
+from recap_lib.core.errors import RecapError
 from recap_lib.encoders.image_models import load_image_model
 from recap_lib.encoders.resnet import ResNet18
 from recap_lib.encoders.weights import read_weights
-from recap_lib.errors import RecapError
 
 PIXELS = torch.from_numpy(np.random.default_rng(0).integers(256, size=(3, 80, 80, 3), dtype="u1"))
 SHORT = {"steps": 6, "validate_every": 2, "batch_images": 8, "methods": ["mic"]}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from recap_lib.captioning.batches import epochs, mix
 from recap_lib.captioning.data.dataset import Example
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=60), st.integers(0, 9))

@@ -5,7 +5,7 @@ from recap_lib.cohort.ids import SLIDE_SUFFIXES
 from recap_lib.cohort.joining import read_cohort
 from recap_lib.cohort.sources import Folder
 from recap_lib.cohort.table import to_patients
-from recap_lib.errors import RecapError, SlideError
+from recap_lib.core.errors import RecapError, SlideError
 
 CLEAN = (
     "slide_id,case_id,label,age,sex,mpp\na.1,José,IDC,61,female,0.25\n"

@@ -10,7 +10,7 @@ import pytest
 from recap_lib.cohort.columns import read_named
 from recap_lib.cohort.covariates import read_covariate
 from recap_lib.cohort.known_values import KnownValues
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 
 
 def read(name, *cells):

@@ -8,8 +8,8 @@ from recap_lib.cohort.joining import read_cohort
 from recap_lib.cohort.points import read_points
 from recap_lib.cohort.published import read_splits
 from recap_lib.cohort.report_files import read_reports
-from recap_lib.errors import RecapError
-from recap_lib.files import read_text
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import read_text
 
 TABLE = "slide_id,case_id,label\na,1,normal\nb,2,sévère\n"
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recap_lib.cohort.folds import make_splits, missing_classes, splits_table
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.params import Folds
 
 

@@ -7,7 +7,7 @@ from making import write_feature_cohort
 
 from recap_lib import steps
 from recap_lib.cohort.report_files import one_patients_reports, read_reports
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.reports.sections import microscopic_description, morphology_sentences
 
 FIRST, SECOND = "Sections show nests of pale cells.", "The nuclei are round and mitoses are rare."

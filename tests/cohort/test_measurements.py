@@ -1,7 +1,7 @@
 import pytest
 
 from recap_lib.cohort.measurements import read_numbers
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from recap_lib.cohort.ids import FEATURE_SUFFIXES, tcga_hospital
 from recap_lib.cohort.joining import read_cohort
 from recap_lib.cohort.published import read_splits, split_notes
 from recap_lib.cohort.sources import Folder
-from recap_lib.errors import RecapError, SlideError
+from recap_lib.core.errors import RecapError, SlideError
 
 UUID, OTHER_UUID = "466E5ED8-8F61-42EA-8B17-4FDCE8356915", "abc74328-3919-4e4e-b14d-c6bb825ebd32"
 BARCODE = "TCGA-ZZ-Z001-01Z-00-DX1"

@@ -9,10 +9,11 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from PIL import Image
 
-from recap_lib import limits, steps
+from recap_lib import steps
 from recap_lib.cohort import pdfs
 from recap_lib.cohort.report_files import read_reports
-from recap_lib.errors import RecapError
+from recap_lib.core import limits
+from recap_lib.core.errors import RecapError
 
 LINES = [
     "MICROSCOPIC DESCRIPTION:",

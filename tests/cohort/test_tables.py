@@ -11,11 +11,12 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from recap_lib import limits, steps
+from recap_lib import steps
 from recap_lib.cohort.ids import FEATURE_SUFFIXES, SLIDE_SUFFIXES, owner
 from recap_lib.cohort.joining import read_cohort
 from recap_lib.cohort.sources import Folder
-from recap_lib.errors import RecapError
+from recap_lib.core import limits
+from recap_lib.core.errors import RecapError
 
 CLEAN = "slide_id,case_id,label,age,time_days,event\na.1,007,IDC,61,30,1\nb,12,ILC,,365,0\n"
 OURS = ["slide_id", "case_id", "label", "age", "sex", "time_days", "status"]

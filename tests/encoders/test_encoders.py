@@ -8,11 +8,11 @@ from planted import MINILM
 from safetensors.torch import load_file, save_file
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer, ResNetConfig, ResNetModel
 
+from recap_lib.core.errors import RecapError
 from recap_lib.encoders.image import load_image_encoder
 from recap_lib.encoders.resnet import Block
 from recap_lib.encoders.text import TextEncoder
 from recap_lib.encoders.weights import locate
-from recap_lib.errors import RecapError
 
 PIXELS = np.stack([tissue_image()[y : y + 256, 200:456] for y in (150, 400)])
 PROMPT = "Nests of cells with clear cytoplasm."

@@ -13,12 +13,12 @@ from safetensors.torch import save_file
 from transformers import AutoTokenizer
 
 import recap_lib as rl
+from recap_lib.core.errors import RecapError
+from recap_lib.core.store import make_key
 from recap_lib.encoders.image import load_image_encoder
 from recap_lib.encoders.text import TextEncoder
 from recap_lib.encoders.timm_models import ClassAndMean
 from recap_lib.encoders.weights import is_joint, locate
-from recap_lib.errors import RecapError
-from recap_lib.store import make_key
 from recap_lib.study.image_encoder import encoder_key, image_encoder
 
 

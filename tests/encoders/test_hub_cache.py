@@ -7,8 +7,8 @@ import huggingface_hub
 import pytest
 from transformers import AutoModel
 
+from recap_lib.core.errors import RecapError
 from recap_lib.encoders.weights import locate, model_files
-from recap_lib.errors import RecapError
 
 COMMIT = "a" * 40
 

@@ -8,14 +8,15 @@ import pytest
 import torch
 from making import stored, tissue_image, write_slide
 
-from recap_lib import devices, steps
+from recap_lib import steps
+from recap_lib.core import devices
+from recap_lib.core.errors import RecapError
 from recap_lib.encoders import exported
 from recap_lib.encoders.image import TorchEncoder, load_image_encoder
 from recap_lib.encoders.image_models import ImageModel, load_image_model
 from recap_lib.encoders.int8 import one_layer
 from recap_lib.encoders.preprocessing import Preprocessing, resize_by_matmul
-from recap_lib.errors import RecapError
-from recap_lib.metrics import centred_cosines
+from recap_lib.stats.metrics import centred_cosines
 from recap_lib.study import image_encoder, precision
 
 IMAGE = tissue_image(box=(200, 200, 1330, 830))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.fetch import gdc
 
 

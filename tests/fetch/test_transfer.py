@@ -3,7 +3,7 @@
 import pytest
 from serving import BODY, md5
 
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.fetch import transfer
 from recap_lib.fetch.transfer import Remote, download
 

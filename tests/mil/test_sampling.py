@@ -7,7 +7,7 @@ import torch
 from making import QUICK, write_bags
 
 import recap_lib as rl
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.mil.sampling import Sampler
 from recap_lib.study.training import not_run
 

@@ -6,9 +6,9 @@ from conftest import ROOT
 
 from recap_lib.batch import NOTEBOOKS, choose_steps
 from recap_lib.cli import main
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
+from recap_lib.core.store import make_key
 from recap_lib.params import load_either, load_params, parse_overrides
-from recap_lib.store import make_key
 
 COHORT = {"name": "x", "table": "t.csv", "slides": "s"}
 FILE = "cohort: {name: 007, table: t.csv, slides: s, redact: [no, 1.10]}\n"

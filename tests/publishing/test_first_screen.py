@@ -5,7 +5,7 @@ import pandas as pd
 from making import write_bags
 
 from recap_lib import steps
-from recap_lib.devices import describe_device
+from recap_lib.core.devices import describe_device
 
 
 def first_screen(study):

@@ -7,7 +7,7 @@ from making import tissue_image
 from PIL import Image
 
 from recap_lib import steps
-from recap_lib.errors import SlideError
+from recap_lib.core.errors import SlideError
 from recap_lib.slides.dicom import WHOLE_SLIDE
 from recap_lib.slides.reader import Slide, slide_files
 

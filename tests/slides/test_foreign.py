@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from recap_lib import steps
-from recap_lib.errors import SlideError
+from recap_lib.core.errors import SlideError
 from recap_lib.slides.foreign import read_features
 
 FEATURES, COORDS = np.arange(40.0).reshape(5, 8), 256 * np.arange(10).reshape(5, 2)

@@ -10,8 +10,9 @@ import shapely.geometry
 from making import GLASS, tissue_image, write_slide
 from PIL import Image
 
-from recap_lib import limits, steps
-from recap_lib.errors import RecapError, SlideError
+from recap_lib import steps
+from recap_lib.core import limits
+from recap_lib.core.errors import RecapError, SlideError
 from recap_lib.params import Tissue
 from recap_lib.slides import patches
 from recap_lib.slides.outlines import rasterise, read_drawn, tiles_geojson, tissue_geojson

@@ -10,7 +10,7 @@ import tifffile
 from making import corrupt_tile, tissue_image
 
 from recap_lib import steps
-from recap_lib.errors import SlideError
+from recap_lib.core.errors import SlideError
 from recap_lib.slides.reader import Slide, UnreadableRegion, takes_mpp
 
 IMAGE = tissue_image(1000, 700, (256, 256, 768, 512))

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from making import tissue_image, write_slide
 
-from recap_lib import limits, steps
+from recap_lib import steps
 from recap_lib.analysis.heatmaps import slide_heatmap
+from recap_lib.core import limits
 
 
 def study_of(here, rows="slide_id,case_id\na,1\n", **cohort):

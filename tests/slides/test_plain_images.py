@@ -5,8 +5,9 @@ import pytest
 from making import PINK, tissue_image, write_slide
 from PIL import Image
 
-from recap_lib import limits, steps
-from recap_lib.errors import SlideError
+from recap_lib import steps
+from recap_lib.core import limits
+from recap_lib.core.errors import SlideError
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
 

@@ -5,8 +5,8 @@ import pytest
 import tifffile
 from making import GLASS, PINK, corrupt_tile, tissue_image, write_slide
 
-from recap_lib.errors import SlideError
-from recap_lib.limits import READ_SIDE_PX
+from recap_lib.core.errors import SlideError
+from recap_lib.core.limits import READ_SIDE_PX
 from recap_lib.params import Patches, Tissue
 from recap_lib.slides.overview import Overview, read_overview
 from recap_lib.slides.patches import grid, patch_side, read_patch, read_patches

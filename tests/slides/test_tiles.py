@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from making import corrupt_tile, tissue_image, write_slide
 
-from recap_lib.errors import SlideError
+from recap_lib.core.errors import SlideError
+from recap_lib.core.threads import ahead
 from recap_lib.slides import tiles
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide, UnreadableRegion
-from recap_lib.threads import ahead
 
 NOISY = tissue_image(1000, 700) ^ np.random.default_rng(0).integers(
     32, size=(700, 1000, 3), dtype="u1"

@@ -19,8 +19,8 @@ from matplotlib.figure import Figure
 import recap_lib as rl
 from recap_lib import steps
 from recap_lib.cli import main
-from recap_lib.files import atomic, atomic_folder
-from recap_lib.store import create_h5, is_stored, save_json, save_tensors
+from recap_lib.core.files import atomic, atomic_folder
+from recap_lib.core.store import create_h5, is_stored, save_json, save_tensors
 
 SETTINGS = {"train": QUICK | {"models": ["linear", "mean"]}, "folds": {"k": 2}}
 NOISE = np.random.default_rng(0).random((200, 200))
@@ -72,8 +72,8 @@ def test_hdf5_survives_a_write_that_fails_at_any_point(here):
     """In a process of its own, since HDF5 can crash as late as the exit."""
     script = """
 import pathlib, resource, numpy as np
-from recap_lib.errors import RecapError
-from recap_lib.store import create_h5
+from recap_lib.core.errors import RecapError
+from recap_lib.core.store import create_h5
 for room in (0, 100, 3000, 9000, 500_000):
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
     try:

@@ -4,7 +4,7 @@ import pytest
 from making import read_csv, stored, write_feature_cohort
 
 from recap_lib import steps
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 
 
 def test_selections_share_features_and_redact_each_others_classes(here):

@@ -8,7 +8,7 @@ from making import QUICK, write_bags
 
 import recap_lib as rl
 from recap_lib import steps
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.mil.design import apply_design, fit_design
 from recap_lib.study.cohort import table_warnings
 

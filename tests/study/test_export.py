@@ -12,8 +12,8 @@ from making import QUICK, write_bags
 import recap_lib as rl
 from recap_lib import steps
 from recap_lib.cli import main
-from recap_lib.spreadsheet import as_written, to_csv
-from recap_lib.store import load_tensors
+from recap_lib.core.spreadsheet import as_written, to_csv
+from recap_lib.core.store import load_tensors
 
 MODELS = ["mean", "text_only", "combined"]
 SECRETS = (b"p00", b"p01", b"okonkwo", b"quillfeather", b"4418277", b"zanzibar", b"hospitaller")

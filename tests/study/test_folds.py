@@ -8,7 +8,7 @@ from making import IDS, QUICK, write_feature_cohort
 from sklearn.metrics import roc_auc_score
 
 from recap_lib import steps
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.study.folds import splits
 
 

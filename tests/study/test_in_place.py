@@ -10,8 +10,8 @@ from making import stored, write_bags
 
 import recap_lib as rl
 from recap_lib import steps
-from recap_lib.errors import RecapError
-from recap_lib.store import create_h5
+from recap_lib.core.errors import RecapError
+from recap_lib.core.store import create_h5
 from recap_lib.study import examples
 from recap_lib.study.features import features_path
 

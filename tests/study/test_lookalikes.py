@@ -14,9 +14,9 @@ import recap_lib as rl
 from recap_lib import steps
 from recap_lib.encoders.image import load_image_encoder
 from recap_lib.encoders.weights import locate
-from recap_lib.familiarity import Sketch
-from recap_lib.signature import of_another_encoder
-from recap_lib.twins import near_twins
+from recap_lib.stats.familiarity import Sketch
+from recap_lib.stats.signature import of_another_encoder
+from recap_lib.stats.twins import near_twins
 
 LINEAR = {"train": {"models": ["linear"]}}
 COPIES = {

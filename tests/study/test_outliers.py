@@ -47,8 +47,8 @@ def test_a_broken_bag_that_is_already_stored(here, monkeypatch, in_source):
         bags[3][2, 5] = 3e38
     cohort = cohort_of(here, bags)
     with monkeypatch.context() as earlier_version:
-        earlier_version.setattr("recap_lib.rows.RowLayout.of", lambda _: None)  # so it copies
-        earlier_version.setattr("recap_lib.limits.FEATURE_NORM", np.inf)
+        earlier_version.setattr("recap_lib.core.rows.RowLayout.of", lambda _: None)  # so it copies
+        earlier_version.setattr("recap_lib.core.limits.FEATURE_NORM", np.inf)
         earlier_version.setattr("recap_lib.study.embed.OUTLYING", np.inf)
         steps.embed_slides(study := rl.open_study(cohort))
     with h5py.File(study.folder / "features/p003.h5", "a") as file:

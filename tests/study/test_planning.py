@@ -5,7 +5,7 @@ import pytest
 from making import IDS, QUICK, read_csv, stored, write_feature_cohort
 
 from recap_lib import steps
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.study.fits import load_fit
 from recap_lib.study.planning import plan
 from recap_lib.study.tokens import embed_texts, read_tokens

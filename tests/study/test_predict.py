@@ -9,7 +9,7 @@ import pytest
 from making import read_csv, save_tiny_clip, tissue_image, write_slide
 
 from recap_lib import steps
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 
 PROFILE = np.random.default_rng(0).normal(0, 3, 32)
 

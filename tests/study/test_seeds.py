@@ -6,7 +6,8 @@ import pytest
 from making import stored, write_bags
 
 import recap_lib as rl
-from recap_lib import metrics, plots, steps
+from recap_lib import plots, steps
+from recap_lib.stats import metrics
 from recap_lib.study import prediction, training
 
 TRAIN = {"steps": 4, "batch_size": 8, "width": 4, "learning_rate": 0.05, "models": "linear,abmil"}

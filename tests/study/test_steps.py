@@ -18,7 +18,7 @@ from making import (
 )
 
 from recap_lib import steps
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.study import examples
 
 SLIDES = {"name": "study", "table": "slides.csv", "slides": "slides"}

@@ -11,11 +11,11 @@ from scipy.stats import binomtest
 
 import recap_lib as rl
 from recap_lib import steps
-from recap_lib.cuts import Call, wilson
-from recap_lib.errors import RecapError
-from recap_lib.familiarity import Familiarity, Sketch
+from recap_lib.core.errors import RecapError
 from recap_lib.params import Threshold, load_params
 from recap_lib.publishing.retraining import train_if_needed
+from recap_lib.stats.cuts import Call, wilson
+from recap_lib.stats.familiarity import Familiarity, Sketch
 
 SETTINGS = {"train": {"models": ["linear"]}, "threshold": {"positive": "ill", "sensitivity": 0.9}}
 RUN = {"predict": {"run": "train.yaml"}}

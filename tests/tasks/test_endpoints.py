@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 import recap_lib as rl
 from recap_lib import plots, steps
 from recap_lib.cohort.endpoints import Endpoint
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.tasks.survival import Survival
 
 LINEAR = {"folds": {"k": 3}, "train": {"models": ["linear"]}}

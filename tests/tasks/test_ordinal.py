@@ -12,8 +12,9 @@ from sklearn.metrics import (
 )
 
 import recap_lib as rl
-from recap_lib import metrics, plots, steps
-from recap_lib.errors import RecapError
+from recap_lib import plots, steps
+from recap_lib.core.errors import RecapError
+from recap_lib.stats import metrics
 from recap_lib.study.prediction import prediction_study
 from recap_lib.tasks import task_scored_by
 from recap_lib.tasks.ordinal import Ordinal, kappa, likely_order

@@ -6,9 +6,10 @@ from scipy.stats import spearmanr
 from sklearn.metrics import mean_absolute_error
 
 import recap_lib as rl
-from recap_lib import metrics, plots, steps
-from recap_lib.errors import RecapError
+from recap_lib import plots, steps
+from recap_lib.core.errors import RecapError
 from recap_lib.names import MODELS
+from recap_lib.stats import metrics
 from recap_lib.study.prediction import prediction_study
 from recap_lib.study.prompts import redacted_tests, redaction_terms
 from recap_lib.tasks import task_scored_by

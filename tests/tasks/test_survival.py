@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from making import read_csv
 
-from recap_lib import metrics, steps
+from recap_lib import steps
 from recap_lib.cohort.joining import read_cohort
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
+from recap_lib.stats import metrics
 from recap_lib.tasks.survival import Survival, deaths, exposure, status
 
 TASK = Survival()

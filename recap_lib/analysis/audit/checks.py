@@ -7,13 +7,13 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from recap_lib import metrics
 from recap_lib.analysis.audit.shortcuts import from_metadata, hospitals, text_stages
 from recap_lib.analysis.audit.swaps import perturbed
-from recap_lib.errors import RecapError
-from recap_lib.intervals import Bootstrap, Sampling
-from recap_lib.metrics import Scores
+from recap_lib.core.errors import RecapError
 from recap_lib.names import MAJORITY, REFERENCE, TEXT_ONLY
+from recap_lib.stats import metrics
+from recap_lib.stats.intervals import Bootstrap, Sampling
+from recap_lib.stats.metrics import Scores
 from recap_lib.study.cohort import patients
 from recap_lib.study.examples import examples
 from recap_lib.study.folds import held_out_groups, lacking_classes, twin_groups

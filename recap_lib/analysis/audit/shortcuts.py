@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.cohort.table import per_patient
-from recap_lib.errors import RecapError
+from recap_lib.core.errors import RecapError
 from recap_lib.names import TEXT_ONLY
 from recap_lib.reports.redact import paper_redaction
 from recap_lib.study.cohort import patients, reports, slide_table

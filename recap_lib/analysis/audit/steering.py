@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recap_lib import demo
-from recap_lib.files import resolve
+from recap_lib.core.files import resolve
 from recap_lib.slides.overview import Overview
 from recap_lib.study.embed import embed_slides, read_slide_coords
 from recap_lib.study.examples import bag_reader, bag_slides

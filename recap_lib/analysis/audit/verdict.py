@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from recap_lib.metrics import Estimate
 from recap_lib.names import REFERENCE, TEXT_ONLY
+from recap_lib.stats.metrics import Estimate
 from recap_lib.tasks import task_scored_by
 
 CLEAR = 0.05  # a score whose whole interval lies this far above chance is no accident

@@ -15,8 +15,8 @@ from recap_lib.captioning.augment import Box
 from recap_lib.captioning.building.panels import SUGGESTED, histology_score, split_panels
 from recap_lib.captioning.building.sources import Figure
 from recap_lib.captioning.data.pictures import decode, to_rgb
-from recap_lib.errors import RecapError
-from recap_lib.files import atomic
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import atomic
 
 COLUMNS = ["image", "keep", "caption", "bag", "histology_score"]
 SHOWN = 12

@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from recap_lib import limits
 from recap_lib.captioning.data.captions import parse_json, read_bags
 from recap_lib.captioning.data.listing import table_in
 from recap_lib.captioning.data.pictures import SUFFIXES, Picture
-from recap_lib.errors import RecapError
-from recap_lib.files import read_text, walk
+from recap_lib.core import limits
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import read_text, walk
 from recap_lib.params.captioning import Source
 
 ARCHIVES = (".tar.gz", ".tgz")

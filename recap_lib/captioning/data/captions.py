@@ -12,8 +12,8 @@ import pandas as pd
 from recap_lib.captioning.data.dataset import Example
 from recap_lib.captioning.data.listing import read_listing, table_in
 from recap_lib.captioning.data.pictures import SUFFIXES, Picture, open_zip
-from recap_lib.errors import RecapError
-from recap_lib.files import decode, read_text, resolve, walk
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import decode, read_text, resolve, walk
 from recap_lib.params.captioning import Source
 
 RELEASE = "captions.json"

@@ -13,8 +13,8 @@ from recap_lib.captioning.data.pictures import SUFFIXES, Picture
 from recap_lib.cohort.missing import is_missing_label
 from recap_lib.cohort.published import ROLE_OF
 from recap_lib.cohort.values import tidy_labels
-from recap_lib.errors import RecapError, some
-from recap_lib.files import walk
+from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.files import walk
 from recap_lib.params.captioning import Source
 
 
@@ -36,9 +36,9 @@ def read_classes(path: Path, source: Source) -> list[Example]:
     first, *others = subfolders.values()
     if others and len(first) > 1 and all(other == first for other in others):
         raise RecapError(
-            f"{path}: the folders {some(subfolders, 3)} each hold {some(sorted(first), 3)}, so "
-            "either could be the classes. Name the outer ones train and test, or write a "
-            "labels.csv."
+            f"{path}: the folders {format_list(subfolders, 3)} each hold "
+            f"{format_list(sorted(first), 3)}, so either could be the classes. Name the outer "
+            "ones train and test, or write a labels.csv."
         )
     return examples
 
@@ -53,7 +53,7 @@ def _class_table(path: Path, source: Source) -> list[Example]:
     if len(conflicting := table[table.duplicated("picture", keep=False)]):
         lines = conflicting.index[conflicting["picture"] == conflicting["picture"].iloc[0]]
         raise RecapError(
-            f"{path}: lines {some(lines)} give one image different labels or splits. "
+            f"{path}: lines {format_list(lines)} give one image different labels or splits. "
             "Keep one row, with several labels as a|b."
         )
     return [

@@ -9,8 +9,8 @@ import pandas as pd
 from recap_lib.captioning.data.pictures import SUFFIXES, Picture
 from recap_lib.cohort.delimited import read_delimited
 from recap_lib.cohort.published import ROLE_OF
-from recap_lib.errors import RecapError, some
-from recap_lib.files import resolve
+from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.files import resolve
 from recap_lib.params.captioning import Source
 
 NAMES: Mapping[str, Sequence[str]] = {
@@ -27,7 +27,8 @@ def read_listing(path: Path, source: Source, target: str) -> pd.DataFrame:
     table = read_delimited(path, required, {**NAMES, **chosen})
     if len(blank := table.index[table["image"] == ""]):
         raise RecapError(
-            f"{path}, line {some(blank)}: the image is not named. Fill it in or delete the row."
+            f"{path}, line {format_list(blank)}: the image is not named. Fill it in or delete the "
+            "row."
         )
     root = resolve(source.images) if source.images else path.parent
     roles = table.get("split", pd.Series("", table.index)).str.lower()

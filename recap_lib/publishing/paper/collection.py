@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from recap_lib.files import atomic, resolve, write_text
+from recap_lib.core.files import atomic, resolve, write_text
+from recap_lib.core.spreadsheet import as_written, to_csv
 from recap_lib.names import TASKS
 from recap_lib.publishing import tables
 from recap_lib.publishing.paper import joined
 from recap_lib.publishing.paper.runs import Run, finished_runs
 from recap_lib.publishing.section import save_figure, show, show_image
-from recap_lib.spreadsheet import as_written, to_csv
+from recap_lib.stats.survival import risk_curves
 from recap_lib.study.workspace import Study, load_json
-from recap_lib.survival import risk_curves
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

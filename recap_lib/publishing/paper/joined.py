@@ -10,9 +10,9 @@ from recap_lib.analysis.ablations import CAPTIONS
 from recap_lib.analysis.audit.verdict import readable
 from recap_lib.analysis.efficiency import efficiency_table
 from recap_lib.cohort.endpoints import DEATH, Endpoint
-from recap_lib.metrics import Estimate, splits_overlap, with_intervals
 from recap_lib.names import MAJORITY, MODELS
 from recap_lib.publishing.paper.runs import Run, printed
+from recap_lib.stats.metrics import Estimate, splits_overlap, with_intervals
 from recap_lib.tasks import metric_label
 from recap_lib.tasks.survival import YEARS, horizons
 

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from recap_lib.cohort.endpoints import Endpoint
-from recap_lib.errors import RecapError
-from recap_lib.files import resolve
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import resolve
+from recap_lib.core.spreadsheet import as_written
 from recap_lib.publishing.staleness import differences, reads
-from recap_lib.spreadsheet import as_written
 from recap_lib.study.workspace import Study, load_json, made_with
 from recap_lib.tasks import Task, task_named
 

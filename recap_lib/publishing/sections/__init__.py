@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from recap_lib.errors import no_such
-from recap_lib.kernel import someone_is_watching
+from recap_lib.core.errors import no_such
+from recap_lib.core.kernel import is_interactive
 from recap_lib.publishing.section import Section
 from recap_lib.publishing.sections import arch, slides
 from recap_lib.study.workspace import Workspace
@@ -21,5 +21,5 @@ def publish(study: Workspace, step: str) -> None:
     title, fill = SECTIONS[step]
     fill(study, page := Section(study, step, title, shown=False))
     page.finish()
-    if someone_is_watching():
+    if is_interactive():
         print(f"Saved into {study.folder / 'report.html'}")

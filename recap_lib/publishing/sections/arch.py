@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from recap_lib import arch, plots
-from recap_lib.metrics import with_intervals
 from recap_lib.publishing.section import Section
+from recap_lib.stats.metrics import with_intervals
 from recap_lib.study.workspace import CaptionStudy
 
 

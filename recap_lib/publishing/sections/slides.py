@@ -3,7 +3,6 @@
 from recap_lib import plots
 from recap_lib.analysis import ablations, efficiency, heatmaps, labels, localisation, projection
 from recap_lib.analysis.audit import checks, shortcuts, steering, verdict
-from recap_lib.metrics import with_intervals
 from recap_lib.publishing.section import Section
 from recap_lib.publishing.sections.validation import (
     add_comparisons,
@@ -12,6 +11,7 @@ from recap_lib.publishing.sections.validation import (
     add_review,
     add_unfamiliar,
 )
+from recap_lib.stats.metrics import with_intervals
 from recap_lib.study import cohort, embed, folds, per_slide, prediction, prompts, tissue, training
 from recap_lib.study.examples import models_may_read_reports, uses_tokens
 from recap_lib.study.labels import (

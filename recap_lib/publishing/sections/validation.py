@@ -9,8 +9,8 @@ from recap_lib.analysis.flow import patient_flow
 from recap_lib.analysis.gain import describe_gain, gain
 from recap_lib.analysis.hazards import adjusted_hazards
 from recap_lib.analysis.manuscript import methods_paragraph
-from recap_lib.metrics import with_intervals
 from recap_lib.publishing.section import Section
+from recap_lib.stats.metrics import with_intervals
 from recap_lib.study import prediction
 from recap_lib.study.covariates import covariate_readings, covariate_warnings
 from recap_lib.study.newcomers import newcomers

@@ -1,0 +1,30 @@
+"""Cached results, each under a key that says everything it was computed from."""
+
+from recap_lib.core.store.damage import is_damaged, is_stored, set_aside
+from recap_lib.core.store.formats import (
+    FORMAT_VERSION,
+    Damaged,
+    create_h5,
+    load_json,
+    load_tensors,
+    open_h5,
+    save_json,
+    save_tensors,
+)
+from recap_lib.core.store.keys import Store, make_key
+
+__all__ = [
+    "FORMAT_VERSION",
+    "Damaged",
+    "Store",
+    "create_h5",
+    "is_damaged",
+    "is_stored",
+    "load_json",
+    "load_tensors",
+    "make_key",
+    "open_h5",
+    "save_json",
+    "save_tensors",
+    "set_aside",
+]

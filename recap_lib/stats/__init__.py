@@ -1,0 +1,1 @@
+"""Scores, their intervals, survival statistics, thresholds, and what features tell of a slide."""

@@ -1,0 +1,77 @@
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from recap_lib.core import progress
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(seconds=0)
+    monkeypatch.setattr("tqdm.std.time", lambda: clock.seconds)
+    return clock
+
+
+def work(clock, items, seconds_per_item, **options):
+    for _ in progress.track(range(items), "Work", items, **options):
+        clock.seconds += seconds_per_item
+
+
+@pytest.mark.parametrize(
+    ("items", "seconds_per_item", "nested", "lines"),
+    [
+        (40, 1, False, ["Work: 15/40 in 15 s", "Work: 30/40 in 30 s", "Work: 40/40 in 40 s"]),
+        (2, 20, False, ["Work: 1/2 in 20 s", "Work: 2/2 in 40 s"]),
+        (3, 0, False, ["Work: 3/3 in 0 s"]),
+        (0, 0, False, []),
+        (59, 1, True, []),
+        (70, 1, True, ["  Work: 60/70 in 60 s"]),
+    ],
+)
+def test_a_log_gets_a_few_plain_lines(capsys, clock, items, seconds_per_item, nested, lines):
+    work(clock, items, seconds_per_item, nested=nested)
+    assert capsys.readouterr() == ("".join(f"{line}\n" for line in lines), "")
+
+
+def test_a_loop_inside_another_writes_no_escape_codes(capsys, clock):
+    for _ in progress.track(range(1), "Outer", 1):
+        work(clock, 1, 60, nested=True)
+    assert capsys.readouterr() == ("  Work: 1/1 in 60 s\nOuter: 1/1 in 60 s\n", "")
+
+
+def test_a_person_gets_a_live_bar(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "is_interactive", lambda: True)
+    assert list(progress.track(range(3), "Work", 3)) == [0, 1, 2]
+    printed = capsys.readouterr()
+    assert "\rWork: 100%" in printed.out and not printed.err
+
+
+def test_tqdm_is_imported_only_when_used():
+    code = "import sys, recap_lib.core.progress; assert 'tqdm' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "line"),
+    [
+        ([1] * 3 + [30] * 36,
+         "Work: from the first 3, expect about 3.0 h more, and 1.08 GB of disk in all.\n"),
+        ([1] * 9, ""),
+    ],
+)  # fmt: skip
+def test_a_long_job_says_once_what_the_rest_will_take(capsys, clock, monkeypatch, sizes, line):
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    forecast = progress.Forecast(sizes, lambda size: 10**6 * size)
+    for part, size in enumerate(sizes):
+        clock.seconds += 10 * size
+        assert forecast.note("Work", part, size) == size
+    assert capsys.readouterr().out == line
+
+
+def test_work_goes_on_with_bars_disabled():
+    code = "from recap_lib.core.progress import track; print(*track(range(3), 'Work', 3))"
+    environment = os.environ | {"TQDM_DISABLE": "1"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"0 1 2\n"
