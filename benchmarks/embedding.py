@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from inputs import find_patches, save_clip, write_slide
 from measuring import quickest
+from recap_lib.study.image_encoder import image_encoder, open_encoder
 from threadpoolctl import threadpool_limits
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
@@ -22,7 +23,6 @@ from recap_lib.core.threads import cores
 from recap_lib.encoders.image_models import ImageModel, load_image_model
 from recap_lib.stats.metrics import centred_cosines
 from recap_lib.study import embed as embedding
-from recap_lib.study.image_encoder import image_encoder, open_encoder
 
 COHORT_PATCHES = 1000 * 14_000
 

@@ -21,6 +21,8 @@ from inputs import find_patches, save_clip, write_slide
 from measuring import in_new_process, quickest
 from memory import stored_bags
 from networks import DIM, PATCHES, TOKENS, ClamShaped
+from recap_lib.study.examples import bag_reader
+from recap_lib.study.recipes import model_named
 from usual_loop import PatchDataset, eager_model, embed
 
 import recap_lib as rl
@@ -36,8 +38,6 @@ from recap_lib.params import Fit, Recap
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
 from recap_lib.stats.metrics import centred_cosines
-from recap_lib.study.examples import bag_reader
-from recap_lib.study.recipes import model_named
 from recap_lib.tasks.subtype import Subtype
 
 SIDE_PX, BATCH, CPU_BATCH, COMPARED = 36_000, 256, 32, 256

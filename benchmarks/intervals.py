@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from recap_lib.analysis.hazards import standardised_risk
+from recap_lib.study.scoring import resampled_scores
 from threadpoolctl import threadpool_limits
 
-from recap_lib.analysis.hazards import standardised_risk
 from recap_lib.cohort.folds import make_splits
 from recap_lib.mil.bags import Bag
 from recap_lib.mil.baselines import MeanPool
@@ -24,7 +25,6 @@ from recap_lib.mil.training import train
 from recap_lib.params import Fit, Folds, Recap
 from recap_lib.stats.metrics import estimate
 from recap_lib.stats.survival import compare_risk_groups, in_risk_groups, risk_ratios
-from recap_lib.study.scoring import resampled_scores
 from recap_lib.tasks import Task
 from recap_lib.tasks.subtype import Subtype
 from recap_lib.tasks.survival import Survival

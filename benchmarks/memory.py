@@ -12,16 +12,16 @@ import numpy as np
 from embedding import study_of
 from inputs import save_clip, write_slide
 from measuring import in_new_process, memory_gb
-
-from recap_lib import steps
-from recap_lib.core.devices import describe_hardware
-from recap_lib.core.store import Store, create_h5, save_tensors
-from recap_lib.params import Fit, Recap
 from recap_lib.study.embed import features_path
 from recap_lib.study.examples import Example
 from recap_lib.study.fits import Job, fit_and_store
 from recap_lib.study.image_encoder import export_and_store, image_encoder, open_encoder
 from recap_lib.study.recipes import Recipe, model_named
+
+from recap_lib import steps
+from recap_lib.core.devices import describe_hardware
+from recap_lib.core.store import Store, create_h5, save_tensors
+from recap_lib.params import Fit, Recap
 from recap_lib.tasks.subtype import Subtype
 
 PATCHES, TOKENS, DIM = 13_907, 77, 512

@@ -6,6 +6,9 @@ from functools import partial
 import numpy as np
 import torch
 from measuring import quickest
+from recap_lib.study.fits import fit_and_store
+from recap_lib.study.planning import plan
+from recap_lib.study.recipes import model_named
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -15,9 +18,6 @@ from recap_lib.mil.bags import Bag
 from recap_lib.mil.recap import ReCAP
 from recap_lib.mil.training import build, outputs
 from recap_lib.params import Fit, Recap
-from recap_lib.study.fits import fit_and_store
-from recap_lib.study.planning import plan
-from recap_lib.study.recipes import model_named
 from recap_lib.tasks.subtype import Subtype
 
 PATCHES, TOKENS, DIM = 13_907, 77, 512

@@ -8,11 +8,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from recap_lib.analysis.audit.swaps import exchanges
+from recap_lib.study.examples import bag_reader, examples
 from sklearn.metrics import roc_auc_score
 
 from recap_lib import steps
-from recap_lib.analysis.audit.swaps import exchanges
-from recap_lib.study.examples import bag_reader, examples
 from recap_lib.study.result import planned
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import pandas as pd
 import yaml
+from recap_lib.study.scoring import resampled_scores
 
 import recap_lib as rl
 from recap_lib import steps
-from recap_lib.study.scoring import resampled_scores
 
 ORGANS, SEEDS = ("rcc", "nsclc", "brca"), 3
 

@@ -19,6 +19,10 @@ import torch
 from measuring import in_new_process, memory_gb, quickest
 from memory import DIM, PATCHES, stored_bags
 from real_patches import pool
+from recap_lib.study.examples import BagReader
+from recap_lib.study.fits import load_fit
+from recap_lib.study.planning import plan, run_fits
+from recap_lib.study.recipes import model_named
 from sklearn.metrics import roc_auc_score
 
 import recap_lib as rl
@@ -27,10 +31,6 @@ from recap_lib.core.store import Store
 from recap_lib.mil import training
 from recap_lib.mil.sampling import KEPT_SHARE, Sampler
 from recap_lib.params import Fit, Recap, load_params
-from recap_lib.study.examples import BagReader
-from recap_lib.study.fits import load_fit
-from recap_lib.study.planning import plan, run_fits
-from recap_lib.study.recipes import model_named
 from recap_lib.tasks.subtype import Subtype
 
 SAMPLE, TASK = 512, Subtype("ab")

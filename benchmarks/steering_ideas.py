@@ -7,12 +7,12 @@ checkpoint, with their own reports, which favours a gain.
 """
 
 import pandas as pd
-
-from recap_lib import cross_validate, steps
 from recap_lib.analysis.audit.checks import Draws, score_checks
 from recap_lib.analysis.audit.swaps import exchanges, join_folds
 from recap_lib.publishing.tables import to_markdown
 from recap_lib.study.examples import bag_reader
+
+from recap_lib import cross_validate, steps
 
 LARGER = {"text": {"max_tokens": 64}, "train": {"width": 96, "patience": 25, "seeds": 1}}
 IDEAS = {

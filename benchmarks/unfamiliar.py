@@ -4,11 +4,11 @@ Each of a cohort's folds is a training cohort in turn. It needs the three TCGA s
 """
 
 import pandas as pd
+from recap_lib.study.examples import bag_reader, examples
 
 import recap_lib as rl
 from recap_lib import steps
 from recap_lib.stats.familiarity import Familiarity, Sketch
-from recap_lib.study.examples import bag_reader, examples
 
 if __name__ == "__main__":
     studies = {o: rl.open_study(f"params/tcga_{o}_hipt.yaml") for o in ("rcc", "nsclc", "brca")}

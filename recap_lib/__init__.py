@@ -8,10 +8,15 @@
 Each name is imported when it is first used, so that `recap --help` answers at once.
 """
 
+import os
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
+
+# An idle thread of torch or NumPy otherwise spins, which slows a job beside any other many times.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 _HOMES = {
     "Bag": "mil.bags",
@@ -22,24 +27,24 @@ _HOMES = {
     "RecapError": "core.errors",
     "Result": "study.result",
     "Run": "study.run",
-    "Study": "study.workspace",
+    "Study": "study.study",
     "Task": "tasks",
-    "audit": "analysis.audit.checks",
+    "audit": "study.result",
     "compare": "study.result",
     "cross_validate": "study.result",
     "embed_slide": "study.run",
-    "hazard_ratios": "analysis.hazards",
-    "heatmap": "analysis.heatmaps",
+    "hazard_ratios": "study.result",
+    "heatmap": "study.result",
     "load_run": "study.run",
-    "open_caption_study": "publishing.opening",
-    "open_prediction": "publishing.opening",
-    "open_study": "publishing.opening",
-    "publish": "publishing.sections",
-    "save_run": "study.run",
-    "score_heatmaps": "analysis.localisation",
-    "show": "publishing.section",
-    "umap": "analysis.projection",
-    "verdict": "analysis.audit.verdict",
+    "open_caption_study": "arch.study",
+    "open_prediction": "study.prediction",
+    "open_study": "study.study",
+    "publish": "report.workspace",
+    "save_run": "study.result",
+    "score_heatmaps": "study.result",
+    "show": "report.display",
+    "umap": "study.result",
+    "verdict": "steps.analysis.audit.scoring",
     "with_intervals": "stats.metrics",
 }
 __all__ = list(_HOMES)

@@ -8,128 +8,127 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from recap_lib.core.errors import RecapError, suggest
+from recap_lib import steps
+from recap_lib.core.errors import RecapError, format_list, suggest
 from recap_lib.core.files import home, make_folder, resolve, writing
+from recap_lib.core.progress import long_step
+from recap_lib.core.store import is_stored
 from recap_lib.params import CaptionParams, Params, load_params
-from recap_lib.params.inputs import check_inputs, prediction_folder
-from recap_lib.scaffold import shipped
+from recap_lib.params.inputs import check_inputs
+from recap_lib.report.manifest import STEPS, Record
+from recap_lib.report.page import MARKER
+from recap_lib.report.section import SectionStep
+from recap_lib.report.workspace import Workspace
+from recap_lib.scaffold import digest, find_notebook, shipped
+from recap_lib.study.prediction import open_prediction
+from recap_lib.study.study import Study
 
-NOTEBOOKS = {
-    "labels_from_reports": "13_labels_from_reports",  # first, since the folds may need its labels
-    "cohort": "01_cohort",
-    "tissue": "02_tissue",
-    "reports": "03_reports",
-    "embed": "04_embed",
-    "train": "05_train",
-    "audit": "06_audit",
-    "ablations": "07_ablations",
-    "efficiency": "08_efficiency",
-    "umap": "09_umap",
-    "heatmaps": "10_heatmaps",
-    "review": "14_review",
-    "predict": "11_predict",
-    "your_own_model": "12_your_own_model",
-}
-CAPTION_NOTEBOOKS = {
-    "caption_bags": "21_caption_bags",
-    "pretrain": "22_pretrain",
-    "transfer": "23_transfer",
-    "caption_attention": "24_caption_attention",
-    "intrinsic_dimension": "25_intrinsic_dimension",
-}
+LESSONS = {"your_own_model": "12_your_own_model"}  # they have no step, and run only when named
 FIGURES = "30_paper_figures"
 
 
-def choose_steps(params: Params | CaptionParams, names: Sequence[str]) -> list[str]:
-    """The named steps in the notebooks' order; with no names, all that apply to the cohort.
+def open_either(params: Params | CaptionParams) -> Workspace:
+    if isinstance(params, Params):
+        return Study(params)
+    from recap_lib.arch.study import CaptionStudy
 
-    Profiling and the lesson on models say nothing about a cohort, and run only when named.
-    """
+    return CaptionStudy(params)
+
+
+def choose_steps(study: Workspace, names: Sequence[str]) -> list[str]:
+    """The named steps in the order in which they run; with no names, all that apply."""
+    known = [step.name for step in study.sections] + [*LESSONS] * isinstance(study, Study)
     wanted = {name.removesuffix(".ipynb").lstrip("0123456789_") for name in names}
-    known = CAPTION_NOTEBOOKS if isinstance(params, CaptionParams) else NOTEBOOKS
-    for name in sorted(wanted - set(known)):
-        raise RecapError(
-            f"There is no step '{name}' for the task {params.cohort.task}. {suggest(name, known)}"
-        )
-    if isinstance(params, CaptionParams):
-        return [step for step in known if step in (wanted or _captioning_steps(params))]
-    if not names:
-        wanted = set(NOTEBOOKS) - {"predict", "efficiency", "your_own_model"}
-        ablations = params.settings.ablations
-        if params.cohort.reports is None:
-            wanted -= {"reports", "ablations"}
-        if not params.cohort.classes:
-            wanted.discard("labels_from_reports")
-        elif _labels_are_read(params):  # no model may read the reports, so no prompts are needed
-            wanted -= {"reports", "ablations"}
-        if not (ablations.tables or ablations.extra):
-            wanted.discard("ablations")
-        if params.settings.predict.run:
-            wanted = {"predict"}
-    if not params.cohort.embeds:
-        if names and "tissue" in wanted:
-            print("Skipping tissue: this cohort gives features.")
-        wanted.discard("tissue")
-    return [step for step in NOTEBOOKS if step in wanted]
-
-
-def _labels_are_read(params: Params) -> bool:
-    from recap_lib.study.labels import labels_are_read
-    from recap_lib.study.workspace import Study
-
-    with suppress(RecapError):  # the first step will say what is wrong
-        return labels_are_read(Study(params))
-    return False
-
-
-def _captioning_steps(params: CaptionParams) -> set[str]:
-    cohort, methods = params.cohort, {*params.settings.pretrain.methods}
-    captions, classes = (
-        bool(cohort.synthetic) or any(source.pretrain for source in kind.values())
-        for kind in (cohort.captions, cohort.classes)
-    )
-    captioner = captions and ("mic" in methods or ("mtl_mic" in methods and classes))
-    applies = {
-        "caption_bags": True,  # it checks every kind of dataset
-        "pretrain": captioner or (classes and methods & {"ss", "mtl"}),
-        "transfer": classes
-        or any(source.evaluate for source in cohort.classes.values())
-        or (captioner and params.settings.bridge.params),
-        "caption_attention": captioner,
-        "intrinsic_dimension": captions or classes or cohort.classes or cohort.masks,
-    }
-    return {step for step, wanted in applies.items() if wanted}
+    for name in sorted(wanted - {*known}):
+        task = study.params.cohort.task
+        raise RecapError(f"There is no step '{name}' for the task {task}. {suggest(name, known)}")
+    if isinstance(study, Study) and not names and study.settings.predict.run:
+        return ["predict"]
+    if "tissue" in wanted and not steps.tissue.applies(study):
+        print("Skipping tissue: this cohort gives features.")
+        return [name for name in known if name in wanted - {"tissue"}]
+    wanted = wanted or {step.name for step in study.sections if step.applies(study)}
+    return [name for name in known if name in wanted]
 
 
 def run_steps(
-    params: Params | CaptionParams, steps: Sequence[str], file: str = "", *, tidy: bool = False
-) -> Path:
-    """Execute each notebook into the run's `notebooks/`, and return the run's folder.
+    params: Params | CaptionParams, names: Sequence[str] = (), file: str = ""
+) -> Path | None:
+    """Execute each notebook that is not up to date into the run's `notebooks/`.
 
-    Files that other steps left from other inputs are marked as out of date; with `tidy`, deleted.
+    Files that other steps left from other inputs are marked as out of date; without `names`, they
+    are deleted. Returns the run's folder, if any step was run.
     """
-    from recap_lib.publishing import housekeeping
+    with long_step("Working"):
+        if isinstance(params, Params):
+            check_inputs(params, file)
+        study = open_either(params)
+        if not (chosen := choose_steps(study, names)):
+            return None
+        sections = {step.name: step for step in study.sections if step.name in chosen}
+        finished = False
+        try:
+            for name in chosen:
+                if name == "predict":
+                    study = open_prediction(*params.model_dump(mode="json").values())
+                # The labels' own step must run even if they are too few: it shows why.
+                alone = name in ("predict", "labels_from_reports")
+                checked = [
+                    s for n, s in sections.items() if (n == name if alone else n != "predict")
+                ]
+                study.check(checked)
+                if name in LESSONS:
+                    _execute(LESSONS[name], params, study.folder / "notebooks")
+                else:
+                    _run_section(study, sections[name], params)
+            finished = True
+        finally:
+            with suppress(RecapError):  # the notebook has already said what is wrong
+                _settle(study, [*sections.values()], tidy=finished and not names)
+    return study.folder
 
-    if isinstance(params, Params):
-        check_inputs(params, file)
-    folder = resolve(params.settings.output) / params.cohort.name
-    ran, finished = [], False
-    try:
-        for step in steps:
-            if step == "predict" and isinstance(params, Params):
-                folder = prediction_folder(params)
-            ran.append(notebook := (NOTEBOOKS | CAPTION_NOTEBOOKS)[step])
-            with writing(folder), housekeeping.executing(folder, notebook):
-                _execute(notebook, params, folder / "notebooks")
-        finished = True
-    finally:
-        if (folder / "report.html").exists():
-            with writing(folder):
-                housekeeping.settle(params, ran, tidy=tidy and finished)
-    return folder
+
+def _run_section(study: Workspace, section: SectionStep, params: Params | CaptionParams) -> None:
+    """A notebook that a user has edited may do anything, and so is always executed."""
+    name = f"{section.notebook}.ipynb"
+    path, source = study.folder / STEPS / f"{name}.json", digest(shipped() / "notebooks" / name)
+    record = Record.load(path) if is_stored(path) else None
+    is_unedited = digest(find_notebook(name, quiet=True)) == source
+    if is_unedited and record and record.notebook == source and study.is_current(record, section):
+        print(f"== {section.notebook} is up to date", flush=True)
+        section(study)
+        return
+    with writing(study.folder):
+        path.unlink(missing_ok=True)
+    _execute(section.notebook, params, study.folder / "notebooks")
+    study.refresh()
+    if is_stored(made := study.draft(section).path):
+        files: Any = {f"notebooks/{name}": (study.folder / "notebooks" / name).stat().st_size}
+        notebook = source if is_unedited else ""
+        replace(
+            Record.load(made), path=path, files=files, notebook=notebook, title="", items=[]
+        ).save()
+
+
+def _settle(study: Workspace, ran: Sequence[SectionStep], *, tidy: bool) -> None:
+    """Nothing is deleted if the inputs changed during the run: its own results would go."""
+    if not (study.folder / "report.html").exists():
+        return
+    study.refresh()
+    stale = {record.name for record, _ in study.stale()} if tidy else set()
+    if (
+        stale
+        and not stale & {section.notebook for section in ran}
+        and (gone := study.remove_stale())
+    ):
+        print(f"Deleted, since they were out of date: {format_list(gone, 3)}.")
+    study.write_page()
+    if (study.folder / MARKER).exists():
+        print(f"Warning: Some of the run's files are out of date. {MARKER} lists them.")
 
 
 def make_figures(settings: Mapping[str, Any]) -> None:
@@ -148,7 +147,7 @@ def _execute(notebook: str, params: Params | CaptionParams, folder: Path) -> Non
     try:
         with _own_kernel() as config, writing(folder):
             papermill.execute_notebook(
-                _without_templates(_find(executed.name)),
+                _without_templates(find_notebook(executed.name)),
                 _without_templates(executed),
                 params.model_dump(mode="json"),
                 kernel_name="python3",
@@ -158,18 +157,10 @@ def _execute(notebook: str, params: Params | CaptionParams, folder: Path) -> Non
                 config=config,
             )
     except papermill.PapermillExecutionError as error:
-        ours = error.ename in {"RecapError", "SlideError", "Damaged"}
+        ours = error.ename in {"RecapError", "SlideError", "Damaged", "ModelError"}
         cause = error.evalue if ours else f"{error.ename}: {error.evalue}"
         raise RecapError(f"{cause}\nThe notebook that stopped is {executed}") from None
     print(f"   done in {time.monotonic() - start:.0f} s", flush=True)
-
-
-def _find(name: str) -> Path:
-    """A study's own copy of a notebook comes before the one beside the library."""
-    for root in (home(), shipped()):
-        if (path := root / "notebooks" / name).exists():
-            return path
-    raise RecapError(f"Cannot find notebooks/{name}. Install ReCAP again.")
 
 
 def _without_templates(path: Path) -> str:

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from recap_lib import __version__
-from recap_lib.batch import CAPTION_NOTEBOOKS, NOTEBOOKS, choose_steps, make_figures, run_steps
-from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.errors import RecapError, Stopped, format_list
 from recap_lib.params import CaptionParams, Params, load_either, load_params, parse_overrides
 from recap_lib.params.base import as_list
 from recap_lib.scaffold import init_study
@@ -32,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"recap: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("recap: stopped. The same command goes on from here.", file=sys.stderr)
+        print(f"recap: {Stopped()}", file=sys.stderr)
         return 130
     return 0
 
@@ -44,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("run", help="run the notebooks for one params file")
     run.add_argument("file", metavar="FILE", help="a params file, such as params/demo.yaml")
-    steps = f"{', '.join(NOTEBOOKS | CAPTION_NOTEBOOKS)}; default: all that the cohort needs"
+    steps = "a notebook's name without its number, such as train; default: all that apply"
     run.add_argument("steps", metavar="STEP", nargs="*", default=[], help=steps)
     run.set_defaults(action=_run)
 
@@ -66,7 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     export.set_defaults(action=_export)
 
     figures = commands.add_parser("figures", help="regenerate figures/ from finished runs")
-    figures.set_defaults(action=lambda args: make_figures(parse_overrides(args.words)))
+    figures.set_defaults(action=_figures)
 
     for command, example in (
         (run, "train.steps=400"),
@@ -103,8 +102,7 @@ def _positive(text: str) -> int:
 
 def _run(args: argparse.Namespace) -> None:
     params = load_either(args.file, parse_overrides(word for word in args.words if "=" in word))
-    named = [word for word in args.words if "=" not in word]
-    _run_steps(params, choose_steps(params, named), args.file, tidy=not named)
+    _run_steps(params, [word for word in args.words if "=" not in word], args.file)
 
 
 def _predict(args: argparse.Namespace) -> None:
@@ -129,7 +127,7 @@ def _predict_patient(
 ) -> None:
     """The table goes to standard output, and all else to standard error."""
     from recap_lib.core.spreadsheet import to_csv
-    from recap_lib.study.prediction import NOT_FOR_DIAGNOSIS
+    from recap_lib.steps.prediction.ensemble import NOT_FOR_DIAGNOSIS
     from recap_lib.study.run import load_run
 
     if unnamed := [given for given in args.covariate if "=" not in given]:
@@ -143,17 +141,22 @@ def _predict_patient(
 
 
 def _export(args: argparse.Namespace) -> None:
-    from recap_lib.study.export import export_run
+    from recap_lib.steps.prediction.export import export_run
 
     print(f"Read {export_run(args.run, args.folder)} before you share the folder.")
 
 
-def _run_steps(
-    params: Params | CaptionParams, steps: list[str], file: str, *, tidy: bool = False
-) -> None:
-    if not steps:
+def _figures(args: argparse.Namespace) -> None:
+    from recap_lib.batch import make_figures
+
+    make_figures(parse_overrides(args.words))
+
+
+def _run_steps(params: Params | CaptionParams, steps: list[str], file: str) -> None:
+    from recap_lib.batch import run_steps
+
+    if not (folder := run_steps(params, steps, file)):
         return
-    folder = run_steps(params, steps, file, tidy=tidy)
     if params.cohort.synthetic:
         print("This cohort is synthetic: its figures show the method, not results on patients.")
     print(f"Open {folder / 'report.html'}")
@@ -169,7 +172,7 @@ def _fetch(args: argparse.Namespace) -> None:
 
 def _init(args: argparse.Namespace) -> None:
     copied, differing = init_study(args.folder.expanduser())
-    print(f"Copied {copied} files into {args.folder}.")
+    print(f"Copied {copied} new or updated files into {args.folder}.")
     if differing:
-        print(f"These differ from this version's, and were left alone: {format_list(differing)}.")
+        print(f"These were edited, and were left alone: {format_list(differing)}.")
     print(f"Next: cd {shlex.quote(str(args.folder))} && recap run params/demo.yaml")

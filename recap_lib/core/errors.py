@@ -14,6 +14,16 @@ class RecapError(Exception):
         return [f"{type(self).__name__}: {self}"]
 
 
+class Stopped(KeyboardInterrupt):
+    """The user has interrupted a long step."""
+
+    def __str__(self) -> str:
+        return "Stopped. Every finished slide and fit is kept: run it again to go on from there."
+
+    def _render_traceback_(self) -> list[str]:
+        return [str(self)]
+
+
 class SlideError(RecapError):
     """One slide cannot be used. It becomes a `failed` row and the cohort goes on."""
 

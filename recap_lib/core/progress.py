@@ -5,13 +5,15 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Any, TypeVar
 
+from recap_lib.core.errors import Stopped
 from recap_lib.core.kernel import is_interactive
 
 T = TypeVar("T")
-SECONDS_BETWEEN_LINES = 15
+SECONDS_BETWEEN_LINES = 6
+SECONDS_OF_SILENCE = 8
 SECONDS_BETWEEN_NESTED_LINES = 60
 LINE_FORMAT = "{desc}: {n_fmt}/{total_fmt}{postfix} in {elapsed_s:.0f} s"
 FORECAST_FROM, FORECAST_AFTER_SECONDS, LONG_SECONDS = 3, 20, 120
@@ -62,6 +64,41 @@ def progress_bar(what: str, total: int, *, nested: bool = False, **options: Any)
         yield bar
         if not (nested or bar.disable) and bar.n != bar.last_print_n:
             print(bar, flush=True)
+
+
+@contextmanager
+def long_step(what: str, *, speaks: bool = True) -> Iterator[None]:
+    """An interrupt of the block is told in one line. If it `speaks`, it is never long silent."""
+    output, done, start = _Watched(sys.stdout), threading.Event(), time.monotonic()
+
+    def speak() -> None:
+        while not done.wait(0.5):
+            if time.monotonic() - output.last >= SECONDS_OF_SILENCE:
+                print(f"  {what}: {time.monotonic() - start:.0f} s so far", file=output, flush=True)
+
+    if speaks and not isinstance(sys.stdout, _Watched):
+        threading.Thread(target=speak, daemon=True).start()
+    try:
+        with redirect_stdout(output if speaks else sys.stdout):
+            yield
+    except KeyboardInterrupt:
+        raise Stopped from None
+    finally:
+        done.set()
+
+
+class _Watched:
+    """A file that knows when it was last written to."""
+
+    def __init__(self, file: Any) -> None:
+        self._file, self.last = file, time.monotonic()
+
+    def write(self, text: str) -> int:
+        self.last = time.monotonic()
+        return self._file.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
 
 
 class Forecast:

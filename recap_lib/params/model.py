@@ -5,6 +5,7 @@ Each computation has an object of its own, because a result's key hashes that wh
 
 import re
 from itertools import product
+from math import prod
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -21,6 +22,8 @@ from recap_lib.core.errors import suggest
 from recap_lib.names import MODELS, TASKS
 from recap_lib.params.base import Named, Shared, Strict, Values, WordList, Words, as_list, as_values
 from recap_lib.params.validation import Selection, Threshold, as_selections
+
+MAX_GRID = 1000
 
 
 def _known_task(name: str) -> str:
@@ -227,6 +230,8 @@ class Train(Fit):
                 raise ValueError(
                     f"grid.{name} must be a list of values for one of {', '.join(Fit.model_fields)}"
                 )
+        if prod(map(len, self.grid.values())) > MAX_GRID:
+            raise ValueError(f"grid has more than {MAX_GRID:,} combinations. List fewer values")
         try:
             self.candidates()
         except ValidationError as error:

@@ -1,1 +1,1 @@
-"""A cohort with its settings, and everything that is computed from it and stored."""
+"""The Python interface: a study, a model's result, and a finished run."""

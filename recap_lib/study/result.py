@@ -1,232 +1,49 @@
-"""One model, cross-validated."""
+"""A model's cross-validation in a study, and what can be asked of it. Nothing here changes the run
+folder."""
 
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from recap_lib.core.described import Described
-from recap_lib.core.errors import RecapError, no_such
-from recap_lib.stats import metrics
-from recap_lib.stats.intervals import Bootstrap
-from recap_lib.study.cohort import patients
-from recap_lib.study.examples import Example, bag_reader, check_case, examples
-from recap_lib.study.fits import Job, Stored, load_fit, load_fitted
-from recap_lib.study.folds import held_out_groups
-from recap_lib.study.labels import AGAINST_READ, labels_are_read, marked
-from recap_lib.study.planning import plan, run_fits, why_not
-from recap_lib.study.recipes import Recipe, recipe_for
-from recap_lib.study.scoring import metrics_table, resampled_scores, seed_spread
-from recap_lib.study.workspace import Study
-
-if TYPE_CHECKING:
-    from recap_lib.mil.bags import Bag
-    from recap_lib.mil.fitted import Fitted
-    from recap_lib.mil.model import Output
-    from recap_lib.study.run import Run
+from recap_lib.core.errors import RecapError
+from recap_lib.core.kernel import is_interactive
+from recap_lib.core.progress import long_step
+from recap_lib.steps.analysis.audit.auditing import run_checks
+from recap_lib.steps.analysis.heatmaps.localisation import score_maps
+from recap_lib.steps.analysis.heatmaps.maps import held_out_heatmap
+from recap_lib.steps.analysis.heatmaps.slide_maps import Heatmap, canvas
+from recap_lib.steps.analysis.projection import project
+from recap_lib.steps.analysis.review.hazards import hazard_table
+from recap_lib.steps.data.labels import AGAINST_READ
+from recap_lib.steps.training.cross_validation import CrossValidation, planned
+from recap_lib.steps.training.experiment import experiment
+from recap_lib.steps.training.scoring import metrics_table
+from recap_lib.study.run import Run, private_run, shared_run
+from recap_lib.study.study import Study
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(Described):
-    """What it says of a patient comes from a fold that never saw them.
-
-    Where it was repeated with several seeds, `attention`, `evidence` and `embeddings` are those of
-    the first.
-    """
+class Result(CrossValidation, Described):
+    """One model, cross-validated. Each patient is judged by a fold that never saw them."""
 
     study: Study
-    recipe: Recipe
-    by_seed: dict[int, list[Job]]  # a job per fold
 
-    @property
-    def name(self) -> str:
-        return self.recipe.name
-
-    @property
-    def jobs(self) -> list[Job]:
-        """Those of the first seed."""
-        return next(iter(self.by_seed.values()))
-
-    @property
-    def repeats(self) -> dict[int, list[Job]]:
-        """`by_seed`; or its first alone, for a model that does not depend on the seed."""
-        seeds = [*self.by_seed][: None if self.jobs[0].depends_on_seed else 1]
-        return {seed: self.by_seed[seed] for seed in seeds}
-
-    @property
-    def all_jobs(self) -> list[Job]:
-        return [job for jobs in self.repeats.values() for job in jobs]
-
-    @property
-    def predictions(self) -> pd.DataFrame:
-        """Laid out as predictions.csv."""
-        return self._predictions.copy()
-
-    @cached_property
-    def _predictions(self) -> pd.DataFrame:
-        run_fits(self.study, self.all_jobs)
-        table, parts, repeated = patients(self.study), [], len(self.by_seed) > 1
-        for seed, jobs in self.by_seed.items():
-            for job in jobs:
-                cases = [person.case_id for person in job.test]
-                predicted = self._stored(job)[0]["test"]
-                columns = {"model": self.name, "seed": seed, "fold": job.fold, "case_id": cases}
-                predicted = metrics.without_rounding_error(predicted)
-                parts.append(pd.DataFrame(columns | job.task.table(table.loc[cases], predicted)))
-        rows = pd.concat(parts).sort_values(["seed", "case_id", "fold"], ignore_index=True)
-        return rows if repeated else rows.drop(columns="seed")
-
-    @property
-    def out_of_fold(self) -> list[pd.DataFrame]:
-        """For each seed, the bare predictions [patients, outputs] by `case_id` and `fold`."""
-        run_fits(self.study, self.all_jobs)
-        return [
-            pd.concat(by_fold(job, self._stored(job)[0]["test"]) for job in jobs).sort_index()
-            for jobs in self.by_seed.values()
-        ]
-
-    def _stored(self, job: Job) -> Stored:
-        return load_fit(self.study.store, job.key)
-
-    @cached_property
-    def resampled(self) -> Bootstrap:
-        """Each metric on the cohort, and then on each of its resamples."""
-        study = self.study
-        groups = held_out_groups(study)
-        return resampled_scores(study.task, self._predictions, study.settings.seed, groups)
-
-    @cached_property
-    def seed_sd(self) -> dict[str, float]:
-        """Each metric's standard deviation over the seeds. Empty with one seed."""
-        return seed_spread(self.study.task, self._predictions)
-
-    @property
-    def scores(self) -> pd.DataFrame:
-        """Laid out as metrics.csv."""
-        table = metrics_table({self.name: self.resampled}, {self.name: self.seed_sd})
-        return marked(self.study, table)
-
-    @property
-    def embeddings(self) -> pd.DataFrame:
-        """Each test patient's slide vector, by `case_id`. Two folds' vectors share no space."""
-        parts = [
-            pd.DataFrame(self.embed(job), [person.case_id for person in job.test])
-            for job in self.jobs
-        ]
-        return pd.concat(parts).rename_axis("case_id").sort_index(kind="stable")
-
-    def embed(self, job: Job) -> np.ndarray:
-        return self.fitted(job).embed(bag_reader(self.study.store)(job.test))
-
-    @property
-    def learning_curves(self) -> pd.DataFrame:
-        """A row per seed, fold and validation check; `chosen` marks the checkpoint."""
-        run_fits(self.study, self.all_jobs)
-        rows = []
-        for seed, jobs in self.repeats.items():
-            repeat = {"model": self.name} | ({"seed": seed} if len(self.by_seed) > 1 else {})
-            for job in jobs:
-                details = self._stored(job)[1]
-                for check in details.get("history", []):
-                    chosen = check["step"] == details["best_step"]
-                    rows.append({**repeat, "fold": job.fold, **check, "chosen": chosen})
-        return pd.DataFrame(rows)
-
-    def fitted(self, job: Job) -> "Fitted":
-        self.warn_if_edited()
-        run_fits(self.study, [job])
-        return load_fitted(self.study.store, job)
-
-    def warn_if_edited(self) -> None:
-        if self.recipe.code_now(self.study) != self.recipe.code:
-            warnings.warn(
-                f"{self.name}, or a value that it reads, has changed since it was cross-validated. "
-                "This uses its old weights with the new code: cross-validate it again.",
-                stacklevel=1,
-            )
-
-    @property
-    def notes(self) -> list[str]:
-        """What its training noticed about the model."""
-        run_fits(self.study, self.all_jobs)
-        stored = (self._stored(job)[1].get("notes", ()) for job in self.all_jobs)
-        return list(dict.fromkeys(note for notes in stored for note in notes))
-
-    def model(self, fold: int, seed: int | None = None) -> Any:
-        """That fold's fitted module. A model without a network gives its weights and `predict`."""
-        if seed is not None and seed not in self.by_seed:
-            raise no_such("seed", seed, map(str, self.by_seed))
-        jobs = {job.fold: job for job in (self.jobs if seed is None else self.by_seed[seed])}
-        if fold not in jobs:
-            raise RecapError(f"There is no fold {fold!r}. Choose from: {[*jobs]}.")
-        fitted = self.fitted(jobs[fold])
-        return fitted.network if self.recipe.is_network else fitted
-
-    def held_out(self, case_id: str) -> tuple[Job, "Bag"]:
-        """The first fold that neither trained nor validated on a patient, and their bag."""
-        check_case(self.study, case_id)
-        for job in self.jobs:
-            if all(person.case_id != case_id for person in job.train + job.validation):
-                return job, bag_reader(self.study.store)([self._people[case_id]])[0]
-        raise RecapError(f"Every split of folds.file trains on {case_id}. Choose another patient.")
-
-    @cached_property
-    def _people(self) -> dict[str, Example]:
-        return examples(self.study, self.recipe.model, unlabelled=True)
-
-    def fold_of(self, case_id: str) -> int:
-        return self.held_out(case_id)[0].fold
-
-    def predict_bag(self, bag: "Bag") -> pd.Series:
-        """What a patient's own test fold says of a bag of theirs, which you may have altered."""
-        fitted = self.fitted(self.held_out(bag.case_id)[0])
-        return fitted.task.evidence(fitted.predict([bag])).iloc[0].rename(bag.case_id)
-
-    @cached_property
-    def has_attention(self) -> bool:
-        job, bag = self.held_out(self.jobs[0].test[0].case_id)
-        output = output_for(self.fitted(job), bag)
-        return output is not None and output.attention is not None
-
-    def attention(self, case_id: str) -> np.ndarray:
-        """[N]: the score of each patch of `study.bag(case_id)`."""
-        job, bag = self.held_out(case_id)
-        output = output_for(self.fitted(job), bag)
-        if output is None or output.attention is None:
-            raise RecapError(
-                f"{self.name} gives no attention. Use its `evidence`, or return "
-                "Output(logits, attention=...) from a model's forward."
-            )
-        return output.attention[0].cpu().numpy()
-
-    def evidence(self, case_id: str) -> pd.DataFrame:
-        """[N, classes]: what each patch alone says. For survival the one column is `risk`."""
-        job, bag = self.held_out(case_id)
-        if not self.recipe.model.reads_any("patches"):
-            raise RecapError(f"{self.name} reads no patches, so no patch has evidence.")
-        return evidence_of(self.fitted(job), bag)
-
-    def save(self, folder: str | Path) -> "Run":
+    def save(self, folder: str | Path) -> Run:
         """Write the folds' models as a run without patient data: see `save_run`."""
-        from recap_lib.study.run import save_run
-
         return save_run([self], folder)
 
     def predict(
         self, slides: Any, report: str | Path | None = None, **patient: Any
     ) -> pd.DataFrame:
         """A new patient, by the mean of the folds' models: see `Run.predict`."""
-        from recap_lib.study.run import private_run
-
-        return private_run(self).predict(slides, report, **patient)
+        return private_run(self.study, self).predict(slides, report, **patient)
 
     def _facts(self) -> Mapping[str, object]:
-        task = self.study.task
+        task = self.experiment.task
         return {
             "model": self.name,
             "cohort": self.study.cohort.name,
@@ -234,44 +51,8 @@ class Result(Described):
             "folds": len(self.jobs),
             "seeds": list(self.by_seed),
             task.metric_name: self.resampled.estimates.get(task.metric, "too few patients"),
-            **({"against": AGAINST_READ} if labels_are_read(self.study) else {}),
+            **({"against": AGAINST_READ} if self.experiment.patients.labels.are_read else {}),
         }
-
-
-def by_fold(job: Job, predicted: np.ndarray) -> pd.DataFrame:
-    """Predictions for a job's test patients, indexed by `case_id` and `fold`."""
-    cases = [person.case_id for person in job.test]
-    index = pd.MultiIndex.from_product([cases, [job.fold]], names=["case_id", "fold"])
-    return pd.DataFrame(predicted, index)
-
-
-def output_for(fitted: "Fitted", bag: "Bag") -> "Output | None":
-    """What its network gives for one bag; None if it has no network."""
-    from recap_lib.mil.training import outputs
-
-    return None if fitted.network is None else next(outputs(fitted.network, [bag]))
-
-
-def evidence_of(fitted: "Fitted", bag: "Bag") -> pd.DataFrame:
-    """What a fit says of each patch as a bag of one."""
-    return fitted.task.evidence(fitted.predict(bag.single_patches()))
-
-
-def check_results(*given: Any) -> None:
-    for result in given or [None]:
-        if not isinstance(result, Result):
-            raise RecapError(
-                f"This needs what cross_validate returns, and got a {type(result).__name__}."
-            )
-
-
-def planned(study: Study, model: Any, seeds: Iterable[int] = ()) -> Result:
-    """A result that trains each fold when it is first needed."""
-    recipe = recipe_for(study, model)
-    if reason := why_not(study, recipe):
-        raise RecapError(f"{recipe.name} cannot run: {reason}.")
-    seeds = list(seeds) or study.settings.training_seeds
-    return Result(study, recipe, {seed: plan(study, recipe, seed=seed) for seed in seeds})
 
 
 def cross_validate(
@@ -282,7 +63,7 @@ def cross_validate(
     seeds: int | Sequence[int] | None = None,
     name: str | None = None,
 ) -> Result:
-    """Train `model`, a class or a name, on each fold. It changes nothing in the run folder.
+    """Train `model`, a class or a name, on each fold.
 
     `loss(logits, target)` replaces the task's. `seeds` repeats the training on the same folds:
     that many times from `train.seed` on, or once for each of a list; by default `train.seeds`
@@ -297,36 +78,89 @@ def cross_validate(
         and all(isinstance(seed, int) and seed >= 0 for seed in chosen)
     ):
         raise RecapError(f"seeds cannot be {seeds!r}. Give how many, or a list of whole numbers.")
-    result = planned(study.unpublished, recipe_for(study, model, loss, name), chosen)
-    run_fits(study, result.all_jobs)
+    study.refresh()
+    with long_step("cross_validate", speaks=is_interactive()):
+        shared = study[experiment]
+        plan = planned(shared, shared.recipe(model, loss, name or ""), chosen)
+        result = Result(shared, plan.recipe, plan.by_seed, study)
+        shared.fit(result.all_jobs)
     for note in result.notes:
         print(f"Warning: {note}")
     return result
 
 
-def paired_differences(first: Result, second: Result) -> Bootstrap | None:
-    """Each metric of `first` minus that of `second`, on the same resamples of the patients.
-
-    None if they have different tasks or patients.
-    """
-    study, other = first.study, second.study
-    cases = [{*result.predictions["case_id"]} for result in (first, second)]
-    if cases[0] != cases[1] or study.task_class is not other.task_class:
-        return None
-    scores = second.resampled
-    if (study.settings.seed, study.settings.folds) != (other.settings.seed, other.settings.folds):
-        groups = held_out_groups(study)
-        scores = resampled_scores(other.task, second.predictions, study.settings.seed, groups)
-    return first.resampled - scores
-
-
 def compare(first: Result, second: Result) -> pd.DataFrame:
     """`metric, value, low, high` of `first` minus `second`. If an interval holds 0, these patients
     cannot tell the two apart."""
-    check_results(first, second)
-    if not (differences := paired_differences(first, second)):
+    _check(first, second)
+    if not (differences := first.minus(second)):
         raise RecapError(
             f"{first.name} and {second.name} cannot be paired: they have different tasks or "
             "patients. Cross-validate both on one cohort."
         )
-    return marked(first.study, metrics_table({"": differences}).drop(columns="model"))
+    table = metrics_table({"": differences}).drop(columns="model")
+    return first.experiment.patients.labels.marked(table)
+
+
+def audit(result: Result, *others: Result) -> pd.DataFrame:
+    """Where the results' accuracy comes from, laid out as audit.csv. ABMIL is the reference.
+
+    `verdict` puts the table into words. Its `attrs["caveats"]` names what could not be checked.
+    """
+    _check_together("audited", results := [result, *others])
+    with long_step("audit", speaks=is_interactive()):
+        return run_checks(results, lambda folds: result.study.variant({"folds": folds})[experiment])
+
+
+def heatmap(result: Result, case_id: str) -> Heatmap:
+    """A patient's map. Of their slides, it shows the one that holds most of the weight."""
+    _check(result)
+    return held_out_heatmap(result.study[canvas], result, case_id)
+
+
+def score_heatmaps(result: Result, *others: Result) -> pd.DataFrame:
+    """Against `cohort.annotations`, laid out as heatmap_scores.csv."""
+    _check(result, *others)
+    return score_maps(result.study[canvas], [result, *others])
+
+
+def umap(*results: Result) -> pd.DataFrame:
+    """The first fold's test patients as each result represents them, laid out as umap.csv."""
+    _check(*results)
+    return pd.concat([project({result.name: result}) for result in results], ignore_index=True)
+
+
+def hazard_ratios(result: Result) -> pd.DataFrame:
+    """Two Cox models of a survival result's out-of-fold risk: alone, and with the covariates.
+
+    The columns are `model, term, value, low, high, p, patients, events`; `plots.forest` draws them.
+    """
+    _check(result)
+    if not (shared := result.experiment).task.reads_follow_up:
+        raise RecapError("Hazard ratios need a time and an event, so `task: survival`.")
+    return hazard_table(shared.bags.covariates, result.predictions, shared.folds.groups)
+
+
+def save_run(results: Result | Sequence[Result], folder: str | Path) -> Run:
+    """Write results of one study into a folder of their own, for `load_run` and for other people:
+    it holds a model card, and nothing of a patient."""
+    _check_together("saved", results := [results] if isinstance(results, Result) else results)
+    return shared_run(results[0].study, results, folder)
+
+
+def _check_together(verb: str, results: Sequence[Result]) -> None:
+    _check(*results)
+    if any(result.study.params != results[0].study.params for result in results):
+        raise RecapError(f"Results that are {verb} together must come from one study.")
+    if len({result.name for result in results}) < len(results):
+        raise RecapError("Two of the results have one name. Give cross_validate a name=.")
+    for result in results:
+        result.warn_if_edited()
+
+
+def _check(*given: Any) -> None:
+    for result in given or [None]:
+        if not isinstance(result, Result):
+            raise RecapError(
+                f"This needs what cross_validate returns, and got a {type(result).__name__}."
+            )

@@ -1,6 +1,7 @@
 """One slide to a bag, and one patient to a prediction, without a table or a params file."""
 
 import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,23 +9,30 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from recap_lib.cohort.ids import FEATURE_SUFFIXES
+from recap_lib.cohort.delimited import column_name
+from recap_lib.cohort.ids import FEATURE_SUFFIXES, slide_ids
+from recap_lib.cohort.joining import read_cohort
+from recap_lib.cohort.report_files import one_patients_reports
 from recap_lib.core.described import Described
 from recap_lib.core.errors import RecapError, SlideError, format_list, no_such
-from recap_lib.core.files import atomic, resolve
-from recap_lib.core.store import save_json
+from recap_lib.core.files import resolve
+from recap_lib.core.step import given
+from recap_lib.core.store import STORE_FOLDER, save_json
+from recap_lib.core.store.checksums import checksummed
 from recap_lib.params import Params, load_params, with_settings
-from recap_lib.study.cohort import of_one_patient, report_warnings
-from recap_lib.study.covariates import covariate_warnings, with_covariates
-from recap_lib.study.embed import embed_slides
-from recap_lib.study.examples import patient_bag
-from recap_lib.study.export import export
-from recap_lib.study.newcomers import unfamiliar_note
-from recap_lib.study.prediction import ensemble, under_run, unknown_models
-from recap_lib.study.recipes import model_named
-from recap_lib.study.result import Result, check_results
-from recap_lib.study.trained import FILE, known_models, model_files, read_trained, trained_record
-from recap_lib.study.workspace import STORE_FOLDER, Study
+from recap_lib.steps.data.covariates import covariates as read_covariates
+from recap_lib.steps.data.features import features
+from recap_lib.steps.data.labels import Labels, labels
+from recap_lib.steps.data.models import model_named
+from recap_lib.steps.data.table import SlideTable, slide_table
+from recap_lib.steps.prediction.ensemble import ensemble
+from recap_lib.steps.prediction.export import export
+from recap_lib.steps.training.cross_validation import CrossValidation
+from recap_lib.steps.training.locking import lock
+from recap_lib.steps.training.trained_run import FILE, TrainedRun
+from recap_lib.study.prediction import predicted_by
+from recap_lib.study.study import Study
+from recap_lib.tasks import task_named
 
 if TYPE_CHECKING:
     from recap_lib.mil.bags import Bag
@@ -49,7 +57,7 @@ def embed_slide(
     if encoder:
         params = with_settings(params, {"encoder": {"image": str(encoder)}})
     study = _with_features(Study(params), files, {"mpp": mpp})
-    return replace(patient_bag(study, study.patients.index[0]), prompt="")
+    return replace(study.bag(study.patients.index[0]), prompt="")
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,30 +90,29 @@ class Run(Described):
             if (parent / STORE_FOLDER).is_dir():
                 settings.setdefault("output", str(parent))
                 break
-        study = under_run(_params(files, settings), self.folder, self.classes)
-        patient = {"age": age, "sex": sex, "specimen": specimen, "mpp": mpp}
-        patient = with_covariates(study, patient, covariates or {})
+        study = predicted_by(self.folder, _params(files, settings), self.classes)
+        names = dict.fromkeys(map(column_name, study.cohort.covariates))
+        cells = {column_name(name): value for name, value in (covariates or {}).items()}
+        for name in sorted(cells.keys() - names):
+            raise no_such("covariate of this run named", name, names or ["none"])
+        patient = names | {"age": age, "sex": sex, "specimen": specimen, "mpp": mpp} | cells
         study = _with_features(study, files, patient, report or "")
-        for sentence in (
-            unknown_models(study.trained or {}) + report_warnings(study) + covariate_warnings(study)
-        ):
+        warnings = study[slide_table].report_warnings() + study[read_covariates].warnings()
+        for sentence in warnings + study[ensemble].run_warnings():
             print(f"Warning: {sentence}")
-        table = ensemble(study)
-        note, warns = unfamiliar_note(study)
-        if warns:
-            print(f"Warning: {note}")
+        table = study[ensemble].predictions
         blank = (table.isna() | table.isin([""])).all()  # the truth is unknown
         return table.loc[:, ~blank | (table.columns == "unfamiliar")]
 
     def _facts(self) -> Mapping[str, object]:
-        trained = read_trained(self.folder)
-        cohort, settings = trained["params"]["cohort"], trained["params"]["settings"]
+        trained = TrainedRun.read(self.folder)
+        cohort, settings = trained.cohort, trained.params["settings"]
         return {
             "folder": self.folder,
             "task": cohort["task"],
-            "classes": format_list(trained["classes"], 8),
-            "models": format_list(trained["models"], 20),
-            "trained on": f"{trained['patient_count']} patients",
+            "classes": format_list(trained.classes, 8),
+            "models": format_list(trained.models, 20),
+            "trained on": f"{trained.patient_count} patients",
             "features": "made elsewhere" if cohort["features"] else settings["encoder"]["image"],
         }
 
@@ -119,40 +126,37 @@ def load_run(
     """
     given = [models] if isinstance(models, str | type) else models
     classes = tuple(model_named(model) if isinstance(model, str) else model for model in given)
-    known_models(read_trained(resolve(folder)), classes)  # so that it fails now, if at all
+    TrainedRun.read(resolve(folder)).classes_among(classes)  # so that it fails now, if at all
     return Run(resolve(folder), classes, settings)
 
 
-def save_run(results: Result | Sequence[Result], folder: str | Path) -> Run:
-    """Write results of one study into a folder of their own, for `load_run` and for other people:
-    it holds a model card, and nothing of a patient."""
-    results = [results] if isinstance(results, Result) else results
-    check_results(*results)
-    if len({result.name for result in results}) < len(results) or any(
-        result.study.params != results[0].study.params for result in results
-    ):
-        raise RecapError("Results that are saved together need one study, and different names.")
-    run = _run_at(resolve(folder), results)
-    export(trained_record(results), model_files(results), run.folder)
-    return run
+def shared_run(study: Study, results: Sequence[CrossValidation], folder: str | Path) -> Run:
+    """Written into `folder`, with a model card and nothing of a patient."""
+    export(*_locked(study, results), resolve(folder))
+    return _run_at(resolve(folder), study, results)
 
 
-def private_run(result: Result) -> Run:
-    """The same in the store, and whole."""
-    run = _run_at(result.study.store.path("runs", result.all_jobs[-1].key, ""), [result])
-    record = trained_record([result])
-    for name, stored in model_files([result]).items():
-        with atomic(run.folder / "models" / name) as temporary:
+def private_run(study: Study, result: CrossValidation) -> Run:
+    """Written into the store, and whole."""
+    result.warn_if_edited()
+    folder = study.store.path("runs", result.all_jobs[-1].key, "")
+    trained, files = _locked(study, [result])
+    for name, stored in files.items():
+        with checksummed(folder / "models" / name) as temporary:
             shutil.copyfile(stored, temporary)
-    save_json(run.folder / FILE, record)
-    return run
+    save_json(folder / FILE, trained.as_json())
+    return _run_at(folder, study, [result])
 
 
-def _run_at(folder: Path, results: Sequence[Result]) -> Run:
-    for result in results:
-        result.warn_if_edited()
+def _locked(study: Study, results: Sequence[CrossValidation]) -> tuple[TrainedRun, dict[str, Path]]:
+    labels = results[0].experiment.patients.table["label"]
+    trained, files = lock(results, study.task.cut(study.settings.threshold, labels))
+    return replace(trained, params=study.params.model_dump(mode="json")), files
+
+
+def _run_at(folder: Path, study: Study, results: Sequence[CrossValidation]) -> Run:
     classes = tuple(result.recipe.model for result in results)
-    return Run(folder, classes, {"output": str(resolve(results[0].study.settings.output))})
+    return Run(folder, classes, {"output": str(resolve(study.settings.output))})
 
 
 def _files(slides: Slides) -> list[Path]:
@@ -175,8 +179,20 @@ def _params(files: Sequence[Path], settings: Mapping[str, Any]) -> Params:
 def _with_features(
     study: Study, files: Sequence[Path], patient: Mapping[str, Any], report: str | Path = ""
 ) -> Study:
-    study = of_one_patient(study, files, patient, report)
-    for slide in embed_slides(study).itertuples():
+    """`study` with these files as its only patient's slides, in place of its table."""
+    case, task = slide_ids([files[0].name])[0], task_named(study.cohort.task)
+    rows = pd.DataFrame({"slide_id": [file.as_posix() for file in files], "case_id": case})
+    with tempfile.TemporaryDirectory() as folder:  # so that the values are checked as a table's are
+        rows.assign(**patient).to_csv(path := Path(folder, "patient.csv"), index=False)
+        read = read_cohort(path, survival=task.reads_follow_up, needs_outcome=False)
+    paths: Any = {row.slide_id: Path(row.slide_file) for row in read.slides.itertuples()}
+    table = SlideTable(
+        read, paths, [], one_patients_reports(read.slides["case_id"][0], report), False, task
+    )
+    unlabelled = Labels(table, {}, False, Path(folder), study.store)
+    known: dict[Any, Any] = {slide_table: given(table, {}), labels: given(unlabelled, {})}
+    study = Study(study.params, substitutes={**study.substitutes, **known})
+    for slide in study[features].table.itertuples():
         if slide.status != "ok":
             hint = " Here, pass mpp=." if "mpp column" in slide.reason else ""
             raise SlideError(f"{slide.slide_id}: {slide.reason}{hint}")

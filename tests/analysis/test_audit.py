@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from making import write_bags
 from planted import MINILM, write_cohort
+from recap_lib.analysis.audit.swaps import partners
+from recap_lib.study.examples import bag_reader, examples
 from sklearn.metrics import roc_auc_score
 
 from recap_lib import steps
-from recap_lib.analysis.audit.swaps import partners
-from recap_lib.study.examples import bag_reader, examples
 
 
 def planted_study(folder, patients, train, **options):

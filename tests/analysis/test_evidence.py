@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from making import drawn_at, write_bags
+from recap_lib.analysis.interactive import overlay
 
 from recap_lib import steps
-from recap_lib.analysis.interactive import overlay
 from recap_lib.core.errors import RecapError
 from recap_lib.slides.marks import Marks, marked_patches
 

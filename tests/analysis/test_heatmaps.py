@@ -5,13 +5,13 @@ import pytest
 import torch
 from making import PINK, drawn_at, write_feature_cohort, write_slide
 from networks import bag, network
+from recap_lib.analysis.heatmaps import missing_heatmaps
+from recap_lib.study.folds import splits
 
 from recap_lib import plots, steps
-from recap_lib.analysis.heatmaps import missing_heatmaps
 from recap_lib.core.errors import RecapError
 from recap_lib.mil.bags import Batch
 from recap_lib.reports.words import join_pieces
-from recap_lib.study.folds import splits
 
 QUICK = {"steps": 60, "batch_size": 8, "width": 16, "learning_rate": 0.01}
 DARK = (60, 20, 110)

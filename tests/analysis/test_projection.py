@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from making import QUICK, write_feature_cohort
-
-from recap_lib import plots, steps
 from recap_lib.analysis import projection
 from recap_lib.study.folds import splits
+
+from recap_lib import plots, steps
 
 
 def test_separation_is_high_for_parted_groups_and_nil_for_mixed_ones():

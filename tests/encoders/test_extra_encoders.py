@@ -9,6 +9,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 import torch
+from recap_lib.study.image_encoder import encoder_key, image_encoder
 from safetensors.torch import save_file
 from transformers import AutoTokenizer
 
@@ -19,7 +20,6 @@ from recap_lib.encoders.image import load_image_encoder
 from recap_lib.encoders.text import TextEncoder
 from recap_lib.encoders.timm_models import ClassAndMean
 from recap_lib.encoders.weights import is_joint, locate
-from recap_lib.study.image_encoder import encoder_key, image_encoder
 
 
 def normalised(pixels, mean, std):

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 import torch
 from making import QUICK, write_bags
+from recap_lib.study.training import not_run
 
 import recap_lib as rl
 from recap_lib.core.errors import RecapError
 from recap_lib.mil.sampling import Sampler
-from recap_lib.study.training import not_run
 
 
 def test_the_highest_scores_stay_and_the_rest_is_drawn_anew():

@@ -16,9 +16,9 @@ import psutil
 import pytest
 from making import corrupt_tile, tissue_image, write_feature_cohort, write_slide
 from PIL import Image
+from recap_lib.analysis import viewer
 
 from recap_lib import steps
-from recap_lib.analysis import viewer
 from recap_lib.slides.overview import read_overview
 from recap_lib.slides.reader import Slide
 

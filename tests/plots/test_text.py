@@ -11,11 +11,11 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 from making import write_feature_cohort
 from matplotlib import font_manager
 from matplotlib.text import Text
+from recap_lib.publishing.section import Section
 
 from recap_lib import plots, steps
 from recap_lib.plots import fonts
 from recap_lib.plots.style import add_caption
-from recap_lib.publishing.section import Section
 
 ODD, CHINESE = r"_$\x^^$", "腺癌"
 

@@ -1,9 +1,9 @@
 import pandas as pd
 from making import write_feature_cohort
+from recap_lib.publishing import tables
 
 from recap_lib import steps
 from recap_lib.core.spreadsheet import to_csv
-from recap_lib.publishing import tables
 
 HOSTILE = pd.DataFrame(
     {

@@ -3,9 +3,9 @@
 import math
 
 from making import QUICK, write_feature_cohort
+from recap_lib.publishing.paper.runs import Run, finished_runs
 
 from recap_lib import steps
-from recap_lib.publishing.paper.runs import Run, finished_runs
 
 
 def test_a_caption_follows_the_table_when_a_later_step_rewrites_it(here):

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from making import read_csv, write_feature_cohort
+from recap_lib.publishing import housekeeping
 
 from recap_lib import steps
 from recap_lib.core.store import load_tensors
-from recap_lib.publishing import housekeeping
 
 COHORT = {"name": "study", "table": "slides.csv", "features": "features", "annotations": "m.csv"}
 TRAIN = {"models": ["linear", "abmil"], "steps": 2, "batch_size": 4, "width": 4}

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from making import write_bags
+from recap_lib.study.prompts import WHOLE_HOLDS_ANSWER, what_whole_keeps
 
 from recap_lib import steps
 from recap_lib.reports.redact import ListRedactor
 from recap_lib.reports.whole import BETWEEN_REPORTS, report_at_surgery
-from recap_lib.study.prompts import WHOLE_HOLDS_ANSWER, what_whole_keeps
 
 DIAGNOSIS = (
     "FINAL DIAGNOSIS: Kidney, left, nephrectomy: clear cell renal cell carcinoma, 7.5 x 6 cm. "

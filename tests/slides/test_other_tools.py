@@ -7,9 +7,9 @@ import h5py
 import numpy as np
 import pytest
 from making import tissue_image, write_slide
+from recap_lib.analysis.heatmaps import slide_heatmap
 
 from recap_lib import steps
-from recap_lib.analysis.heatmaps import slide_heatmap
 from recap_lib.core import limits
 
 

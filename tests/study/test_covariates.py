@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 import torch
 from making import QUICK, write_bags
+from recap_lib.study.cohort import table_warnings
 
 import recap_lib as rl
 from recap_lib import steps
 from recap_lib.core.errors import RecapError
 from recap_lib.mil.design import apply_design, fit_design
-from recap_lib.study.cohort import table_warnings
 
 COUNT = 160
 SETTINGS = {"folds": {"k": 3}, "train": QUICK | {"models": ["clinical", "combined"]}}

@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from making import IDS, QUICK, write_feature_cohort
+from recap_lib.study.folds import splits
 from sklearn.metrics import roc_auc_score
 
 from recap_lib import steps
 from recap_lib.core.errors import RecapError
-from recap_lib.study.folds import splits
 
 
 def test_repeated_draws_are_kept_apart_and_averaged(here):

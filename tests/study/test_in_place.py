@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from making import stored, write_bags
+from recap_lib.study.features import features_path
 
 import recap_lib as rl
 from recap_lib import steps
 from recap_lib.core.errors import RecapError
 from recap_lib.core.store import create_h5
 from recap_lib.study import examples
-from recap_lib.study.features import features_path
 
 BAGS = np.random.default_rng(0).normal(size=(3, 700, 64)).astype("f2").astype("f4")
 

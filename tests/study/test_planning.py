@@ -3,12 +3,12 @@
 import h5py
 import pytest
 from making import IDS, QUICK, read_csv, stored, write_feature_cohort
-
-from recap_lib import steps
-from recap_lib.core.errors import RecapError
 from recap_lib.study.fits import load_fit
 from recap_lib.study.planning import plan
 from recap_lib.study.tokens import embed_texts, read_tokens
+
+from recap_lib import steps
+from recap_lib.core.errors import RecapError
 
 
 def test_a_grid_is_searched_on_validation_alike_for_every_network(here):

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 from making import auc_within_folds, write_bags, write_feature_cohort
 from planted import MINILM
+from recap_lib.publishing.summary import write_summary
+from recap_lib.study.scoring import metrics_table, resampled_scores, score_models
 from sklearn.metrics import roc_auc_score
 
 from recap_lib import plots, steps
-from recap_lib.publishing.summary import write_summary
 from recap_lib.stats.survival import FollowUp, c_index, log_rank
-from recap_lib.study.scoring import metrics_table, resampled_scores, score_models
 from recap_lib.tasks.subtype import Subtype
 from recap_lib.tasks.survival import Survival
 

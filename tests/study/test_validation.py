@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 import yaml
 from making import write_bags
+from recap_lib.publishing.retraining import train_if_needed
 from scipy.stats import binomtest
 
 import recap_lib as rl
 from recap_lib import steps
 from recap_lib.core.errors import RecapError
 from recap_lib.params import Threshold, load_params
-from recap_lib.publishing.retraining import train_if_needed
 from recap_lib.stats.cuts import Call, wilson
 from recap_lib.stats.familiarity import Familiarity, Sketch
 

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from graded import AMOUNTS, TRAIN, graded_study, new_patients, page_text
+from recap_lib.study.prompts import redacted_tests, redaction_terms
 from scipy.stats import spearmanr
 from sklearn.metrics import mean_absolute_error
 
@@ -11,7 +12,6 @@ from recap_lib.core.errors import RecapError
 from recap_lib.names import MODELS
 from recap_lib.stats import metrics
 from recap_lib.study.prediction import prediction_study
-from recap_lib.study.prompts import redacted_tests, redaction_terms
 from recap_lib.tasks import task_scored_by
 from recap_lib.tasks.regression import Regression
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
@@ -29,10 +30,13 @@ def local_executor(devices: Sequence[str | None]) -> Iterator[Executor]:
             "kept: run again with a smaller compute.workers."
         ) from error
     finally:
+        for worker in executor._processes.values():  # or each would first finish its task
+            worker.terminate()
         executor.shutdown(cancel_futures=True)
 
 
 def _start_worker(threads: int, unclaimed: "SimpleQueue[str | None]") -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops it, and says so once
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[name] = str(threads)
     if (device := unclaimed.get()) is not None:

@@ -11,10 +11,12 @@ from recap_lib.core.store.formats import (
     save_json,
     save_tensors,
 )
-from recap_lib.core.store.keys import Store, make_key
+from recap_lib.core.store.keys import make_key
+from recap_lib.core.store.store import STORE_FOLDER, Store
 
 __all__ = [
     "FORMAT_VERSION",
+    "STORE_FOLDER",
     "Damaged",
     "Store",
     "create_h5",

@@ -8,6 +8,7 @@ from pathlib import Path
 import safetensors
 
 from recap_lib.core.files import walk, writing
+from recap_lib.core.store.checksums import matches_checksum
 from recap_lib.core.store.formats import Damaged, open_h5, reading
 
 ENDINGS = {".jpg": b"\xff\xd9", ".png": b"IEND\xaeB`\x82", ".csv": b"\n"}
@@ -23,11 +24,14 @@ def is_stored(path: Path) -> bool:
 
 
 def is_damaged(path: Path) -> bool:
-    """Whether a file, or one in a folder, is empty, cut short or of no such format."""
+    """Whether a file, or one in a folder, has another checksum than it was stored with; or if it
+    has none, is empty, cut short or of no such format."""
     if path.is_dir():
         return any(map(is_damaged, walk(path)))
     try:
         with reading(path):
+            if (matches := matches_checksum(path)) is not None:
+                return not matches
             if path.suffix == ".h5":
                 with open_h5(path) as file:
                     file.visititems(lambda _, item: [*item.attrs.values()] and None)

@@ -14,7 +14,8 @@ import safetensors
 import safetensors.numpy
 
 from recap_lib.core.errors import RecapError
-from recap_lib.core.files import atomic, write_text
+from recap_lib.core.files import atomic
+from recap_lib.core.store.checksums import checksummed
 
 FORMAT_VERSION = 1
 
@@ -49,7 +50,7 @@ class _FailsOnClose(io.FileIO):
 @contextmanager
 def create_h5(path: Path) -> Iterator[h5py.File]:
     with (
-        atomic(path) as temporary,
+        checksummed(path) as temporary,
         _FailsOnClose(temporary, "w+") as raw,
         h5py.File(raw, "w") as file,
     ):
@@ -73,7 +74,7 @@ def save_tensors(path: Path, tensors: Mapping[str, np.ndarray], about: Mapping[s
     """Write arrays as safetensors, with JSON data `about` them."""
     metadata = {"format_version": str(FORMAT_VERSION), "about": json.dumps(about)}
     arrays = {name: np.asarray(array, order="C") for name, array in tensors.items()}
-    with atomic(path) as temporary:
+    with checksummed(path) as temporary:
         temporary.write_bytes(safetensors.numpy.save(arrays, metadata))
 
 
@@ -85,8 +86,10 @@ def load_tensors(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         return {name: file.get_tensor(name) for name in names}, json.loads(metadata["about"])
 
 
-def save_json(path: Path, data: Mapping[str, Any]) -> None:
-    write_text(path, json.dumps({"format_version": FORMAT_VERSION, **data}, indent=1) + "\n")
+def save_json(path: Path, data: Mapping[str, Any], *, checksum: bool = False) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION, **data}, indent=1) + "\n"
+    with (checksummed if checksum else atomic)(path) as temporary:
+        temporary.write_bytes(text.encode())
 
 
 def load_json(path: Path) -> dict[str, Any]:

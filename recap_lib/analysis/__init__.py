@@ -1,1 +1,0 @@
-"""Questions put to a study or a result. Each answers with a table."""

@@ -1,1 +1,0 @@
-"""Step 30: finished runs, joined into the paper's tables and figures. Nothing is trained."""

@@ -1,0 +1,1 @@
+"""Whether a score holds: the questions of a clinical paper."""

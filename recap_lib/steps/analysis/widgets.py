@@ -1,0 +1,122 @@
+"""Widgets for someone who steps through a notebook. A batch run skips them."""
+
+import io
+from typing import Any
+
+import numpy as np
+import yaml
+
+from recap_lib.core.kernel import is_interactive
+from recap_lib.params import Tissue
+from recap_lib.slides.overview import read_overview
+from recap_lib.slides.tissue import segment
+from recap_lib.stats.metrics import percentiles
+from recap_lib.steps.analysis.heatmaps.slide_maps import Heatmap
+from recap_lib.steps.data.slides import Pixels
+from recap_lib.steps.data.tissue import Grids
+
+SLIDERS = {
+    "saturation": (0, 80, 1),
+    "median_px": (1, 21, 2),
+    "closing_px": (1, 21, 2),
+    "min_area_mm2": (0.0, 1.0, 0.01),
+    "min_hole_mm2": (0.0, 1.0, 0.01),
+}
+OVERLAY_PX = 4096
+
+
+def tune_tissue(grids: Grids, slide_id: str) -> Any:
+    """Sliders over one slide's segmentation. They change no result: they print settings to copy."""
+    if not is_interactive():
+        return None
+    import ipywidgets as widgets
+
+    from recap_lib import plots
+
+    start = grids.settings.tissue_for(slide_id)
+    with grids.pixels.open(slide_id) as slide:
+        overview = read_overview(slide, start.mpp)
+    controls: dict[str, Any] = {
+        name: widgets.Checkbox(getattr(start, name), description=name)
+        for name in ("remove_pen", "keep_pale")
+    }
+    for name, (low, high, step) in SLIDERS.items():
+        slider = widgets.FloatSlider if isinstance(step, float) else widgets.IntSlider
+        value = getattr(start, name)
+        options = {"continuous_update": False, "style": {"description_width": "8em"}}
+        controls[name] = slider(
+            value, min=low, max=max(high, value), step=step, description=name, **options
+        )
+    picture = widgets.Image(format="png", width=1000)
+    lines = widgets.Textarea(rows=5, layout={"width": "50em"})
+
+    def redraw(_: object = None) -> None:
+        chosen = {
+            name: round(control.value, 6) if name in SLIDERS else control.value
+            for name, control in controls.items()
+        }
+        figure = plots.segmentation(
+            overview, segment(overview, Tissue(**start.model_dump() | chosen))
+        )
+        figure.savefig(data := io.BytesIO(), format="png")
+        changed = {k: v for k, v in chosen.items() if v != getattr(grids.settings.tissue, k)}
+        picture.value, lines.value = data.getvalue(), _advice(slide_id, changed)
+
+    for control in controls.values():
+        control.observe(redraw, "value")
+    redraw()
+    return widgets.VBox(
+        [widgets.HBox([*controls.values()], layout={"flex_flow": "row wrap"}), picture, lines]
+    )
+
+
+def _advice(slide_id: str, changed: dict[str, Any]) -> str:
+    if not changed:
+        return "These are the cohort's settings."
+    for_slide, for_cohort = (
+        yaml.safe_dump(settings, default_flow_style=True, allow_unicode=True, width=1000).strip()
+        for settings in ({slide_id: changed}, changed)
+    )
+    return (
+        f"# Under `settings`, for this slide:\ntissue_by_slide: {for_slide}\n"
+        f"# or for all:\ntissue: {for_cohort}"
+    )
+
+
+def view_heatmap(pixels: Pixels, heatmap: Heatmap) -> Any:
+    """The slide to pan and zoom, under its evidence or its attention.
+
+    Where no widget can be shown, it is a still picture.
+    """
+    if not is_interactive() or heatmap.overview is None:
+        return None
+    from recap_lib.steps.analysis.heatmaps.viewer import Viewer
+
+    slide = pixels.open(heatmap.slide_id)
+    names = {f"Evidence: {heatmap.predicted}": True} if heatmap.predicted else {}
+    maps = {
+        name: overlay(heatmap, slide.width, slide.height, evidence=evidence)
+        for name, evidence in (names | {"Attention": False}).items()
+    }
+    return Viewer(slide, pixels.thumbnail(heatmap.slide_id, OVERLAY_PX), maps, heatmap.caption)
+
+
+def overlay(heatmap: Heatmap, width: int, height: int, *, evidence: bool = False) -> Any:
+    """An RGBA image of the whole slide, in the colours of the heatmap's figure."""
+    from matplotlib import colormaps
+    from PIL import Image
+
+    scale = min(1, OVERLAY_PX / max(width, height))
+    rgba = np.zeros((max(1, round(height * scale)), max(1, round(width * scale)), 4), np.uint8)
+    corners = np.hstack([heatmap.coords, heatmap.coords + heatmap.side])
+    boxes = (corners * scale).round().astype(int).clip(0)
+    colours = colormaps["viridis"](percentiles(heatmap.scores) / 100, bytes=True)
+    if evidence:
+        low, high = heatmap.colour_bar[1:3] if heatmap.colour_bar else (0, 1)
+        shares = np.interp(
+            heatmap.evidence[heatmap.predicted], [low, heatmap.neutral, high], [0, 0.5, 1]
+        )
+        colours = colormaps["RdBu_r"](shares, bytes=True)
+    for (left, top, right, bottom), colour in zip(boxes, colours, strict=True):
+        rgba[top:bottom, left:right] = colour
+    return Image.fromarray(rgba)

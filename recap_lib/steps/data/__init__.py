@@ -1,0 +1,1 @@
+"""From the table to each patient's bag, and the folds."""

@@ -1,0 +1,144 @@
+"""The selected slides and their patients, with their labels and their task."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from recap_lib.cohort.table import per_patient, select_rows, to_patients
+from recap_lib.core.errors import RecapError, SlideError, format_list, no_such
+from recap_lib.core.step import step
+from recap_lib.params import Cohort, Params, Threshold
+from recap_lib.steps.data.labels import Labels, labels
+from recap_lib.steps.data.table import SlideTable, slide_table
+from recap_lib.tasks import Task
+
+FROZEN = r"TCGA-\w\w-\w{4}-\w{3}-\d\d-[TBM]S"
+NOT_USED = "not used"
+PATIENT_SETTINGS = [
+    f"cohort.{key}"
+    for key in ("task", "select", "order", "horizons_years", "endpoint", "columns", "mpp")
+]
+
+
+@dataclass(frozen=True)
+class Patients:
+    source: SlideTable
+    labels: Labels
+    cohort: Cohort  # its PATIENT_SETTINGS
+    slides: pd.DataFrame  # `label` is what the folds are stratified by, such as died or not
+    table: pd.DataFrame  # by `case_id`: label, age, sex, specimen, slides, and whether reported
+    task: Task
+    class_counts: Mapping[str, int]  # of the patients that are trained on
+
+    @cached_property
+    def reports(self) -> dict[str, str]:
+        """Report text by `case_id`, for those who have one."""
+        texts = self.source.reports.items()
+        return {case: text for case, text in texts if case in self.table.index}
+
+    @property
+    def may_read_reports(self) -> bool:
+        """Whether a model may be trained on them: not if the labels were read from them."""
+        return self.source.has_reports and not self.labels.are_read
+
+    def check(self, case_id: str) -> None:
+        if case_id not in self.table.index:
+            raise no_such("patient", case_id, self.table.index)
+
+    def hospitals(self) -> pd.Series:
+        """Each patient's. It is an error, with the reason, if the table does not tell."""
+        if "hospital" not in self.slides:
+            raise RecapError("The table has no `hospital` column.")
+        return per_patient(self.slides, "hospital")
+
+    def deciding(self, balance: bool, threshold: Threshold | None = None) -> Task:
+        """The task, with the settings that turn its predictions into decisions."""
+        task = copy.copy(self.task)
+        task.threshold = threshold or task.threshold
+        return task.balanced(self.class_counts) if balance else task
+
+    @cached_property
+    def readings(self) -> pd.DataFrame:
+        """For each column that the study uses: where it came from, and what it holds."""
+        readings = self.source.read.readings.copy()
+        if self.labels.classes and not self.source.slides["label"].any():
+            values = format_list(self.labels.classes, 8), (self.slides["label"] == "").sum()
+            origin = "cohort.classes", "the reports"
+            readings.loc[readings["column"] == "label", "read from":] = (*origin, *values)
+        if mpp := self.cohort.mpp:
+            unread = (readings["column"] == "mpp") & (readings["file"] == "")
+            columns = ["read from", "values", "slides without"]
+            readings.loc[unread, columns] = "cohort.mpp", f"{mpp:g}", 0
+        return readings
+
+    def cell_warnings(self, *columns: str) -> list[str]:
+        """On cells in these columns that are filled, yet count as missing."""
+        notes = self.source.read.notes({*self.table.index})
+        return [notes[column] for column in columns if column in notes]
+
+    def whats_missing(self, *, strays: bool = True) -> pd.DataFrame:
+        """What the cohort lacks, how often, and what follows from it. Without `strays` it gives no
+        name that the table does not have."""
+        slides, people, source = self.slides, self.table, self.source
+        ids, cases = slides["slide_id"], people.index
+        no_file = [slide for slide in ids if isinstance(source.paths[slide], SlideError)]
+        unlabelled = cases[people["label"] == ""]
+        rows = [
+            ("slides without a file of their own", no_file, "they fail; the rest go on"),
+            ("files that are not in the table", source.unlisted, NOT_USED),
+            (f"patients without {self.task.outcome}", unlabelled, "left out of training"),
+            ("patients without a report", cases[~people["report"]], "prompt from demographics"),
+            ("reports of no patient in the table", source.report_files.unmatched_ids, NOT_USED),
+            ("patients without an age", cases[people["age"].isna()], "left out of the prompt"),
+            ("patients without a sex", cases[people["sex"] == ""], "left out of the prompt"),
+        ]
+        if len(frozen := ids[ids.str.match(FROZEN)]):
+            rows.append(("TCGA slides of frozen tissue", frozen, "they join the patient's bag"))
+        rows += [
+            (what, names, "left out") for what, names in source.other_specimens(slides).items()
+        ]
+        if "hospital" in slides:
+            blank = cases.difference(slides["case_id"][slides["hospital"] != ""])
+            rows.append(("patients without a hospital", blank, "they count as one hospital"))
+        return pd.DataFrame(
+            [
+                (what, len(names), effect, format_list(names, 2) * (strays or effect != NOT_USED))
+                for what, names, effect in rows
+            ],
+            columns=["what", "count", "effect", "for example"],
+        )
+
+
+@step(needs=[slide_table, labels], settings=PATIENT_SETTINGS)
+def patients(table: SlideTable, labels: Labels, params: Params) -> Patients:
+    """Select the slides, and reduce them to a row per patient."""
+    return select_patients(table, labels, params.cohort)
+
+
+def select_patients(
+    source: SlideTable,
+    labels: Labels,
+    cohort: Cohort,
+    classes: Sequence[str] = (),
+    class_counts: Mapping[str, int] | None = None,
+) -> Patients:
+    """New patients need no outcome, and get the `classes` of the run that predicts them."""
+    slides, kind, are_new = source.slides, source.task_class, class_counts is not None
+    if labels.in_use:
+        slides = slides.assign(label=slides["case_id"].map(labels.table["label"]))
+    slides = select_rows(slides, cohort.select)
+    slides = source.without_other_specimens(slides, needs_outcome=not are_new)
+    read = kind.read_labels(slides["label"], cohort, source.read.label_lines, new=are_new)
+    slides = kind.prepare(slides.assign(label=read))
+    spelt = {name.casefold(): name for name in classes}
+    slides["label"] = slides["label"].map(lambda label: spelt.get(label.casefold(), label))
+    table = to_patients(slides)
+    for column in kind.columns:
+        table[column] = pd.to_numeric(per_patient(slides, column))
+    table["report"] = table.index.isin([*source.reports])
+    task = kind.of_cohort(cohort, classes or kind.classes_among(slides["label"]))
+    counts = table["label"].value_counts().to_dict() if class_counts is None else class_counts
+    return Patients(source, labels, cohort, slides, table, task, counts)

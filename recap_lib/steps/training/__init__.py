@@ -1,0 +1,1 @@
+"""Cross-validation: the fits, their scores, and what a finished run keeps."""

@@ -1,0 +1,169 @@
+"""The scores of a table of predictions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recap_lib.names import MAJORITY
+from recap_lib.report.section import Page
+from recap_lib.stats import metrics
+from recap_lib.stats.cuts import Cut
+from recap_lib.stats.intervals import Bootstrap, Sampling
+from recap_lib.steps.data.bags import Bags
+from recap_lib.steps.data.labels import AGAINST_READ
+from recap_lib.tasks import Task
+
+
+def resampled_scores(
+    task: Task,
+    rows: pd.DataFrame,
+    seed: int,
+    groups: pd.Series | None = None,
+    *,
+    majority: bool = False,
+) -> Bootstrap:
+    """Each metric of one model's rows, as the mean over its seeds if it has several.
+
+    `groups` are resampled in place of patients. With `majority`, that guess is scored instead.
+    """
+    rows = metrics.one_seed(rows) if majority else rows
+    target, predicted = task.read(rows)
+    if majority:  # one guess for the cohort, or one for each split if they overlap
+        predicted = predicted.astype(float)
+        parts = np.zeros(len(rows)) if rows["case_id"].is_unique else metrics.fits_of(rows)
+        for members in metrics.fold_members(parts, len(rows)):
+            predicted[members] = task.majority_guess(target[members])
+    scorer = task.guess_scores if majority else task.scores
+    scores = metrics.score_rows(scorer, rows, target, predicted, seed, groups)
+    sampling = Sampling.of(rows[["case_id"]] if majority else rows, groups)
+    return Bootstrap(scores, sampling, task.metric, task.chance)
+
+
+def seed_spread(task: Task, rows: pd.DataFrame) -> dict[str, float]:
+    """Each metric's standard deviation over one model's seeds; NaN if the seed changes nothing.
+
+    Empty if its training was not repeated.
+    """
+    if "seed" not in rows:
+        return {}
+    once_each = np.ones((1, rows["case_id"].nunique()))
+    by_seed = metrics.score_seeds(task.scores, rows, *task.read(rows), once_each)
+    return pd.concat(map(pd.DataFrame, by_seed)).std().to_dict()
+
+
+def score_models(
+    task: Task,
+    predictions: pd.DataFrame,
+    seed: int = 0,
+    groups: pd.Series | None = None,
+    deciding: Mapping[str, Task] | None = None,
+) -> dict[str, Bootstrap]:
+    """Each model's scores. `deciding` has the task of each model that decides at a threshold."""
+    return {
+        model: resampled_scores((deciding or {}).get(model, task), rows, seed, groups)
+        for model, rows in predictions.groupby("model", sort=False)
+    }
+
+
+def metrics_table(
+    scored: Mapping[str, Bootstrap], spreads: Mapping[str, Mapping[str, float]] | None = None
+) -> pd.DataFrame:
+    """With `seed_sd`, if `spreads` has a `seed_spread` for any model."""
+    rows = [
+        (model, name, *estimate)
+        for model, scores in scored.items()
+        for name, estimate in scores.estimates.items()
+    ]
+    table = pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high"])
+    if spreads and any(spreads.values()):
+        table["seed_sd"] = [spreads.get(model, {}).get(name, np.nan) for model, name, *_ in rows]
+    return table
+
+
+def differences_table(scored: Mapping[str, Bootstrap], metric: str) -> pd.DataFrame:
+    """Each model minus each `other` one that scores no higher, in pairs."""
+    models = [model for model in scored if metric in scored[model].scores and model != MAJORITY]
+    ranked = sorted(models, key=lambda model: -scored[model].scores[metric][0])
+    rows = [
+        (model, other, metric, *(scored[model] - scored[other]).estimates[metric])
+        for model, other in combinations(ranked, 2)
+    ]
+    return pd.DataFrame(rows, columns=["model", "other", "metric", "value", "low", "high"])
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Labelled patients' predictions, out of fold or by a finished run, and their scores."""
+
+    bags: Bags
+    task: Task
+    models: Mapping[str, Any]  # their classes
+    rows: pd.DataFrame  # laid out as predictions.csv
+    scored: Mapping[str, Bootstrap]
+    seed: int
+    cut: Cut | None
+    thresholds: Mapping[str, float]  # by model
+    is_external: bool = False
+    groups: pd.Series | None = None  # what the intervals resample; None for patients
+    spreads: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # over seeds
+
+    def marked(self, table: pd.DataFrame) -> pd.DataFrame:
+        return self.bags.patients.labels.marked(table)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """metrics.csv, with the majority guess."""
+        scored = dict(self.scored)
+        if scored:
+            rows = self.rows[self.rows["model"] == next(iter(scored))]
+            scored[MAJORITY] = resampled_scores(
+                self.task, rows, self.seed, self.groups, majority=True
+            )
+        return self.marked(metrics_table(scored, self.spreads))
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        """comparisons.csv: each `model` minus each `other` that it outscores."""
+        return self.marked(differences_table(self.scored, self.task.metric))
+
+    @cached_property
+    def at_thresholds(self) -> pd.DataFrame:
+        """thresholds.csv: what each model's threshold gives. Empty without one."""
+        tables = []
+        chosen_on = "the training cohort" if self.is_external else "these same patients"
+        for model, rows in self.rows.groupby("model", sort=False):
+            if self.cut and (threshold := self.thresholds.get(model)) is not None:
+                first = {"model": model, "threshold": threshold, "chosen_on": chosen_on}
+                tables.append(pd.DataFrame(first | {**self.cut.scores(rows, threshold)}))
+        empty = pd.DataFrame(columns=["model", "threshold", "chosen_on"])
+        return self.marked(pd.concat(tables or [empty], ignore_index=True))
+
+    def threshold_warnings(self) -> list[str]:
+        return (
+            self.cut.shortfalls(self.at_thresholds) if self.cut and len(self.at_thresholds) else []
+        )
+
+    def add_to(self, page: Page) -> None:
+        from recap_lib import plots
+
+        scores, differences, task = self.scores, self.comparisons, self.task
+        whose = "Scores on the new patients" if self.is_external else "Out-of-fold scores"
+        against = f" against {AGAINST_READ}" * ("against" in scores)
+        table = self.marked(metrics.with_intervals(scores, "model", "metric"))
+        page.table(table, "scores", f"{whose}{against}, with 95% intervals.")
+        caption = "The same; the dashed line is the majority guess."
+        page.figure(plots.scores(scores), "intervals", caption)
+        if len(differences):
+            to_best = differences[differences["model"] == differences["model"][0]]
+            table = metrics.with_intervals(to_best, ["model", "other"], "metric")
+            caption = "The highest score minus each other; comparisons.csv has all."
+            page.table(table, "comparisons", caption)
+        for name, (table, caption) in task.tables(self.rows).items():
+            page.table(table, name, caption)
+        for name, figure in plots.of_task(task, self.rows, self.groups, self.seed).items():
+            page.figure(figure, name, task.plots[name][1])
