@@ -1,6 +1,7 @@
 """From a YAML file, a notebook's parameters or `--set` to validated `Params`."""
 
 import re
+import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -15,6 +16,12 @@ from recap_lib.params.captioning import CaptionParams
 from recap_lib.params.model import Params
 
 Given = str | Path | Mapping[str, Any]
+
+# docs/data.md lists these limits. An alias counts in full wherever it is used.
+MAX_DEPTH = 20  # of lists and mappings inside one another
+MAX_VALUES = 100_000
+CHARACTERS_PER_VALUE = 100  # a long text counts as several values
+MAX_PROBLEMS_SHOWN = 20
 
 
 def load_params(cohort: Given, settings: Mapping[str, Any] | None = None) -> Params:
@@ -39,6 +46,7 @@ def load_caption_params(cohort: Given, settings: Mapping[str, Any] | None = None
 
 def load_either(cohort: Given, settings: Mapping[str, Any] | None = None) -> Params | CaptionParams:
     """`cohort.task` says which kind it is."""
+    _check_size({"cohort": cohort, "settings": settings}, "The parameters")
     if not isinstance(settings, Mapping | None):
         raise RecapError(
             f"`settings` must be a mapping, not {settings!r}. Give papermill -f or -y."
@@ -63,18 +71,21 @@ def load_either(cohort: Given, settings: Mapping[str, Any] | None = None) -> Par
         if captioning:
             return CaptionParams.model_validate(data)
         params = Params.model_validate(data)
-        base, whole = params.model_dump(exclude={"settings": {"ablations"}}), source
+        whole = source
         extra, by_slide = params.settings.ablations.extra, params.settings.tissue_by_slide
+        base = params.settings.model_dump(exclude={"ablations", "tissue_by_slide"})
         variants = {f"the ablation '{name}'": changes for name, changes in extra.items()}
         variants |= {f"tissue_by_slide.{k}": {"tissue": v} for k, v in by_slide.items()}
         for name, changes in variants.items():
             source = f"{whole}: {name}"
-            Params.model_validate(_merge(base, {"settings": changes}))
+            Params.model_validate({"cohort": params.cohort, "settings": _merge(base, changes)})
         return params
     except ValidationError as error:
         model = CaptionParams if captioning else Params
-        problems = "".join(f"\n  {_explain(problem, model)}" for problem in error.errors())
-        raise RecapError(f"{source} cannot be used:{problems}") from None
+        lines = [_explain(problem, model) for problem in error.errors()[:MAX_PROBLEMS_SHOWN]]
+        if more := error.error_count() - len(lines):
+            lines.append(f"And {more:,} more.")
+        raise RecapError("\n  ".join([f"{source} cannot be used:", *lines])) from None
 
 
 def with_settings(params: Params, settings: Mapping[str, Any]) -> Params:
@@ -92,6 +103,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         value = _parse(text, f"--set {key}")
         for part in reversed(key.strip().removeprefix("settings.").split(".")):
             value = {part: value}
+        _check_size({"settings": value}, f"--set {key[:80]}")
         settings = _merge(settings, value)
     return settings
 
@@ -117,8 +129,13 @@ _TextLoader.yaml_implicit_resolvers = {
 
 
 def _parse(text: str, source: str) -> Any:
+    text = text.replace("\N{NO-BREAK SPACE}", " ")
     try:
-        return yaml.load(text.replace("\N{NO-BREAK SPACE}", " "), _TextLoader)
+        # Before any value is built, since YAML's merge key `<<` copies what an alias holds.
+        _check_size(root := yaml.compose(text, _TextLoader), source)
+        return _TextLoader("").construct_document(root) if root else None
+    except RecursionError:  # in PyYAML's parser, hundreds of levels past the limit
+        raise _too_deep(source) from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{source}, line {mark.line + 1}" if mark else source
@@ -126,6 +143,39 @@ def _parse(text: str, source: str) -> Any:
             f"{where}: {getattr(error, 'problem', error)}. Correct the YAML: indent with spaces, "
             "give each key once, and quote values that hold `: ` or `#`."
         ) from None
+
+
+def _check_size(root: Any, source: str) -> None:
+    """Refuse plain data or a YAML node past the limits. It stops there, so a cycle is safe too."""
+    count, pending = 0, [(root, 1)]
+    while pending:
+        value, depth = pending.pop()
+        if isinstance(value, yaml.MappingNode):
+            value = [node for pair in value.value for node in pair]
+        elif isinstance(value, yaml.Node):
+            value = value.value
+        elif isinstance(value, Mapping):
+            value = [*value, *value.values()]
+        if isinstance(value, str | bytes):
+            count += len(value) // CHARACTERS_PER_VALUE
+        elif isinstance(value, list | tuple | set | frozenset):
+            if depth > MAX_DEPTH:
+                raise _too_deep(source)
+            count += len(value)
+            pending += [(child, depth + 1) for child in value]
+        if count > MAX_VALUES:
+            raise RecapError(
+                f"{source}: there are too many values, with each alias (*name) written out: the "
+                f"limit is {MAX_VALUES:,}. Remove the aliases that repeat other aliases, and put "
+                "long lists in a column of the table."
+            )
+
+
+def _too_deep(source: str) -> RecapError:
+    return RecapError(
+        f"{source}: lists or mappings are nested too deeply: the limit is {MAX_DEPTH} levels. "
+        "Check the brackets and the indentation, and that no value or alias (*name) holds itself."
+    )
 
 
 def _merge(base: Any, over: Any) -> Any:
@@ -147,6 +197,7 @@ def _keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
 def _explain(problem: Mapping[str, Any], model: type[BaseModel]) -> str:
     key = ".".join(part for part in problem["loc"] if isinstance(part, str))
     value = problem["input"]
+    shown = repr(value) if isinstance(value, str) else reprlib.repr(value)
     match problem["type"]:
         case "extra_forbidden":
             return f"{key} is not a known key. {_nearest_key(key, model)}"
@@ -155,16 +206,16 @@ def _explain(problem: Mapping[str, Any], model: type[BaseModel]) -> str:
         case "literal_error":
             choices = re.findall(r"'([^']+)'", problem["ctx"]["expected"])
             key = key.removesuffix(f".{value}.[key]")
-            return f"{key} cannot be {value!r}. {suggest(str(value), choices)}"
+            return f"{key} cannot be {shown}. {suggest(str(value), choices)}"
         case "unknown_name":
-            return f"{key} cannot be {value!r}. {problem['msg']}"
+            return f"{key} cannot be {shown}. {problem['msg']}"
         case "string_type" if isinstance(value, int | float):
-            return f"{key} must be text, but YAML read it as {value!r}. Put it in quotes."
+            return f"{key} must be text, but YAML read it as {shown}. Put it in quotes."
         case "model_type":
-            return f"{key} must hold keys with values, not {value!r}."
+            return f"{key} must hold keys with values, not {shown}."
         case "value_error":
             return f"{key}: {problem['ctx']['error']}."
-    return f"{key} cannot be {value!r}. {problem['msg']}."
+    return f"{key} cannot be {shown}. {problem['msg']}."
 
 
 def _nearest_key(key: str, model: type[BaseModel]) -> str:

@@ -9,6 +9,7 @@ from recap_lib.cli import main
 from recap_lib.core.errors import RecapError
 from recap_lib.core.store import make_key
 from recap_lib.params import load_either, load_params, parse_overrides
+from recap_lib.params.load import MAX_DEPTH, MAX_VALUES
 
 COHORT = {"name": "x", "table": "t.csv", "slides": "s"}
 FILE = "cohort: {name: 007, table: t.csv, slides: s, redact: [no, 1.10]}\n"
@@ -96,6 +97,66 @@ def test_bad_files_are_refused_with_a_remedy(here, text, message):
     (here / "p.yaml").write_text(text)
     with pytest.raises(RecapError, match=message):
         load_params("p.yaml")
+
+
+def doubling(first, repeat, levels):
+    """A YAML list in which each item holds the one before it, as `repeat` says."""
+    items = (f"&a{i + 1} " + repeat.replace("*", f"*a{i}") for i in range(levels))
+    return f"[&a0 {first}, {', '.join(items)}]"
+
+
+OVERSIZED = {
+    "just too deep": ("[" * (MAX_DEPTH + 1) + "]" * (MAX_DEPTH + 1), "nested"),
+    "deep lists": ("[" * 600 + "]" * 600, "nested"),
+    "deep mappings": ("{a: " * 2000 + "1" + "}" * 2000, "nested"),
+    "deep through aliases": (doubling("x", "[*]", 1100), "nested"),
+    "a cycle": ("&a [*a]", "nested"),
+    "a merged cycle": ("&a {<<: *a}", "nested"),
+    "aliases": (doubling("x", "[*, *, *, *, *, *, *, *, *]", 12), "too many values"),
+    "merge keys": (doubling("{a: 1}", "{<<: [*, *, *, *, *, *, *, *, *]}", 7), "too many values"),
+    "long text": (doubling("x" * 20_000, "[*, *, *, *, *, *, *, *, *]", 3), "too many values"),
+}
+
+
+@pytest.mark.parametrize(("value", "cause"), OVERSIZED.values(), ids=OVERSIZED)
+def test_yaml_past_the_limits_is_refused(here, value, cause):
+    (here / "p.yaml").write_text(f"{FILE}settings: {{seed: {value}}}")
+    with pytest.raises(RecapError, match=rf"p\.yaml.*{cause}"):
+        load_params("p.yaml")
+    with pytest.raises(RecapError, match=f"--set seed.*{cause}"):
+        parse_overrides([f"seed={value}"])
+
+
+def test_python_values_and_dotted_keys_past_the_limits_are_refused():
+    cycle, deep, wide = {}, {}, ["x"]
+    cycle["train"] = cycle
+    for _ in range(5000):
+        deep = {"train": deep}
+    for _ in range(12):
+        wide = [wide] * 9
+    for settings, cause in ((cycle, "nested"), (deep, "nested"), ({"seed": wide}, "too many")):
+        with pytest.raises(RecapError, match=cause):
+            load_params(COHORT, settings)
+        with pytest.raises(RecapError, match=cause):
+            load_params(COHORT | settings)
+    with pytest.raises(RecapError, match="nested"):
+        parse_overrides(["a." * 5000 + "b=1"] * 2)
+
+
+def test_aliases_and_long_lists_within_the_limits_are_read(here):
+    by_slide = "{a: &pale {keep_pale: true}, b: {<<: *pale, saturation: 4}}"
+    (here / "p.yaml").write_text(f"{FILE}settings: {{tissue_by_slide: {by_slide}}}")
+    tissue = load_params("p.yaml").settings.tissue_by_slide["b"]
+    assert tissue == {"keep_pale": "true", "saturation": "4"}
+    ids = tuple(f"P{number}" for number in range(MAX_VALUES // 2))
+    assert load_params(COHORT | {"select": {"case_id": ids}}).cohort.select["case_id"] == ids
+
+
+def test_a_refusal_stays_short_however_much_is_wrong():
+    settings = {"seed": [[0] * 100] * 100} | {f"key{number}": 1 for number in range(1000)}
+    with pytest.raises(RecapError, match="981 more") as refusal:
+        load_params(COHORT, settings)
+    assert len(str(refusal.value)) < 10_000
 
 
 def test_a_name_that_papermill_turned_into_a_number_is_refused():
