@@ -1,6 +1,7 @@
 """Writing the synthetic cohort's table, slides and reports."""
 
 import json
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,14 @@ import pandas as pd
 from recap_lib.core.errors import RecapError
 from recap_lib.core.files import write_text
 from recap_lib.core.progress import track
+from recap_lib.core.threads import ahead, cores
 from recap_lib.demo.report import write_report
 from recap_lib.demo.slide import HEIGHT_UM, WIDTH_UM, Lesion, paint, write_slide
 from recap_lib.demo.textures import ARCHITECTURES, CYTOPLASM
 from recap_lib.params import Synthetic
 
 VERSION = 1
+MAX_THREADS = 4  # each holds a slide's pixels
 HOSPITALS = ("North", "South", "East", "West", "Central", "Harbour")
 
 
@@ -57,11 +60,15 @@ def generate(settings: Synthetic, table: Path, slides: Path, reports: Path) -> N
             for lesion in pair
         ]
         write_text(_marker(table), json.dumps({"recipe": recipe, "lesions": lesions}))
-    missing = [number for number, file in enumerate(files) if not file.exists()]
-    for number in track(missing, "Generating synthetic slides", len(missing)):
+
+    def draw(number: int) -> None:
         random = np.random.default_rng([settings.seed, number, 1])
         mpp = 0.25 if number % 3 == 0 else 0.5
         write_slide(files[number], paint(patients[number][1], mpp, random), mpp)
+
+    missing = [number for number, file in enumerate(files) if not file.exists()]
+    with closing(ahead(draw, missing, min(cores(), MAX_THREADS))) as drawn:
+        list(track(drawn, "Generating synthetic slides", len(missing)))
     if not (table.exists() and reports.exists()):
         texts = [(row["case_id"], text) for row, _, text in patients if text]
         write_text(reports, pd.DataFrame(texts, columns=["case_id", "text"]).to_csv(index=False))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -30,28 +31,30 @@ def paint(lesions: Sequence[Lesion], mpp: float, random: np.random.Generator) ->
     image = np.full((height, width, 3), GLASS, np.uint8)
     stain = random.uniform(0.88, 1.12) * random.uniform(0.96, 1.04, 3)
     levels = np.clip(255 - np.outer(255 - np.arange(256), stain), 0, 255).astype(np.uint8)
-    regions = [(texture(), (WIDTH_UM / 2, HEIGHT_UM / 2), (0.45 * WIDTH_UM, 0.41 * HEIGHT_UM))]
-    regions += [
-        (
-            texture(lesion.architecture, lesion.cell_type),
-            (lesion.x_um, lesion.y_um),
-            (lesion.radius_um,) * 2,
-        )
-        for lesion in lesions
+    regions = [
+        (_texture_at(mpp), (WIDTH_UM / 2, HEIGHT_UM / 2), (0.45 * WIDTH_UM, 0.41 * HEIGHT_UM))
     ]
+    for lesion in lesions:
+        source = _texture_at(mpp, lesion.architecture, lesion.cell_type)
+        regions.append((source, (lesion.x_um, lesion.y_um), (lesion.radius_um,) * 2))
     for source, centre, radii in regions:
         outline = np.round(_blob(centre, radii, random) / mpp).astype(np.int32)
         left, top = np.maximum(outline.min(0), 0)
         target = image[top : outline[:, 1].max(), left : outline[:, 0].max()]
         inside = cv2.fillPoly(np.zeros(target.shape[:2], np.uint8), [outline - (left, top)], 1)
-        if mpp > 0.25:
-            source = cv2.resize(source, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         turn = cv2.getRotationMatrix2D((0, 0), random.uniform(0, 360), 1)
         turn[:, 2] = random.uniform(0, SIDE_PX, 2) * 0.25 / mpp
         size = target.shape[1::-1]
         pixels = cv2.warpAffine(source, turn, size, borderMode=cv2.BORDER_REFLECT)
-        np.copyto(target, cv2.LUT(pixels, levels[:, None]), where=inside[..., None] > 0)
+        cv2.copyTo(cv2.LUT(pixels, levels[:, None], pixels), inside, target)
     return image
+
+
+@cache
+def _texture_at(mpp: float, *name: str) -> np.ndarray:
+    if mpp == 0.25:
+        return texture(*name)
+    return cv2.resize(texture(*name), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def _blob(

@@ -30,7 +30,8 @@ def texture(architecture: str | None = None, cell_type: str | None = None) -> np
                 image, centre, random.integers(8, 13, 2).tolist(), random.uniform(0, 180), random
             )
     grain = cv2.GaussianBlur(random.normal(0, 14, image.shape[:2]).astype(np.float32), (0, 0), 1.2)
-    return np.clip(cv2.GaussianBlur(image, (0, 0), 1.2) + grain[..., None], 0, 255).astype(np.uint8)
+    planes = cv2.split(cv2.GaussianBlur(image, (0, 0), 1.2))
+    return cv2.merge([np.clip(plane + grain, 0, 255).astype(np.uint8) for plane in planes])
 
 
 def _stroma(random: np.random.Generator) -> np.ndarray:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import pairwise
 
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
@@ -12,21 +13,8 @@ WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f])+")
 MAX_GAP = 3  # characters between the pieces of a split word
 _ENDING = re.compile(r"(?:ous|ary|al|ar|ic|um|us|is|[aes])$")
 _ENDINGS = (
-    "a",
-    "e",
-    "s",
-    "ae",
-    "es",
-    "ic",
-    "is",
-    "um",
-    "us",
-    "al",
-    "ar",
-    "ous",
-    "ary",
-    "are",
-    "ata",
+    *("a", "e", "s", "ae", "es", "ic", "is", "um", "us"),
+    *("al", "ar", "ous", "ary", "are", "ata"),
 )
 _LAST_DOT = re.compile(r"\.\w\.(?! [A-Z]|$)")  # of "I.D.C.", unless it also ends the sentence
 _CAPITALS = re.compile(r"[A-Z]{3,}")  # as in "GISTwith"
@@ -61,6 +49,13 @@ def _allowed_edits(length: int) -> int:
     return sum(length >= threshold for threshold in (6, 8, 13))
 
 
+def _may_join(text: str, first: re.Match[str], second: re.Match[str]) -> bool:
+    """Whether two neighbouring words could be pieces of one term."""
+    if second.start() - first.end() > MAX_GAP:
+        return False
+    return not (first[0].islower() and _NEW_SENTENCE.match(text, first.end()))
+
+
 class Matcher:
     """Finds `terms`, and leaves alone the `spared` words that merely resemble one.
 
@@ -81,23 +76,20 @@ class Matcher:
         self._longest = re.compile("|".join(t for t in self._terms if len(t) >= 8) or "(?!)")
         self._glued = tuple(fold(term) for term in glued)
         self._distance = lru_cache(maxsize=500_000)(self._find_distance)
-        self._holds_term = lru_cache(maxsize=200_000)(self._find_inside)
+        self._matches_alone = lru_cache(maxsize=200_000)(self._find_alone)
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Start and end of each match, in order. Matches may overlap."""
         words = list(WORD.finditer(text))
         pieces = [fold(word[0]) for word in words]
+        joins_next = [_may_join(text, *pair) for pair in pairwise(words)]
         matches = []
         for i, word in enumerate(words):
             if word[0].isdigit():
                 continue
-            alone = self._distance(pieces[i]) is not None or self._holds_term(pieces[i])
-            alone = alone or any(fold(run) in self._exact for run in _CAPITALS.findall(word[0]))
-            last = i if alone else None
+            last = i if self._matches_alone(word[0]) else None
             for j in range(i + 1, len(words)):
-                if words[j].start() - words[j - 1].end() > MAX_GAP:
-                    break
-                if words[j - 1][0].islower() and _NEW_SENTENCE.match(text, words[j - 1].end()):
+                if not joins_next[j - 1]:
                     break
                 if j - i > 2 and "".join(pieces[i:j]) not in self._prefixes:
                     break
@@ -109,6 +101,12 @@ class Matcher:
                     end += 1
                 matches.append((word.start(), end))
         return matches
+
+    def _find_alone(self, word: str) -> bool:
+        """Whether one word is a term, or holds one."""
+        if self._distance(folded := fold(word)) is not None or self._find_inside(folded):
+            return True
+        return any(fold(run) in self._exact for run in _CAPITALS.findall(word))
 
     def _joins(self, pieces: list[str], last: str) -> bool:
         """Whether the pieces spell a term better together than without the first or the last."""
@@ -135,6 +133,8 @@ class Matcher:
 
     def _straddles(self, first: str, second: str) -> bool:
         """Whether a term is both split and run together: "clear cellsand", "ofclear cell"."""
+        if not self._longest.search(first + second):  # this only saves time
+            return False
         matches = (self._longest.match(first + second, start) for start in range(len(first)))
         if not any(match and match.end() > len(first) for match in matches):
             return False
