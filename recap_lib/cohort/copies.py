@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pandas as pd
-from scipy.stats import kendalltau
 
 MIN_AGREEMENT = 0.95  # a correlation that no finding at baseline has with an outcome
 MIN_PATIENTS, MIN_ARRANGEMENTS = 16, 10_000  # with fewer, they can agree by chance
@@ -24,7 +23,7 @@ def copies_number(values: pd.Series, outcome: pd.Series) -> bool:
     ):
         return False
     unequal = 1 - (counts * (counts - 1)).sum() / (len(values) * (len(values) - 1))  # of the pairs
-    in_order = kendalltau(values, outcome).statistic / unequal**0.5
+    in_order = values.corr(outcome, "kendall") / unequal**0.5
     return max(abs(in_order), abs(values.corr(outcome, "spearman"))) >= MIN_AGREEMENT
 
 

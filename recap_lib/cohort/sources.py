@@ -1,18 +1,22 @@
 """Which file belongs to which slide."""
 
+import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from recap_lib.cohort.ids import bare_name, without_uuid
-from recap_lib.cohort.series import series_folders
 from recap_lib.core.errors import RecapError, SlideError, with_names
 from recap_lib.core.files import walk
 
 
 def _normal(name: str) -> str:
     return unicodedata.normalize("NFC", name)
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    return PurePosixPath(name.replace("\\", "/")).parts or ("",)
 
 
 class Folder:
@@ -42,40 +46,55 @@ class Folder:
         if output and root in output.parents:  # a run's masks and features are no slides
             self.files = [file for file in self.files if output not in file.parents]
         self._named: dict[str, list[Path]] = defaultdict(list)
-        series = series_folders(self.files, root)
+        series = _series_folders(self.files, root)
         names = [
             (name, file)
             for file in self.files
             for name in {file.name, file.stem, bare_name(file.name)}
         ]
         taken = {name for name, file in names if file.suffix.lower() in suffixes}
-        self._series = [folder for folder in sorted(series) if folder.name not in taken]
-        for name, path in (*names, *((name, at) for at in self._series for name in series[at])):
+        self._series = {at: series[at] for at in sorted(series) if at.name not in taken}
+        names += [(name, folder) for folder, own in self._series.items() for name in own]
+        for name, path in names:
             self._named[_normal(name).casefold()].append(path)
+        # By a file's name and then its folders from the inside out, where None is any folder.
+        self._matched: dict[tuple[str | None, ...], list[Path]] = {}
         self._shortened: dict[str, list[Path]] = defaultdict(list)
         for file in self.files:
             self._shortened[without_uuid(bare_name(file.name)).casefold()].append(file)
 
-    def _with_name(self, name: str) -> list[Path]:
+    def _with_name(self, file: str) -> list[Path]:
         """Either side may lack the UUID, but two different UUIDs are two different scans."""
-        file = PurePosixPath(name.replace("\\", "/")).name.casefold()
+        file = file.casefold()
         bare = bare_name(file)
         exact = self._named.get(file) or self._named.get(bare)
         return exact or self._shortened.get(bare) or self._named.get(without_uuid(bare), [])
 
     def matches(self, name: str) -> list[Path]:
         """`name` may have folders, another letter case, or another kind of file's extension."""
-        *folders, file = PurePosixPath(name.replace("\\", "/")).parts or ("",)
-        paths = self._with_name(name)
+        *folders, file = _parts(name)
+        key: tuple[str | None, ...] = (file,)
+        if key not in self._matched:
+            self._matched[key] = self._best_with_name(file)
+        for folder in reversed(folders):
+            if (*key, None) not in self._matched:
+                self._index_by_folder(key)
+            key = (*key, folder if (*key, folder) in self._matched else None)
+        return self._matched[key]
+
+    def _index_by_folder(self, key: tuple[str | None, ...]) -> None:
+        """Split these matches by their next folder once, since every slide may be an HE.svs."""
+        groups: dict[tuple[str | None, ...], list[Path]] = defaultdict(list)
+        for path in self._matched[key]:
+            groups[*key, _normal(path.parts[-len(key) - 1 :][0])].append(path)
+        self._matched |= {**groups, (*key, None): self._matched[key]}
+
+    def _best_with_name(self, file: str) -> list[Path]:
+        paths = self._with_name(file)
         if PurePosixPath(file).suffix.lower() in self.suffixes:
             paths = [path for path in paths if path.suffix.lower() not in self._pictures]
         paths = self._of_a_known_kind(paths) or paths
-        paths = [path for path in paths if _normal(path.name).startswith(bare_name(file))] or paths
-        for depth, folder in enumerate(reversed(folders), 2):
-            paths = [
-                path for path in paths if _normal("".join(path.parts[-depth:][:1])) == folder
-            ] or paths
-        return paths
+        return [path for path in paths if _normal(path.name).startswith(bare_name(file))] or paths
 
     def _of_a_known_kind(self, files: list[Path]) -> list[Path]:
         scans = [
@@ -98,12 +117,13 @@ class Folder:
 
     def _preferred(self, files: list[Path]) -> list[Path]:
         ranks = [self._rank(file) if len(files) > 1 else 0 for file in files]
-        return [file for file, rank in zip(files, ranks, strict=True) if rank == min(ranks)]
+        best = min(ranks)
+        return [file for file, rank in zip(files, ranks, strict=True) if rank == best]
 
     def slides(self) -> list[Path]:
         """Each slide's file or series, relative to the folder."""
         by_name: dict[str, list[Path]] = defaultdict(list)
-        for file in self._of_a_known_kind(self.files + self._series):
+        for file in self._of_a_known_kind([*self.files, *self._series]):
             if file.parent not in self._series:
                 name = bare_name(file.name).removesuffix("_patches")  # TRIDENT's grids
                 by_name[name].append(file)
@@ -112,6 +132,32 @@ class Folder:
 
     def unlisted(self, names: Iterable[str]) -> list[Path]:
         """Files that no slide of the table claims."""
-        claimed = {path for name in names for path in self._with_name(name)}
+        files = {_parts(name)[-1] for name in names}
+        claimed = {path for file in files for path in self._with_name(file)}
         claimed |= {path.with_suffix("") for path in claimed if path.suffix.lower() == ".mrxs"}
         return [file for file in self.files if not {file, file.parent} & claimed]
+
+
+def _series_folders(files: Sequence[Path], root: Path) -> dict[Path, list[str]]:
+    """Each folder of DICOM files, with its names: its own, and that of the export that it lies deep inside.
+
+    An export is a folder with a DICOMDIR.
+    """
+    exports = {file.parent for file in files if file.name.upper() == "DICOMDIR"} - {root}
+    folders: dict[Path, list[str]] = {}
+    for file in files:
+        if file.parent not in folders and file.parent != root and _is_dicom(file):
+            around = (folder.name for folder in file.parent.parents if folder in exports)
+            folders[file.parent] = [*{file.parent.name, *around}]
+    return folders
+
+
+def _is_dicom(file: Path) -> bool:
+    """An archive names its files IM000001, or by a UID, which ends in digits."""
+    if (suffix := file.suffix.lower()) in (".dcm", ".dicom"):
+        return True
+    if (suffix and not suffix[1:].isdigit()) or file.name.upper() == "DICOMDIR":
+        return False
+    from pydicom.misc import is_dicom
+
+    return file.is_file() and os.access(file, os.R_OK) and is_dicom(file)

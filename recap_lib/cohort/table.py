@@ -22,23 +22,22 @@ def select_rows(slides: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
         cells, excludes = _cells(slides, name), isinstance(choice, Mapping)
         values = choice["not"] if isinstance(choice, Mapping) else choice
         among = cells if excludes else cells[kept]
+        present = {*among.str.casefold()}
         for value in values:
-            if value.casefold() not in {*among.str.casefold()}:
-                choices = sorted({*among} - {""})
-                hint = suggest(value, choices)
+            if value.casefold() not in present:
                 raise RecapError(
                     f"cohort.select: no row {'' if excludes else 'left '}has the "
-                    f"{column_name(name)} '{value}'. "
-                    + (
-                        hint
-                        if hint.startswith("Did")
-                        else f"Choose from: {format_list(choices, 12)}."
-                    )
+                    f"{column_name(name)} '{value}'. {_nearest(value, sorted({*among} - {''}))}"
                 )
         kept &= cells.str.casefold().isin([value.casefold() for value in values]) != excludes
         if not kept.any():
             raise RecapError(f"cohort.select: no row is left by {name}. Leave out fewer values.")
     return slides[kept].reset_index(drop=True)
+
+
+def _nearest(value: str, choices: list[str]) -> str:
+    hint = suggest(value, choices)
+    return hint if hint.startswith("Did") else f"Choose from: {format_list(choices, 12)}."
 
 
 def excluded_examples(slides: pd.DataFrame, wanted: Wanted) -> set[str]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -164,7 +165,10 @@ def _status(path: Path, cells: pd.Series, endpoint: Endpoint) -> pd.Series:
 def _one_spelling(values: pd.Series) -> pd.Series:
     """Values that differ only in letter case or spacing take their commonest spelling."""
     values = values.str.replace(r"\s+", " ", regex=True)
-    return values.groupby(values.str.casefold()).transform(lambda same: same.mode().iloc[0])
+    counts = Counter(values)
+    rarest_first = sorted(counts, key=lambda value: (-counts[value], value), reverse=True)
+    commonest = {value.casefold(): value for value in rarest_first}
+    return values.str.casefold().map(commonest).astype(values.dtype)
 
 
 def resolutions(path: Path, column: pd.Series) -> pd.Series:

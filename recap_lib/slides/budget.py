@@ -1,7 +1,6 @@
 """Which of a grid's patches a budget goes on."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 
 def along_curve(coords: np.ndarray, side: int) -> np.ndarray:
@@ -44,5 +43,7 @@ def around_highest(
     unseen: np.ndarray, seen: np.ndarray, scores: np.ndarray, budget: int
 ) -> np.ndarray:
     """At most `budget` of the `unseen` patches: those whose nearest `seen` one scored highest."""
+    from scipy.spatial import KDTree
+
     distance, nearest = KDTree(seen).query(unseen)
     return unseen[np.sort(np.lexsort((distance, -scores[nearest]))[:budget])]
