@@ -54,6 +54,8 @@ class Delimiters:
 class Segment:
     fields: list[str]  # the first is its name
     delimiters: Delimiters
+    source: str  # names it in errors
+    encoding: str | None  # of hexadecimal escapes
 
     def __getitem__(self, number: int) -> str:
         value = self.fields[number] if number < len(self.fields) else ""
@@ -82,7 +84,6 @@ class Result:
 class Order:
     """What one message says of one order."""
 
-    encoding: str | None
     sent: str = ""
     patient: tuple[str, ...] = ()  # their names and numbers
     number: str = ""
@@ -100,18 +101,9 @@ def read_messages(text: str, source: str, encoding: str | None = None) -> tuple[
     lines = re.sub(_LINE_END, "\n", text)
     if not (start := _START.search(lines)):
         return text, []
-    segments = list(_segments(lines[start.start() :]))
+    segments = list(_segments(lines[start.start() :], source, encoding))
     _refuse_several_patients(segments, source)
-    try:
-        orders = list(_orders(segments, encoding))
-        for order in orders:
-            order_text(order)
-    except UnicodeDecodeError as error:
-        raise RecapError(
-            f"{source}: the HL7 escape X{error.object.hex().upper()} is not valid "
-            f"{error.encoding}. Name the messages' encoding in cohort.encoding, such as cp1252."
-        ) from error
-    return lines[: start.start()].strip(), orders
+    return lines[: start.start()].strip(), list(_orders(segments))
 
 
 def current_reports(orders: Sequence[Order]) -> list[Report]:
@@ -187,7 +179,7 @@ def _are_signed(results: Sequence[Result]) -> bool:
     return any(result.status not in (*PRELIMINARY, *WITHDRAWN) for result in results)
 
 
-def _segments(text: str) -> Iterator[Segment]:
+def _segments(text: str, source: str, encoding: str | None) -> Iterator[Segment]:
     """A line that starts no segment continues the one before, as does an ADD segment."""
     delimiters = Delimiters()
     starts = [header.start() for header in re.finditer(_HEADER, text)]
@@ -199,7 +191,7 @@ def _segments(text: str) -> Iterator[Segment]:
         # An export may have turned the line ends into spaces.
         boundary = rf"\n[ \t]*(?=[A-Z][A-Z0-9]{{2}}{field})| (?=(?:{_USUAL_SEGMENTS}){field})"
         for line in re.split(boundary, message):
-            yield Segment(line.strip().split(delimiters.field), delimiters)
+            yield Segment(line.strip().split(delimiters.field), delimiters, source, encoding)
 
 
 def _refuse_several_patients(segments: list[Segment], source: str) -> None:
@@ -215,17 +207,14 @@ def _refuse_several_patients(segments: list[Segment], source: str) -> None:
         )
 
 
-def _orders(segments: list[Segment], encoding: str | None) -> Iterator[Order]:
+def _orders(segments: list[Segment]) -> Iterator[Order]:
     """A note on any other segment than OBR or OBX is about the person, and is left out."""
-    order, noted, cancelled = Order(encoding), "", False
+    order, noted, cancelled = Order(), "", False
     for segment in segments:
         kind, results = segment[0], order.results
         if kind in ("MSH", "ORC", "OBR"):
             yield order
-            order, results = (
-                Order(encoding, segment[6] if kind == "MSH" else order.sent, order.patient),
-                (),
-            )
+            order, results = Order(segment[6] if kind == "MSH" else order.sent, order.patient), ()
         if kind == "PID":
             names = [part for name in segment.repeats(5) for part in name[:3]]
             order = replace(order, patient=(*names, *(ids[0] for ids in segment.repeats(3))))
@@ -259,7 +248,7 @@ def _number(request: Segment) -> str:
 
 def _result(observation: Segment, order: Order) -> Result:
     """A preliminary, a final and a corrected diagnosis are one result."""
-    heading, status = _heading(observation, order.encoding), observation[11].strip()
+    heading, status = _heading(observation), observation[11].strip()
     if status in ("", "F") and order.status in (CORRECTED, *PRELIMINARY):
         status = order.status
     name = re.sub(r"^(final|corrected|amended|revised|preliminary) ", "", heading.casefold())
@@ -268,17 +257,16 @@ def _result(observation: Segment, order: Order) -> Result:
 
 def order_text(order: Order) -> str:
     """Notes come last, as a comment, unless their observation has no text of its own."""
-    encoding = order.encoding
     sections: list[tuple[str, list[str]]] = []
     notes: list[str] = []
     text_is_in_notes = False
     for segment in (segment for result in order.results for segment in result.segments):
         if segment[0] == "NTE":
-            (sections[-1][1] if text_is_in_notes else notes).append(_text(segment, 3, encoding))
+            (sections[-1][1] if text_is_in_notes else notes).append(_text(segment, 3))
             continue
         text_is_in_notes = False
         if segment[2] in TEXT_TYPES + CODED_TYPES and not _ATTACHMENT.search(segment[5]):
-            heading, text = _heading(segment, encoding), _text(segment, 5, encoding)
+            heading, text = _heading(segment), _text(segment, 5)
             if not sections or sections[-1][0] != heading:
                 sections.append((heading, []))
             if not sections[-1][1] and _POINTS_TO_NOTE.fullmatch(text):
@@ -293,29 +281,30 @@ def order_text(order: Order) -> str:
     )
 
 
-def _heading(observation: Segment, encoding: str | None) -> str:
+def _heading(observation: Segment) -> str:
     """Without the number with which some laboratories count the lines."""
     components = [*observation.repeats(3)[0], "", "", ""]
     for code in (components[0], components[3]):
         name, _, suffix = code.partition(observation.delimiters.subcomponent)
         if heading := SECTIONS.get(suffix) or (name[:1].isdigit() and SECTIONS.get(name)):
             return heading
-    name = _unescape(components[1] or components[0], observation.delimiters, encoding)
+    name = _unescape(components[1] or components[0], observation)
     name = name.replace("_", " ").rstrip(" :.-")
     return "" if name.isdigit() else _COUNTED_LINE.sub(r"\1", name)
 
 
-def _text(segment: Segment, number: int, encoding: str | None) -> str:
+def _text(segment: Segment, number: int) -> str:
     """A line for each repeat. Of a coded value, its words."""
     if segment[0] == "OBX" and segment[2] in CODED_TYPES:
         lines = ["".join(components[1:2]) or components[0] for components in segment.repeats(5)]
     else:
         lines = segment[number].split(segment.delimiters.repeat)
-    return "\n".join(_unescape(line, segment.delimiters, encoding) for line in lines)
+    return "\n".join(_unescape(line, segment) for line in lines)
 
 
-def _unescape(text: str, delimiters: Delimiters, encoding: str | None) -> str:
+def _unescape(text: str, segment: Segment) -> str:
     """Highlighting and layout are dropped, except line breaks."""
+    delimiters = segment.delimiters
     escape = re.escape(delimiters.escape)
     meanings = {
         "F": delimiters.field,
@@ -333,7 +322,13 @@ def _unescape(text: str, delimiters: Delimiters, encoding: str | None) -> str:
         if not code.startswith("X"):
             return meanings.get(code[:3].lower() if code.startswith(".") else code, "")
         raw = bytes.fromhex("".join(re.findall("[0-9A-Fa-f]{2}", code)))
-        return re.sub("\r\n?", "\n", raw.decode(encoding or "utf-8").replace("\0", ""))
+        try:
+            return re.sub("\r\n?", "\n", raw.decode(segment.encoding or "utf-8").replace("\0", ""))
+        except UnicodeDecodeError as error:
+            raise RecapError(
+                f"{segment.source}: the HL7 escape X{raw.hex().upper()} is not valid "
+                f"{error.encoding}. Name the messages' encoding in cohort.encoding, such as cp1252."
+            ) from error
 
     return re.sub(
         # One character's bytes may be spread over neighbouring escapes.
