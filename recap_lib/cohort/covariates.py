@@ -24,6 +24,7 @@ NUMBER = re.compile(
     r"[<>=~\u2264\u2265 ]*(?P<value>[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?)\+? ?"
     r"(?P<unit>%|[^\W\d][^\s\d]*\d?)?"
 )
+AMBIGUOUS_COMMA = r"-?[1-9]\d{0,2},\d{3}"  # 1,200
 YES_NO = dict.fromkeys(("y", "yes", "true", "1"), "yes")
 YES_NO |= dict.fromkeys(("n", "no", "false", "0"), "no")
 
@@ -105,7 +106,7 @@ def _numbers(name: str, filled: pd.Series) -> tuple[pd.Series, str]:
     if len(units := parts["unit"].dropna().unique()) > 1:
         raise RecapError(f"{where} has numbers in {format_list(units)}. Give them all in one unit.")
     commas = parts["value"][parts["value"].str.contains(",")]
-    if len(commas) and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
+    if len(commas) and commas.str.fullmatch(AMBIGUOUS_COMMA).all():
         raise RecapError(
             f"{where} is '{commas.iloc[0]}' for {commas.index[0]}, which could be a fraction or "
             "over a thousand. Write it without a separator, or with a decimal point."

@@ -13,7 +13,7 @@ from recap_lib.cohort.endpoints import DEATH, Endpoint
 from recap_lib.cohort.ids import barcode, bare_name, owner, patient_id, slide_ids, tcga_hospital
 from recap_lib.cohort.missing import is_missing_label
 from recap_lib.cohort.slide_lists import one_slide_a_row
-from recap_lib.cohort.values import blanked, tidy
+from recap_lib.cohort.values import missing_notes, tidy
 from recap_lib.core.errors import RecapError, format_list, suggest
 
 OF_PATIENT = ("label", "sex", "age", "time_days", "status")  # repeated rows must agree on these
@@ -34,9 +34,8 @@ class CohortTable:
         for column, source in self.sources.items():
             ids = source.table.get("case_id", source.table.get("slide_id"))
             ids = ids.map(patient_id if "case_id" in source.table else _patient_of_slide)
-            if note := blanked(replace(source, table=source.table[ids.isin(cases).to_numpy()])).get(
-                column
-            ):
+            rows = source.table[ids.isin(cases).to_numpy()]
+            if note := missing_notes(replace(source, table=rows)).get(column):
                 notes[column] = note
         return notes
 

@@ -1,6 +1,7 @@
 """What a run's covariates held, and new patients' cells read by that alone.
 
-No other row of the new table has a say, so a patient's prediction is the same in any company.
+No other row of the new table changes a patient's values. The rows together can only stop the
+prediction, when their median is so far from the run's that they seem to be in another unit.
 """
 
 import math
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.cohort.covariates import (
+    AMBIGUOUS_COMMA,
     NUMBER,
     STAGE,
     YES_NO,
@@ -30,10 +32,11 @@ UNITS: tuple[dict[str, float], ...] = (
     {"mg": 1e-3, "g": 1, "kg": 1000},
     {"d": 1, "day": 1, "week": 7, "month": 365.25 / 12, "y": 365.25, "yr": 365.25, "year": 365.25},
 )
-# A number without a unit is in doubt if it is so many times below the least, where the range is
-# narrow; or below the median; and a table if its median differs by so many times.
-BELOW_LEAST, NARROW, BELOW_MEDIAN, OTHER_MEDIAN = 3, 10, 50, 6
-FEWEST_SHARING, FEWEST_CELLS = 3, 5
+# A number without a unit is refused if it is so many times below the run's lowest, where the
+# run's highest is under NARROW_RANGE times that; and otherwise, so many times below its median.
+MAX_TIMES_BELOW_LOW, NARROW_RANGE, MAX_TIMES_BELOW_MEDIAN = 3, 10, 50
+MAX_MEDIAN_RATIO, MIN_CELLS_FOR_MEDIAN = 6, 5  # between a table's median and the run's
+MIN_LEVEL_PATIENTS = 3  # a level with fewer is rare
 DESIGN_SPREAD = 3  # standard deviations, which stand for the range of a run that stored none
 
 
@@ -57,7 +60,8 @@ class KnownValues:
             return cls(column.kind, column.unread, rare=column.unread)
         if column.kind == "category":
             counts = known.value_counts().sort_index()
-            return cls(column.kind, [*counts.index], rare=[*counts.index[counts < FEWEST_SHARING]])
+            rare = counts.index[counts < MIN_LEVEL_PATIENTS]
+            return cls(column.kind, [*counts.index], rare=[*rare])
         step = 10.0 ** math.floor(math.log10(np.ptp(known) or 1)) / 2
         ends = math.floor(known.min() / step) * step, math.ceil(known.max() / step) * step
         low, high = (round(end, 12) for end in ends)
@@ -100,8 +104,9 @@ class KnownValues:
                 ) from None
         values = text.map(read).astype(object if self.kind == "category" else float)
         bare = values[text.str.contains(r"\d$")]
-        ratio = bare.median() / self.median if self.median and len(bare) >= FEWEST_CELLS else 1
-        if ratio > 0 and not 1 / OTHER_MEDIAN < ratio < OTHER_MEDIAN:
+        comparable = self.median and len(bare) >= MIN_CELLS_FOR_MEDIAN
+        ratio = bare.median() / self.median if comparable else 1
+        if ratio > 0 and not 1 / MAX_MEDIAN_RATIO < ratio < MAX_MEDIAN_RATIO:
             raise RecapError(
                 f"cohort.covariates: {name} is typically {bare.median():g}, and was about "
                 f"{self.median:g} in training. Give it in the same unit."
@@ -127,7 +132,7 @@ class KnownValues:
             return YES_NO[cell] == "yes"
         if not (parts := NUMBER.fullmatch(cell)):
             raise ValueError("which is no number")
-        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", parts["value"]):
+        if re.fullmatch(AMBIGUOUS_COMMA, parts["value"]):
             raise ValueError("which could be a fraction or over a thousand")
         value, unit = read_number(parts["value"]), parts["unit"] or ""
         if unit and self.unit:
@@ -141,10 +146,10 @@ class KnownValues:
         width = self.high - self.low
         least = self.low - width
         if value > 0 and self.low >= 0:
-            narrow = self.high < NARROW * self.low
-            least = (
-                self.low / BELOW_LEAST if narrow else min(self.low or 1, self.median / BELOW_MEDIAN)
-            )
+            if self.high < NARROW_RANGE * self.low:
+                least = self.low / MAX_TIMES_BELOW_LOW
+            else:
+                least = min(self.low or 1, self.median / MAX_TIMES_BELOW_MEDIAN)
         if width and not least <= value <= self.high + width:
             raise ValueError(
                 "which is far out of range, as in another unit (if it is right, give the "

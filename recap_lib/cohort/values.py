@@ -70,7 +70,7 @@ def tidy(named: Named, *, survival: bool, endpoint: Endpoint = DEATH) -> pd.Data
     return table
 
 
-def blanked(named: Named) -> dict[str, str]:
+def missing_notes(named: Named) -> dict[str, str]:
     """By column, a sentence on the cells that hold something and count as missing."""
     table, notes = named.table, {}
     if "label" in table:

@@ -14,8 +14,14 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from recap_lib.demo.findings import FINDINGS, draw_glands, finding
-from recap_lib.demo.textures import ARCHITECTURES, CYTOPLASM, texture
+from recap_lib.demo.textures import (
+    ARCHITECTURES,
+    CYTOPLASM,
+    FINDINGS,
+    draw_glands,
+    finding,
+    texture,
+)
 from recap_lib.params.captioning import SyntheticBags
 
 VERSION = 1

@@ -17,7 +17,7 @@ ASKS_ABOVE_BYTES = 5 * 10**9
 GIVES_UP_AFTER = 8  # failures in a row
 
 
-def readable(size: float) -> str:
+def format_bytes(size: float) -> str:
     exponent = next((power for power in (4, 3, 2) if size >= 1000**power), 1)
     return f"{size / 1000**exponent:,.1f} {' kMGT'[exponent]}B"
 
@@ -27,8 +27,8 @@ def announce(what: str, count: int, size: int, folder: Path, *, exact: bool = Tr
     free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
     qualifier = "" if exact else "about "
     print(
-        f"To download: {count:,} {what}, {qualifier}{readable(size)}. Free in {folder}: "
-        f"{readable(free)}.",
+        f"To download: {count:,} {what}, {qualifier}{format_bytes(size)}. Free in {folder}: "
+        f"{format_bytes(free)}.",
         flush=True,
     )
     if size > free:

@@ -55,7 +55,9 @@ def fetch(params: Params, options: Options) -> bool:
         topics.append("slides")
     print(*(tcga.TERMS[topic] for topic in topics), sep="\n", flush=True)
     _outcomes(params, cache)
-    slides = _table(params, organ, cache, options)
+    sources = [tcga.slide_list(organ, cache), tcga.outcomes(cache)]
+    build = partial(_build_from, sources, partial(tcga.slide_table, organ))
+    slides = _table(params, build, cache, options)
     cases = {*slides["case_id"]}
     chosen = _first_patients(_selected(params, slides), options.limit)
     folder = resolve(cohort.features or cohort.slides or "")
@@ -99,7 +101,7 @@ def _fetch_regions(params: Params, options: Options) -> bool:
     paths = {slide: file.path for slide, file in marks.items()}
     cells = _build_from([*marks.values()], lambda *_: regions.cell_table(paths))
     whole = regions.slide_table(cells)
-    slides = _table_from(params, lambda: whole, cache, options)
+    slides = _table(params, lambda: whole, cache, options)
     chosen = _first_patients(_selected(params, slides), options.limit)
     present = Folder(folder, SLIDE_SUFFIXES, pictures=PICTURE_SUFFIXES) if folder.is_dir() else None
     files = [
@@ -198,14 +200,7 @@ def _write(path: Path, table: pd.DataFrame, cache: Path) -> None:
     write_text(_checksum_file(path, cache), _digest(path))
 
 
-def _table(params: Params, organ: tcga.Organ, cache: Path, options: Options) -> pd.DataFrame:
-    sources = [tcga.slide_list(organ, cache), tcga.outcomes(cache)]
-    return _table_from(
-        params, lambda: _build_from(sources, partial(tcga.slide_table, organ)), cache, options
-    )
-
-
-def _table_from(
+def _table(
     params: Params, make: Callable[[], pd.DataFrame], cache: Path, options: Options
 ) -> pd.DataFrame:
     """The whole cohort's slides. Their table is written, unless the user has one of their own."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from recap_lib.core.errors import RecapError
 from recap_lib.core.files import read_text
-from recap_lib.slides.outlines import MALFORMED, Origin, Polygon, geometries, is_qupath
+from recap_lib.slides.outlines import MALFORMED, Origin, Polygon, geometries, to_level0
 
 UNCLASSIFIED = "marked"
 
@@ -37,11 +37,8 @@ def read_marks(path: Path, origin: Origin) -> dict[str, Marks]:
             kind = properties.get("classification") or properties.get("name") or UNCLASSIFIED
             if isinstance(kind, dict):
                 kind = kind.get("name") or ": ".join(kind["names"])
-            shift = origin if is_qupath(properties) else (0, 0)
             given = [[coordinates]] if shape == "Point" else coordinates
-            rings = [np.array(ring, float)[:, :2] + shift for ring in given]
-            if not all(np.isfinite(ring).all() for ring in rings):
-                raise ValueError("a coordinate is not a number")
+            rings = to_level0(given, properties, origin)
             marks = Marks(rings[0]) if shape == "Point" else Marks(regions=(rings,))
             by_kind.setdefault(str(kind), []).append(marks)
     except MALFORMED as error:

@@ -3,7 +3,6 @@
 import math
 import re
 from functools import lru_cache
-from itertools import product
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -14,7 +13,7 @@ import openslide
 from recap_lib.core import limits
 from recap_lib.core.errors import SlideError, format_list
 from recap_lib.slides.plain import TO_PYRAMID
-from recap_lib.slides.tiles import CACHE_BYTES, JPEG, RGB, YCBCR
+from recap_lib.slides.tiles import CACHE_BYTES, JPEG, RGB, YCBCR, overlaps
 
 SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8")
 GREY = 1  # TIFF's code
@@ -29,6 +28,7 @@ MICROMETRES |= {"ft": 304800, "yd": 914400, "mi": 1.609344e9}
 MICROMETRES |= {"ua": 1.495978707e17, "ly": 9.4607304725808e21, "pc": 3.085677581e22}
 _NAMES_NO_DYE = re.compile(r"(c|ch|channel)?[\W\d_]*|.*(bright|rgb|h&e).*")
 _NOT_A_SCAN = re.compile("label|macro|overview|thumbnail", re.IGNORECASE)
+TRUNCATED = "The file is truncated: it ends before its image does. Copy it again."
 _EXPORT = "ReCAP reads 8-bit brightfield RGB in one focal plane: export the scan so."
 
 
@@ -88,28 +88,20 @@ class _Level:
         too_large = "The image has too many pixels in one block"
         pixels = self._tall * self._wide
         limits.check(pixels, limits.PLAIN_PIXELS, too_large, TO_PYRAMID, SlideError)
-        self._columns = -(-self.width // self._wide)
-        self._blocks = self._columns * -(-self.height // self._tall)
+        self._blocks = math.ceil(self.width / self._wide) * math.ceil(self.height / self._tall)
         self._planes = [
             (page.decode, plane.jpegtables, plane.dataoffsets, plane.databytecounts)
             for plane in pages
         ]
         if max(np.add(*plane[2:]).max() for plane in self._planes) > path.stat().st_size:
-            raise SlideError("The file is truncated: it ends before its image does. Copy it again.")
+            raise SlideError(TRUNCATED)
         self.block = lru_cache(max(1, CACHE_BYTES // (4 * pixels)))(self._decode)
 
     def read(self, left: int, top: int, width: int, height: int) -> np.ndarray:
-        rgba, tall, wide = np.full((height, width, 4), 255, np.uint8), self._tall, self._wide
-        right, bottom = min(left + width, self.width), min(top + height, self.height)
-        for y, x in product(
-            range(max(top, 0) // tall * tall, bottom, tall),
-            range(max(left, 0) // wide * wide, right, wide),
-        ):
-            y0, y1, x0, x1 = max(y, top), min(y + tall, bottom), max(x, left), min(x + wide, right)
-            if y0 < y1 and x0 < x1:
-                block = self.block(y // tall * self._columns + x // wide)
-                part = block[y0 - y : y1 - y, x0 - x : x1 - x]
-                rgba[y0 - top : y1 - top, x0 - left : x1 - left] = part
+        rgba = np.full((height, width, 4), 255, np.uint8)
+        extent, block_size = (self.width, self.height), (self._wide, self._tall)
+        for index, in_region, in_block in overlaps(left, top, width, height, extent, block_size):
+            rgba[in_region] = self.block(index)[in_block]
         return rgba
 
     def _decode(self, index: int) -> np.ndarray:

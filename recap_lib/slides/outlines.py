@@ -44,10 +44,7 @@ def read_drawn(path: Path, origin: Origin) -> Drawn:
             kind = properties.get("classification") or ""
             kinds = (kind.get("name"), kind.get("names")) if isinstance(kind, dict) else kind
             name = f"{kinds} {properties.get('name')}"
-            shift = origin if is_qupath(properties) else 0
-            rings = [np.array(ring, float)[:, :2] + shift for ring in polygon]
-            if not all(np.isfinite(ring).all() for ring in rings):
-                raise ValueError("a coordinate is not a number")
+            rings = to_level0(polygon, properties, origin)
             (drawn.leave_out if LEFT_OUT.search(name) else drawn.keep).append(rings)
     except MALFORMED as error:
         raise SlideError(
@@ -60,8 +57,13 @@ def read_drawn(path: Path, origin: Origin) -> Drawn:
     return drawn
 
 
-def is_qupath(properties: Mapping[str, Any]) -> bool:
-    return bool(properties.keys() & {"objectType", "object_type", "isLocked"})
+def to_level0(coordinates: Any, properties: Mapping[str, Any], origin: Origin) -> Polygon:
+    """A feature's rings in level-0 pixels. Its properties tell whether QuPath wrote it."""
+    is_qupath = properties.keys() & {"objectType", "object_type", "isLocked"}
+    rings = [np.array(ring, float)[:, :2] + (origin if is_qupath else 0) for ring in coordinates]
+    if not all(np.isfinite(ring).all() for ring in rings):
+        raise ValueError("a coordinate is not a number")
+    return rings
 
 
 def geometries(

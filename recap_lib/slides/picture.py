@@ -39,15 +39,6 @@ def mask_picture(
     bar_um = 10 ** np.floor(np.log10(size[0] * overview.mpp / zoom / 2))
     end = 8 + round(bar_um * zoom / overview.mpp)
     cv2.rectangle(image, (8, size[1] + 13), (end, size[1] + 17), (0, 0, 0), -1)
-    font = cv2.FONT_HERSHEY_SIMPLEX
-    cv2.putText(
-        image,
-        f"{bar_um / 1000:g} mm",
-        (end + 8, size[1] + 21),
-        font,
-        0.5,
-        (0, 0, 0),
-        1,
-        cv2.LINE_AA,
-    )
+    label, corner = f"{bar_um / 1000:g} mm", (end + 8, size[1] + 21)
+    cv2.putText(image, label, corner, cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0), 1, cv2.LINE_AA)
     return cv2.imencode(".jpg", image[..., ::-1])[1].tobytes()

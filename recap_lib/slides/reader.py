@@ -14,7 +14,7 @@ import openslide
 
 from recap_lib.core.errors import SlideError
 from recap_lib.slides.dicom import dicom_files, scan_file
-from recap_lib.slides.ome import OmeTiff, open_ome
+from recap_lib.slides.ome import TRUNCATED, OmeTiff, open_ome
 from recap_lib.slides.plain import is_plain, open_plain
 from recap_lib.slides.tiles import JpegLevel, jpeg_level
 
@@ -39,7 +39,7 @@ class Slide:
     def __init__(self, path: Path, mpp: float | None = None, *, direct: bool = True) -> None:
         self.path = scan_file(path) if path.is_dir() else path
         if _is_truncated(self.path):
-            raise SlideError("The file is truncated: it ends before its image does. Copy it again.")
+            raise SlideError(TRUNCATED)
         ome = open_ome(self.path)
         self.is_plain = not ome.is_tiled if ome else is_plain(self.path)
         handle: Any = ome or (open_plain(self.path) if self.is_plain else _open(self.path))

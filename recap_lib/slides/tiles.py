@@ -2,6 +2,7 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,26 @@ import simplejpeg
 
 CACHE_BYTES = 96 * 2**20  # a row of patches shares a row of tiles with the next
 JPEG, RGB, YCBCR = 7, 2, 6  # TIFF's codes for a compression and two colour spaces
+Size = tuple[int, int]  # width and height
+Window = tuple[slice, slice]  # rows and columns
+
+
+def overlaps(
+    left: int, top: int, width: int, height: int, extent: Size, tile_size: Size
+) -> Iterator[tuple[int, Window, Window]]:
+    """Each tile under a region of an image: its index, and their common part in each of them."""
+    wide, tall = tile_size
+    columns = -(-extent[0] // wide)
+    right, bottom = min(left + width, extent[0]), min(top + height, extent[1])
+    for y, x in product(
+        range(max(top, 0) // tall * tall, bottom, tall),
+        range(max(left, 0) // wide * wide, right, wide),
+    ):
+        y0, y1, x0, x1 = max(y, top), min(y + tall, bottom), max(x, left), min(x + wide, right)
+        if y0 < y1 and x0 < x1:
+            in_region = slice(y0 - top, y1 - top), slice(x0 - left, x1 - left)
+            in_tile = slice(y0 - y, y1 - y), slice(x0 - x, x1 - x)
+            yield y // tall * columns + x // wide, in_region, in_tile
 
 
 class JpegLevel:
@@ -32,23 +53,14 @@ class JpegLevel:
 
     def read(self, left: int, top: int, width: int, height: int) -> np.ndarray | None:
         """RGB [height, width, 3], white beyond the edge; None if a tile is absent or damaged."""
-        tall, wide = self._tile_height, self._tile_width
-        right, bottom = min(left + width, self._width), min(top + height, self._height)
-        rgb = np.empty((height, width, 3), np.uint8)
-        if min(left, top) < 0 or (right - left, bottom - top) != (width, height):
+        rgb, extent = np.empty((height, width, 3), np.uint8), (self._width, self._height)
+        if min(left, top) < 0 or left + width > self._width or top + height > self._height:
             rgb[:] = 255
-        rows, columns = range(max(top, 0), bottom), range(max(left, 0), right)
-        if not (rows and columns):
-            return rgb
-        for y, x in product(
-            range(rows[0] // tall * tall, bottom, tall),
-            range(columns[0] // wide * wide, right, wide),
-        ):
-            y0, y1, x0, x1 = max(y, top), min(y + tall, bottom), max(x, left), min(x + wide, right)
-            tile = self._take(y // tall * self._columns + x // wide, (y1 - y0) * (x1 - x0))
-            if tile is None:
+        tile_size = self._tile_width, self._tile_height
+        for index, in_region, in_tile in overlaps(left, top, width, height, extent, tile_size):
+            if (tile := self._take(index, rgb[in_region].size // 3)) is None:
                 return None
-            rgb[y0 - top : y1 - top, x0 - left : x1 - left] = tile[y0 - y : y1 - y, x0 - x : x1 - x]
+            rgb[in_region] = tile[in_tile]
         return rgb
 
     def busiest_tile(self) -> tuple[int, int, int, int]:
@@ -85,7 +97,7 @@ class JpegLevel:
         return tile if tile.shape[:2] == (self._tile_height, self._tile_width) else None
 
 
-def jpeg_level(path: Path, size: tuple[int, int]) -> JpegLevel | None:
+def jpeg_level(path: Path, size: Size) -> JpegLevel | None:
     """The file's one page of this width and height, if it has plain 8-bit colour JPEG tiles."""
     import tifffile
 
