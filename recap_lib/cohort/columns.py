@@ -33,7 +33,7 @@ USUAL: dict[str, tuple[str, ...]] = {
 }
 ALTERNATIVES = (("time_days", "time_months", "time_years"), ("event", "censored"))
 DAYS_IN = {"time_days": 1.0, "time_months": 365.25 / 12, "time_years": 365.25}
-SOUNDS_LIKE = {
+NAME_HINTS = {
     "time_days": "day",
     "time_months": "month",
     "time_years": "year",
@@ -46,7 +46,7 @@ GDC_FOLLOW_UP = "follow_up.tsv"
 
 
 @dataclass(frozen=True)
-class Source:
+class PublicTable:
     """A public table, recognised by `marks`: columns that no other source has."""
 
     name: str
@@ -55,7 +55,7 @@ class Source:
     days_in: Mapping[str, float] = field(default_factory=dict)
 
 
-def _gdc(case: str, person: str = "", diagnosis: str = "") -> Source:
+def _gdc(case: str, person: str = "", diagnosis: str = "") -> PublicTable:
     columns = {
         "case_id": (case,),  # the GDC's own case_id is a UUID that no file name has
         "label": (f"{diagnosis}primary_diagnosis",),
@@ -63,17 +63,17 @@ def _gdc(case: str, person: str = "", diagnosis: str = "") -> Source:
         "age": (f"{person}age_at_index",),
         "sex": (f"{person}sex_at_birth", f"{person}gender"),
     }
-    return Source(
+    return PublicTable(
         "GDC", (case, f"{person}days_to_death", f"{diagnosis}days_to_last_follow_up"), columns
     )
 
 
 _OS = {"time_days": ("os.time",), "event": ("os",)}
-SOURCES = (
+PUBLIC_TABLES = (
     _gdc("cases.submitter_id", "demographic.", "diagnoses."),
     _gdc("case_submitter_id"),
     _gdc("submitter_id"),
-    Source(
+    PublicTable(
         "TCGA-CDR",
         ("bcr_patient_barcode", "os.time"),
         {
@@ -83,19 +83,19 @@ SOURCES = (
             **_OS,
         },
     ),
-    Source("Xena", ("_patient", "os.time"), {"case_id": ("_patient",), **_OS}),
-    Source(
+    PublicTable("Xena", ("_patient", "os.time"), {"case_id": ("_patient",), **_OS}),
+    PublicTable(
         "Xena",
         ("_patient", "_os_ind"),
         {"case_id": ("_patient",), "time_days": ("_os",), "event": ("_os_ind",)},
     ),
-    Source(
+    PublicTable(
         "cBioPortal",
         ("patient_id", "os_status", "os_months"),
         {"label": ("label", "subtype")},
         {"time_months": 365 / 12},  # as its TCGA studies count
     ),
-    Source("CLAM", ("slide_id", "oncotree_code"), {"label": ("label", "oncotree_code")}),
+    PublicTable("CLAM", ("slide_id", "oncotree_code"), {"label": ("label", "oncotree_code")}),
 )
 
 
@@ -115,24 +115,26 @@ def read_named(path: Path, chosen: Mapping[str, str], encoding: str | None = Non
     """`chosen` wins where the table has that column; it may be meant for the other table."""
     chosen = {ours: column_name(theirs) for ours, theirs in chosen.items()}
     _refuse_mismatches(chosen)
-    ids = [*USUAL["slide_id"], *USUAL["case_id"], *(source.marks[0] for source in SOURCES)]
+    ids = [*USUAL["slide_id"], *USUAL["case_id"], *(source.marks[0] for source in PUBLIC_TABLES)]
     ids += [chosen[ours] for ours in ("slide_id", "case_id") if ours in chosen]
     known = [*chosen.values(), *(name for names in USUAL.values() for name in names)]
     remedy = "Or name yours in cohort.columns, as in {slide_id: Scan, case_id: Nr, label: Type}."
     header = find_header(path, [ids], "clinical.tsv", known, remedy, encoding)
     table = read_under(path, header)
-    _refuse_swallowed_rows(path, table, header)
-    source = next((public for public in SOURCES if {*public.marks} <= {*table}), Source("", (), {}))
+    _refuse_merged_rows(path, table, header)
+    source = next(
+        (public for public in PUBLIC_TABLES if {*public.marks} <= {*table}), PublicTable("", (), {})
+    )
     if chosen.get("case_id") == "slide_id" and "slide_id" not in table:  # under another name
         slides = [chosen.get("slide_id", ""), *USUAL["slide_id"]]
         chosen["case_id"] = next((name for name in slides if name in table), "slide_id")
     origins = {ours: theirs for ours, theirs in chosen.items() if theirs in table}
     for ours, names in {**USUAL, **source.columns}.items():
-        rivals = next((group for group in ALTERNATIVES if ours in group), (ours,))
+        alternatives = next((group for group in ALTERNATIVES if ours in group), (ours,))
         present = [name for name in names if name in table]
         if ours == "case_id" and "case_id" not in present:  # CAMELYON17's `patient` names slides
             present = [name for name in present if name != origins.get("slide_id")]
-        if present and not {*rivals} & {*origins, *chosen}:
+        if present and not {*alternatives} & {*origins, *chosen}:
             origins[ours] = present[0]
     if "case_id" in origins.keys() - chosen:
         _refuse_split_patients(path, table, origins["case_id"], {*chosen.values()})
@@ -155,7 +157,7 @@ def read_named(path: Path, chosen: Mapping[str, str], encoding: str | None = Non
 
 
 def _ages_in_days(
-    table: pd.DataFrame, source: Source, age: str, chosen: Mapping[str, str]
+    table: pd.DataFrame, source: PublicTable, age: str, chosen: Mapping[str, str]
 ) -> list[str]:
     """The columns to read. Only the GDC counts `age_at_diagnosis` in days; METABRIC has years."""
     names = [
@@ -180,7 +182,7 @@ def _years(
     return table[given].mask(is_missing(table[given]), years) if given else years
 
 
-def _refuse_swallowed_rows(path: Path, table: pd.DataFrame, header: Header) -> None:
+def _refuse_merged_rows(path: Path, table: pd.DataFrame, header: Header) -> None:
     """Between two stray quotes, whole rows become one cell."""
     spans = table.index[:-1][table.index.diff()[1:] > 1].union(table.index[-1:])
     for line, row in table.loc[spans if header.delimiter else []].iterrows():
@@ -195,7 +197,7 @@ def _refuse_mismatches(chosen: Mapping[str, str]) -> None:
     """These mistakes would train without complaint."""
     for names in ALTERNATIVES:
         for ours in {*names} & {*chosen}:
-            resembles = [name for name in names if re.search(SOUNDS_LIKE[name], chosen[ours])]
+            resembles = [name for name in names if re.search(NAME_HINTS[name], chosen[ours])]
             if resembles and ours not in resembles:
                 raise RecapError(
                     f"cohort.columns: {ours} is '{chosen[ours]}', which sounds like "
@@ -223,7 +225,7 @@ def _refuse_split_patients(path: Path, table: pd.DataFrame, case: str, taken: se
 
 
 def _gdc_days(
-    path: Path, table: pd.DataFrame, source: Source, encoding: str | None
+    path: Path, table: pd.DataFrame, source: PublicTable, encoding: str | None
 ) -> tuple[pd.Series, str]:
     """Days to death, or to last contact for the living. The download's follow_up.tsv may have a
     later contact than the diagnosis row.

@@ -20,7 +20,7 @@ from recap_lib.core.files import decode, read_bytes
 Rows = Iterator[tuple[int, list[str]]]  # each with its line in the file
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".zip", ".gz")
 ZIP, GZIP, OLD_EXCEL = b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0"
-MOST_NESTED = 3
+MAX_NESTING = 3
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Part:
 def parts_of(path: Path, encoding: str | None = None) -> list[Part]:
     """The format is recognised by content, since a download's extension is often wrong."""
     try:
-        return list(_parts(path, "", read_bytes(path), MOST_NESTED, encoding))
+        return list(_parts(path, "", read_bytes(path), MAX_NESTING, encoding))
     except RecapError:
         raise
     except Exception as error:  # each library raises its own kinds

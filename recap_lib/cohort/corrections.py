@@ -25,25 +25,28 @@ def read_sheet(
     ids = sheet["case_id"].map(patient_id)
     known = look_up(ids, cases.to_series(), cases.to_series()).set_axis(sheet.index)
     sheet = sheet.assign(case_id=known.fillna(ids), checked=sheet.get("checked", ""))
-    spelt = {_plain(name): name for name in (NO_CLASS, *classes)}
+    spelt = {_normalised(name): name for name in (NO_CLASS, *classes)}
     for line, row in sheet.iterrows():
-        if not (verdict := row["checked"] or _typed_over(row, written.get(row["case_id"], []))):
+        if not (verdict := row["checked"] or _edited_label(row, written.get(row["case_id"], []))):
             continue
-        if _plain(verdict) not in spelt and row["case_id"] in cases:
+        if _normalised(verdict) not in spelt and row["case_id"] in cases:
             raise RecapError(
-                f"{path}, line {line}: '{verdict}' is no class. {suggest(verdict, spelt.values())} "
-                f"Write {NO_CLASS} for a patient of no class, or add it to cohort.classes."
+                f"{path}, line {line}: '{verdict}' is not one of the classes. "
+                f"{suggest(verdict, spelt.values())} Write {NO_CLASS} for a patient in none of "
+                "them, or add it to cohort.classes."
             )
-        sheet.at[line, "checked"] = spelt.get(_plain(verdict), verdict)
+        sheet.at[line, "checked"] = spelt.get(_normalised(verdict), verdict)
     return one_verdict_each(sheet, str(path))
 
 
-def _typed_over(row: pd.Series, versions: list[Row]) -> str:
+def _edited_label(row: pd.Series, versions: list[Row]) -> str:
     """A sheet that stayed open during a run is saved with older rows, which nobody typed."""
 
     def changed(version: Row) -> list[str]:
         return [
-            name for name in version if name in row and _plain(row[name]) != _plain(version[name])
+            name
+            for name in version
+            if name in row and _normalised(row[name]) != _normalised(version[name])
         ]
 
     fewest = min(map(changed, versions[::-1]), key=len, default=[])
@@ -58,6 +61,6 @@ def one_verdict_each(rows: pd.DataFrame, source: str) -> pd.DataFrame:
     return rows.drop_duplicates("case_id").set_index("case_id")
 
 
-def _plain(cell: str) -> str:
+def _normalised(cell: str) -> str:
     """A spreadsheet turns 01 into 1, and a person types any letter case."""
     return " ".join(cell.casefold().removesuffix(".0").split()).lstrip("0") or cell[:1]

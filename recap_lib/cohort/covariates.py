@@ -12,8 +12,8 @@ from recap_lib.core.errors import RecapError, format_list
 
 Kind = Literal["number", "stage", "category"]
 
-MOST = 0.8  # the share of its filled cells that decides what kind a column is
-MOST_CATEGORIES = 20  # beyond which the values must repeat, or they are ids
+MIN_KIND_SHARE = 0.8  # the share of its filled cells that decides what kind a column is
+MAX_CATEGORIES = 20  # beyond which the values must repeat, or they are ids
 ROMAN = ("0", "i", "ii", "iii", "iv")
 STAGE = re.compile(
     r"(?:(?:ajcc|figo|uicc|who|isup|pathologic(?:al)?|clinical|stage|stadium|grade|st\.?)[ :_-]*)*"
@@ -70,15 +70,15 @@ def _as_text(cell: object) -> str:
 
 def _kind(name: str, filled: pd.Series) -> Kind:
     parts = filled.str.extract(f"^{NUMBER.pattern}$")
-    are_stages = filled.map(STAGE.fullmatch).notna().mean() >= MOST
+    are_stages = filled.map(STAGE.fullmatch).notna().mean() >= MIN_KIND_SHARE
     substages = parts["unit"].str.fullmatch("[a-e][1-3]?", na=False).any()
     if are_stages and (re.search("stag|stadium|grad", name) or substages):
         return "stage"
-    if parts["value"].notna().mean() >= MOST:
+    if parts["value"].notna().mean() >= MIN_KIND_SHARE:
         return "number"
     if are_stages:
         return "stage"
-    if filled.nunique() > max(MOST_CATEGORIES, len(filled) / 2):
+    if filled.nunique() > max(MAX_CATEGORIES, len(filled) / 2):
         raise RecapError(
             f"cohort.covariates: {name} has {filled.nunique():,} different values, such as "
             f"{format_list(filled, 3)}, and they are not numbers. Ids, dates and free text cannot "

@@ -111,18 +111,20 @@ def current_reports(orders: Sequence[Order]) -> list[Report]:
     orders = [order for order in orders if order.results or order.status]
     if all(order.sent for order in orders):
         orders.sort(key=lambda order: order.sent)
-    standing: list[Order] = []
+    current: list[Order] = []
     for order in orders:
-        same = [i for i, old in enumerate(standing) if _is_same_order(old, order)]
+        same = [i for i, old in enumerate(current) if _is_same_order(old, order)]
         for i in same:
-            kept = tuple(r for r in standing[i].results if not _ends(order, r))
-            standing[i] = replace(standing[i], results=kept)
-        earlier = [result for i in same for result in standing[i].results]
-        standing.append(
-            replace(order, results=tuple(r for r in order.results if _stands(r, order, earlier)))
+            kept = tuple(r for r in current[i].results if not _supersedes(order, r))
+            current[i] = replace(current[i], results=kept)
+        earlier = [result for i in same for result in current[i].results]
+        current.append(
+            replace(
+                order, results=tuple(r for r in order.results if _is_current(r, order, earlier))
+            )
         )
     reports: dict[str, list[Order]] = {}
-    for order in standing:
+    for order in current:
         reports.setdefault(order.number or (order.observed or order.sent)[:8], []).append(order)
     return [
         Report(
@@ -141,7 +143,7 @@ def _is_same_order(one: Order, other: Order) -> bool:
     return one.number == other.number and len({one.test, other.test} - {""}) < 2
 
 
-def _ends(order: Order, old: Result) -> bool:
+def _supersedes(order: Order, old: Result) -> bool:
     """Whether a later message withdraws or replaces a result."""
     if order.status in WITHDRAWN or {new.status for new in order.results} == {WRONG_PATIENT}:
         return True
@@ -151,19 +153,19 @@ def _ends(order: Order, old: Result) -> bool:
         for new in order.results
         if new.name == old.name and (new.line == old.line or not some_lines)
     }
-    if old.status in PRELIMINARY and (statuses or _are_signed(order.results)):
+    if old.status in PRELIMINARY and (statuses or _any_final(order.results)):
         return True
     all_withdrawn = bool(statuses) and statuses <= {*WITHDRAWN}
     return CORRECTED in statuses or all_withdrawn or _is_withdrawn(old, order)
 
 
-def _stands(new: Result, order: Order, earlier: Sequence[Result]) -> bool:
+def _is_current(new: Result, order: Order, earlier: Sequence[Result]) -> bool:
     """Whether a message's result counts, beside the `earlier` ones that it has left."""
     if order.status in WITHDRAWN or _is_withdrawn(new, order):
         return False
     before, beside = ([r for r in rs if r.name == new.name] for rs in (earlier, order.results))
     if new.status in PRELIMINARY:
-        return not _are_signed([*earlier, *beside])
+        return not _any_final([*earlier, *beside])
     return CORRECTED not in {r.status for r in before} - {r.status for r in beside}
 
 
@@ -175,7 +177,7 @@ def _is_withdrawn(result: Result, order: Order) -> bool:
     )
 
 
-def _are_signed(results: Sequence[Result]) -> bool:
+def _any_final(results: Sequence[Result]) -> bool:
     return any(result.status not in (*PRELIMINARY, *WITHDRAWN) for result in results)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from recap_lib.core import limits
 from recap_lib.core.files import read_bytes
 
-FEWEST_CHARACTERS = 100  # a scan may still carry a stamp or a page number as text
+MIN_TEXT_CHARACTERS = 100  # a scan may still carry a stamp or a page number as text
 OCR_DPI, OCR_SIDE_PX, OCR_SECONDS = 300, 5000, 120
 INSTALL_OCR = "install Tesseract, and `pip install pytesseract`"
 
@@ -54,7 +54,7 @@ def _page(page: Any) -> tuple[str, bool]:
     width, height = page.get_size()
     image_area = sum((right - left) * (top - bottom) for left, bottom, right, top in boxes)
     if (
-        len(text.strip()) >= FEWEST_CHARACTERS
+        len(text.strip()) >= MIN_TEXT_CHARACTERS
         or not image_area
         or (text.strip() and image_area < width * height / 2)
     ):

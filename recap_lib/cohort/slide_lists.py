@@ -9,7 +9,7 @@ import pandas as pd
 from recap_lib.cohort.ids import ENDINGS, bare_name, without_uuid
 
 _ENDING = rf"(?i:{ENDINGS})"
-_BETWEEN = re.compile(r"\s*[;,|\n]\s*")
+_SEPARATOR = re.compile(r"\s*[;,|\n]\s*")
 _AFTER_FILE = re.compile(rf"({_ENDING})['\"]?(?:\s*[;,|]\s*|\s+)['\"]?")
 
 
@@ -28,7 +28,7 @@ def one_slide_a_row(table: pd.DataFrame, files: Callable[[], Sequence[PurePath]]
 
     def is_one(cell: str) -> bool:
         *parents, _ = re.split(r"[/\\]", cell.casefold())
-        split_parents = {parent for parent in parents if _BETWEEN.search(parent)}
+        split_parents = {parent for parent in parents if _SEPARATOR.search(parent)}
         return _name(cell) in names and split_parents <= folders and not _AFTER_FILE.search(cell)
 
     several = {cell: _pieces(cell) for cell in cells if not is_one(cell)}
@@ -50,5 +50,5 @@ def _pieces(cell: str) -> list[str]:
     if re.fullmatch(r"\[.*\]|\(.*\)|\{.*\}", cell, re.S):
         cell = cell[1:-1]
     by_ending = _AFTER_FILE.sub("\\1\0", cell).split("\0")
-    pieces = by_ending if len(by_ending) > 1 else _BETWEEN.split(cell)
+    pieces = by_ending if len(by_ending) > 1 else _SEPARATOR.split(cell)
     return [name for piece in pieces if (name := piece.strip(" '\""))]

@@ -13,8 +13,8 @@ from recap_lib.core.progress import progress_bar
 from recap_lib.fetch.transfer import Remote, download
 
 CONNECTIONS = 4
-ASKS_ABOVE_BYTES = 5 * 10**9
-GIVES_UP_AFTER = 8  # failures in a row
+CONFIRM_ABOVE_BYTES = 5 * 10**9
+MAX_FAILURES_IN_A_ROW = 8
 
 
 def format_bytes(size: float) -> str:
@@ -38,15 +38,15 @@ def announce(what: str, count: int, size: int, folder: Path, *, exact: bool = Tr
         )
 
 
-def agreed(size: int) -> bool:
+def confirm(size: int) -> bool:
     """Ask before a large download, if someone is at a terminal."""
-    if size <= ASKS_ABOVE_BYTES or not sys.stdin.isatty():
+    if size <= CONFIRM_ABOVE_BYTES or not sys.stdin.isatty():
         return True
     return input("Go on? [y/N] ").strip().lower() in {"y", "yes"}
 
 
 def download_all(files: Sequence[Remote]) -> list[str]:
-    """Returns the failures' messages. Only `GIVES_UP_AFTER` in a row stop the other files."""
+    """Returns the failures' messages. Only `MAX_FAILURES_IN_A_ROW` in a row stop the other files."""
     stop = threading.Event()
     failures: list[str] = []
     failed_in_a_row: list[Remote] = []
@@ -60,7 +60,7 @@ def download_all(files: Sequence[Remote]) -> list[str]:
             if not stop.is_set():
                 failures.append(str(error))
                 failed_in_a_row.append(remote)
-            if len(failed_in_a_row) >= GIVES_UP_AFTER:
+            if len(failed_in_a_row) >= MAX_FAILURES_IN_A_ROW:
                 stop.set()
 
     with ThreadPoolExecutor(CONNECTIONS) as pool:

@@ -21,7 +21,7 @@ from recap_lib.core.errors import RecapError, format_list
 from recap_lib.core.files import atomic, read_bytes, resolve, write_text
 from recap_lib.core.spreadsheet import to_csv
 from recap_lib.fetch import gdc, regions, tcga
-from recap_lib.fetch.batch import agreed, announce, download_all
+from recap_lib.fetch.batch import announce, confirm, download_all
 from recap_lib.fetch.transfer import Remote, download
 from recap_lib.params import Params
 
@@ -78,7 +78,7 @@ def fetch(params: Params, options: Options) -> bool:
     if files:
         what = "slides" if cohort.embeds else "feature files"
         announce(what, len(files), size, folder, exact=cohort.embeds)
-    if options.dry_run or not (options.yes or agreed(size)):
+    if options.dry_run or not (options.yes or confirm(size)):
         return False
     _reports(params, cases)
     if (folds := params.settings.folds.file) and not resolve(folds).exists():
@@ -114,7 +114,7 @@ def _fetch_regions(params: Params, options: Options) -> bool:
         announce("images", len(files), regions.IMAGE_BYTES * len(files), folder, exact=False)
     if options.dry_run:
         return False
-    if cohort.annotations and _is_ours(resolve(cohort.annotations), cache):
+    if cohort.annotations and _may_overwrite(resolve(cohort.annotations), cache):
         listed = read_cohort(table).slides["slide_id"]
         _write(resolve(cohort.annotations), cells[cells["slide_id"].isin(listed)], cache)
     _reports(params, {*whole["case_id"]})
@@ -149,7 +149,7 @@ def _reports(params: Params, cases: set[str]) -> None:
     path = resolve(params.cohort.reports)
     # An earlier version kept the checksum beside the table of slides.
     caches = [folder / "downloads" for folder in (path.parent, resolve(params.cohort.table).parent)]
-    if cache := next((folder for folder in caches if _is_ours(path, folder)), None):
+    if cache := next((folder for folder in caches if _may_overwrite(path, folder)), None):
         if path.exists() and path.read_text(encoding="utf-8").count("\n") > 1:
             cases = cases | read_reports(path).texts.keys()
         corpus = [tcga.reports(cache)]
@@ -187,7 +187,7 @@ def _digest(path: Path) -> str:
     return hashlib.sha256(read_bytes(path)).hexdigest()
 
 
-def _is_ours(path: Path, cache: Path) -> bool:
+def _may_overwrite(path: Path, cache: Path) -> bool:
     """True if the file is absent or unedited since a fetch wrote it, so it may be rewritten."""
     checksum = _checksum_file(path, cache)
     return not path.exists() or (
@@ -212,7 +212,7 @@ def _table(
             "in cohort.table a path for the table of slides to be written to."
         )
 
-    if not _is_ours(path, cache):
+    if not _may_overwrite(path, cache):
         print(f"{path} is yours or has been edited, so only its slides are fetched.")
         columns = {str(ours): theirs for ours, theirs in cohort.columns.items()}
         return read_cohort(path, None, columns, no_files, encoding=cohort.encoding).slides

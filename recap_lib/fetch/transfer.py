@@ -56,7 +56,7 @@ class Remote:
             return 0
 
 
-def _gave_up(url: str, cause: object) -> RecapError:
+def _download_error(url: str, cause: object) -> RecapError:
     return RecapError(
         f"{url} could not be downloaded ({cause}). Check your connection, and run the same "
         "command again: it resumes where it stopped."
@@ -72,7 +72,7 @@ def _request(method: str, url: str, **options: Any) -> Iterator[requests.Respons
         try:
             reply = session.request(method, url, stream=True, timeout=TIMEOUT, **options)
         except requests.RequestException as error:
-            raise _gave_up(url, type(error).__name__) from error
+            raise _download_error(url, type(error).__name__) from error
         with reply:
             yield reply
 
@@ -80,7 +80,7 @@ def _request(method: str, url: str, **options: Any) -> Iterator[requests.Respons
 def _check(reply: requests.Response) -> None:
     status = f"HTTP {reply.status_code} {reply.reason}"
     if reply.status_code in RETRY.status_forcelist:
-        raise _gave_up(reply.url, status)
+        raise _download_error(reply.url, status)
     if not reply.ok:
         raise RecapError(
             f"{reply.url} was refused ({status}). It may have moved or been withdrawn."
@@ -103,7 +103,7 @@ def _retry_body(url: str, attempt: Callable[[], T], held: Callable[[], int] = la
                 retry = retry.increment()
             except MaxRetryError:
                 cause = error if isinstance(error, BadBody) else type(error).__name__
-                raise _gave_up(url, cause) from error
+                raise _download_error(url, cause) from error
             retry.sleep()
 
 

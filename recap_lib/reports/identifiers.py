@@ -22,7 +22,7 @@ _RECORD = re.compile(
     r"(?i)\b(?:MRN|MR#|NHS|SSN|(?:medical )?record|chart|(?:patient|hosp\w*|unit) (?:id|no|number))"
     r"(?: ?(?:number|no\b\.?|#))?[ :#]*[A-Z]{0,3}-?\d(?:[\w/-]| (?=\d{3}))*"
 )
-SHORTEST_NUMBER = 5  # characters. A patient's id of fewer could be a marker, as P63 is
+MIN_ID_LENGTH = 5  # characters. A patient's id of fewer could be a marker, as P63 is
 _NUMBERS = re.compile(
     r"\b[A-Z]{0,3}-?\d{5,}[A-Z]?\b|\(?\b\d{3}[-) .]+\d{2,3}[-.]\d{4}\b|(?<!\S)\S{1,60}@\w[\w.-]+"
 )
@@ -83,8 +83,8 @@ def without_numbers(text: str) -> str:
     return text
 
 
-def without_names(sentence: str) -> str:
-    """Those that a title, a degree or a label gives away."""
+def without_proper_names(sentence: str) -> str:
+    """Remove the people and hospitals that a title, a degree or a label identifies."""
     return _NAMES.sub(" ", sentence)
 
 
@@ -101,6 +101,6 @@ def own_names(report: str, known: Iterable[str] = ()) -> re.Pattern[str]:
         for form in (word.upper(), word.capitalize(), word)
         if form[0].isupper()
     }
-    forms |= {number for number in numbers if len(number) >= SHORTEST_NUMBER}
+    forms |= {number for number in numbers if len(number) >= MIN_ID_LENGTH}
     either = "|".join(map(re.escape, sorted(forms, key=lambda form: (-len(form), form))))
     return re.compile(rf"(?<!\w)(?:{either or '(?!)'})(?:['\u2019]s)?(?!\w)")

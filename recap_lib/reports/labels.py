@@ -42,26 +42,26 @@ class LabelReader:
         parsed = list(parts(report))
         if not (mentioned := mentions(parsed, self._phrases)):
             return Reading("", "no class is named", "")
-        if deciding := _deciding(mentioned) or self._last_resort(parsed, mentioned):
+        if deciding := _deciding(mentioned) or self._fallback(parsed, mentioned):
             first = {mention.name: mention for mention in deciding[::-1]}
             evidence = " | ".join(dict.fromkeys(m.sentence for m in first.values()))
             if len(first) > 1:
                 return Reading("", "several classes", evidence)
-            if _gravity(deciding[0]) < 2 and (graver := self._unlisted_cancers(parsed)):
-                return Reading("", "a cancer of no class", ", ".join(graver))
+            if _severity(deciding[0]) < 2 and (unlisted := self._unlisted_cancers(parsed)):
+                return Reading("", "tumour is not one of the classes", ", ".join(unlisted))
             name = deciding[0].name
             return Reading(name, READ if name else "revised in an addendum", evidence)
         nearest = min(mentioned, key=lambda mention: mention.part != "diagnosis")
         reason = f"in the {nearest.part}" if nearest.status == STATED else nearest.status
         return Reading("", f"only {reason}", nearest.sentence)
 
-    def _last_resort(self, report: list[Part], mentioned: list[Mention]) -> list[Mention]:
+    def _fallback(self, report: list[Part], mentioned: list[Mention]) -> list[Mention]:
         """Where OCR has lost the final diagnosis, or its heading: the one class that is named."""
         doubted = any(mention.status not in (STATED, LOOSE) for mention in mentioned)
         has_diagnosis = any(part == "diagnosis" and lines for part, _, lines in report)
         if doubted or has_diagnosis or diagnoses(report, self._phrases.spell):
             return []
-        return _gravest([mention for mention in mentioned if mention.part != "history"], STATED)
+        return _most_severe([mention for mention in mentioned if mention.part != "history"], STATED)
 
     def _unlisted_cancers(self, report: list[Part]) -> list[str]:
         """Benign tissue beside a cancer that nobody listed is not a benign case."""
@@ -83,9 +83,9 @@ def _deciding(mentioned: list[Mention]) -> list[Mention]:
     revisions = [m for m in mentioned if m.part == "revision"]
     if stated := [m for m in revisions if m.name and m.status in (STATED, LOOSE)]:
         return stated
-    if len({m.name for m in first}) < 2 and (stated := _gravest(concluded, STATED)):
+    if len({m.name for m in first}) < 2 and (stated := _most_severe(concluded, STATED)):
         agrees = first and first[0].name in {mention.name for mention in stated}
-        return first if agrees or (first and _gravity(stated[0]) < _gravity(first[0])) else stated
+        return first if agrees or (first and _severity(stated[0]) < _severity(first[0])) else stated
     withdrawn = [
         mention
         for mention in concluded
@@ -97,17 +97,19 @@ def _deciding(mentioned: list[Mention]) -> list[Mention]:
 
 
 def _first_place(mentioned: list[Mention]) -> list[Mention]:
-    in_places = (_gravest([m for m in mentioned if m.part in at], status) for status, at in PLACES)
+    in_places = (
+        _most_severe([m for m in mentioned if m.part in at], status) for status, at in PLACES
+    )
     return next(filter(None, in_places), [])
 
 
-def _gravest(mentioned: list[Mention], status: str) -> list[Mention]:
+def _most_severe(mentioned: list[Mention], status: str) -> list[Mention]:
     mentioned = [mention for mention in mentioned if mention.status == status]
-    gravest = max(map(_gravity, mentioned), default=0)
-    return [mention for mention in mentioned if _gravity(mention) == gravest]
+    highest = max(map(_severity, mentioned), default=0)
+    return [mention for mention in mentioned if _severity(mention) == highest]
 
 
-def _gravity(mention: Mention) -> int:
+def _severity(mention: Mention) -> int:
     """A carcinoma names the case, whatever else is found beside it."""
     if pattern("precursor_phrases").search(mention.phrase):
         return 1

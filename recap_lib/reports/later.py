@@ -50,7 +50,7 @@ _HEADINGS = {
     }.items()
 }
 _DIAGNOSES = {"final", "diagnosis"}
-TITLE = 24  # characters. A heading as near as this to an addendum has no text of its own
+TITLE_LENGTH = 24  # characters. A heading as near as this to an addendum has no text of its own
 _FINDING = re.compile(r"(?i)[a-z]{3}oma\b|\bpT[0-4]|\d ?[cm]m\b")
 _SPECIMEN_OR_STAGE = re.compile(
     r"(?i)(?<=[.\n])[^.\n]{0,200}?(?:ectomy|resection|excision|\bpT[0-4]|\d ?[cm]m\b)"
@@ -70,13 +70,13 @@ def later_parts(text: str) -> list[tuple[int, int]]:
         start = opening.start()
         if parts and start < parts[-1][1]:
             continue
-        title = text[start : start + TITLE]
-        if any(first < TITLE and text.startswith(title, first) for first, _ in parts):
+        title = text[start : start + TITLE_LENGTH]
+        if any(first < TITLE_LENGTH and text.startswith(title, first) for first, _ in parts):
             continue  # the header of every page
         had = {
             kind
             for at, kind in headings
-            if at < start - TITLE and not any(first <= at < last for first, last in parts)
+            if at < start - TITLE_LENGTH and not any(first <= at < last for first, last in parts)
         } - {"end"}
         ahead = [(at, kind) for at, kind in headings if at >= opening.end()]
         no_other = "diagnosis" in opening[0].lower() or not _DIAGNOSES & {k for _, k in ahead}
@@ -84,7 +84,7 @@ def later_parts(text: str) -> list[tuple[int, int]]:
             continue  # the amended version is the only one
         if opening["form"]:  # its fields are named like a report's headings
             ahead = [] if had else [(at, kind) for at, kind in ahead if kind == "gross"]
-            if start < 2 * TITLE and not ahead:
+            if start < 2 * TITLE_LENGTH and not ahead:
                 return [(0, len(text))]
         new = [at for at, kind in ahead if kind not in had]
         headed = _DIAGNOSES & {*had, *(kind for _, kind in ahead)}

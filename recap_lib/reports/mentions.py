@@ -11,7 +11,7 @@ from recap_lib.reports.sentences import sentences
 from recap_lib.reports.vocabulary import pattern
 
 CONTEXT = 160  # characters on either side of a phrase in which its qualifiers are sought
-LONGEST = 1000  # characters of a sentence that are kept as evidence
+MAX_EVIDENCE_LENGTH = 1000  # characters of a sentence that are kept as evidence
 STATED, LOOSE, NESTED = "stated", "not tied to a tumour", "part of another class's name"
 EARLY_PARTS = ("history", "frozen section", "gross")  # written before the diagnosis was known
 _LESION = pattern("other_lesion_after")
@@ -89,11 +89,11 @@ def mentions(report: Iterable[Part], phrases: Phrases) -> list[Mention]:
                     after = after.replace("adenoma", "tumor")
                 state = status(before, line[match.start : match.end], after)
                 beside = pattern("secondary_before").search(before) or _LESION.match(after)
-                place, sentence = "revision" if revises else part, lines[i][:LONGEST]
+                place, sentence = "revision" if revises else part, lines[i][:MAX_EVIDENCE_LENGTH]
                 in_line.append(
                     Mention(match.name, match.phrase, place, state, sentence, bool(beside))
                 )
-            mentioned += _among_others(in_line, matches, line)
+            mentioned += _resolve_neighbours(in_line, matches, line)
     return mentioned
 
 
@@ -135,7 +135,7 @@ def status(before: str, phrase: str, after: str) -> str:
     return STATED if alone or _TIED_AFTER.match(after) or _TIED_BEFORE.search(before) else LOOSE
 
 
-def _among_others(mentioned: list[Mention], matches: list[Match], line: str) -> list[Mention]:
+def _resolve_neighbours(mentioned: list[Mention], matches: list[Match], line: str) -> list[Mention]:
     """What two classes that are named side by side make of each other."""
     changed = list(mentioned)
     for i, (first, second) in enumerate(pairwise(matches)):

@@ -16,7 +16,7 @@ from recap_lib.reports.vocabulary import pattern, words
 
 NOUN = rf"(?:{'|'.join(words('tumour_nouns'))})\b"
 AS_GIVEN, SPREAD, REVERSED = range(3)
-MOST_IN_A_SENTENCE = 30
+MAX_MATCHES_PER_FORM = 30
 _FILLER = r"is|are|was|status|score|by|ihc|immuno\w+|expression|staining|neu"
 _NEXT = rf"(?: \(\w+\))?\W{{1,3}}(?:(?:{_FILLER})\W{{1,3}}){{0,3}}"
 _JOINER = r"(?: \(?\d+ ?%\)?)?(?: ?[/&] ?|-| and | to )"
@@ -103,7 +103,7 @@ class Phrases:
         self._any = re.compile("|".join(text.pattern for _, _, text, _ in self._forms) or "(?!)")
         owners = {(word, name) for name, phrase in spelt for word in WORD.findall(phrase)}
         self.words = Counter(word for word, _ in owners)
-        self._telling = {  # the words that only one class has
+        self._distinctive = {  # the words that only one class has
             word: name
             for word, name in owners
             if self.words[word] == 1 and word[1:] and word not in words("reading_words")
@@ -117,7 +117,7 @@ class Phrases:
         candidates = [
             Match(name, phrase, *match.span(), form)
             for name, phrase, text, form in self._forms
-            for match in islice(text.finditer(spelt), MOST_IN_A_SENTENCE)
+            for match in islice(text.finditer(spelt), MAX_MATCHES_PER_FORM)
         ]
 
         def rank(match: Match) -> tuple[bool, bool, int, int]:
@@ -142,8 +142,8 @@ class Phrases:
         """A class that shares its noun with this one: "ductal and lobular carcinoma", "B2/B3"."""
         before = _JOINED_BEFORE.search(spelt, max(0, match.start - 60), match.start)
         for joined in filter(None, (before, _JOINED_AFTER.match(spelt, match.end))):
-            if self._telling.get(joined[1], match.name) != match.name:
-                yield Match(self._telling[joined[1]], joined[1], *joined.span(1))
+            if self._distinctive.get(joined[1], match.name) != match.name:
+                yield Match(self._distinctive[joined[1]], joined[1], *joined.span(1))
 
 
 def _overlap(first: Match, second: Match) -> bool:
@@ -152,33 +152,33 @@ def _overlap(first: Match, second: Match) -> bool:
 
 def _forms(phrase: list[str], invasion_implied: bool) -> Iterator[tuple[int, str]]:
     """Patterns for the words of a phrase: as given, with other words among them, and reversed."""
-    yield AS_GIVEN, _in_turn(phrase)
+    yield AS_GIVEN, _sequence_pattern(phrase)
     first, *rest = phrase
     if not rest or first in {"no", "non", "negative"}:
         return
     if first == "invasive":
-        yield SPREAD, f"invasive{_GAP}{_in_turn(rest)}"
-        yield REVERSED, f"{_in_turn(rest)}{_GAP}invasive"
+        yield SPREAD, f"invasive{_GAP}{_sequence_pattern(rest)}"
+        yield REVERSED, f"{_sequence_pattern(rest)}{_GAP}invasive"
         if invasion_implied and not re.fullmatch(NOUN, rest[0]):
             whole = rest if re.fullmatch(NOUN, rest[-1]) else [*rest, "carcinoma"]
             yield from ((max(form, SPREAD), text) for form, text in _forms(whole, False))
     elif re.fullmatch(NOUN, rest[-1]):
         for cut in range(1, len(phrase)):
             if phrase[cut] not in {"cell", "grade", "differentiated"}:
-                kind, noun = _in_turn(phrase[:cut]), _in_turn(phrase[cut:])
+                kind, noun = _sequence_pattern(phrase[:cut]), _sequence_pattern(phrase[cut:])
                 yield SPREAD, f"{kind}{_GAP}{noun}"
                 yield REVERSED, f"{noun}{_GAP}{kind}(?!{_GAP}{NOUN})"
     elif rest[-1] in {"positive", "negative"}:
-        yield REVERSED, f"{rest[-1]} for {_in_turn(phrase[:-1])}"
+        yield REVERSED, f"{rest[-1]} for {_sequence_pattern(phrase[:-1])}"
     elif rest[-1] in {"grade", "type"}:
-        yield REVERSED, f"{rest[-1]} ?[:=] ?{_in_turn(phrase[:-1])}"
+        yield REVERSED, f"{rest[-1]} ?[:=] ?{_sequence_pattern(phrase[:-1])}"
     elif first == "grade" and rest[0].isdigit():
-        yield SPREAD, f"g{_in_turn(rest)}"
+        yield SPREAD, f"g{_sequence_pattern(rest)}"
     elif first == "type":
-        yield SPREAD, f"who {_in_turn(rest)}"
+        yield SPREAD, f"who {_sequence_pattern(rest)}"
 
 
-def _in_turn(phrase: list[str]) -> str:
+def _sequence_pattern(phrase: list[str]) -> str:
     form = ""
     for before, word in zip(["", *phrase], phrase, strict=False):
         level = next((pair for pair in _ROMAN.items() if word in pair), None)

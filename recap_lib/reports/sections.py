@@ -16,7 +16,7 @@ KINDS = {
     "other": "other_headings",
     "checklist": "checklist_fields",
 }
-LONGEST_HEADING = 6  # words
+MAX_HEADING_WORDS = 6
 
 _WORD = re.compile(r"[^\W_]+")
 _STARTS_LINE = re.compile(r"(?:^|[\n.:;\])*] ?|\n\W{1,3}|(?:^|\n)\w[.)] )$")
@@ -143,7 +143,7 @@ def _heading_at(text: str, tokens: list[re.Match[str]], i: int) -> tuple[str, in
     capital = not tokens[i][0][0].islower()
     if not (capital or on_new_line):
         return None
-    for last in reversed(tokens[i : i + LONGEST_HEADING]):
+    for last in reversed(tokens[i : i + MAX_HEADING_WORDS]):
         if not _MAY_END[on_new_line].match(text, last.end()):
             continue
         phrase = text[start : last.end()]

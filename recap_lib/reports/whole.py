@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable
 from recap_lib.reports.identifiers import (
     own_names,
     without_false_stops,
-    without_names,
     without_numbers,
+    without_proper_names,
 )
 from recap_lib.reports.later import ADDENDUM, AMENDED, SUPPLEMENT, later_parts, without_later_parts
 from recap_lib.reports.sentences import clean
 
 BETWEEN_REPORTS = "\n\nEND OF REPORT\n\n"  # as a patient's reports are joined
-LONGEST_SENTENCE = 300  # characters; a longer one is split at every full stop and line end
+MAX_SENTENCE_LENGTH = 300  # characters; a longer one is split at every full stop and line end
 
 _LATER_COURSE = re.compile(
     r"(?i)\b(?:died|deceased|decedent|expired|passed away|succumbed|alive|hospice"
@@ -66,7 +66,7 @@ def report_at_surgery(
     selected = dict.fromkeys(select(without_false_stops(part)) for part in parts)
     text = re.sub(" +", " ", without_numbers("\n".join(selected)))
     kept = (
-        _POINTER.sub(" ", patient.sub(" ", without_names(sentence)))
+        _POINTER.sub(" ", patient.sub(" ", without_proper_names(sentence)))
         for sentence in _sentences(text)
         if not _LATER_COURSE.search(sentence) and not _is_paperwork(sentence)
     )
@@ -84,7 +84,7 @@ def _sentences(text: str) -> list[str]:
     return [
         " ".join(sentence.split())
         for piece in pieces
-        for sentence in (_ANY_END.split(piece) if len(piece) > LONGEST_SENTENCE else [piece])
+        for sentence in (_ANY_END.split(piece) if len(piece) > MAX_SENTENCE_LENGTH else [piece])
     ]
 
 

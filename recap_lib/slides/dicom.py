@@ -8,7 +8,7 @@ from recap_lib.core.errors import SlideError, format_list
 
 WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"  # the SOP class; annotations and DICOMDIR differ
 SERIES_TAG = 0x0020000E
-BESIDE_THE_SCAN = {"LABEL", "OVERVIEW", "THUMBNAIL", "LOCALIZER"}
+ASSOCIATED_IMAGES = {"LABEL", "OVERVIEW", "THUMBNAIL", "LOCALIZER"}
 
 
 def dicom_files(folder: Path) -> list[Path]:
@@ -58,7 +58,7 @@ def _series_of(file: Path) -> str | None:
             header = read_partial(stream, lambda tag, *_: tag > SERIES_TAG)
             if header.file_meta.MediaStorageSOPClassUID != WHOLE_SLIDE:
                 return None
-            beside = BESIDE_THE_SCAN & {*header.get("ImageType", ())}
+            beside = ASSOCIATED_IMAGES & {*header.get("ImageType", ())}
             return None if beside else str(header.SeriesInstanceUID)
     except Exception as error:  # pydicom raises many kinds
         raise SlideError(

@@ -26,7 +26,7 @@ MICROMETRES = {f"{prefix}m": 10.0 ** (power + 6) for prefix, power in _POWERS.it
 MICROMETRES |= {"Å": 1e-4, "thou": 25.4, "pt": 25400 / 72, "li": 25400 / 12, "in": 25400}
 MICROMETRES |= {"ft": 304800, "yd": 914400, "mi": 1.609344e9}
 MICROMETRES |= {"ua": 1.495978707e17, "ly": 9.4607304725808e21, "pc": 3.085677581e22}
-_NAMES_NO_DYE = re.compile(r"(c|ch|channel)?[\W\d_]*|.*(bright|rgb|h&e).*")
+_GENERIC_CHANNEL = re.compile(r"(c|ch|channel)?[\W\d_]*|.*(bright|rgb|h&e).*")
 _NOT_A_SCAN = re.compile("label|macro|overview|thumbnail", re.IGNORECASE)
 TRUNCATED = "The file is truncated: it ends before its image does. Copy it again."
 _EXPORT = "ReCAP reads 8-bit brightfield RGB in one focal plane: export the scan so."
@@ -42,7 +42,7 @@ class OmeTiff:
         # Where the XML does not say which pages hold which image, the first hold the first.
         placed = tiff.series[0].kind == "ome" and len(images) == len(tiff.series)
         pairs = list(zip(tiff.series, images, strict=False))
-        scan, image = _the_scan(pairs) if placed else pairs[0]
+        scan, image = _main_image(pairs) if placed else pairs[0]
         if any(page is None or page.parent is not tiff for page in scan):
             raise SlideError("Some of its planes lie in other files. Export the scan as one file.")
         order = _rgb_planes(scan, image)
@@ -140,7 +140,7 @@ def open_ome(path: Path) -> OmeTiff | None:
         raise SlideError(f"The OME-TIFF is damaged ({error}). Export it again.") from error
 
 
-def _the_scan(images: list[tuple[Any, ElementTree.Element]]) -> tuple[Any, ElementTree.Element]:
+def _main_image(images: list[tuple[Any, ElementTree.Element]]) -> tuple[Any, ElementTree.Element]:
     """The others may be its label, its overview or its coarser levels, but not a second region."""
     scans = [pair for pair in images if not _NOT_A_SCAN.search(pair[1].get("Name", ""))] or images
     scan, image = max(scans, key=lambda pair: math.prod(pair[0].keyframe.shaped[2:4]))
@@ -191,7 +191,7 @@ def _rgb_planes(scan: Any, image: ElementTree.Element) -> list[int]:
         colours = [_colour(channel) for channel in channels]
         if sorted(colours) == sorted(COLOURS):
             return [colours.index(colour) for colour in COLOURS]
-        if all(_NAMES_NO_DYE.fullmatch(name.lower()) for name in names):
+        if all(_GENERIC_CHANNEL.fullmatch(name.lower()) for name in names):
             return [0, 1, 2]
     raise SlideError(
         f"The file has {planes}, not red, green and blue: it may be a fluorescence scan. {_EXPORT}"
@@ -204,7 +204,7 @@ def _colour(channel: ElementTree.Element) -> str:
     words = {*re.findall("[a-z]+", name)} - {"channel", "brightfield", "bf", "tl"}
     for colour, shown in zip(COLOURS, (0xFF0000, 0x00FF00, 0x0000FF), strict=True):
         by_look = int(channel.get("Color", -1)) >> 8 & 0xFFFFFF == shown
-        if words in ({colour}, {colour[0]}) or (by_look and _NAMES_NO_DYE.fullmatch(name)):
+        if words in ({colour}, {colour[0]}) or (by_look and _GENERIC_CHANNEL.fullmatch(name)):
             return colour
     return ""
 

@@ -12,8 +12,8 @@ from recap_lib.core.limits import PATCHES, READ_SIDE_PX, check
 from recap_lib.params import Patches
 from recap_lib.slides.reader import Slide, UnreadableRegion, resize
 
-SNAP = 0.015
-TOUCHED = 0.02  # of a cell
+SCALE_TOLERANCE = 0.015
+MAX_AVOIDED_SHARE = 0.02  # of a cell
 
 
 def patch_side(slide: Slide, settings: Patches) -> int:
@@ -24,7 +24,9 @@ def patch_side(slide: Slide, settings: Patches) -> int:
     """
     scale = settings.mpp / slide.mpp
     power = 2.0 ** round(math.log2(scale))
-    side = max(1, round(settings.size * (power if abs(scale / power - 1) <= SNAP else scale)))
+    side = max(
+        1, round(settings.size * (power if abs(scale / power - 1) <= SCALE_TOLERANCE else scale))
+    )
     if side > min(slide.width, slide.height):
         raise SlideError(
             f"The slide is too small: {slide.width} x {slide.height} px, where one patch takes "
@@ -70,7 +72,7 @@ def grid(
         if len(cells) and not keep.flat[cells].any():
             keep.flat[np.bincount(cells).argmax()] = True
     if avoid is not None and avoid.any():
-        keep &= covered(avoid) < TOUCHED
+        keep &= covered(avoid) < MAX_AVOIDED_SHARE
     _check_count(int(keep.sum()))
     return np.argwhere(keep)[:, ::-1].astype(np.int64) * side
 

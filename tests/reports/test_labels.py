@@ -180,7 +180,11 @@ def test_an_addendum_overrules_only_when_it_means_to(addendum, label):
         (LIVER, f"{DX}The features fall short of cholangiocarcinoma.", "only negated"),
         (LIVER, f"{DX}Scar after therapy for cholangiocarcinoma.", "only an earlier diagnosis"),
         (PLEURA, f"{DX}Epithelioid granulomas.", "only another lesion"),
-        (PROSTATE, f"{DX}A. Benign tissue.\nB. Small cell carcinoma.", "a cancer of no class"),
+        (
+            PROSTATE,
+            f"{DX}A. Benign tissue.\nB. Small cell carcinoma.",
+            "tumour is not one of the classes",
+        ),
         (GRADE, f"{DX}Carcinoma, grade 2-3.", "only uncertain"),
     ],
 )
