@@ -139,7 +139,7 @@ class Folder:
 
 
 def _series_folders(files: Sequence[Path], root: Path) -> dict[Path, list[str]]:
-    """Each folder of DICOM files, with its names: its own, and that of the export that it lies deep inside.
+    """Each folder of DICOM files, with its own name and that of the export that it lies in.
 
     An export is a folder with a DICOMDIR.
     """

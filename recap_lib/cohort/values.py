@@ -165,10 +165,10 @@ def _status(path: Path, cells: pd.Series, endpoint: Endpoint) -> pd.Series:
 def _one_spelling(values: pd.Series) -> pd.Series:
     """Values that differ only in letter case or spacing take their commonest spelling."""
     values = values.str.replace(r"\s+", " ", regex=True)
-    counts = Counter(values)
+    counts = Counter(values.dropna())
     rarest_first = sorted(counts, key=lambda value: (-counts[value], value), reverse=True)
     commonest = {value.casefold(): value for value in rarest_first}
-    return values.str.casefold().map(commonest).astype(values.dtype)
+    return values.str.casefold().map(commonest)
 
 
 def resolutions(path: Path, column: pd.Series) -> pd.Series:

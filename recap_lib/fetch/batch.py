@@ -8,6 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from recap_lib.core.errors import RecapError
 from recap_lib.core.progress import progress_bar
 from recap_lib.fetch.transfer import Remote, download
@@ -17,18 +19,13 @@ CONFIRM_ABOVE_BYTES = 5 * 10**9
 MAX_FAILURES_IN_A_ROW = 8
 
 
-def format_bytes(size: float) -> str:
-    exponent = next((power for power in (4, 3, 2) if size >= 1000**power), 1)
-    return f"{size / 1000**exponent:,.1f} {' kMGT'[exponent]}B"
-
-
 def announce(what: str, count: int, size: int, folder: Path, *, exact: bool = True) -> None:
     """Print the size of the download, and refuse it if the disk is too small."""
     free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
     qualifier = "" if exact else "about "
     print(
-        f"To download: {count:,} {what}, {qualifier}{format_bytes(size)}. Free in {folder}: "
-        f"{format_bytes(free)}.",
+        f"To download: {count:,} {what}, {qualifier}{tqdm.format_sizeof(size, 'B')}. Free in "
+        f"{folder}: {tqdm.format_sizeof(free, 'B')}.",
         flush=True,
     )
     if size > free:
@@ -46,7 +43,7 @@ def confirm(size: int) -> bool:
 
 
 def download_all(files: Sequence[Remote]) -> list[str]:
-    """Returns the failures' messages. Only `MAX_FAILURES_IN_A_ROW` in a row stop the other files."""
+    """Returns the failures' messages. Only `MAX_FAILURES_IN_A_ROW` stop the other files."""
     stop = threading.Event()
     failures: list[str] = []
     failed_in_a_row: list[Remote] = []

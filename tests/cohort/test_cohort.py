@@ -88,3 +88,22 @@ def test_slides_are_found_by_name(tmp_path):
         folder.find("d")
     with pytest.raises(SlideError, match="No file named a "):
         folder.find("a")
+
+
+def test_slides_of_one_name_are_told_apart_by_their_folders(tmp_path):
+    names = ["north/P1/HE.svs", "north/P2/HE.svs", "south/P1/HE.svs"]
+    for name in names:
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    folder = Folder(tmp_path, SLIDE_SUFFIXES)
+    asked = [*names, "P2/HE", "D:\\scans\\south\\moved\\HE.svs"]
+    expected = [*names, names[1], names[2]]
+    assert [folder.find(name) for name in asked] == [tmp_path / name for name in expected]
+    assert folder.matches("P1/HE.svs") == [tmp_path / names[0], tmp_path / names[2]]
+
+
+def test_a_label_takes_its_commonest_spelling_and_then_the_first_in_order(tmp_path):
+    labels = ["idc", "Idc", "idc", "ilc", "ILC"]
+    rows = "".join(f"{number},{number},{label}\n" for number, label in enumerate(labels))
+    table = read(tmp_path, f"slide_id,case_id,label\n{rows}")
+    assert table["label"].tolist() == ["idc"] * 3 + ["ILC"] * 2

@@ -87,7 +87,6 @@ def test_what_is_ambiguous_names_its_cause(cells, message):
 @pytest.mark.parametrize(
     "file",
     [
-        "TCGA-CDR-SupplementalTableS1.xlsx",
         "cbioportal_BRCA_data_clinical_patient.txt",
         "gdc_2025_dotted_COADREAD_clinical.cohort.tar.gz",
         "gdc_old_two_rows_LUSC_clinical.tsv",

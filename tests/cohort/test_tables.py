@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from recap_lib import steps
+from recap_lib.cohort.covariates import read_covariate
 from recap_lib.cohort.ids import FEATURE_SUFFIXES, SLIDE_SUFFIXES, owner
 from recap_lib.cohort.joining import read_cohort
 from recap_lib.cohort.sources import Folder
@@ -250,6 +251,8 @@ def test_the_portals_agree_with_the_clean_cohort(
     assert ((portal["time_days"] - clean["time_days"]).abs()[both] <= 1).mean() >= same_time
     assert (portal["status"] == clean["status"])[both].mean() >= same_status
     assert ((portal["sex"] == "") | (portal["sex"] == clean["sex"])).all()
+    if file.startswith("TCGA-CDR"):  # here, since the workbook is slow to read
+        assert {1, 2, 3, 4} == {*read_covariate("stage", portal["stage"]).values.dropna()}
 
 
 @pytest.mark.slow

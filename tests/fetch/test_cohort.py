@@ -3,7 +3,6 @@
 from collections import Counter
 from types import SimpleNamespace
 
-import pytest
 from making import read_csv
 from serving import BODY, CASES, SLIDES
 
@@ -18,7 +17,7 @@ def test_a_trial_and_then_the_whole_cohort(server, here, capsys):
     server.faults["id1"] = ["drop"]
     assert main(["fetch", "params/tcga_rcc.yaml", "--limit", "3"]) == 0
     printed = capsys.readouterr().out
-    assert "To download: 3 slides, 768.0 kB. Free in" in printed
+    assert "3 slides, 768kB" in printed
     assert "Downloading: 768k/768k, 3 of 3 files in" in printed and "\r" not in printed
     assert [query["from"] for query in server.queries] == [0, 5, 10] and "sort" in server.queries[0]
     assert {"field": "experimental_strategy", "value": ["Diagnostic Slide"]} in [
@@ -49,9 +48,10 @@ def test_a_trial_and_then_the_whole_cohort(server, here, capsys):
     )
 
 
-@pytest.mark.slow
 def test_hipts_features_and_splits_come_with_their_licence(server, here, capsys):
     del server.files[f"{SLIDES[3]}.pt"]
+    file = here / "params/tcga_rcc_hipt_splits.yaml"
+    file.write_text(file.read_text().replace("workers: 2", "workers: 1"))  # each would load torch
     assert main(["fetch", "params/tcga_rcc_hipt_splits.yaml"]) == 1
     printed = capsys.readouterr()
     assert (

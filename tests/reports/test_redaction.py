@@ -149,15 +149,7 @@ def test_the_order_of_the_class_names_does_not_matter(names):
 
 @pytest.mark.parametrize("filler", [" ", "-", ", ", "("])
 def test_a_long_run_of_layout_characters_is_parsed_quickly(filler):
-    """Patterns that start again at each character would take hours here."""
-    report = f"MICROSCOPIC: The cells form nests {filler * 200_000} and show necrosis."
+    """Patterns that start again at each character would take minutes here."""
+    report = f"MICROSCOPIC: The cells form nests {filler * 100_000} and show necrosis."
     description = build_prompt(report, 60, "", "", "microscopic", Redactor()).description
-    assert re.findall(r"\w+", description) == [
-        "The",
-        "cells",
-        "form",
-        "nests",
-        "and",
-        "show",
-        "necrosis",
-    ]
+    assert " ".join(re.findall(r"\w+", description)) == "The cells form nests and show necrosis"

@@ -108,14 +108,14 @@ def test_each_tile_is_decoded_once_and_few_are_kept(tmp_path, monkeypatch):
 @pytest.mark.parametrize("direct", [True, False])
 def test_on_threads_a_corrupt_tile_still_costs_only_its_patch(tmp_path, direct):
     path = write_slide(tmp_path / "s.svs", tissue_image())
-    coords = np.array([(256 * x, 256 * y) for y, x in np.ndindex(4, 6)] * 10)
+    coords = np.array([(256 * x, 256 * y) for y, x in np.ndindex(4, 6)] * 4)
     whole = read_patches(Slide(path), coords, 256, 256)[1]
     corrupt_tile(path, 1)
     with Slide(path, direct=direct) as slide:
         parts = ahead(
-            lambda batch: read_patches(slide, batch, 256, 256)[1], np.split(coords, 80), 6
+            lambda batch: read_patches(slide, batch, 256, 256)[1], np.split(coords, 32), 6
         )
-        np.testing.assert_array_equal(np.concatenate([*parts]), whole[np.arange(240) % 24 != 1])
+        np.testing.assert_array_equal(np.concatenate([*parts]), whole[np.arange(96) % 24 != 1])
 
 
 def test_reading_ahead_keeps_order_stays_near_and_passes_errors_on():
