@@ -10,6 +10,9 @@ from recap_lib.cohort.ids import bare_name, without_uuid
 from recap_lib.core.errors import RecapError, SlideError, with_names
 from recap_lib.core.files import walk
 
+# A file's name, and then its folders from the inside out, where None is any folder.
+Key = tuple[str | None, ...]
+
 
 def _normal(name: str) -> str:
     return unicodedata.normalize("NFC", name)
@@ -57,8 +60,8 @@ class Folder:
         names += [(name, folder) for folder, own in self._series.items() for name in own]
         for name, path in names:
             self._named[_normal(name).casefold()].append(path)
-        # By a file's name and then its folders from the inside out, where None is any folder.
-        self._matched: dict[tuple[str | None, ...], list[Path]] = {}
+        self._matched: dict[Key, list[Path]] = {}
+        self._best: dict[Key, list[str]] = {}  # of those matches, relative to the root
         self._shortened: dict[str, list[Path]] = defaultdict(list)
         for file in self.files:
             self._shortened[without_uuid(bare_name(file.name)).casefold()].append(file)
@@ -72,19 +75,22 @@ class Folder:
 
     def matches(self, name: str) -> list[Path]:
         """`name` may have folders, another letter case, or another kind of file's extension."""
+        return self._matched[self._key(name)]
+
+    def _key(self, name: str) -> Key:
         *folders, file = _parts(name)
-        key: tuple[str | None, ...] = (file,)
+        key: Key = (file,)
         if key not in self._matched:
             self._matched[key] = self._best_with_name(file)
         for folder in reversed(folders):
             if (*key, None) not in self._matched:
                 self._index_by_folder(key)
             key = (*key, folder if (*key, folder) in self._matched else None)
-        return self._matched[key]
+        return key
 
-    def _index_by_folder(self, key: tuple[str | None, ...]) -> None:
+    def _index_by_folder(self, key: Key) -> None:
         """Split these matches by their next folder once, since every slide may be an HE.svs."""
-        groups: dict[tuple[str | None, ...], list[Path]] = defaultdict(list)
+        groups: dict[Key, list[Path]] = defaultdict(list)
         for path in self._matched[key]:
             groups[*key, _normal(path.parts[-len(key) - 1 :][0])].append(path)
         self._matched |= {**groups, (*key, None): self._matched[key]}
@@ -103,17 +109,19 @@ class Folder:
         return scans or [path for path in files if path.suffix.lower() in self._pictures]
 
     def find(self, name: str) -> Path:
-        if not (paths := self.matches(name)):
+        if not (paths := self._matched[key := self._key(name)]):
             raise SlideError(
                 f"No file named {name} is in {self.root}. Add it, or correct slide_id."
             )
-        if len(paths := self._preferred(paths)) > 1:
+        if key not in self._best:
+            self._best[key] = [str(path.relative_to(self.root)) for path in self._preferred(paths)]
+        if len(best := self._best[key]) > 1:
             message = (
                 "Several files match. Give slide_id with its extension and folder, or keep only "
                 "one of them."
             )
-            raise SlideError(with_names(message, (path.relative_to(self.root) for path in paths)))
-        return paths[0]
+            raise SlideError(with_names(message, best))
+        return self.root / best[0]
 
     def _preferred(self, files: list[Path]) -> list[Path]:
         ranks = [self._rank(file) if len(files) > 1 else 0 for file in files]
