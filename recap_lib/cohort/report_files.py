@@ -20,13 +20,13 @@ from recap_lib.core import limits
 from recap_lib.core.errors import RecapError
 from recap_lib.core.files import read_text, resolve, walk
 from recap_lib.core.progress import track
+from recap_lib.reports.whole import BETWEEN_REPORTS
 
 REPORT_SUFFIXES = (".txt", ".hl7", ".pdf")
 NAMES = {
     "case_id": (*USUAL["case_id"], "patient_filename"),  # the last is TCGA-Reports'
     "text": ("text", "report", "report_text"),
 }
-BETWEEN_REPORTS = "\n\nEND OF REPORT\n\n"
 NO_TEXT = (
     "is HL7 without text in any OBX or NTE segment. If the report is an attachment, save that as "
     ".pdf or .txt."
