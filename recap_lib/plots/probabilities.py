@@ -17,7 +17,7 @@ from recap_lib.plots.style import (
     shorten,
 )
 from recap_lib.stats import metrics
-from recap_lib.stats.cuts import Call, wilson
+from recap_lib.stats.cuts import Call
 from recap_lib.tasks import Task
 from recap_lib.tasks.subtype import Subtype
 
@@ -79,7 +79,9 @@ def reliability(predictions: pd.DataFrame, task: Task | None = None) -> pd.DataF
         for name in names:
             people = rows.groupby(["case_id", "label"])[f"p_{name}"].mean()
             for _, band in people.groupby(np.digitize(people, EDGES)):
-                observed = wilson((band.index.get_level_values("label") == name).sum(), len(band))
+                observed = metrics.wilson(
+                    (band.index.get_level_values("label") == name).sum(), len(band)
+                )
                 table.append((model, name, len(band), band.mean(), *observed))
     columns = ["model", "class", "patients", "predicted", "observed", "low", "high"]
     return pd.DataFrame(table, columns=columns)

@@ -14,7 +14,7 @@ import pandas as pd
 
 from recap_lib.core.errors import RecapError, format_list, suggest
 from recap_lib.params import Threshold
-from recap_lib.stats.metrics import Z_95, Estimate, with_intervals
+from recap_lib.stats.metrics import wilson, with_intervals
 from recap_lib.stats.survival import RISK_GROUPS, in_risk_groups
 
 LOW_RISK, HIGH_RISK = RISK_GROUPS
@@ -232,13 +232,3 @@ def _lowest_kept(values: np.ndarray, patients: int, share: float) -> float:
     rank = min((patients + 1) * (1 - share), math.floor(round(patients * (1 - share), 9)) + 1)
     place = round(rank * len(values) / patients, 9)  # a patient has a row for each seed
     return float(np.interp(place, np.arange(len(values)) + 1, np.sort(values)))
-
-
-def wilson(part: float, whole: float) -> Estimate:
-    """A share with Wilson's 95% interval, which unlike a bootstrap's has a width at 0 and at 1."""
-    if not whole:
-        return Estimate(np.nan, np.nan, np.nan)
-    centre = part + Z_95**2 / 2
-    margin = Z_95 * math.sqrt(max(part * (whole - part), 0) / whole + Z_95**2 / 4)
-    low, high = np.clip(np.array([centre - margin, centre + margin]) / (whole + Z_95**2), 0, 1)
-    return Estimate(part / whole, round(low, 12), round(high, 12))

@@ -39,6 +39,16 @@ class Estimate(NamedTuple):
         return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
 
 
+def wilson(successes: float, total: float) -> Estimate:
+    """A share with Wilson's 95% interval, which unlike a bootstrap's has a width at 0 and at 1."""
+    from statsmodels.stats.proportion import proportion_confint
+
+    if not total:
+        return Estimate(np.nan, np.nan, np.nan)
+    low, high = proportion_confint(successes, total, method="wilson")
+    return Estimate(successes / total, round(low, 12), round(high, 12))
+
+
 def with_intervals(table: pd.DataFrame, rows: str | list[str], columns: str) -> pd.DataFrame:
     """Spread long `value, low, high` rows into cells such as "0.912 (0.890 to 0.931)". A `seed_sd`
     follows the value, after a plus-minus sign."""

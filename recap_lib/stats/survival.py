@@ -58,38 +58,37 @@ def c_index(
     return share_of_pairs(pairs, deaths)
 
 
-def _at_risk_and_deaths(truth: FollowUp, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    days, deaths = np.sort(truth.days), np.sort(truth.days[truth.died == 1])
-    died = np.searchsorted(deaths, times, "right") - np.searchsorted(deaths, times)
-    return len(days) - np.searchsorted(days, times), died
-
-
 def kaplan_meier(truth: FollowUp) -> np.ndarray:
     """Rows of days, the share alive from then on, and Greenwood's log-log 95% interval."""
-    times = np.unique([0, *truth.days])
-    at_risk, deaths = _at_risk_and_deaths(truth, times)
-    alive = np.cumprod(1 - deaths / at_risk)
+    from statsmodels.duration.survfunc import SurvfuncRight
+
+    curve, times = SurvfuncRight(truth.days, truth.died), np.unique([0, *truth.days])
+    step = np.searchsorted(curve.surv_times, times, "right")
+    alive, error = np.r_[1, curve.surv_prob][step], np.r_[0, curve.surv_prob_se][step]
     with np.errstate(divide="ignore", invalid="ignore"):
-        spread = np.sqrt(np.cumsum(deaths / (at_risk * (at_risk - deaths)))) / -np.log(alive)
-    spread = Z_95 * np.where((alive > 0) & (alive < 1), spread, 0)
+        spread = np.where((alive > 0) & (alive < 1), Z_95 * error / (alive * -np.log(alive)), 0)
     return np.stack([times, alive, alive ** np.exp(spread), alive ** np.exp(-spread)], 1)
 
 
 def log_rank(strata: Iterable[tuple[FollowUp, FollowUp]]) -> tuple[float, float]:
     """Two groups, compared inside each stratum: z, positive if the first die sooner, and its
     two-sided p. NaN without a test."""
-    excess = variance = 0.0
-    for first, second in strata:
-        times = np.unique([*first.days[first.died == 1], *second.days[second.died == 1]])
-        (n_first, d_first), (n_second, d_second) = (
-            _at_risk_and_deaths(group, times) for group in (first, second)
-        )
-        n, d = n_first + n_second, d_first + d_second
-        excess += (d_first - d * n_first / n).sum()
-        variance += (d * (n_first / n) * (n_second / n) * (n - d) / np.maximum(n - 1, 1)).sum()
-    if not variance:
+    from statsmodels.duration.hazard_regression import PHReg
+    from statsmodels.duration.survfunc import survdiff
+
+    patients = [
+        np.broadcast_arrays(group.days, group.died, side == 0, number)
+        for number, pair in enumerate(strata)
+        for side, group in enumerate(pair)
+    ]
+    days, died, is_first, stratum = np.hstack(patients)
+    try:
+        squared, _ = survdiff(days, died, is_first, strata=stratum)
+    except ValueError:  # there is one group, or no death while both have somebody at risk
         return np.nan, np.nan
-    z = float(excess / math.sqrt(variance))
+    # survdiff gives no sign. Cox's gradient at 0 is the observed deaths minus the expected.
+    excess = PHReg(days, is_first, died, strata=stratum).score(np.zeros(1))
+    z = math.copysign(math.sqrt(squared), excess.item()) if squared else 0.0
     return z, math.erfc(abs(z) / math.sqrt(2))
 
 
@@ -191,7 +190,7 @@ def risk_curves(predictions: pd.DataFrame, groups: pd.Series | None = None) -> p
         for is_high, half in people.groupby("high"):
             truth = FollowUp.of(half)
             curve = pd.DataFrame(kaplan_meier(truth), columns=CURVE)
-            curve["at_risk"] = _at_risk_and_deaths(truth, curve["years"].to_numpy())[0]
+            curve["at_risk"] = len(half) - np.searchsorted(np.sort(truth.days), curve["years"])
             curve["years"] /= YEAR_DAYS
             tables.append(curve.assign(model=model, group=RISK_GROUPS[int(is_high)], **test))
     if not tables:

@@ -67,6 +67,20 @@ def test_a_level_without_events_is_nan_and_the_rest_is_as_without_its_patients()
     np.testing.assert_allclose(table[1:], fitted(rows[~rows["spared"]], ["age"]), rtol=1e-6)
 
 
+def test_a_rare_term_with_a_large_effect_is_found():
+    rows = cohort(400).assign(time_days=np.arange(400.0), event=1)
+    rows["rare"] = rows.index.isin([0, 1, 3, 6])
+    table = fitted(rows, ["rare"])
+    assert 100 < table.at["rare", "value"] < 1000 and table.at["rare", "low"] > 10
+
+
+def test_a_patient_censored_before_the_first_event_changes_no_clustered_interval():
+    rows = cohort()
+    more = pd.concat([rows, rows[:1].assign(time_days=1, event=0)])
+    table = fitted(more, ["age", "male"], groups=more["hospital"].to_numpy())
+    np.testing.assert_allclose(table[NUMBERS], FROM_R["groups",], rtol=1e-5)
+
+
 def test_no_events_no_patients_and_a_perfect_order_give_nan():
     rows = cohort()
     assert fitted(rows.assign(event=0), ["age"]).isna().all(axis=None)
