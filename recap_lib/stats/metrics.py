@@ -6,19 +6,23 @@ model ranks everybody lower, and the score is biased downward.
 
 A resample is a row of counts: how often each patient was drawn. Every metric takes all rows at
 once, and two models scored on the same rows give a paired difference. Where training was repeated,
-each row draws its seeds too.
+each row draws its seeds too. In memory a patient's counts lie side by side, so that picking or
+adding patients moves whole runs of numbers.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 RESAMPLES = 2000
 Z_95 = 1.959964
 FEW_ERRORS = 1.5  # patients, below which resampling alone understates how many there could be
 ROUNDING = 1e-5  # probabilities that differ by a smaller share are the same prediction
+BLOCK_VALUES = 2**17  # counts that are ranked at once, so that they stay in the processor's cache
 
 Scores = dict[str, np.ndarray]  # each metric on the cohort, and then on its resamples
 Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], Scores]  # `Task.scores`
@@ -62,19 +66,28 @@ def with_intervals(table: pd.DataFrame, rows: str | list[str], columns: str) -> 
 
 
 def resample(patients: int, seed: int) -> np.ndarray:
-    """Counts [1 + RESAMPLES, patients]. The first row is the cohort itself."""
-    chances = np.full(patients, 1 / patients)
-    drawn = np.random.default_rng(seed).multinomial(patients, chances, RESAMPLES)
-    return np.vstack([np.ones(patients), drawn])
+    """Counts [1 + RESAMPLES, patients], read-only. The first row is the cohort itself."""
+    return _draw_counts(tuple(range(patients)), seed, RESAMPLES)
 
 
 def resample_cases(cases: Sequence[str], seed: int, groups: pd.Series | None = None) -> np.ndarray:
-    """The same with a column for each of `cases`. The patients of one of `groups`, such as a
+    """`resample` with a column for each of `cases`. The patients of one of `groups`, such as a
     hospital, are always drawn together."""
     if groups is None:
         return resample(len(cases), seed)
-    names, group = np.unique(groups[list(cases)].tolist(), return_inverse=True)
-    return resample(len(names), seed)[:, group]
+    units = np.unique(groups[list(cases)].tolist(), return_inverse=True)[1]
+    return _draw_counts(tuple(units.tolist()), seed, RESAMPLES)
+
+
+@lru_cache(maxsize=2)  # every model, class and check of a cohort is scored on the same draws
+def _draw_counts(units: tuple[int, ...], seed: int, resamples: int) -> np.ndarray:
+    """`units` has, for each patient, the number of what is drawn."""
+    random, size, columns = np.random.default_rng(seed), max(units) + 1, np.array(units)
+    counts = np.ones((1 + resamples, len(units)), order="F")
+    for block in np.array_split(counts[1:], 40):
+        block[:] = random.multinomial(size, np.full(size, 1 / size), len(block))[:, columns]
+    counts.flags.writeable = False
+    return counts
 
 
 def resampled_means(values: np.ndarray, seed: int) -> np.ndarray:
@@ -86,9 +99,9 @@ def resampled_means(values: np.ndarray, seed: int) -> np.ndarray:
 
 def estimate(scores: np.ndarray) -> Estimate:
     """Summarise a metric's rows. Resamples that lack a class have no score and are skipped."""
-    if np.isnan(scores[1:]).all():
+    if not len(known := scores[1:][~np.isnan(scores[1:])]):
         return Estimate(float(scores[0]), np.nan, np.nan)
-    low, high = np.nanpercentile(scores[1:], [2.5, 97.5])
+    low, high = np.percentile(known, [2.5, 97.5])
     return Estimate(float(scores[0]), float(min(low, scores[0])), float(max(high, scores[0])))
 
 
@@ -108,11 +121,15 @@ def with_unseen_errors(scores: np.ndarray, patients: float, centre: float = 0.5)
     return scores - 2 * opposite * (scores - centre)
 
 
+def count_among(counts: np.ndarray, masks: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    """[masks, resamples]: the drawn patients in each mask. The others' counts are not read."""
+    return csr_array(np.asarray(masks, float)) @ counts.T
+
+
 def share(hits: np.ndarray, counts: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
     """Of the patients `among`, the share that are `hits`."""
-    among = np.broadcast_to(among, hits.shape)
-    total = counts @ among
-    return with_unseen_errors(counts @ (hits & among) / total, total[0])
+    found, missed = count_among(counts, [hits & among, ~hits & among])
+    return with_unseen_errors(found / (found + missed), found[0] + missed[0])
 
 
 def accuracy(labels: np.ndarray, probabilities: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -123,11 +140,12 @@ def balanced_accuracy(
     labels: np.ndarray, probabilities: np.ndarray, counts: np.ndarray
 ) -> np.ndarray:
     """The mean of the classes' recalls."""
-    members, right = labels[:, None] == np.unique(labels), probabilities.argmax(1) == labels
-    sizes = counts @ members
+    members, right = np.unique(labels)[:, None] == labels, probabilities.argmax(1) == labels
+    found = count_among(counts, members & right)
+    sizes = found + count_among(counts, members & ~right)
     with np.errstate(invalid="ignore"):
-        recalls = counts @ (members & right[:, None]) / sizes
-    return with_unseen_errors(recalls.mean(1), members.shape[1] ** 2 / (1 / sizes[0]).sum())
+        recalls = found / sizes
+    return with_unseen_errors(recalls.mean(0), len(members) ** 2 / (1 / sizes[:, 0]).sum())
 
 
 def brier(labels: np.ndarray, probabilities: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -142,34 +160,88 @@ def fold_members(folds: np.ndarray | None, patients: int) -> list[np.ndarray]:
     return [folds == fold for fold in np.unique(folds)]
 
 
-def share_of_pairs(pairs: Iterable[np.ndarray], patients: float) -> np.ndarray:
+def share_of_pairs(pairs: np.ndarray, patients: float) -> np.ndarray:
     """Of all folds' pairs, those in the right order; NaN for a resample that has none. `patients`
     counts the rarer side, such as the deaths."""
-    right, total = np.sum(list(pairs), 0)
+    right, total = pairs
     with np.errstate(invalid="ignore"):
-        return with_unseen_errors((right / total).clip(max=1), min(patients, total[0]))
+        return with_unseen_errors((right / total).clip(0, 1), min(patients, total[0]))
 
 
-def ranked_pairs(positive: np.ndarray, score: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """[2, resamples]: the positive-negative pairs in the right order, and all. A tie is half."""
-    negatives = np.flatnonzero(~positive)[np.argsort(score[~positive])]
-    below = np.pad(counts[:, negatives].cumsum(1), ((0, 0), (1, 0)))
-    first = np.searchsorted(score[negatives], score[positive], "left")
-    last = np.searchsorted(score[negatives], score[positive], "right")
-    wins = (counts[:, positive] * (below[:, first] + below[:, last])).sum(1) / 2
-    return np.stack([wins, counts[:, positive].sum(1) * below[:, -1]])
+def _blocks(counts: np.ndarray, members: np.ndarray) -> Iterator[np.ndarray]:
+    """The counts of the patients in a mask, as [patients, some resamples]."""
+    rows = np.flatnonzero(members)
+    step = max(BLOCK_VALUES // max(len(rows), 1), 16)
+    return (counts.T[rows, start : start + step] for start in range(0, len(counts), step))
+
+
+class _Ranking:
+    """The positive patients from the highest score down, and the negatives between them."""
+
+    def __init__(self, positive: np.ndarray, score: np.ndarray, tie_share: float) -> None:
+        """`tie_share` of a negative is ahead of a positive with the same score."""
+        self.positives = np.flatnonzero(positive)[np.argsort(-score[positive])]
+        negatives, ordered = np.flatnonzero(~positive), -score[self.positives]
+        self.last_tied = np.searchsorted(ordered, ordered, "right") - 1
+        gaps = [np.searchsorted(ordered, -score[negatives], side) for side in ("left", "right")]
+        shares = np.repeat([tie_share, 1 - tie_share], len(negatives))
+        places = np.concatenate(gaps), np.tile(negatives, 2)
+        self.gaps = csr_array((shares, places), (len(ordered) + 1, len(score)))
+
+    def negatives_ahead(self, block: np.ndarray) -> np.ndarray:
+        """[positives + 1, resamples]: those ahead of each positive, and last all of them."""
+        return (self.gaps @ block).cumsum(0)
+
+    def pairs(self, block: np.ndarray) -> np.ndarray:
+        ahead, drawn = self.negatives_ahead(block), block[self.positives]
+        total = drawn.sum(0) * ahead[-1]
+        return np.stack([total - np.einsum("pr,pr->r", drawn, ahead[:-1]), total])
+
+    def summed_precision(self, block: np.ndarray) -> np.ndarray:
+        drawn = block[self.positives]
+        found = drawn.cumsum(0)[self.last_tied]
+        return (drawn * found / np.maximum(found + self.negatives_ahead(block)[:-1], 1e-12)).sum(0)
+
+
+def ranked_pairs(
+    positive: np.ndarray, score: np.ndarray, counts: np.ndarray, members: np.ndarray
+) -> np.ndarray:
+    """[K, 2, resamples], for `positive` and `score` [K, patients]: the positive-negative pairs of
+    the `members` that are in the right order, and all of them. A tie is half."""
+    rankings = [
+        _Ranking(*given, tie_share=0.5)
+        for given in zip(positive[:, members], score[:, members], strict=True)
+    ]
+    blocks = _blocks(counts, members)
+    return np.concatenate([[ranking.pairs(block) for ranking in rankings] for block in blocks], -1)
+
+
+def binary_aucs(
+    positive: np.ndarray, score: np.ndarray, counts: np.ndarray, folds: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """An AUC for each row of `positive` and `score` [K, patients]. It is NaN if either side has
+    fewer patients than there are folds."""
+    members = fold_members(folds, counts.shape[1])
+    pairs = np.sum([ranked_pairs(positive, score, counts, fold) for fold in members], 0)
+    rarer = np.minimum(positive @ counts[0], ~positive @ counts[0])
+    return [
+        share_of_pairs(pairs[k], patients) * (1 if patients.round() >= len(members) else np.nan)
+        for k, patients in enumerate(rarer)
+    ]
 
 
 def binary_auc(
     positive: np.ndarray, score: np.ndarray, counts: np.ndarray, folds: np.ndarray | None = None
 ) -> np.ndarray:
-    """NaN if either side has fewer patients than there are folds."""
-    members = fold_members(folds, len(score))
-    rarer = min(counts[0, positive].sum(), counts[0, ~positive].sum())
-    if rarer.round() < len(members):
-        return np.full(len(counts), np.nan)
-    pairs = (ranked_pairs(positive[m], score[m], counts[:, m]) for m in members)
-    return share_of_pairs(pairs, rarer)
+    return binary_aucs(positive[None], score[None], counts, folds)[0]
+
+
+def mean_auc(
+    positive: np.ndarray, score: np.ndarray, counts: np.ndarray, folds: np.ndarray | None = None
+) -> np.ndarray:
+    """The mean of those `binary_aucs` that the cohort has."""
+    aucs = binary_aucs(positive, score, counts, folds)
+    return np.mean([values for values in aucs if not np.isnan(values[0])] or aucs, 0)
 
 
 def auc(
@@ -180,9 +252,8 @@ def auc(
 ) -> np.ndarray:
     """Area under the ROC curve; for more than two classes, the mean of one against the rest,
     over the classes that have one."""
-    classes = [1] if probabilities.shape[1] == 2 else np.unique(labels)
-    aucs = [binary_auc(labels == c, probabilities[:, c], counts, folds) for c in classes]
-    return np.mean([values for values in aucs if not np.isnan(values[0])] or aucs, 0)
+    classes = np.array([1]) if probabilities.shape[1] == 2 else np.unique(labels)
+    return mean_auc(classes[:, None] == labels, probabilities.T[classes], counts, folds)
 
 
 def average_precision(
@@ -191,14 +262,11 @@ def average_precision(
     """The mean, over the positive patients, of the precision in their fold at their own score."""
     total = np.zeros(len(counts))
     for members in fold_members(folds, len(score)):
-        order = np.flatnonzero(members)[np.argsort(-score[members])]
-        hits = order[positive[order]]
-        last = np.searchsorted(-score[order], -score[hits], "right") - 1
-        called = counts[:, order].cumsum(1)[:, last]
-        found = (counts[:, order] * positive[order]).cumsum(1)[:, last]
-        total += (counts[:, hits] * found / np.maximum(called, 1e-12)).sum(1)
+        ranking = _Ranking(positive[members], score[members], tie_share=1)
+        total += np.concatenate([*map(ranking.summed_precision, _blocks(counts, members))])
+    (positives,) = count_among(counts, [positive])
     with np.errstate(invalid="ignore"):
-        return with_unseen_errors(total / (counts @ positive), counts[0] @ positive)
+        return with_unseen_errors(total / positives, positives[0])
 
 
 def without_rounding_error(probabilities: np.ndarray) -> np.ndarray:
@@ -248,6 +316,9 @@ def score_splits(
     Splits that overlap are scored apart and averaged, as their authors report them. A patient with
     several rows in one fold counts once in all.
     """
+    order = np.argsort(patients)
+    if np.array_equal(patients[order], np.arange(counts.shape[1])):  # counts need not be copied
+        return _score_once(scorer, target[order], predicted[order], counts, folds[order])
     tests, place, repeats = np.unique(
         np.stack([patients, folds], 1), axis=0, return_inverse=True, return_counts=True
     )
@@ -269,7 +340,7 @@ def score_rows(
     groups: pd.Series | None = None,
 ) -> Scores:
     """The same for one model's rows of predictions.csv, as the mean over its seeds."""
-    counts = resample_cases(np.unique(rows["case_id"]).tolist(), seed, groups)
+    counts = resample_cases(sorted(rows["case_id"].unique()), seed, groups)
     return over_seeds(score_seeds(scorer, rows, target, predicted, counts), seed)
 
 
@@ -282,7 +353,7 @@ def score_seeds(
 ) -> list[Scores]:
     """Each seed's scores; one in all, if the seed changes no prediction. `counts` has a column for
     each patient, in the order of their ids."""
-    patients, fits = np.unique(rows["case_id"], return_inverse=True)[1], fits_of(rows)
+    patients, fits = pd.factorize(rows["case_id"], sort=True)[0], fits_of(rows)
     seeds = fold_members(np.asarray(rows.get("seed", np.zeros(len(rows)))), len(rows))
     if all(np.array_equal(predicted[m], predicted[seeds[0]]) for m in seeds):
         seeds = seeds[:1]

@@ -41,10 +41,10 @@ def concordant_pairs(truth: FollowUp, risk: np.ndarray, counts: np.ndarray) -> n
     if len(days) > FEW_PATIENTS and not (early := days <= np.median(days)).all():
         across = dead | ~early  # every later patient outlived every early death
         halves = (concordant_pairs(truth[m], risk[m], counts[:, m]) for m in (early, ~early))
-        return sum(halves, ranked_pairs(early[across], risk[across], counts[:, across]))
+        return sum(halves, ranked_pairs(early[None], risk[None], counts, across)[0])
     outlived = (days[dead, None] < days) | ((days[dead, None] == days) & ~dead)
     right = outlived * (np.sign(risk[dead, None] - risk) + 1) / 2
-    return np.stack([((counts[:, dead] @ pairs) * counts).sum(1) for pairs in (right, outlived)])
+    return np.einsum("kdr,dr->kr", np.stack([right, outlived]) @ counts.T, counts.T[dead])
 
 
 def c_index(
@@ -54,7 +54,7 @@ def c_index(
     members = fold_members(folds, len(risk))
     if (deaths := counts[0, truth.died == 1].sum()).round() < len(members):
         return np.full(len(counts), np.nan)
-    pairs = (concordant_pairs(truth[m], risk[m], counts[:, m]) for m in members)
+    pairs = np.sum([concordant_pairs(truth[m], risk[m], counts[:, m]) for m in members], 0)
     return share_of_pairs(pairs, deaths)
 
 
@@ -99,17 +99,21 @@ def share_event_free(truth: FollowUp, years: float) -> np.ndarray:
     return share if curve[-1, 0] >= years * REACHED_DAYS or share[0] == 0 else share * np.nan
 
 
-def censoring_weights(truth: FollowUp, counts: np.ndarray, days: np.ndarray) -> np.ndarray:
-    """[resamples, patients, K]: each patient's count over the chance of being followed until each
-    of their `days` [patients, K]. That is Kaplan-Meier's estimate with censoring as the event, made
-    anew in each resample. Of those who share a day, the censored leave last."""
-    order = np.lexsort((truth.died == 0, truth.days))
-    censored = order[truth.died[order] == 0]
-    at_risk = counts[:, order[::-1]].cumsum(1)[:, ::-1][:, truth.died[order] == 0]
-    followed = np.cumprod(1 - counts[:, censored] / np.maximum(at_risk, 1e-12), 1)
-    followed = np.pad(followed, ((0, 0), (1, 0)), constant_values=1)
-    chance = followed[:, np.searchsorted(truth.days[censored], days)]
-    return counts[..., None] / np.maximum(chance, 1e-12)
+def censoring_weights(truth: FollowUp, counts: np.ndarray, horizon_days: float) -> np.ndarray:
+    """[resamples, patients]: each patient's count over the chance of being followed for as long as
+    they were, or until the horizon. That is Kaplan-Meier's estimate with censoring as the event,
+    made anew in each resample. Of those who share a day, the censored leave last."""
+    weights, at_risk, followed = np.empty_like(counts, float), counts.sum(1), np.ones(len(counts))
+    day, before_day = -np.inf, followed
+    for patient in np.lexsort((truth.died == 0, truth.days)):
+        if (until := min(truth.days[patient], horizon_days)) > day:
+            day, before_day = until, np.maximum(followed, 1e-12)
+        weights[:, patient] = counts[:, patient] / before_day
+        if day < horizon_days:
+            if truth.died[patient] == 0:
+                followed = followed * (1 - counts[:, patient] / np.maximum(at_risk, 1e-12))
+            at_risk -= counts[:, patient]
+    return weights
 
 
 def horizon_name(years: float) -> str:

@@ -244,13 +244,12 @@ class Ordinal(Task):
         """`auc` is the mean over the cuts that have one, and needs no decision."""
         decided = median_level(predicted)
         certain = np.eye(len(self.classes))[decided]
-        cuts = zip(self._above(target).T, self.logits_of(predicted).T, strict=True)
-        aucs = [metrics.binary_auc(above, odds, counts, folds) for above, odds in cuts]
+        above, odds = self._above(target).T, self.logits_of(predicted).T
         return {
             "kappa": kappa(target, decided, counts, folds),
             "accuracy": metrics.accuracy(target, certain, counts),
             "balanced_accuracy": metrics.balanced_accuracy(target, certain, counts),
-            "auc": np.mean([auc for auc in aucs if not np.isnan(auc[0])] or aucs, 0),
+            "auc": metrics.mean_auc(above, odds, counts, folds),
             "brier": metrics.brier(target, predicted, counts),
         }
 

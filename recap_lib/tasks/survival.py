@@ -262,15 +262,14 @@ class Survival(Task):
         """At a horizon, a patient whose status is known also stands for those like them who were
         censored earlier (Graf et al. 1999). `accuracy`, `auc` and `brier` are the means over the
         horizons that have one."""
-        days = np.minimum(target[:, :1], np.multiply(self.years, REACHED_DAYS))
-        weights = np.moveaxis(censoring_weights(_follow_up(target), counts, days), 2, 0)
         accuracies, aucs, briers = Scores(), Scores(), Scores()
-        for horizon, state, free, weight in zip(
-            self.horizons, status(target, self.years).T, predicted.T, weights, strict=True
+        for years, horizon, state, free in zip(
+            self.years, self.horizons, status(target, self.years).T, predicted.T, strict=True
         ):
             if not (state == 0).any():  # or those with an event alone would be scored
                 continue
             known = state >= 0
+            weight = censoring_weights(_follow_up(target), counts, years * REACHED_DAYS)
             given = state[known], np.stack([free, 1 - free], 1)[known], weight[:, known]
             outlived = np.where(counts @ (state == 0) > 0, 1, np.nan)
             accuracies[f"accuracy_{horizon}"] = metrics.accuracy(*given) * outlived
@@ -325,7 +324,8 @@ def horizons(predictions: pd.DataFrame) -> pd.DataFrame:
     target = task.read(rows.drop_duplicates("case_id"))[0]
     state = status(target, task.years)
     first = rows[rows["model"] == rows["model"].iloc[0]]
-    scored = metrics.score_rows(task.scores, first, *task.read(first), seed=0)
+    once_each = np.ones((1, first["case_id"].nunique()))
+    scored = metrics.mean_scores(metrics.score_seeds(task.scores, first, *task.read(first), once_each))
     observed = [share_event_free(_follow_up(target), years)[0] for years in task.years]
     table = {
         "horizon": task.horizons,
