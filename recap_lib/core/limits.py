@@ -4,6 +4,7 @@ from recap_lib.core.errors import RecapError
 
 FILE_BYTES = 2**30  # a table, report or mask, once unpacked; also an article's package
 TABLE_ROWS = 500_000
+CLASSES = 100  # or levels, of one label
 REPORT_CHARACTERS = 500_000  # of one patient
 PDF_PAGES = 200
 READ_SIDE_PX = 2048  # of one read from a slide; larger regions are taken in blocks

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.optimize import minimize
 from sklearn.utils.extmath import randomized_svd
 
-from recap_lib.mil.bags import Bag, mean_and_std
+from recap_lib.mil.bags import Bag
 from recap_lib.mil.design import apply_design, fit_design
 from recap_lib.mil.fitted import Fitted, targets
-from recap_lib.mil.linear import RIDGE_SCALES, Ridge, mean_features, tuned_ridge
+from recap_lib.mil.linear import RIDGE_SCALES, Ridge, mean_features, standardised_ridge, tuned_ridge
 from recap_lib.mil.text import common_ngrams, tfidf
+from recap_lib.stats.ridge import stack
 from recap_lib.tasks import Task
 
 TOPICS = 150
 COVARIATE_SCALES = np.geomspace(0.03, 3, 5)  # they are few, and need little shrinking
-PULL = 1.0  # on each source's weight, towards the 1 that independent evidence would have
+STACKING_PENALTY = 1.0
 
 
 class Clinical(Fitted):
@@ -44,7 +44,9 @@ class Clinical(Fitted):
         }
         prior = task.prior(target)
         held_out = np.stack([ridge.held_out for ridge in ridges.values()], -1)
-        shares, biases = _stack(task, prior, held_out, target)
+        shares, biases = np.ones(1), prior
+        if len(ridges) > 1:
+            shares, biases = stack(task.linear_loss(target), held_out, prior, STACKING_PENALTY)
         weights, kept = unfitted.weights, slice(asked.outputs)
         for share, (source, ridge) in zip(shares, ridges.items(), strict=True):
             weights[source] = share * ridge.weights[kept]
@@ -98,30 +100,10 @@ def _ridge(task: Task, source: str, x: Any, target: np.ndarray) -> Ridge:
     if source == "covariates":
         return tuned_ridge(task, x, target, COVARIATE_SCALES)
     if source == "slide":
-        mean, std = mean_and_std(x[:, None])
-        ridge = tuned_ridge(task, (x - mean) / std, target, RIDGE_SCALES)
-        weights = ridge.weights / std
-    else:
-        axes = randomized_svd(x, min(TOPICS, *x.shape), random_state=0)[2]  # [topics, n-grams]
-        mean, topics = np.asarray(x.mean(0)).ravel(), x @ axes.T
-        spread = max(np.sqrt(topics.var(0).mean()), 1e-6)  # one for all: minor topics stay minor
-        ridge = tuned_ridge(task, (topics - topics.mean(0)) / spread, target, RIDGE_SCALES)
-        weights = ridge.weights @ axes / spread
+        return standardised_ridge(task, x, target)
+    axes = randomized_svd(x, min(TOPICS, *x.shape), random_state=0)[2]  # [topics, n-grams]
+    mean, topics = np.asarray(x.mean(0)).ravel(), x @ axes.T
+    spread = max(np.sqrt(topics.var(0).mean()), 1e-6)  # one for all: minor topics stay minor
+    ridge = tuned_ridge(task, (topics - topics.mean(0)) / spread, target, RIDGE_SCALES)
+    weights = ridge.weights @ axes / spread
     return Ridge(weights, ridge.biases - weights @ mean, ridge.held_out)
-
-
-def _stack(
-    task: Task, prior: np.ndarray, held_out: np.ndarray, target: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each source's weight, and the biases, from `held_out` [patients, outputs, sources]."""
-    if (sources := held_out.shape[-1]) == 1:
-        return np.ones(1), prior
-
-    def loss(flat: np.ndarray) -> float:
-        logits = prior + flat[sources:] + held_out @ flat[:sources]
-        return task.summed_loss(logits, target) + PULL * ((flat - start) ** 2).sum() / 2
-
-    start = np.concatenate([np.ones(sources), np.zeros(len(prior))])
-    bounds = [(0, None)] * sources + [(None, None)] * len(prior)
-    best = minimize(loss, start, method="L-BFGS-B", bounds=bounds).x
-    return best[:sources], prior + best[sources:]

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import minimize
 
 from recap_lib.mil.bags import Bag
 from recap_lib.mil.fitted import Fitted, targets
+from recap_lib.stats.ridge import stack
 from recap_lib.tasks import Task
 
 PENALTY = 50.0
@@ -36,20 +36,9 @@ class RecapFused(Fitted):
         They are few, so the weights are held near a = b = 1: Bayes' rule for independent evidence.
         """
         prior, target = task.prior(targets(training)), targets(validation)
-        logs = _logs(task, parts, validation)
-        start = np.array([1.0, 1.0, *np.zeros(len(prior))])
-
-        def unpack(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return flat[:2], flat[2:] - flat[1] * prior
-
-        def loss(flat: np.ndarray) -> float:
-            weights, biases = unpack(flat)
-            pull = PENALTY * ((flat - start) ** 2).sum() / 2
-            return task.summed_loss(logs @ weights + biases, target) + pull
-
-        bounds = [(0, None)] * 2 + [(None, None)] * len(prior)
-        weights, biases = unpack(minimize(loss, start, method="L-BFGS-B", bounds=bounds).x)
-        return cls(task, {"weights": weights, "biases": biases}, {}, parts)
+        sources = _logs(task, parts, validation) - np.outer(prior, [0, 1])
+        weights, biases = stack(task.linear_loss(target), sources, 0 * prior, PENALTY)
+        return cls(task, {"weights": weights, "biases": biases - weights[1] * prior}, {}, parts)
 
     def logits(self, bags: Sequence[Bag]) -> np.ndarray:
         logs = _logs(self.task, self.fitted_parts, bags)

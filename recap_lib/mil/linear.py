@@ -20,11 +20,8 @@ class MeanLinear(Fitted):
     def fit(cls, task: Task, training: Sequence[Bag], validation: Sequence[Bag], **_: Any) -> Self:
         """It has no checkpoint to choose, so it learns from the validation patients too."""
         bags = [*training, *validation]
-        x, target = mean_features(bags), targets(bags)
-        mean, std = mean_and_std(x[:, None])
-        ridge = tuned_ridge(task, (x - mean) / std, target, RIDGE_SCALES)
-        weights = ridge.weights / std
-        return cls(task, {"weights": weights, "biases": ridge.biases - weights @ mean})
+        ridge = standardised_ridge(task, mean_features(bags), targets(bags))
+        return cls(task, {"weights": ridge.weights, "biases": ridge.biases})
 
     def embed(self, bags: Sequence[Bag]) -> np.ndarray:
         return mean_features(bags)
@@ -43,21 +40,31 @@ class Ridge(NamedTuple):
     held_out: np.ndarray  # `held_out_logits` under the same penalty
 
 
+def standardised_ridge(task: Task, x: np.ndarray, target: np.ndarray) -> Ridge:
+    """`tuned_ridge` on standardised features. Its weights apply to `x` as it is given."""
+    mean, std = mean_and_std(x[:, None])
+    ridge = tuned_ridge(task, (x - mean) / std, target, RIDGE_SCALES)
+    weights = ridge.weights / std
+    return Ridge(weights, ridge.biases - weights @ mean, ridge.held_out)
+
+
 def tuned_ridge(task: Task, x: np.ndarray, target: np.ndarray, scales: np.ndarray) -> Ridge:
     """Shrinking `x` raises the penalty. Of `scales`, the one that cross-validates best is used."""
-    prior = task.prior(target)
-    held_out = {scale: held_out_logits(task, scale * x, target) for scale in scales}
-    scale = min(held_out, key=lambda scale: task.summed_loss(prior + held_out[scale], target))
-    weights, biases = task.fit_linear(scale * x, target)
-    return Ridge(scale * weights, biases, held_out[scale])
+    prior, held_out = task.prior(target), held_out_logits(task, x, target, scales)
+    best = np.argmin([task.summed_loss(prior + logits, target) for logits in held_out])
+    weights, biases = task.fit_linear(scales[best] * x, target)
+    return Ridge(scales[best] * weights, biases, held_out[best])
 
 
-def held_out_logits(task: Task, x: Any, target: np.ndarray) -> np.ndarray:
-    """Each patient's logits minus the prior, from a linear fit to other patients."""
-    logits = np.zeros((len(target), task.outputs))
+def held_out_logits(task: Task, x: Any, target: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """[scales, patients, outputs]: the logits minus the prior, from fits to other patients."""
+    logits = np.zeros((len(scales), len(target), task.outputs))
     strata = target.reshape(len(target), -1)[:, -1]
     inner_fold = np.argsort(np.argsort(strata, kind="stable")) % INNER_FOLDS
     for held in (inner_fold == fold for fold in np.unique(inner_fold) if len(target) > 1):
-        weights, biases = task.fit_linear(x[~held], target[~held])
-        logits[held] = x[held] @ weights.T + biases - task.prior(target[~held])
+        prior, path = (
+            task.prior(target[~held]),
+            task.fit_linear_path(x[~held], target[~held], scales),
+        )
+        logits[:, held] = [x[held] @ weights.T + biases - prior for weights, biases in path]
     return logits

@@ -1,19 +1,22 @@
 """What the prompt's words tell without any image."""
 
+import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import chain, pairwise, repeat
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from sklearn.feature_extraction.text import TfidfVectorizer
+from scipy.sparse import csr_array
 
 from recap_lib.mil.bags import Bag
 from recap_lib.mil.fitted import Fitted, targets
 from recap_lib.mil.linear import held_out_logits
 from recap_lib.tasks import Task
 
-NGRAMS = (1, 2)
 MAX_NGRAMS = 20_000
 COMMON = 10  # patients. A rarer word may be a name, and is in no model that is shared
 MANY_TEXTS = 100  # from which training leaves rarer words out, so that an export changes nothing
@@ -35,7 +38,7 @@ class TextOnly(Fitted):
         vocabulary, idf = common_ngrams(texts, keep_rare=cls.keeps_rare)
         x, prior = tfidf(texts, vocabulary, idf), task.prior(target)
 
-        held_out = held_out_logits(task, x, target)
+        (held_out,) = held_out_logits(task, x, target, np.ones(1))
         scale = minimize_scalar(
             lambda scale: task.summed_loss(prior + scale * held_out, target),
             bounds=(task.least_evidence, 3),
@@ -68,27 +71,34 @@ def common_ngrams(texts: Sequence[str], *, keep_rare: bool = False) -> tuple[lis
     """Those that several texts share, and their inverse document frequencies."""
     fewest = COMMON if len(texts) >= MANY_TEXTS and not keep_rare else 2
     counts = count_ngrams(texts)
-    shared = sorted((n for n in counts if counts[n] >= fewest), key=lambda n: (-counts[n], n))
-    vocabulary = shared[:MAX_NGRAMS]
+    shared = sorted((-count, ngram) for ngram, count in counts.items() if count >= fewest)
+    vocabulary = [ngram for _, ngram in shared[:MAX_NGRAMS]]
     idf = np.log((1 + len(texts)) / (1 + np.array([counts[n] for n in vocabulary]))) + 1
     return vocabulary, idf
 
 
 def count_ngrams(texts: Iterable[str]) -> Counter[str]:
     """In how many of the texts each is."""
-    analyse = _vectoriser(None).build_analyzer()
-    return Counter(ngram for text in texts for ngram in {*analyse(text)})
+    return Counter(chain.from_iterable(_ngrams(text)[0] for text in texts))
 
 
-def _vectoriser(vocabulary: list[str] | None) -> TfidfVectorizer:
-    return TfidfVectorizer(
-        ngram_range=NGRAMS, sublinear_tf=True, token_pattern=r"\w+", vocabulary=vocabulary
-    )
+@lru_cache(maxsize=4096)  # each fold of each model reads the same texts
+def _ngrams(text: str) -> tuple[tuple[str, ...], np.ndarray]:
+    """Its different words and word pairs, and their sublinear term frequencies."""
+    words = re.findall(r"\w+", text.lower())
+    counts = Counter([*words, *map(" ".join, pairwise(words))])
+    return tuple(map(sys.intern, counts)), 1 + np.log(list(counts.values()))
 
 
 def tfidf(texts: Sequence[str], vocabulary: list[str], idf: np.ndarray) -> Any:
+    """[texts, vocabulary], sparse, as `TfidfVectorizer` gives it from the same n-grams."""
     if not vocabulary:
         return np.zeros((len(texts), 0))
-    vectoriser = _vectoriser(vocabulary)
-    vectoriser.idf_ = idf
-    return vectoriser.transform(texts)
+    places = {ngram: place for place, ngram in enumerate(vocabulary)}
+    ngrams, frequencies = zip(*map(_ngrams, texts), strict=True)
+    columns = np.fromiter(map(places.get, chain.from_iterable(ngrams), repeat(-1)), int)
+    known = columns >= 0
+    rows, columns = np.repeat(np.arange(len(texts)), [*map(len, ngrams)])[known], columns[known]
+    values = np.concatenate(frequencies)[known] * idf[columns]
+    lengths = np.sqrt(np.bincount(rows, values**2))
+    return csr_array((values / lengths[rows], (rows, columns)), (len(texts), len(vocabulary)))

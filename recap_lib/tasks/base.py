@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from recap_lib.core.errors import RecapError, format_list
 from recap_lib.params import Cohort, Threshold
 from recap_lib.stats.cuts import Cut, refuse_threshold
 from recap_lib.stats.metrics import Scores
+from recap_lib.stats.ridge import Linear, Loss, ridge_path
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -50,6 +51,8 @@ class Task(Described, ABC):
     report_holds_answer: ClassVar[bool] = True  # false if the outcome comes after the report
     outputs_are_classes: ClassVar[bool] = False
     starts_from_prior: ClassVar[bool] = True  # whether a network's first logits are `prior`
+    # Whether a linear model's outputs differ only in their biases, which are drawn to the prior.
+    shares_weights: ClassVar[bool] = False
     least_evidence: ClassVar[float] = 0.0  # the share of a text model's logits that always stays
     outcome: ClassVar[str] = "a label"  # what a patient needs in order to be trained on
     wording: ClassVar[Mapping[str, str]] = {}  # replacements in the audit's sentences
@@ -176,39 +179,45 @@ class Task(Described, ABC):
         """The inverse of `predict`."""
         return predicted
 
-    def summed_loss(self, logits: np.ndarray, target: np.ndarray) -> float:
-        """What the linear models are judged by."""
-        return self._summed_loss_and_slopes(logits, target)[0]
-
-    def fit_linear(self, x: Any, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Weights [outputs, features] under a ridge penalty, and biases. `x` may be sparse."""
-        from scipy.optimize import minimize
-
-        def unpack(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return flat[self.outputs :].reshape(self.outputs, x.shape[1]), flat[: self.outputs]
-
-        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            weights, biases = unpack(flat)
-            loss, slopes = self._summed_loss_and_slopes(x @ weights.T + biases, target)
-            gradient = np.concatenate([slopes.sum(0), ((x.T @ slopes).T + weights).ravel()])
-            return loss + (weights**2).sum() / 2, gradient
-
-        start = np.zeros(self.outputs * (1 + x.shape[1]))
-        return unpack(minimize(objective, start, jac=True, method="L-BFGS-B").x)
-
-    def _summed_loss_and_slopes(
-        self, logits: np.ndarray, target: np.ndarray
-    ) -> tuple[float, np.ndarray]:
+    def linear_loss(self, target: np.ndarray) -> Loss:
+        """What linear models minimise: from logits to the summed loss, and its slopes."""
         import torch
 
-        given = torch.tensor(logits, requires_grad=True)
-        with torch.enable_grad():
-            loss = len(target) * self.loss(given, torch.tensor(target))
-        return loss.item(), torch.autograd.grad(loss, given)[0].numpy()
+        def loss(logits: np.ndarray) -> tuple[float, np.ndarray]:
+            given = torch.tensor(logits, requires_grad=True)
+            with torch.enable_grad():
+                value = len(target) * self.loss(given, torch.tensor(target))
+            return value.item(), torch.autograd.grad(value, given)[0].numpy()
+
+        return loss
+
+    def summed_loss(self, logits: np.ndarray, target: np.ndarray) -> float:
+        """What the linear models are judged by."""
+        return self.linear_loss(target)(logits)[0]
+
+    def ridge_penalty(self, target: np.ndarray) -> float:
+        return 1.0
+
+    def fit_linear_path(self, x: Any, target: np.ndarray, scales: np.ndarray) -> Iterator[Linear]:
+        """`fit_linear` on `x` times each of the rising `scales`, with weights that apply to `x`."""
+        penalty = self.ridge_penalty(target)
+        return ridge_path(
+            self.linear_loss(target),
+            x,
+            self.prior(target),
+            penalty / scales**2,
+            shared=self.shares_weights,
+            bias_penalty=penalty * self.shares_weights,
+        )
+
+    def fit_linear(self, x: Any, target: np.ndarray) -> Linear:
+        """Weights [outputs, features] under a ridge penalty, and biases. `x` may be sparse."""
+        return next(self.fit_linear_path(x, target, np.ones(1)))
 
     def prior(self, target: np.ndarray) -> np.ndarray:
         """The logits [outputs] of a model that knows nothing but these targets."""
-        return self.fit_linear(np.zeros((len(target), 0)), target)[1]
+        no_features, start = np.zeros((len(target), 0)), np.zeros(self.outputs)
+        return next(ridge_path(self.linear_loss(target), no_features, start, [0]))[1]
 
     def majority_guess(self, target: np.ndarray) -> np.ndarray:
         return self.predict(np.tile(self.prior(target), (len(target), 1)))

@@ -10,17 +10,18 @@ import yaml
 from scipy.special import expit
 
 from recap_lib.cohort.folds import missing_classes
+from recap_lib.core import limits
 from recap_lib.core.errors import RecapError, format_list
 from recap_lib.params import Cohort
 from recap_lib.stats import metrics
 from recap_lib.stats.metrics import Scores
+from recap_lib.stats.ridge import Loss
 from recap_lib.tasks.base import ColourBar, Task
 from recap_lib.tasks.subtype import CALIBRATION
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-PENALTY = 0.1
 MOST_LEVELS = 20  # of numbers that order themselves
 RARE_LEVEL = (
     "The level {label} has {count} of the patients, fewer than the {folds} folds, so the models "
@@ -101,6 +102,7 @@ class Ordinal(Task):
 
     metric, metric_name, chance = "kappa", "quadratic kappa", 0
     least_evidence = 0.01  # enough to keep the patients' order
+    shares_weights = True  # proportional odds
     plots: ClassVar[Mapping[str, Any]] = {
         "confusion": ("level_confusion", "Patients by true and predicted level."),
         "levels": (
@@ -128,6 +130,9 @@ class Ordinal(Task):
 
     @classmethod
     def check_cohort(cls, cohort: Cohort) -> None:
+        what = f"cohort.order has too many levels ({len(cohort.order):,})"
+        remedy = "Merge neighbouring levels, or for measurements set `task: regression`."
+        limits.check(len(cohort.order), limits.CLASSES, what, remedy)
         folded = [*map(_folded, cohort.order)]
         if twice := [level for level in cohort.order if folded.count(_folded(level)) > 1]:
             raise RecapError(
@@ -211,24 +216,15 @@ class Ordinal(Task):
     def majority_guess(self, target: np.ndarray) -> np.ndarray:
         return np.tile(np.eye(len(self.classes))[np.bincount(target).argmax()], (len(target), 1))
 
-    def summed_loss(self, logits: np.ndarray, target: np.ndarray) -> float:
-        return (np.logaddexp(0, logits) - self._above(target) * logits).sum()
+    def linear_loss(self, target: np.ndarray) -> Loss:
+        above = self._above(target)
+        return lambda logits: (
+            (np.logaddexp(0, logits) - above * logits).sum(),
+            expit(logits) - above,
+        )
 
-    def fit_linear(self, x: Any, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Proportional odds: one set of weights. The biases are drawn towards the prior."""
-        from scipy.optimize import minimize
-
-        prior, above, cuts = self.prior(target), self._above(target), self.outputs
-
-        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            logits = (x @ flat[cuts:])[:, None] + prior + flat[:cuts]
-            slopes = expit(logits) - above
-            gradient = np.concatenate([slopes.sum(0), x.T @ slopes.sum(1)])
-            loss = self.summed_loss(logits, target)
-            return loss + PENALTY * flat @ flat / 2, gradient + PENALTY * flat
-
-        best = minimize(objective, np.zeros(cuts + x.shape[1]), jac=True, method="L-BFGS-B").x
-        return np.tile(best[cuts:], (cuts, 1)), prior + best[:cuts]
+    def ridge_penalty(self, target: np.ndarray) -> float:
+        return 0.1
 
     def table(self, patients: pd.DataFrame, predicted: np.ndarray) -> dict[str, Any]:
         decided = np.take(self.classes, median_level(predicted))

@@ -12,13 +12,13 @@ from recap_lib.core.errors import RecapError
 from recap_lib.params import Cohort
 from recap_lib.stats import metrics
 from recap_lib.stats.metrics import Scores
+from recap_lib.stats.ridge import Loss
 from recap_lib.tasks.base import ColourBar, Task
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 QUARTILES = tuple(f"quartile {place}" for place in range(1, 5))
-RIDGE_PENALTY = 0.3
 FEWEST_RANKED = 3  # any two patients correlate fully
 
 
@@ -168,17 +168,11 @@ class Regression(Task):
         """No other constant has a lower absolute error."""
         return np.full(target.shape, np.median(target))
 
-    def summed_loss(self, logits: np.ndarray, target: np.ndarray) -> float:
-        return ((logits - target) ** 2).sum() / 2
+    def linear_loss(self, target: np.ndarray) -> Loss:
+        return lambda logits: (((logits - target) ** 2).sum() / 2, logits - target)
 
-    def fit_linear(self, x: Any, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A ridge regression."""
-        from sklearn.linear_model import Ridge
-
-        if not (x.shape[1] and np.ptp(target)):
-            return np.zeros((1, x.shape[1])), self.prior(target)
-        model = Ridge(RIDGE_PENALTY).fit(x, target[:, 0])
-        return model.coef_[None], np.array([model.intercept_])
+    def ridge_penalty(self, target: np.ndarray) -> float:
+        return 0.3
 
     def table(self, patients: pd.DataFrame, predicted: np.ndarray) -> dict[str, Any]:
         return {"label": patients["label_value"].to_numpy(), "predicted": predicted[:, 0]}

@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from recap_lib.cohort.folds import missing_classes
+from recap_lib.core import limits
 from recap_lib.core.errors import RecapError, format_list
 from recap_lib.params import Threshold
 from recap_lib.stats import metrics
 from recap_lib.stats.cuts import Call, Cut
 from recap_lib.stats.metrics import Scores
+from recap_lib.stats.ridge import Linear, Loss
 from recap_lib.tasks.base import Task
 
 if TYPE_CHECKING:
@@ -85,6 +87,12 @@ class Subtype(Task):
         codes = {*numbers} <= {*range(len(counts) + 1)}  # classes that are numbered in turn
         mostly_alone = len(counts) > 5 and (counts == 1).sum() > counts.sum() / 2
         if not (mostly_alone or (numeric and not codes and len(counts) > MOST_NUMBERS)):
+            limits.check(
+                len(counts),
+                limits.CLASSES,
+                f"The label has too many classes ({len(counts):,})",
+                "Merge the rare ones, or keep the classes to compare with cohort.select.",
+            )
             return
         remedy = (
             "These look like measurements, which need `task: regression`. For the steps of a "
@@ -123,11 +131,26 @@ class Subtype(Task):
     def prior(self, target: np.ndarray) -> np.ndarray:
         return self.logits_of(np.bincount(target, minlength=self.outputs) / len(target))
 
-    def summed_loss(self, logits: np.ndarray, target: np.ndarray) -> float:
-        return -log_softmax(logits, 1)[np.arange(len(target)), target].sum()
+    def linear_loss(self, target: np.ndarray) -> Loss:
+        """Cross-entropy."""
+        own = np.arange(len(target)), target
 
-    def fit_linear(self, x: Any, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A logistic regression, even when the patients lack a class."""
+        def loss(logits: np.ndarray) -> tuple[float, np.ndarray]:
+            shifted = logits - logits.max(1, keepdims=True)
+            slopes = np.exp(shifted)
+            slopes /= (totals := slopes.sum(1, keepdims=True))
+            slopes[own] -= 1
+            return np.log(totals).sum() - shifted[own].sum(), slopes
+
+        return loss
+
+    def ridge_penalty(self, target: np.ndarray) -> float:
+        """As in scikit-learn, the penalty of two classes is on the difference of their weights."""
+        return (2 if len(np.unique(target)) == 2 else 1) / INVERSE_PENALTY
+
+    def fit_linear(self, x: Any, target: np.ndarray) -> Linear:
+        """scikit-learn's logistic regression, even when the patients lack a class. It stops short
+        of the optimum that `fit_linear_path` finds, and released predictions depend on where."""
         from sklearn.linear_model import LogisticRegression
 
         weights, biases = np.zeros((self.outputs, x.shape[1])), self.prior(target)

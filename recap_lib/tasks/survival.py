@@ -14,6 +14,7 @@ from recap_lib.params import Cohort, Threshold
 from recap_lib.stats import metrics
 from recap_lib.stats.cuts import RiskGroups
 from recap_lib.stats.metrics import Scores
+from recap_lib.stats.ridge import Loss
 from recap_lib.stats.survival import (
     REACHED_DAYS,
     YEAR_DAYS,
@@ -38,7 +39,6 @@ HORIZONS = tuple(map(horizon_name, YEARS))
 SPANS = np.diff(YEARS, prepend=0)
 CENSORED, DIED = STATUSES
 FEWEST_DEATHS = 5  # or events, for a horizon to have an AUC
-HAZARD_PENALTY = 1.0
 
 
 def _years(target: np.ndarray) -> np.ndarray:
@@ -87,6 +87,7 @@ class Survival(Task):
     columns, reads_follow_up, outcome = ("time_days",), True, "a time or an event"
     least_evidence = 0.01  # enough to keep the patients' order
     report_holds_answer = False
+    shares_weights = True  # proportional hazards
     wording: ClassVar[Mapping[str, str]] = {
         "within a class": "within an outcome",
         "class": "outcome",
@@ -221,26 +222,14 @@ class Survival(Task):
         steps = np.searchsorted(curve[:, 0], np.multiply(self.years, YEAR_DAYS), "right") - 1
         return np.tile(curve[steps, 1], (len(target), 1))
 
-    def summed_loss(self, logits: np.ndarray, target: np.ndarray) -> float:
+    def linear_loss(self, target: np.ndarray) -> Loss:
         years, events = self._observed(target)
-        return (np.exp(logits) * years - events * logits).sum()
 
-    def fit_linear(self, x: Any, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Proportional hazards: one set of weights. The biases are drawn towards the prior."""
-        from scipy.optimize import minimize
-
-        prior, (years, events), count = self.prior(target), self._observed(target), self.outputs
-
-        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            logits = (x @ flat[count:])[:, None] + prior + flat[:count]
+        def loss(logits: np.ndarray) -> tuple[float, np.ndarray]:
             expected = np.exp(logits) * years
-            slopes = expected - events
-            gradient = np.concatenate([slopes.sum(0), x.T @ slopes.sum(1)])
-            loss = (expected - events * logits).sum()
-            return loss + HAZARD_PENALTY * flat @ flat / 2, gradient + HAZARD_PENALTY * flat
+            return (expected - events * logits).sum(), expected - events
 
-        best = minimize(objective, np.zeros(count + x.shape[1]), jac=True, method="L-BFGS-B").x
-        return np.tile(best[count:], (count, 1)), prior + best[:count]
+        return loss
 
     def table(self, patients: pd.DataFrame, predicted: np.ndarray) -> dict[str, Any]:
         event = patients["label"].map({name: code for code, name in enumerate(self.classes)})
@@ -325,7 +314,9 @@ def horizons(predictions: pd.DataFrame) -> pd.DataFrame:
     state = status(target, task.years)
     first = rows[rows["model"] == rows["model"].iloc[0]]
     once_each = np.ones((1, first["case_id"].nunique()))
-    scored = metrics.mean_scores(metrics.score_seeds(task.scores, first, *task.read(first), once_each))
+    scored = metrics.mean_scores(
+        metrics.score_seeds(task.scores, first, *task.read(first), once_each)
+    )
     observed = [share_event_free(_follow_up(target), years)[0] for years in task.years]
     table = {
         "horizon": task.horizons,
