@@ -187,6 +187,6 @@ class Collection:
         show_image(self.folder / f"{name}.png", width, caption)
 
 
-def collections(output: str | Path) -> list[Collection]:
+def collections_in(output: str | Path) -> list[Collection]:
     """Of the finished runs in that folder."""
     return [Collection(name, runs) for name, runs in finished_runs(resolve(output)).items()]

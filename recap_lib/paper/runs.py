@@ -99,7 +99,7 @@ class RunFolder:
                 f"the reports' redacted {part[settings['prompt']['source']]}, as up to "
                 f"{settings['text']['max_tokens']} tokens of {Path(encoder['text']).name}"
             )
-        inputs = f"{'Synthetic data. ' if self.params['synthetic'] else ''}Features: {image}. Text: {text}."
+        inputs = "Synthetic data. " * self.params["synthetic"] + f"Features: {image}. Text: {text}."
         return " ".join(
             filter(None, [self.endpoint.sentence, inputs, self.params["cohort"]["credit"]])
         )

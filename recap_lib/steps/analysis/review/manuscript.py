@@ -102,8 +102,8 @@ def _inputs(evaluation: Evaluation, compared: set[str]) -> Iterator[str]:
             f"later course, dates and names{redacted}."
         )
     if any(model.reads_tokens() for model in models.values()):
-        encoder = Path(bags.tokens.encoder).name
-        yield f"Up to {bags.tokens.settings.max_tokens} tokens of a prompt were encoded by {encoder}."
+        encoder, most = Path(bags.tokens.encoder).name, bags.tokens.settings.max_tokens
+        yield f"Up to {most} tokens of a prompt were encoded by {encoder}."
     names = [*models, *(name for name in MODELS if name in compared - {*models})]
     described = (f"{name} ({MODELS[name].summary})" if name in MODELS else name for name in names)
     yield f"The model{'s were' if len(names) > 1 else ' was'} {_listed(described)}."
