@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pipeline
 import torch
 from inputs import find_patches, save_clip, write_slide
 from measuring import quickest
@@ -21,7 +22,6 @@ from sklearn.metrics import roc_auc_score
 from usual_loop import PatchDataset, eager_model, embed
 
 import recap_lib as rl
-from recap_lib import steps
 from recap_lib.core.devices import describe_hardware
 from recap_lib.core.threads import cores
 from recap_lib.encoders.image_models import load_image_model
@@ -129,8 +129,8 @@ def pooled(_: Path) -> None:
     study = rl.open_study("params/atlas_cohort.yaml", {"patches": {"size": 64}})
     means, errors = [], []
     for slide_id in study.slides["slide_id"]:
-        if len((tiling := steps.tile_slide(study, slide_id)).coords) >= 200:
-            with steps.open_slide(study, slide_id) as slide:
+        if len((tiling := pipeline.grids(study).tile(slide_id)).coords) >= 200:
+            with pipeline.pixels(study).open(slide_id) as slide:
                 coords, pixels = read_patches(slide, tiling.coords, tiling.side, 64)
             means.append((features := encoder()(pixels)).mean(0))
             chosen = choices(coords // tiling.side, coarse_look(pixels), (16, 32, 64, 128))
@@ -171,7 +171,7 @@ def speed(folder: Path) -> None:
         cohort = {"name": precision, "table": str(folder / "t.csv"), "slides": str(folder)}
         settings = {"output": str(folder / "runs"), "train": {"models": ["abmil"], "steps": 1}}
         settings |= {"encoder": {"image": str(clip), "precision": precision}, "folds": {"k": 2}}
-        steps.results(rl.open_study(cohort, settings))
+        pipeline.training(rl.open_study(cohort, settings))
         ours = {budget: partial(predict, precision, budget) for budget in (1024, 512)}
         seconds = quickest(usual | ours, 2)
         whole = min(seconds[choice] for choice in usual) * len(coords) / len(some)

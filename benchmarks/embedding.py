@@ -8,38 +8,39 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pipeline
 import torch
 from inputs import find_patches, save_clip, write_slide
 from measuring import quickest
-from recap_lib.study.image_encoder import image_encoder, open_encoder
 from threadpoolctl import threadpool_limits
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 from usual_loop import PatchDataset, eager_model, embed
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.core.devices import describe_hardware
 from recap_lib.core.threads import cores
 from recap_lib.encoders.image_models import ImageModel, load_image_model
 from recap_lib.stats.metrics import centred_cosines
+from recap_lib.steps.data.encoder import image_encoder, open_encoder
 from recap_lib.study import embed as embedding
 
 COHORT_PATCHES = 1000 * 14_000
 
 
-def study_of(slide: Path, clip: Path, precision: str = "fp32") -> steps.Study:
+def study_of(slide: Path, clip: Path, precision: str = "fp32") -> rl.Study:
     table = slide.with_suffix(".csv")
     table.write_text(f"slide_id,case_id\n{slide.stem},1\n")
     cohort = {"name": precision, "table": str(table), "slides": str(slide.parent)}
     encoder = {"image": str(clip), "precision": precision}
-    return steps.open_study(cohort, {"output": str(clip.parent / "runs"), "encoder": encoder})
+    return rl.open_study(cohort, {"output": str(clip.parent / "runs"), "encoder": encoder})
 
 
 def embed_afresh(slide: Path, clip: Path, precision: str) -> np.ndarray:
     """The product's own step, from the stored grid to the HDF5 file. The encoder stays loaded."""
     study = study_of(slide, clip, precision)
-    features = steps.read_slide_features(study, slide.stem)[0]
-    embedding.features_path(study.store, steps.embed_slides(study)["key"][0]).unlink()
+    features = pipeline.features(study).read(slide.stem)
+    embedding.features_path(study.store, pipeline.features(study).table["key"][0]).unlink()
     return features
 
 
@@ -94,7 +95,7 @@ def compare_with_matmul(folder: Path, clip: Path, model: ImageModel) -> None:
 def compare_segmentation(folder: Path, clip: Path, per_patch: float) -> None:
     study = study_of(write_slide(folder / "slides/large.svs", 20_000, 0.5), clip)
     start = time.perf_counter()
-    patches = steps.segment_slides(study)["patches"][0]
+    patches = pipeline.grids(study).table["patches"][0]
     seconds = time.perf_counter() - start
     print(
         f"> Hashing, segmenting and storing the grid of 20,000² px: {seconds:.2f} s, "

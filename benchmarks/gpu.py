@@ -15,18 +15,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pipeline
 import torch
 from embedding import embed_afresh
 from inputs import find_patches, save_clip, write_slide
 from measuring import in_new_process, quickest
 from memory import stored_bags
 from networks import DIM, PATCHES, TOKENS, ClamShaped
-from recap_lib.study.examples import bag_reader
-from recap_lib.study.recipes import model_named
 from usual_loop import PatchDataset, eager_model, embed
 
 import recap_lib as rl
-from recap_lib import steps
 from recap_lib.core.devices import best_device, describe_hardware, describe_processor
 from recap_lib.core.store import Store
 from recap_lib.core.threads import cores
@@ -38,6 +36,8 @@ from recap_lib.params import Fit, Recap
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
 from recap_lib.stats.metrics import centred_cosines
+from recap_lib.steps.data.bag_reader import bag_reader
+from recap_lib.steps.data.models import model_named
 from recap_lib.tasks.subtype import Subtype
 
 SIDE_PX, BATCH, CPU_BATCH, COMPARED = 36_000, 256, 32, 256
@@ -157,8 +157,8 @@ def models(_: Path) -> None:
 def _cross_validate(output: Path) -> pd.DataFrame:
     settings = {"output": str(output), "compute": {"workers": 1}}
     study, rows = rl.open_study("params/tcga_rcc_hipt.yaml", settings), []
-    steps.embed_prompts(study)
-    steps.embed_slides(study)
+    pipeline.tokens(study)
+    pipeline.features(study)
     for name in ("abmil", "recap_plus"):
         start = time.perf_counter()
         scores = rl.cross_validate(study, name).scores

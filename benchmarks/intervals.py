@@ -13,8 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from recap_lib.analysis.hazards import standardised_risk
-from recap_lib.study.scoring import resampled_scores
 from threadpoolctl import threadpool_limits
 
 from recap_lib.cohort.folds import make_splits
@@ -25,6 +23,8 @@ from recap_lib.mil.training import train
 from recap_lib.params import Fit, Folds, Recap
 from recap_lib.stats.metrics import estimate
 from recap_lib.stats.survival import compare_risk_groups, in_risk_groups, risk_ratios
+from recap_lib.steps.analysis.review.hazards import standardised_risk
+from recap_lib.steps.training.scoring import resampled_scores
 from recap_lib.tasks import Task
 from recap_lib.tasks.subtype import Subtype
 from recap_lib.tasks.survival import Survival

@@ -9,19 +9,19 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pipeline
 from embedding import study_of
 from inputs import save_clip, write_slide
 from measuring import in_new_process, memory_gb
 from recap_lib.study.embed import features_path
-from recap_lib.study.examples import Example
-from recap_lib.study.fits import Job, fit_and_store
-from recap_lib.study.image_encoder import export_and_store, image_encoder, open_encoder
-from recap_lib.study.recipes import Recipe, model_named
 
-from recap_lib import steps
 from recap_lib.core.devices import describe_hardware
 from recap_lib.core.store import Store, create_h5, save_tensors
 from recap_lib.params import Fit, Recap
+from recap_lib.steps.data.bag_reader import Example
+from recap_lib.steps.data.encoder import export_and_store, image_encoder, open_encoder
+from recap_lib.steps.data.models import Recipe, model_named
+from recap_lib.steps.training.fits import Job, fit_and_store
 from recap_lib.tasks.subtype import Subtype
 
 PATCHES, TOKENS, DIM = 13_907, 77, 512
@@ -35,7 +35,7 @@ def _export(slide: Path, clip: Path) -> float:
 def _embed(slide: Path, clip: Path) -> str:
     open_encoder(image_encoder(study := study_of(slide, clip)))
     loaded, start = memory_gb("VmRSS"), time.perf_counter()
-    patches = steps.embed_slides(study)["patches"][0]
+    patches = pipeline.features(study).table["patches"][0]
     return (
         f"{patches:,} patches in {time.perf_counter() - start:.0f} s; peak {memory_gb():.2f} GB, "
         f"{memory_gb() - loaded:.2f} beside the loaded model and libraries"

@@ -6,18 +6,19 @@ from functools import partial
 import numpy as np
 import torch
 from measuring import quickest
-from recap_lib.study.fits import fit_and_store
 from recap_lib.study.planning import plan
-from recap_lib.study.recipes import model_named
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from recap_lib import Model, steps
+import recap_lib as rl
+from recap_lib import Model
 from recap_lib.core.devices import describe_hardware
 from recap_lib.mil.bags import Bag
 from recap_lib.mil.recap import ReCAP
 from recap_lib.mil.training import build, outputs
 from recap_lib.params import Fit, Recap
+from recap_lib.steps.data.models import model_named
+from recap_lib.steps.training.fits import fit_and_store
 from recap_lib.tasks.subtype import Subtype
 
 PATCHES, TOKENS, DIM = 13_907, 77, 512
@@ -67,7 +68,7 @@ def fold() -> None:
     for source in ("microscopic", "morphology"):
         train = {"width": 96, "patience": 400}  # so that it never stops early
         settings = {"prompt": {"source": source}, "text": {"max_tokens": 64}, "train": train}
-        study = steps.open_study("params/tcga_rcc_hipt.yaml", settings)
+        study = rl.open_study("params/tcga_rcc_hipt.yaml", settings)
         jobs = {name: plan(study, name)[0] for name in ("abmil", "recap", "recap_plus")}
         rivals = {name: partial(fit_and_store, study.store, job) for name, job in jobs.items()}
         seconds = quickest(rivals, 2)

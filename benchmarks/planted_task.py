@@ -8,11 +8,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from recap_lib.analysis.audit.swaps import exchanges
-from recap_lib.study.examples import bag_reader, examples
 from sklearn.metrics import roc_auc_score
 
-from recap_lib import steps
+import recap_lib as rl
+from recap_lib.steps.analysis.audit.checks.swaps import exchanges
+from recap_lib.steps.data.bag_reader import bag_reader, examples
 from recap_lib.study.result import planned
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
@@ -25,8 +25,8 @@ def main(folder: Path, seed: int) -> None:
         "seed": seed,
         "encoder": {"text": MINILM},
     }
-    study = steps.open_study(write_cohort(folder / "planted", 750), settings)
-    larger = steps.open_study(write_cohort(folder / "larger", 200, scale=10, seed=1), settings)
+    study = rl.open_study(write_cohort(folder / "planted", 750), settings)
+    larger = rl.open_study(write_cohort(folder / "larger", 200, scale=10, seed=1), settings)
     lines = ["model: AUC on the first fold; with reports swapped; on bags ten times larger"]
     for model in ("abmil", "text_only", "recap_plus"):
         result = planned(study, model)

@@ -10,13 +10,13 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
+import pipeline
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import recap_lib as rl
-from recap_lib import steps
 
 DIAGNOSIS = r"(?<!str)(?<!granul)(?<!hemat)(?<!psamm)omas?\b"
 CLINICAL = Path("data/clinical")
@@ -47,7 +47,7 @@ def measure(organ: str, label: tuple[str, str, list[str]] | None, leak: str, fol
         cohort |= {"table": str(table), "clinical": str(CLINICAL / file)}
         cohort |= {"columns": {"label": column}, "select": {"label": classes}}
     study = rl.open_study(cohort, {"output": folder, "prompt": {"source": "morphology"}})
-    prompts = steps.prompts(study).query("selected != ''")
+    prompts = pipeline.prompts(study).table.query("selected != ''")
     model = make_pipeline(
         TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+"), LogisticRegression(C=10)
     )

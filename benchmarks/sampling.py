@@ -19,10 +19,7 @@ import torch
 from measuring import in_new_process, memory_gb, quickest
 from memory import DIM, PATCHES, stored_bags
 from real_patches import pool
-from recap_lib.study.examples import BagReader
-from recap_lib.study.fits import load_fit
 from recap_lib.study.planning import plan, run_fits
-from recap_lib.study.recipes import model_named
 from sklearn.metrics import roc_auc_score
 
 import recap_lib as rl
@@ -31,6 +28,9 @@ from recap_lib.core.store import Store
 from recap_lib.mil import training
 from recap_lib.mil.sampling import KEPT_SHARE, Sampler
 from recap_lib.params import Fit, Recap, load_params
+from recap_lib.steps.data.bag_reader import BagReader
+from recap_lib.steps.data.models import model_named
+from recap_lib.steps.training.fits import load_fit
 from recap_lib.tasks.subtype import Subtype
 
 SAMPLE, TASK = 512, Subtype("ab")
@@ -49,7 +49,7 @@ def step(folder: Path) -> None:
         optimiser.step()
         sampler.note(bags, attention)
 
-    with patch("recap_lib.study.examples.CACHE_BYTES", 0):
+    with patch("recap_lib.steps.data.bag_reader.CACHE_BYTES", 0):
         bags = BagReader(store)(people)
     for width in (512, 128):
         network = training.build(

@@ -7,12 +7,13 @@ checkpoint, with their own reports, which favours a gain.
 """
 
 import pandas as pd
-from recap_lib.analysis.audit.checks import Draws, score_checks
-from recap_lib.analysis.audit.swaps import exchanges, join_folds
-from recap_lib.publishing.tables import to_markdown
-from recap_lib.study.examples import bag_reader
 
-from recap_lib import cross_validate, steps
+import recap_lib as rl
+from recap_lib import cross_validate
+from recap_lib.report.tables import to_markdown
+from recap_lib.steps.analysis.audit.checks.swaps import exchanges, join_folds
+from recap_lib.steps.analysis.audit.scoring import Draws, score_checks
+from recap_lib.steps.data.bag_reader import bag_reader
 
 LARGER = {"text": {"max_tokens": 64}, "train": {"width": 96, "patience": 25, "seeds": 1}}
 IDEAS = {
@@ -24,7 +25,7 @@ IDEAS = {
 }
 
 
-def on_validation(study: steps.Study) -> pd.DataFrame:
+def on_validation(study: rl.Study) -> pd.DataFrame:
     """The audit's swaps for `recap_plus`, scored on each fold's validation patients."""
     result, read = cross_validate(study, "recap_plus"), bag_reader(study.store)
     folds: dict[str, list[list[pd.DataFrame]]] = {}
@@ -45,13 +46,13 @@ def on_validation(study: steps.Study) -> pd.DataFrame:
 def main() -> None:
     tables = []
     for cohort in ("rcc", "nsclc", "brca"):
-        base = steps.open_study(f"params/tcga_{cohort}_hipt.yaml", LARGER)
+        base = rl.open_study(f"params/tcga_{cohort}_hipt.yaml", LARGER)
         for idea, settings in IDEAS.items():
             tables.append(on_validation(base.variant(settings)).assign(cohort=cohort, idea=idea))
     table = pd.concat(tables).query("metric != 'accuracy'")
     for check in ("own_vs_swapped", "from_steering", "intact"):
         print(f"\n{check}\n")
-        print(to_markdown(steps.with_intervals(table[table["check"] == check], "idea", "cohort")))
+        print(to_markdown(rl.with_intervals(table[table["check"] == check], "idea", "cohort")))
 
 
 if __name__ == "__main__":

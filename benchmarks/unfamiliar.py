@@ -4,11 +4,11 @@ Each of a cohort's folds is a training cohort in turn. It needs the three TCGA s
 """
 
 import pandas as pd
-from recap_lib.study.examples import bag_reader, examples
+import pipeline
 
 import recap_lib as rl
-from recap_lib import steps
 from recap_lib.stats.familiarity import Familiarity, Sketch
+from recap_lib.steps.data.bag_reader import bag_reader, examples
 
 if __name__ == "__main__":
     studies = {o: rl.open_study(f"params/tcga_{o}_hipt.yaml") for o in ("rcc", "nsclc", "brca")}
@@ -21,7 +21,7 @@ if __name__ == "__main__":
     }
     rows = []
     for trained, study in studies.items():
-        for _, fold in steps.folds(study.unpublished).groupby("fold"):
+        for _, fold in pipeline.drawn_folds(study.unpublished).table.groupby("fold"):
             seen = {*fold["case_id"][fold["role"] != "test"]}
             known = Familiarity.fit([s for case, s in sketches[trained].items() if case in seen])
             for new, bags in sketches.items():

@@ -58,6 +58,10 @@ def digest(file: Path) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
+def is_unedited(notebook: Path) -> bool:
+    return digest(notebook) == digest(shipped() / "notebooks" / notebook.name)
+
+
 def _cells(notebook: Path) -> list[str]:
     return ["".join(cell["source"]) for cell in json.loads(read_bytes(notebook))["cells"]]
 

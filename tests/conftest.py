@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import recap_lib as rl
+
 # The tests' arrays are too small to gain from threads, and their processes share the cores.
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # Each of the many kernels would otherwise compile the library again, and UMAP its few points' code.
@@ -48,7 +50,6 @@ def here(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def caption_study(tmp_path_factory):
     """Studies of one set of generated images."""
-    from recap_lib import steps
 
     output = str(tmp_path_factory.mktemp("arch"))
     cohort = {"name": "t", "task": "captioning", "synthetic": {"bags": 400, "patches": 160}}
@@ -60,7 +61,7 @@ def caption_study(tmp_path_factory):
         "cpc": {"grid": 3},
         "probe": {"steps": 100, "width": 16, "dropouts": [0]},
     }
-    return lambda **more: steps.open_caption_study(cohort, settings | more)
+    return lambda **more: rl.open_caption_study(cohort, settings | more)
 
 
 @pytest.hookimpl(tryfirst=True)

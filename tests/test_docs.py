@@ -7,6 +7,7 @@ from types import ModuleType
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 import torch
 import yaml
@@ -14,7 +15,7 @@ from conftest import ROOT
 from making import tissue_image, write_bags, write_slide
 
 import recap_lib as rl
-from recap_lib import names, steps
+from recap_lib import names
 
 
 def run_examples(page, namespace):
@@ -51,7 +52,7 @@ def test_the_python_page(here, tiny_clip, monkeypatch):
     params = {"cohort": cohort, "settings": {"encoder": encoder, "folds": {"k": 2}, "train": train}}
     (here / "params").mkdir()
     (here / "params/kidney.yaml").write_text(yaml.safe_dump(params))
-    steps.results(rl.open_study("params/kidney.yaml"))
+    pipeline.training(rl.open_study("params/kidney.yaml"))
 
     shown = run_examples("docs/python.md", {"__name__": "__main__"})
     assert shown["mine"].scores.set_index("metric").at["auc", "value"] == 1
@@ -73,7 +74,7 @@ def test_a_new_task_is_one_file_and_one_line(here, monkeypatch):
     study = rl.open_study(cohort, {"folds": {"k": 2}, "train": train})
     for step in ("01_cohort", "05_train", "06_audit"):
         rl.publish(study, step)
-    r2 = steps.scores(study).set_index("model")["value"]
+    r2 = pipeline.training(study).scores.set_index("model")["value"]
     assert min(r2["linear"], r2["abmil"]) > 0.9 and r2["majority"] == pytest.approx(0, abs=1e-6)
     page = (study.folder / "report.html").read_text()
     assert "scores highest, with R2 0.9" in page and "Clearly better than chance" in page

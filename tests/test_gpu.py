@@ -5,7 +5,6 @@ import copy
 import numpy as np
 import pytest
 import torch
-from recap_lib.study.recipes import model_named
 
 import recap_lib as rl
 from recap_lib.core import devices
@@ -14,6 +13,7 @@ from recap_lib.encoders.image_models import load_image_model
 from recap_lib.mil.training import outputs, train
 from recap_lib.names import MODELS
 from recap_lib.params import Fit, Recap
+from recap_lib.steps.data.models import model_named
 from recap_lib.tasks.subtype import Subtype
 
 pytestmark = pytest.mark.skipif(devices.best_device().type != "cuda", reason="there is no GPU")

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from making import read_csv, stored
 from pydantic import BaseModel
 
 import recap_lib as rl
-from recap_lib import params, steps
+from recap_lib import params
 from recap_lib.cli import main
 
 RELEASE = Path(__file__).parent / "released" / "c5b4854"
@@ -70,16 +71,16 @@ def test_every_command_keeps_its_flags(command, capsys):
 def test_its_features_are_not_computed_again(study):
     before = [stored(study, kind) for kind in ("tissue", "features", "tokens")]
     for name in ("subtype", "imported"):
-        slides = steps.embed_slides(steps.open_study(f"{name}.yaml"))
+        slides = pipeline.features(rl.open_study(f"{name}.yaml")).table
         assert slides["status"].tolist() == ["ok"] * 16
-    assert len(steps.embed_prompts(steps.open_study("subtype.yaml"))) == 16
+    assert len(pipeline.tokens(rl.open_study("subtype.yaml")).table) == 16
     assert [stored(study, kind) for kind in ("tissue", "features", "tokens")] == before
 
 
 @pytest.mark.parametrize(("file", "run"), [("subtype", "old"), ("survival", "survival")])
 def test_its_settings_give_the_same_predictions_out_of_fold(study, file, run):
     expected = read_csv(study / "runs" / run / "predictions.csv")
-    steps.predictions(steps.open_study(f"{file}.yaml", AS_RELEASED))
+    pipeline.training(rl.open_study(f"{file}.yaml", AS_RELEASED))
     pd.testing.assert_frame_equal(
         read_csv(study / "runs" / run / "predictions.csv"), expected, atol=1e-3
     )
@@ -88,20 +89,24 @@ def test_its_settings_give_the_same_predictions_out_of_fold(study, file, run):
 @pytest.mark.parametrize("run", ["old", "survival"])
 def test_its_models_predict_the_same_numbers_for_new_patients(study, run):
     expected = pd.read_csv(f"expected/{run}.csv", index_col=0)
-    table = steps.ensemble(steps.open_prediction("new.yaml", {"predict": {"run": f"runs/{run}"}}))
+    table = pipeline.ensemble(
+        rl.open_prediction("new.yaml", {"predict": {"run": f"runs/{run}"}})
+    ).predictions
     pd.testing.assert_frame_equal(table[list(expected)], expected, check_dtype=False, atol=1e-4)
 
 
 def test_its_captioning_checkpoint_gives_the_same_features(study):
-    opened = steps.open_study("subtype.yaml", {"encoder": {"image": "mic"}})
-    features = steps.read_slide_features(opened, "s1")[0]
+    opened = rl.open_study("subtype.yaml", {"encoder": {"image": "mic"}})
+    features = pipeline.features(opened).read("s1")
     np.testing.assert_allclose(features, np.load("expected/mic.npy"), atol=1e-4)
 
 
 def test_its_covariate_models_predict_the_same_in_any_company(clinical):
     table = pd.read_csv("new.csv")
     table[table["invasion"] != "Suspected"].to_csv("new.csv", index=False)
-    rows = steps.ensemble(rl.open_prediction("new.yaml", {"predict": {"run": "runs/clinical"}}))
+    rows = pipeline.ensemble(
+        rl.open_prediction("new.yaml", {"predict": {"run": "runs/clinical"}})
+    ).predictions
     found = rows.set_index(["model", "case_id"])["p_ill"]
     np.testing.assert_allclose(found, clinical[found.index], atol=1e-6)
     with pytest.raises(rl.RecapError, match="size is '31'"):
@@ -122,7 +127,9 @@ def test_its_covariate_models_are_exported_without_rare_words(clinical, here):
 def test_its_networks_are_exported_and_predict_the_same(study):
     assert main(["export", "runs/old", "shared/old"]) == 0
     expected = pd.read_csv("expected/old.csv").query("model == 'recap' and case_id == 'p16'")
-    table = steps.ensemble(steps.open_prediction("new.yaml", {"predict": {"run": "shared/old"}}))
+    table = pipeline.ensemble(
+        rl.open_prediction("new.yaml", {"predict": {"run": "shared/old"}})
+    ).predictions
     assert table.query("model == 'recap'")["p_dark"].iloc[0] == pytest.approx(
         expected["p_dark"].item(), abs=1e-4
     )

@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import re
+import time
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from pathlib import Path
@@ -17,6 +18,11 @@ Stamps = tuple[tuple[Path, int, int], ...]
 
 
 def _stamps() -> Stamps:
+    return _stamps_in(int(time.monotonic()))
+
+
+@lru_cache(maxsize=1)
+def _stamps_in(second: int) -> Stamps:
     files = sorted(file for kind in ("py", "yaml", "jinja") for file in ROOT.rglob(f"*.{kind}"))
     return tuple((file, (stat := file.stat()).st_mtime_ns, stat.st_size) for file in files)
 

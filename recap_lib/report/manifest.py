@@ -40,6 +40,10 @@ class Record:
         data.setdefault("files", dict.fromkeys(_files_of(data["items"])))
         return cls(path, **data)
 
+    @classmethod
+    def find(cls, path: Path) -> "Record | None":
+        return cls.load(path) if is_stored(path) else None
+
     def save(self) -> None:
         save_json(self.path, {name: value for name, value in vars(self).items() if name != "path"})
 
@@ -56,7 +60,7 @@ def read_records(folder: Path, *kinds: str) -> list[Record]:
     """By default all of them; the sections come last, in the notebooks' order."""
     kinds = kinds or (UNKEYED, STEPS, SECTIONS)
     paths = (path for kind in kinds for path in sorted(folder.glob(f"{kind}/*.json")))
-    return [Record.load(path) for path in paths if is_stored(path)]
+    return [*filter(None, map(Record.find, paths))]
 
 
 def why_stale(then: Mapping[str, Any] | None, now: Mapping[str, Any]) -> list[str]:

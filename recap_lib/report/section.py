@@ -158,12 +158,12 @@ class Shown:
     Its other attributes are those of its `result`, which is computed only if one is asked for.
     """
 
-    def __init__(self, folder: Path, items: list[Item], result: Callable[[], Any]) -> None:
-        self._folder, self._items, self._result = folder, items, result
+    def __init__(self, study: Any, step: Step[Any], items: list[Item]) -> None:
+        self._study, self._step, self._items = study, step, items
 
     @property
     def result(self) -> Any:
-        return self._result()
+        return self._study.handed_out(self._study[self._step])
 
     @property
     def names(self) -> list[str]:
@@ -180,15 +180,14 @@ class Shown:
             if not name or (names and not {name, name.rstrip("_0123456789")} & {*names}):
                 continue
             if "image" in item:
-                show_image(self._folder / item["image"], int(item["width"]), item["caption"])
+                show_image(self._study.folder / item["image"], int(item["width"]), item["caption"])
             else:
                 show_html(item["html"])
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        value = getattr(self.result, name)
-        return value.copy() if isinstance(value, pd.DataFrame | pd.Series | dict | list) else value
+        return self._study.handed_out(getattr(self.result, name))
 
     def _ipython_display_(self) -> None:
         self.show()

@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from pathlib import Path
+from functools import cached_property
 from typing import Any, ClassVar, Self
+
+import pandas as pd
 
 from recap_lib.core.code import library_key
 from recap_lib.core.described import Described
@@ -74,6 +75,12 @@ class Workspace(Pipeline, Described):
         """What every figure must say."""
         return []
 
+    def handed_out(self, value: Any) -> Any:
+        """A part of a step's result for a user, who may change it in place."""
+        if isinstance(value, dict):
+            return {key: self.handed_out(item) for key, item in value.items()}
+        return value.copy() if isinstance(value, pd.DataFrame | pd.Series | list) else value
+
     def section(self, notebook: str) -> SectionStep:
         by_name = {section.notebook: section for section in self.sections}
         if notebook not in by_name:
@@ -81,22 +88,36 @@ class Workspace(Pipeline, Described):
         return by_name[notebook]
 
     def publish(self, step: Step[Any]) -> Any:
-        """Bring its files up to date, and those of the steps before it. Returns its result."""
+        """Read the user's files again, `update` the step and the page, and give its result."""
         self.refresh()
-        records = {record.path: record for record in read_records(self.folder)}
+        has_page = (self.folder / "report.html").exists
+        try:
+            with long_step(_name(step), speaks=is_interactive()):
+                shown = self.update(step)
+                result = shown or self[step]
+        except RecapError:
+            if has_page():  # some of its files may have been replaced
+                self.write_page()
+            raise
+        if shown or has_page():
+            self.write_page()
+        return result
+
+    def update(self, step: Step[Any]) -> Shown | None:
+        """Bring its files up to date, and those of the steps before it."""
         lineage = [one for one in self.lineage(step) if one.writes or isinstance(one, SectionStep)]
         drafts = {one: self.draft(one, notebook=_name(step)) for one in lineage}
-        self._before_replacing(step, {one: records.get(drafts[one].path) for one in lineage})
-        start, parents = time.monotonic(), {}
-        try:
-            with long_step(_name(step), speaks=is_interactive()), writing(self.folder):
-                for one, draft in drafts.items():
-                    parents[one] = self._update(one, draft, start)
-                result = parents[step] if isinstance(step, SectionStep) else self[step]
-        finally:
-            if step in parents or (self.folder / "report.html").exists():
-                self.write_page(create=isinstance(step, SectionStep))
-        return result
+        self._before_replacing(
+            step, {one: Record.find(draft.path) for one, draft in drafts.items()}
+        )
+        start, shown = time.monotonic(), None
+        with writing(self.folder):
+            for one, draft in drafts.items():
+                if isinstance(one, SectionStep):
+                    shown = self._update_section(one, draft, start)
+                elif one.is_source or not self._keeps(one, draft):
+                    self._write_files(one, draft)
+        return shown
 
     def draft(self, step: Step[Any], notebook: str = "") -> Record:
         """Its record, before anything is made."""
@@ -117,43 +138,43 @@ class Workspace(Pipeline, Described):
             return False
         return is_intact(self.folder, record)
 
-    def _update(self, step: Step[Any], record: Record, start: float) -> Shown | None:
-        earlier = Record.load(record.path) if is_stored(record.path) else None
-        record.parts, is_section = self.key_parts(step), isinstance(step, SectionStep)
-        key = make_key(record.name, record.library, record.parts, record.run["synthetic"])
-        stored = self.store.path("sections", key, ".json")
-        if earlier and self.is_current(earlier, step) and (not is_section or is_stored(stored)):
-            kept = replace(earlier, run=earlier.run | record.run, overrides=record.overrides)
-            if kept != earlier:  # in cohort.title, say
-                kept.save()
-            items = load_json(stored)["items"] if is_section else []
+    def _keeps(self, step: Step[Any], draft: Record) -> bool:
+        """Whether its files stay. Their record then takes today's params, such as a new title."""
+        if not ((earlier := Record.find(draft.path)) and self.is_current(earlier, step)):
+            return False
+        if (
+            kept := replace(earlier, run=earlier.run | draft.run, overrides=draft.overrides)
+        ) != earlier:
+            kept.save()
+        return True
+
+    def _write_files(self, step: Step[Any], record: Record) -> None:
+        files = step.writes(self[step]) if callable(step.writes) else {str(step.writes): self[step]}
+        record.parts = self.key_parts(step)
+        writer = Writer(self.folder, record)
+        for name, content in files.items():
+            writer.write(name, content)
+        if not step.is_source:
+            writer.finish()
+
+    def _update_section(self, step: SectionStep, record: Record, start: float) -> Shown:
+        record.parts = self.key_parts(step)
+        key = make_key(record.name, record.library, record.parts, self.is_synthetic)
+        if is_stored(stored := self.store.path("sections", key, ".json")) and self._keeps(
+            step, record
+        ):
+            items = load_json(stored)["items"]
             for sentence in (item["said"] for item in items if "said" in item):
                 print(sentence)
-        elif is_section:
-            items = self._draw(step, Writer(self.folder, record, earlier), stored, start)
         else:
-            writes, result = step.writes, self[step]
-            files = writes(result) if callable(writes) else {writes: result}
-            writer = Writer(self.folder, record, earlier)
-            for name, content in files.items():
-                writer.write(str(name), content)
-            writer.finish(read_records(self.folder))
-        if not is_section:
-            return None
-        return Shown(self.folder, items, partial(self.__getitem__, step.needs[0]))
-
-    def _draw(
-        self, step: Step[Any], writer: Writer, stored: Path, start: float
-    ) -> list[dict[str, Any]]:
-        section = Page(
-            writer, stored.with_suffix(""), synthetic=self.is_synthetic, notes=self.figure_notes
-        )
-        self.call(step, page=section)
-        writer.record.items = section.public
-        writer.record.run |= provenance.of_step(time.monotonic() - start)
-        save_json(stored, {"items": section.items}, checksum=True)
-        writer.finish(read_records(self.folder))
-        return section.items
+            writer, private = Writer(self.folder, record), stored.with_suffix("")
+            filled = Page(writer, private, synthetic=self.is_synthetic, notes=self.figure_notes)
+            self.call(step, page=filled)
+            items, record.items = filled.items, filled.public
+            record.run |= provenance.of_step(time.monotonic() - start)
+            save_json(stored, {"items": items}, checksum=True)
+            writer.finish()
+        return Shown(self, step.needs[0], items)
 
     def _before_replacing(self, asked: Step[Any], records: dict[Step[Any], Record | None]) -> None:
         """Say so, if results of other settings would be replaced. It is an error if another
@@ -204,11 +225,10 @@ class Workspace(Pipeline, Described):
             remove(self.folder, [*record.files, str(record.path.relative_to(self.folder))])
         return [name for record in stale for name in record.files]
 
-    def write_page(self, *, create: bool = True) -> None:
+    def write_page(self) -> None:
         """report.html, provenance.json and the list of stale files."""
-        if create or (self.folder / "report.html").exists():
-            with writing(self.folder):
-                page.write_page(self.folder, self.params, self.stale(), self.is_synthetic)
+        with writing(self.folder):
+            page.write_page(self.folder, self.params, self.stale(), self.is_synthetic)
 
 
 def publish(study: Workspace, notebook: str) -> Shown:

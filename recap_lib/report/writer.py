@@ -13,7 +13,7 @@ from recap_lib.core.errors import RecapError
 from recap_lib.core.files import atomic, read_text, write_text, writing
 from recap_lib.core.spreadsheet import to_csv
 from recap_lib.core.store import is_damaged, save_json
-from recap_lib.report.manifest import Record
+from recap_lib.report.manifest import Record, read_records
 
 UNFINISHED = {"data: its step was stopped": True}
 
@@ -30,11 +30,12 @@ class WithParams(dict[str, Any]):
 
 
 class Writer:
-    """Writes one step's files, in place of those of its `earlier` record."""
+    """Writes one step's files, in place of those that it wrote before."""
 
-    def __init__(self, folder: Path, record: Record, earlier: Record | None) -> None:
-        self.folder, self.record, self._earlier = folder, record, earlier
-        if earlier:
+    def __init__(self, folder: Path, record: Record) -> None:
+        self.folder, self.record, self._before = folder, record, set[str]()
+        if earlier := Record.find(record.path):
+            self._before = {*earlier.files}
             earlier.parts = earlier.parts and UNFINISHED
             earlier.save()
 
@@ -65,14 +66,14 @@ class Writer:
                 save_json(path, content)
         self.record.files[name] = _size(path)
 
-    def finish(self, others: Iterable[Record]) -> None:
-        """Delete what the step made before and no longer does. A file has one record, so any of
-        the `others` that lists one of these gives it up."""
+    def finish(self) -> None:
+        """Delete what the step made before and no longer does. A file has one record, so any
+        other that lists one of these gives it up."""
         written, before = (
             self.record.files.keys(),
-            {*(self._earlier.files if self._earlier else ())},
+            self._before,
         )
-        for other in others:
+        for other in read_records(self.folder):
             if other.path == self.record.path or not other.files.keys() & written:
                 continue
             if other.parts is None and not other.items:  # it is of this step too
@@ -83,8 +84,7 @@ class Writer:
                 other.files = {name: n for name, n in other.files.items() if name not in written}
                 other.save()
         remove(self.folder, before - written)
-        if written or self.record.title or self._earlier:
-            self.record.save()
+        self.record.save()
 
 
 def is_intact(folder: Path, record: Record) -> bool:

@@ -108,8 +108,7 @@ def _changes(folder: Path) -> list[str]:
 
 
 def _recorded_parts(folder: Path) -> dict[str, Any] | None:
-    path = folder / STEPS / f"{training.name}.json"
-    record = Record.load(path) if is_stored(path) else None
+    record = Record.find(folder / STEPS / f"{training.name}.json")
     return (
         record.parts if record and FILE in record.files and CODE in (record.parts or ()) else None
     )

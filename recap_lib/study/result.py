@@ -1,14 +1,12 @@
 """A model's cross-validation in a study, and what can be asked of it. Nothing here changes the run
 folder."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from recap_lib.core.described import Described
 from recap_lib.core.errors import RecapError
 from recap_lib.core.kernel import is_interactive
 from recap_lib.core.progress import long_step
@@ -18,7 +16,6 @@ from recap_lib.steps.analysis.heatmaps.maps import held_out_heatmap
 from recap_lib.steps.analysis.heatmaps.slide_maps import Heatmap, canvas
 from recap_lib.steps.analysis.projection import project
 from recap_lib.steps.analysis.review.hazards import hazard_table
-from recap_lib.steps.data.labels import AGAINST_READ
 from recap_lib.steps.training.cross_validation import CrossValidation, planned
 from recap_lib.steps.training.experiment import experiment
 from recap_lib.steps.training.scoring import metrics_table
@@ -26,11 +23,8 @@ from recap_lib.study.run import Run, private_run, shared_run
 from recap_lib.study.study import Study
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Result(CrossValidation, Described):
+class Result(CrossValidation):
     """One model, cross-validated. Each patient is judged by a fold that never saw them."""
-
-    study: Study
 
     def save(self, folder: str | Path) -> Run:
         """Write the folds' models as a run without patient data: see `save_run`."""
@@ -41,18 +35,6 @@ class Result(CrossValidation, Described):
     ) -> pd.DataFrame:
         """A new patient, by the mean of the folds' models: see `Run.predict`."""
         return private_run(self.study, self).predict(slides, report, **patient)
-
-    def _facts(self) -> Mapping[str, object]:
-        task = self.experiment.task
-        return {
-            "model": self.name,
-            "cohort": self.study.cohort.name,
-            "patients": self._predictions["case_id"].nunique(),
-            "folds": len(self.jobs),
-            "seeds": list(self.by_seed),
-            task.metric_name: self.resampled.estimates.get(task.metric, "too few patients"),
-            **({"against": AGAINST_READ} if self.experiment.patients.labels.are_read else {}),
-        }
 
 
 def cross_validate(
@@ -144,7 +126,7 @@ def hazard_ratios(result: Result) -> pd.DataFrame:
 def save_run(results: Result | Sequence[Result], folder: str | Path) -> Run:
     """Write results of one study into a folder of their own, for `load_run` and for other people:
     it holds a model card, and nothing of a patient."""
-    _check_together("saved", results := [results] if isinstance(results, Result) else results)
+    _check_together("saved", results := results if isinstance(results, Sequence) else [results])
     return shared_run(results[0].study, results, folder)
 
 
@@ -160,7 +142,7 @@ def _check_together(verb: str, results: Sequence[Result]) -> None:
 
 def _check(*given: Any) -> None:
     for result in given or [None]:
-        if not isinstance(result, Result):
+        if not (isinstance(result, CrossValidation) and result.study):
             raise RecapError(
                 f"This needs what cross_validate returns, and got a {type(result).__name__}."
             )

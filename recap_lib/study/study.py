@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -20,6 +20,7 @@ from recap_lib.steps.data.masks import masks
 from recap_lib.steps.data.models import model_named, users_models
 from recap_lib.steps.data.patients import patients
 from recap_lib.steps.data.table import is_synthetic
+from recap_lib.steps.training.cross_validation import CrossValidation
 from recap_lib.tasks import Task
 
 if TYPE_CHECKING:
@@ -85,6 +86,11 @@ class Study(Workspace):
     @property
     def figure_notes(self) -> list[str]:
         return [AGAINST_READ] if self.cohort.classes and self[labels].are_read else []
+
+    def handed_out(self, value: Any) -> Any:
+        if isinstance(value, CrossValidation):
+            return replace(value, study=self)
+        return super().handed_out(value)
 
     def _facts(self) -> Mapping[str, object]:
         cohort, settings = self.cohort, self.settings

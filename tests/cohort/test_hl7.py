@@ -2,10 +2,11 @@
 
 import csv
 
+import pipeline
 import pytest
 from making import write_feature_cohort
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.cohort.report_files import one_patients_reports, read_reports
 from recap_lib.core.errors import RecapError
 from recap_lib.reports.sections import microscopic_description, morphology_sentences
@@ -138,8 +139,8 @@ def test_an_edited_file_is_a_changed_input(here):
     (here / "r").mkdir()
     for text in (FIRST, BODY):
         (here / "r/001.hl7").write_text(message(obx(text, "MICRO")))
-        study = steps.open_study(cohort)
-        assert steps.prompts(study).at["001", "prompt"] == f"41-year-old. {text}"
+        study = rl.open_study(cohort)
+        assert pipeline.prompts(study).table.at["001", "prompt"] == f"41-year-old. {text}"
         keys.add(study.read["cohort.reports"])
     assert len(keys) == 2
 
@@ -199,5 +200,8 @@ def test_the_patients_name_in_a_message_leaves_their_prompt(here):
     (here / "r").mkdir()
     text = message(obx(f"Sections from Quillfeather show nests. {SECOND}", "MICRO"))
     (here / "r/001.hl7").write_text(text.replace("SECRET^NAME", "QUILLFEATHER^JANE"))
-    study = steps.open_study(write_feature_cohort(here, 6) | {"reports": "r"})
-    assert steps.prompts(study).at["001", "description"] == f"Sections from show nests. {SECOND}"
+    study = rl.open_study(write_feature_cohort(here, 6) | {"reports": "r"})
+    assert (
+        pipeline.prompts(study).table.at["001", "description"]
+        == f"Sections from show nests. {SECOND}"
+    )

@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from making import write_bags
 
 import recap_lib as rl
-from recap_lib import steps
 from recap_lib.cohort.dates import stated_date
 from recap_lib.reports.prompt import SOURCES
 
@@ -41,16 +41,19 @@ def write_reports(first, later):
 def test_a_later_report_is_in_no_prompt(cohort, first, later, source):
     write_reports(first, later)
     study = rl.open_study(cohort, {"prompt": {"source": source}})
-    (prompt,) = {*steps.prompts(study)["prompt"]}
+    (prompt,) = {*pipeline.prompts(study).table["prompt"]}
     assert "columnar" in prompt and "liver" not in prompt
-    assert steps.whats_missing(study).set_index("effect").at["left out", "count"] == 3
+    assert pipeline.patients(study).whats_missing().set_index("effect").at["left out", "count"] == 3
 
 
 def test_without_dates_it_stops_and_another_task_joins_them(cohort):
     write_reports({}, {})
     with pytest.raises(rl.RecapError, match="p000, p001, p002: each has several reports"):
-        steps.prompts(rl.open_study(cohort))
-    assert "liver" in steps.prompts(rl.open_study(cohort | {"task": "subtype"}))["prompt"]["p000"]
+        pipeline.prompts(rl.open_study(cohort))
+    assert (
+        "liver"
+        in pipeline.prompts(rl.open_study(cohort | {"task": "subtype"})).table["prompt"]["p000"]
+    )
 
 
 def test_files_and_slides_are_matched_by_name_and_date(cohort, here):
@@ -61,7 +64,7 @@ def test_files_and_slides_are_matched_by_name_and_date(cohort, here):
     (here / "r/A_S18-9.txt").write_text(f"Date: 2018-03-02\n{LATER}")
     study = rl.open_study(cohort | {"reports": "r"})
     assert study.slides["slide_id"].tolist() == ["p001", "p002", "p003", "p004", "p005"]
-    assert "liver" not in steps.reports(study)["A"]
+    assert "liver" not in pipeline.patients(study).reports["A"]
 
 
 def chosen(here, slides, reports):
@@ -79,7 +82,10 @@ def chosen(here, slides, reports):
     try:
         study = rl.open_study(cohort)
         return " ".join(
-            [*study.slides["slide_id"], *re.findall(r"\b[ab]\b", steps.reports(study).get("P", ""))]
+            [
+                *study.slides["slide_id"],
+                *re.findall(r"\b[ab]\b", pipeline.patients(study).reports.get("P", "")),
+            ]
         )
     except rl.RecapError as error:
         assert "P: each has several" in str(error)

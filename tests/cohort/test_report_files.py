@@ -2,6 +2,7 @@
 
 import re
 
+import pipeline
 import pytest
 import yaml
 from making import read_csv, write_feature_cohort
@@ -9,7 +10,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from PIL import Image
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.cohort import pdfs
 from recap_lib.cohort.report_files import read_reports
 from recap_lib.core import limits
@@ -36,7 +37,7 @@ def write_pdf(path, *, scan=False):
 def study_of(here, reports="r"):
     (here / "s").mkdir(exist_ok=True)
     (here / "t.csv").write_text("slide_id,case_id\nx1,007\nx2,NA\nx3,8\n")
-    return steps.open_study({"name": "n", "table": "t.csv", "slides": "s", "reports": reports})
+    return rl.open_study({"name": "n", "table": "t.csv", "slides": "s", "reports": reports})
 
 
 def test_a_table_and_a_folder_give_the_same_reports(tmp_path):
@@ -62,14 +63,14 @@ def test_several_files_of_a_patient_and_those_that_cannot_be_read(here, monkeypa
     }.items():
         (here / "r" / name).write_text(text)
     study = study_of(here)
-    assert steps.reports(study) == {
+    assert pipeline.patients(study).reports == {
         "007": "\n".join(LINES) + "\n\nEND OF REPORT\n\nMore.",
         "NA": "By slide.",
     }
-    warnings = " ".join(steps.report_warnings(study))
+    warnings = " ".join(pipeline.slide_table(study).report_warnings())
     assert "is a scan without a text layer (1 of 1 pages). To read it, install" in warnings
     assert re.search(r"cannot be read.*NA 2\.pdf.*", warnings) and "8.docx" in warnings
-    assert "9.txt" in {*steps.whats_missing(study)["for example"]}
+    assert "9.txt" in {*pipeline.patients(study).whats_missing()["for example"]}
 
 
 @pytest.mark.skipif(not pdfs.has_ocr(), reason="Tesseract is not installed")
@@ -77,8 +78,8 @@ def test_several_files_of_a_patient_and_those_that_cannot_be_read(here, monkeypa
 def test_a_scan_is_read_by_ocr(here):
     write_pdf(here / "r/8.pdf", scan=True)
     study = study_of(here)
-    assert steps.reports(study)["8"].split() == " ".join(LINES).split()
-    assert steps.report_warnings(study)[0].endswith("read by OCR. By name: 8.pdf.")
+    assert pipeline.patients(study).reports["8"].split() == " ".join(LINES).split()
+    assert pipeline.slide_table(study).report_warnings()[0].endswith("read by OCR. By name: 8.pdf.")
 
 
 @pytest.mark.slow
@@ -103,7 +104,7 @@ def test_no_prompt_starts_as_a_formula(here, start):
     (here / "r.csv").write_text(
         f"case_id,text\n8,MICROSCOPIC DESCRIPTION: {start}SUM(A1) nests of large cells.\n"
     )
-    steps.prompts(study_of(here, "r.csv"))
+    pipeline.prompts(study_of(here, "r.csv"))
     assert (
         read_csv(here / "runs/n/prompts.csv")
         .set_index("case_id")
@@ -126,7 +127,7 @@ def test_a_cohort_with_few_descriptions_is_told_what_to_set(here, described, sou
     for number in range(4):
         heading = "MICROSCOPIC DESCRIPTION" if number < described else "COMMENT"
         (here / f"r/00{number}.txt").write_text(f"{heading}: The cells form nests with necrosis.")
-    warnings = steps.prompt_warnings(steps.open_study(cohort, {"prompt": {"source": source}}))
+    warnings = pipeline.prompts(rl.open_study(cohort, {"prompt": {"source": source}})).warnings()
     assert len(warnings) == (1 if expected else 0)
     assert all(expected in warning for warning in warnings)
 
@@ -181,7 +182,7 @@ def study_of_case(real_data, here, case, params="params.yaml"):
     if not (folder := real_data.parent / "cases" / case).is_dir():
         pytest.skip("the folder `cases` is not beside the real data")
     cohort = yaml.safe_load((folder / params).read_text())["cohort"]
-    return steps.open_study(
+    return rl.open_study(
         cohort | {key: str(folder / cohort[key]) for key in ("table", "features", "reports")}
     )
 
@@ -193,18 +194,23 @@ def test_the_cases_of_headings_and_hl7(real_data, here, case, count):
         "The nuclei are round and mitoses are rare."
     )
     study = study_of_case(real_data, here, case)
-    assert steps.prompts(study)["prompt"].tolist() == [description] * count + [""] * (6 - count)
-    assert steps.report_warnings(study) == []
+    assert pipeline.prompts(study).table["prompt"].tolist() == [description] * count + [""] * (
+        6 - count
+    )
+    assert pipeline.slide_table(study).report_warnings() == []
 
 
 def test_the_case_of_one_stray_byte(real_data, here):
     case = "12-stray-latin1-byte"
     control = study_of_case(real_data, here, case, "params_control.yaml")
-    assert dict(steps.patients(control)["label"].value_counts()) == {"bénin": 3, "sévère": 3}
-    assert steps.prompts(control)["prompt"].tolist() == 6 * [
+    assert dict(pipeline.patients(control).table["label"].value_counts()) == {
+        "bénin": 3,
+        "sévère": 3,
+    }
+    assert pipeline.prompts(control).table["prompt"].tolist() == 6 * [
         "Specimen: côlon. Sections show nests of cells with nuclei of 12 µm and ≥ 3 mitoses."
     ]
     with pytest.raises(RecapError, match=r"table\.csv, line 7: byte 0xB5"):
-        steps.prompts(study_of_case(real_data, here, case))
+        pipeline.prompts(study_of_case(real_data, here, case))
     with pytest.raises(RecapError, match=r"reports\.csv, line 15: byte 0xB5"):
         read_reports(real_data.parent / "cases" / case / "reports.csv")

@@ -9,9 +9,10 @@ from pathlib import PurePath
 import numpy as np
 import openpyxl
 import pandas as pd
+import pipeline
 import pytest
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.cohort.covariates import read_covariate
 from recap_lib.cohort.ids import FEATURE_SUFFIXES, SLIDE_SUFFIXES, owner
 from recap_lib.cohort.joining import read_cohort
@@ -160,7 +161,9 @@ def test_a_file_never_goes_to_another_patient(here):
     (here / "s/2021").mkdir(parents=True)
     (here / "s/2021/A.svs").touch()
     (here / "t.csv").write_text("slide_id,case_id\n2021/A.svs,1\n2022/A.svs,2\n")
-    missing = steps.whats_missing(steps.open_study({"name": "n", "table": "t.csv", "slides": "s"}))
+    missing = pipeline.patients(
+        rl.open_study({"name": "n", "table": "t.csv", "slides": "s"})
+    ).whats_missing()
     assert missing["for example"][0] == "2022_A.svs"
 
 
@@ -215,7 +218,7 @@ def test_slides_of_one_name_in_patients_folders(here):
         (here / "s" / name).parent.mkdir(parents=True, exist_ok=True)
         (here / "s" / name).touch()
     (here / "t.csv").write_text("patient,label\nP1,a\nP2,b\n")
-    table = steps.slide_table(steps.open_study({"name": "n", "table": "t.csv", "slides": "s"}))
+    table = pipeline.patients(rl.open_study({"name": "n", "table": "t.csv", "slides": "s"})).slides
     assert table["slide_id"].tolist() == ["P1_HE.svs", "P2_HE.svs", "other"]
     folder = Folder(here / "s", SLIDE_SUFFIXES)
     assert [folder.find(file).parent.name for file in table["slide_file"]] == ["P1", "P2", "P2"]

@@ -13,12 +13,13 @@ from functools import partial
 import h5py
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 import worker_tasks
 from conftest import ROOT
 from making import stored, tissue_image, write_slide
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.core import parallel
 from recap_lib.core.devices import device_in_use
 from recap_lib.core.errors import RecapError
@@ -111,7 +112,7 @@ def run(tmp_path_factory, tiny_clip):
             "train": train,
             "compute": {"scheduler": scheduler},
         }
-        return steps.predictions(steps.open_study(cohort, settings))
+        return pipeline.training(rl.open_study(cohort, settings)).predictions
 
     def equals_serial(output, predictions):
         pd.testing.assert_frame_equal(predictions, serial, check_exact=True)
@@ -153,7 +154,7 @@ def test_a_worker_killed_midway_loses_nothing(dask, run, tmp_path):
 def test_a_workers_error_arrives_and_a_stale_worker_is_refused(dask, tmp_path, monkeypatch):
     compute = Compute(scheduler=dask.address)
     with pytest.raises(RecapError, match=r"absent\.yaml"):
-        run_all([partial(steps.open_study, "absent.yaml")], compute, "", tmp_path)
+        run_all([partial(rl.open_study, "absent.yaml")], compute, "", tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(cluster, "make_folder", lambda path: None)
         with pytest.raises(RecapError, match="cannot see"):

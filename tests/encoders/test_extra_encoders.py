@@ -2,14 +2,13 @@
 
 import json
 import sys
-from dataclasses import replace
 from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
+import pipeline
 import pytest
 import torch
-from recap_lib.study.image_encoder import encoder_key, image_encoder
 from safetensors.torch import save_file
 from transformers import AutoTokenizer
 
@@ -20,6 +19,8 @@ from recap_lib.encoders.image import load_image_encoder
 from recap_lib.encoders.text import TextEncoder
 from recap_lib.encoders.timm_models import ClassAndMean
 from recap_lib.encoders.weights import is_joint, locate
+from recap_lib.steps.data.encoder import encoder_key
+from recap_lib.steps.prediction.new_patients import new_encoder
 
 
 def normalised(pixels, mean, std):
@@ -87,12 +88,13 @@ def test_conch_gives_unprojected_patches_and_projected_tokens(tmp_path, tiny_cli
     cohort = {"name": "c", "table": "t", "slides": "s"}
     settings = {"output": str(tmp_path / "runs"), "encoder": {"image": str(tmp_path)}}
     study = rl.open_study(cohort, settings)
-    projected = image_encoder(study.variant({"encoder": {"projected": True}}))
-    assert projected.key != image_encoder(study).key and not projected.variant
+    projected = study.variant({"encoder": {"projected": True}})[pipeline.image_encoder]
+    assert projected.key != study[pipeline.image_encoder].key and not projected.variant
     assert projected.key == make_key(
-        "image encoder", 1, encoder_key(study, str(tmp_path))[1], "fp32"
+        "image encoder", 1, encoder_key(study.store, str(tmp_path))[1], "fp32"
     )
-    assert image_encoder(replace(study, trained={"models": {}}, memo={})) == projected
+    older_run = SimpleNamespace(run=SimpleNamespace(encoder_variant=""))
+    assert new_encoder.function(older_run, study.params, study.store)[0] == projected
 
     tokens, text = TextEncoder(tmp_path)("a b", 64), model.text
     rows = (

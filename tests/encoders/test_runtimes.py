@@ -4,11 +4,12 @@ import os
 import shutil
 
 import numpy as np
+import pipeline
 import pytest
 import torch
 from making import stored, tissue_image, write_slide
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.core import devices
 from recap_lib.core.errors import RecapError
 from recap_lib.encoders import exported
@@ -17,7 +18,9 @@ from recap_lib.encoders.image_models import ImageModel, load_image_model
 from recap_lib.encoders.int8 import one_layer
 from recap_lib.encoders.preprocessing import Preprocessing, resize_by_matmul
 from recap_lib.stats.metrics import centred_cosines
-from recap_lib.study import image_encoder, precision
+from recap_lib.steps.data import encoder as image_encoder
+from recap_lib.steps.data import precision
+from recap_lib.steps.data.precision import check_precision
 
 IMAGE = tissue_image(box=(200, 200, 1330, 830))
 PIXELS = np.stack([IMAGE[y : y + 256, x : x + 256] for y in (50, 300, 700) for x in (0, 500, 1200)])
@@ -29,24 +32,22 @@ COHORT = {"name": "study", "table": "t.csv", "slides": "s"}
 def study_with(here, tiny_clip):
     write_slide(here / "s/a.svs", IMAGE)
     (here / "t.csv").write_text("slide_id,case_id\na,1\n")
-    return lambda **encoder: steps.open_study(
-        COHORT, {"encoder": {"image": str(tiny_clip)} | encoder}
-    )
+    return lambda **encoder: rl.open_study(COHORT, {"encoder": {"image": str(tiny_clip)} | encoder})
 
 
 def features(study):
-    return steps.read_slide_features(study, "a")[0]
+    return pipeline.features(study).read("a")
 
 
 @pytest.mark.slow
 def test_the_export_is_stored_once_and_gives_torchs_features(here, study_with, tiny_clip):
     study = study_with()
-    embedded, coords, _ = steps.read_slide_features(study, "a")
-    with steps.open_slide(study, "a") as slide:
+    embedded, coords, _ = pipeline.features(study).read("a")
+    with pipeline.pixels(study).open("a") as slide:
         pixels = np.stack([slide.read(x, y, 0, 256, 256) for x, y in coords])
     np.testing.assert_allclose(embedded, load_image_encoder(tiny_clip)(pixels), atol=1e-4)
     assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
-    assert steps.check_precision(study) is None
+    assert check_precision(study[pipeline.image_encoder], study[pipeline.grids]) is None
 
     before = stored(here, "exports")
     shutil.rmtree(here / "runs/_store/features")
@@ -55,7 +56,7 @@ def test_the_export_is_stored_once_and_gives_torchs_features(here, study_with, t
 
     shutil.rmtree(here / "runs/_store/features")
     image_encoder.open_encoder.cache_clear()
-    (image_encoder.image_encoder(study).exported / "model.onnx").write_text("damaged")
+    (study[pipeline.image_encoder].exported / "model.onnx").write_text("damaged")
     np.testing.assert_array_equal(features(study_with()), embedded)
     assert stored(here, "exports").keys() == before.keys() and stored(here, "exports") != before
 
@@ -79,7 +80,10 @@ def test_a_lower_precision_is_checked_on_the_cohorts_patches(here, study_with, m
     assert stored(here, "features") == {}
 
     study = study_with(precision=kind)
-    embedded, agreement = features(study), steps.check_precision(study)
+    embedded, agreement = (
+        features(study),
+        check_precision(study[pipeline.image_encoder], study[pipeline.grids]),
+    )
     monkeypatch.setattr(torch.onnx, "export", None)  # torch will do for the reference
     cosines = centred_cosines(features(study_with()), embedded)
     assert (agreement.patches, len(stored(here, "features"))) == (20, 2)

@@ -3,10 +3,11 @@
 from collections import Counter
 from types import SimpleNamespace
 
+import pipeline
 from making import read_csv
 from serving import BODY, CASES, SLIDES
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.cli import main
 from recap_lib.fetch import batch, tcga
 
@@ -38,7 +39,7 @@ def test_a_trial_and_then_the_whole_cohort(server, here, capsys):
     assert (
         Counter(name for name, _ in server.asked).most_common(2)[1][1] == 1
     )  # only the dropped one twice
-    assert steps.reports(steps.open_study("params/tcga_rcc.yaml")) == dict.fromkeys(
+    assert pipeline.patients(rl.open_study("params/tcga_rcc.yaml")).reports == dict.fromkeys(
         CASES, "Nests of cells."
     )
     asked = len(server.asked), len(server.queries)
@@ -57,9 +58,14 @@ def test_hipts_features_and_splits_come_with_their_licence(server, here, capsys)
     assert (
         "non-commercial academic" in printed.out and "1 of 12 files did not arrive" in printed.err
     )
-    study = steps.open_study("params/tcga_rcc_hipt_splits.yaml")
-    assert steps.embed_slides(study)["status"].value_counts().to_dict() == {"ok": 11, "failed": 1}
-    assert steps.folds(study).query("role == 'test'")["case_id"].tolist() == CASES[:10]
+    study = rl.open_study("params/tcga_rcc_hipt_splits.yaml")
+    assert pipeline.features(study).table["status"].value_counts().to_dict() == {
+        "ok": 11,
+        "failed": 1,
+    }
+    assert (
+        pipeline.drawn_folds(study).table.query("role == 'test'")["case_id"].tolist() == CASES[:10]
+    )
     assert not server.queries
 
 

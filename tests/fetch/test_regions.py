@@ -1,11 +1,12 @@
 """The BRCA-M2C regions and the tables made of their cell marks."""
 
 import pandas as pd
+import pipeline
 import pytest
 from making import read_csv
 from serving import CASES
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.cli import main
 from recap_lib.fetch import regions
 
@@ -42,7 +43,7 @@ def test_the_regions_come_with_their_cells_and_share_the_table_of_reports(server
     )
     assert [(folder / f"images/{slide}.png").read_text() for slide in slides] == slides
     assert (folder / "LICENSE.txt").exists()
-    assert [*steps.reports(steps.open_study("params/brca_regions.yaml"))] == CASES[:4]
+    assert [*pipeline.patients(rl.open_study("params/brca_regions.yaml")).reports] == CASES[:4]
 
 
 @pytest.mark.slow

@@ -12,15 +12,17 @@ import time
 
 import nbformat
 import numpy as np
+import pipeline
 import psutil
 import pytest
 from making import corrupt_tile, tissue_image, write_feature_cohort, write_slide
 from PIL import Image
-from recap_lib.analysis import viewer
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.slides.overview import read_overview
 from recap_lib.slides.reader import Slide
+from recap_lib.steps.analysis.heatmaps import viewer
+from recap_lib.steps.analysis.widgets import tune_tissue, view_heatmap
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -28,13 +30,14 @@ CHROMIUM = (
 CODE = """
 import numpy as np
 from recap_lib import plots, steps
-from recap_lib.analysis import interactive
-from recap_lib.analysis.heatmaps import slide_heatmap
-interactive.OVERLAY_PX = 384
-study = steps.open_study({"name": "n", "table": "t.csv", "slides": "s", "features": "f"})
-heatmap = slide_heatmap(study, "1", "a", "A <b>caption</b>", np.array([0.0, 1.0]), np.ones(2, bool))
-display(steps.view_heatmap(study, heatmap))
-steps.tune_tissue(study, "a", plots.segmentation)
+from recap_lib.steps.analysis import widgets
+from recap_lib.steps.analysis.heatmaps.slide_maps import canvas
+from recap_lib.steps.data.tissue import grids
+widgets.OVERLAY_PX = 384
+study = rl.open_study({"name": "n", "table": "t.csv", "slides": "s", "features": "f"})
+heatmap = study[canvas].draw("1", "a", "A <b>caption</b>", np.array([0.0, 1.0]), np.ones(2, bool))
+display(widgets.view_heatmap(study[canvas].pixels, heatmap))
+widgets.tune_tissue(rl.open_study({"name": "n", "table": "t.csv", "slides": "s"})[grids], "a")
 """
 
 
@@ -170,8 +173,11 @@ def test_the_viewer_and_the_sliders_work_in_a_browser(here, lab):
 
 
 def test_a_batch_run_makes_no_widgets(here):
-    study = steps.open_study(write_feature_cohort(here, 4))
-    assert steps.tune_tissue(study, "any", None) is None and steps.view_heatmap(study, None) is None
+    study = rl.open_study(write_feature_cohort(here, 4))
+    assert (
+        tune_tissue(study[pipeline.grids], "any") is None
+        and view_heatmap(pipeline.pixels(study), None) is None
+    )
 
 
 def decoded(text):

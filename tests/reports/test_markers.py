@@ -1,11 +1,11 @@
 """Redaction for labels that are test results, and of diagnoses that nobody listed."""
 
 import pandas as pd
+import pipeline
 import pytest
 from making import write_bags
 
 import recap_lib as rl
-from recap_lib import steps
 from recap_lib.reports.redact import Redactor
 
 PLAIN = "Sections show nests of cells, negative for invasion. Normal glands with low cells remain."
@@ -13,7 +13,7 @@ PLAIN = "Sections show nests of cells, negative for invasion. Normal glands with
 
 def redactor(here, labels, column="label", **cohort):
     cohort |= write_bags(here, pd.DataFrame({column: labels}), [[[0]]] * len(labels))
-    return steps.redactor(rl.open_study(cohort | {"columns": {"label": column}}))
+    return pipeline.prompts(rl.open_study(cohort | {"columns": {"label": column}})).redact
 
 
 @pytest.mark.parametrize("labels", [["Positive", "Negative"], ["Normal", "Tumor"], ["low", "high"]])

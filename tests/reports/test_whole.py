@@ -2,13 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from making import write_bags
-from recap_lib.study.prompts import WHOLE_HOLDS_ANSWER, what_whole_keeps
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.reports.redact import ListRedactor
 from recap_lib.reports.whole import BETWEEN_REPORTS, report_at_surgery
+from recap_lib.steps.data.prompts import WHOLE_HOLDS_ANSWER, what_whole_keeps
 
 DIAGNOSIS = (
     "FINAL DIAGNOSIS: Kidney, left, nephrectomy: clear cell renal cell carcinoma, 7.5 x 6 cm. "
@@ -136,29 +137,41 @@ SETTINGS = {
 
 
 def test_a_prognosis_reads_the_diagnosis_and_the_audit_calls_it_fair(cohort):
-    study = steps.open_study(cohort | {"task": "survival"}, SETTINGS)
-    assert {*steps.prompts(study)["prompt"]} == {
+    study = rl.open_study(cohort | {"task": "survival"}, SETTINGS)
+    assert {*pipeline.prompts(study).table["prompt"]} == {
         f"FINAL DIAGNOSIS: Papillary carcinoma of , stage {stage}, 3 cm." for stage in ("I", "IV")
     }
-    assert steps.prompt_warnings(study) == []
-    assert what_whole_keeps(study).startswith("40 of 60 reports lost an addendum")
-    audit = steps.run_audit(study).table
+    assert pipeline.prompts(study).warnings() == []
+    assert what_whole_keeps(study[pipeline.prompts], 256).startswith(
+        "40 of 60 reports lost an addendum"
+    )
+    audit = pipeline.audit_table(study).table
     stages = audit[audit["check"].str.startswith("text_")]["check"]
     assert {*stages} == {"text_whole_report", "text_redacted", "text_described"}
-    finding = steps.verdict(audit)[0]
+    finding = rl.verdict(audit)[0]
     assert "alone predicts the outcome (c-index 0.7" in finding.sentence and not finding.warning
     assert "leak" not in finding.sentence and "redact" not in finding.sentence
     audit.loc[audit["check"] == "text_redacted", ["value", "low", "high"]] = 0.95, 0.9, 1.0
-    assert "written later" in steps.verdict(audit)[0].sentence and steps.verdict(audit)[0].warning
+    assert "written later" in rl.verdict(audit)[0].sentence and rl.verdict(audit)[0].warning
 
 
 def test_a_prognosis_still_loses_the_terms_that_were_asked_for(cohort):
-    study = steps.open_study(cohort | {"task": "survival", "redact": ["papillary"]}, SETTINGS)
-    assert steps.prompts(study)["prompt"].str.startswith("FINAL DIAGNOSIS: carcinoma of").all()
+    study = rl.open_study(cohort | {"task": "survival", "redact": ["papillary"]}, SETTINGS)
+    assert (
+        pipeline.prompts(study)
+        .table["prompt"]
+        .str.startswith("FINAL DIAGNOSIS: carcinoma of")
+        .all()
+    )
 
 
 def test_a_label_that_the_report_may_hold_stays_redacted_with_a_warning(cohort):
-    study = steps.open_study(cohort, SETTINGS)
-    assert not steps.prompts(study)["prompt"].str.contains("(?i)papillary|stage|registry").any()
-    assert steps.prompt_warnings(study) == [WHOLE_HOLDS_ANSWER]
-    assert steps.run_audit(study).caveats[0] == WHOLE_HOLDS_ANSWER
+    study = rl.open_study(cohort, SETTINGS)
+    assert (
+        not pipeline.prompts(study)
+        .table["prompt"]
+        .str.contains("(?i)papillary|stage|registry")
+        .any()
+    )
+    assert pipeline.prompts(study).warnings() == [WHOLE_HOLDS_ANSWER]
+    assert pipeline.audit_table(study).caveats[0] == WHOLE_HOLDS_ANSWER

@@ -1,12 +1,13 @@
 """Folders of DICOM files, with whatever else lies in them."""
 
 import numpy as np
+import pipeline
 import pydicom
 import pytest
 from making import tissue_image
 from PIL import Image
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.core.errors import SlideError
 from recap_lib.slides.dicom import WHOLE_SLIDE
 from recap_lib.slides.reader import Slide, slide_files
@@ -41,7 +42,7 @@ def write_series(folder, name="level{}.dcm", series="1.2.3"):
 
 def segmented(here, table):
     (here / "t.csv").write_text(table)
-    return steps.segment_slides(steps.open_study({"name": "n", "table": "t.csv", "slides": "s"}))
+    return pipeline.grids(rl.open_study({"name": "n", "table": "t.csv", "slides": "s"})).table
 
 
 @pytest.mark.parametrize("name", ["b{}.dcm", "B{}.DCM", "b{}.dicom", "IM00000{}", "1.2.840.{}"])

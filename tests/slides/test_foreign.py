@@ -5,10 +5,11 @@ import zipfile
 
 import h5py
 import numpy as np
+import pipeline
 import pytest
 import torch
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.core.errors import SlideError
 from recap_lib.slides.foreign import read_features
 
@@ -99,6 +100,6 @@ def test_the_collected_cases(here, real_data, case, patches, placed):
         pytest.skip("the folder `cases` is not beside the real data")
     shutil.copytree(folder, here, dirs_exist_ok=True, copy_function=shutil.copyfile)
     here.chmod(0o700)
-    slides = steps.embed_slides(steps.open_study("params.yaml"))
+    slides = pipeline.features(rl.open_study("params.yaml")).table
     assert (slides["patches"].tolist(), slides["placed"].sum()) == (patches, placed)
     assert {*slides["width"].dropna()} == {8}

@@ -5,12 +5,13 @@ import json
 import cv2
 import h5py
 import numpy as np
+import pipeline
 import pytest
 import shapely.geometry
 from making import GLASS, tissue_image, write_slide
 from PIL import Image
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.core import limits
 from recap_lib.core.errors import RecapError, SlideError
 from recap_lib.params import Tissue
@@ -29,11 +30,11 @@ def cohort(here, image=None, settings=None, **more):
         )
     (here / "t.csv").write_text("slide_id,case_id\na,1\nb,2\n")
     settings = {"patches": {"size": 64, "mpp": 2}} | (settings or {})
-    return steps.open_study({"name": "n", "table": "t.csv", "slides": "s", **more}, settings)
+    return rl.open_study({"name": "n", "table": "t.csv", "slides": "s", **more}, settings)
 
 
 def coords(study, slide):
-    steps.segment_slides(study)
+    pipeline.grids(study)
     with h5py.File(study.folder / f"patches/{slide}.h5") as file:
         return {tuple(corner) for corner in file["coords"][()].tolist()}
 
@@ -57,7 +58,7 @@ def test_no_patch_holds_ink_and_the_tissue_inside_the_ring_stays(here, colour):
     near = cv2.dilate(ink, np.ones((61, 61)))
     far = {(x, y) for x, y in clean if not near[y : y + 64, x : x + 64].any()}
     assert len(far & kept) >= (0.85 if colour == "red" else 1) * len(far)  # red takes some eosin
-    assert (768, 512) in kept and steps.segment_slides(study)["pen_mm2"].tolist()[1] == 0
+    assert (768, 512) in kept and pipeline.grids(study).table["pen_mm2"].tolist()[1] == 0
     assert coords(cohort(here, image, {"tissue": {"remove_pen": False}}), "a") > clean
 
 
@@ -102,7 +103,7 @@ def test_a_mask_replaces_the_segmentation_or_cuts_from_it(here):
     assert coords(study, "a") == {(0, 0), (64, 0)}
     assert coords(study, "b") == {(x, 704) for x in range(256, 1280, 64)}
     (here / "m/b.geojson").write_text("{")
-    log = steps.segment_slides(steps.Study(study.params))
+    log = pipeline.grids(rl.Study(study.params)).table
     assert log["status"].tolist() == ["ok", "failed"] and "not valid GeoJSON" in log["reason"][1]
 
 
@@ -117,9 +118,9 @@ def test_an_exported_outline_gives_the_same_patches_as_a_mask(here):
 
 def test_one_slide_takes_its_own_settings(here):
     study = cohort(here, settings={"tissue_by_slide": {"a": {"saturation": 250}}})
-    assert steps.segment_slides(study)["patches"].tolist() == [0, 128]
+    assert pipeline.grids(study).table["patches"].tolist() == [0, 128]
     with pytest.raises(RecapError, match=r"no slide 'a.svs'. Did you mean 'a'"):
-        steps.segment_slides(cohort(here, settings={"tissue_by_slide": {"a.svs": {}}}))
+        pipeline.grids(cohort(here, settings={"tissue_by_slide": {"a.svs": {}}}))
     with pytest.raises(
         RecapError, match=r"(?s)tissue_by_slide.a cannot.*Did you mean 'saturation'"
     ):

@@ -5,11 +5,12 @@ import shutil
 
 import cv2
 import numpy as np
+import pipeline
 import pytest
 import tifffile
 from making import corrupt_tile, tissue_image
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.core.errors import SlideError
 from recap_lib.slides.reader import Slide, UnreadableRegion, takes_mpp
 
@@ -192,8 +193,8 @@ def test_planes_without_ome_xml_are_read_or_named(here):
     tifffile.imwrite("planar.tif", planes, tile=tile, photometric="rgb", planarconfig="separate")
     tifffile.imwrite("pages.tif", planes[::-1], tile=tile, photometric="minisblack")
     (here / "t.csv").write_text("slide_id,case_id\nplanar,1\npages,2\n")
-    study = steps.open_study({"name": "n", "table": "t.csv", "slides": ".", "mpp": 0.5})
-    log = steps.segment_slides(study)
+    study = rl.open_study({"name": "n", "table": "t.csv", "slides": ".", "mpp": 0.5})
+    log = pipeline.grids(study).table
     assert log["patches"].tolist() == [2, 0] and "one grey plane" in log["reason"][1]
 
 
@@ -209,11 +210,11 @@ def test_the_cases_give_what_their_controls_give(real_data, here, case, slides):
     if not (folder := real_data.parent / "cases" / case).is_dir():
         pytest.skip("the folder `cases` is not beside RECAP_TEST_DATA")
     shutil.copytree(folder, here, dirs_exist_ok=True)
-    log = steps.segment_slides(study := steps.open_study("params.yaml"))
+    log = pipeline.grids(study := rl.open_study("params.yaml")).table
     columns = ["status", "patches", "mpp", "width_px", "height_px", "levels", "note"]
     assert log[columns].to_numpy().tolist() == [["ok", 6, 0.5, 1280, 1024, 2, ""]] * slides
     pixels = {
-        steps.open_slide(study, name).read(0, 0, 0, 1280, 1024).tobytes()
+        pipeline.pixels(study).open(name).read(0, 0, 0, 1280, 1024).tobytes()
         for name in log["slide_id"]
     }
     assert len(pixels) == 1

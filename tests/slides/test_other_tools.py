@@ -5,17 +5,17 @@ import shutil
 
 import h5py
 import numpy as np
+import pipeline
 import pytest
 from making import tissue_image, write_slide
-from recap_lib.analysis.heatmaps import slide_heatmap
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.core import limits
 
 
 def study_of(here, rows="slide_id,case_id\na,1\n", **cohort):
     (here / "t.csv").write_text(rows)
-    return steps.open_study({"name": "n", "table": "t.csv", "features": "f", **cohort})
+    return rl.open_study({"name": "n", "table": "t.csv", "features": "f", **cohort})
 
 
 def write_h5(path, attrs=(), **arrays):
@@ -26,8 +26,10 @@ def write_h5(path, attrs=(), **arrays):
 
 
 def mapped(study, slide):
-    count = steps.embed_slides(study).set_index("slide_id").at[slide, "patches"]
-    return slide_heatmap(study, "1", slide, "", np.arange(count, dtype=float), np.ones(count, bool))
+    count = pipeline.features(study).table.set_index("slide_id").at[slide, "patches"]
+    return study[pipeline.canvas].draw(
+        "1", slide, "", np.arange(count, dtype=float), np.ones(count, bool)
+    )
 
 
 @pytest.mark.slow
@@ -81,10 +83,9 @@ def test_stamps_micrometres_become_the_slides_pixels(here):
         heatmap = mapped(study or study_of(here, rows, slides="s"), "a")
         assert (heatmap.coords.tolist(), heatmap.side) == ([[0, 0], [512, 256]], 512)
     study = study_of(here, rows)
-    assert steps.export_heatmap(study, heatmap) == []
-    tiles = json.loads((study.folder / "heatmaps/a.geojson").read_text())["features"]
+    tiles = json.loads(heatmap.geojson())["features"]
     assert tiles[1]["geometry"]["coordinates"][0][2] == [1024, 768]
-    assert "micrometres" in steps.export_heatmap(study, mapped(study, "a"))[0]
+    assert mapped(study, "a").origin is None  # so it gets no GeoJSON
 
 
 def test_features_of_another_slide_are_not_drawn_on_this_one(here):
@@ -101,6 +102,6 @@ def test_odd_features_are_refused_by_name(here):
     with h5py.File(here / "f/e.h5", "w") as file:
         file.create_dataset("features", (limits.PATCHES + 1, 10**6), "f4", chunks=(1, 4))
     rows = "slide_id,case_id\n" + "".join(f"{name},{name}\n" for name in "abcde")
-    reasons = steps.embed_slides(study_of(here, rows))["reason"].tolist()
+    reasons = pipeline.features(study_of(here, rows)).table["reason"].tolist()
     assert reasons[:2] == ["", ""] and "from 'conch', and the cohort's uni" in reasons[2]
     assert "coords that are not numbers" in reasons[3] and "too many patches" in reasons[4]

@@ -5,14 +5,17 @@ import json
 import cv2
 import h5py
 import numpy as np
+import pipeline
 import pytest
 from making import GLASS, PINK, stored, write_slide
 
-from recap_lib import publish, steps
+import recap_lib as rl
+from recap_lib import publish
 from recap_lib.params import Tissue
 from recap_lib.slides.overview import Overview, read_overview
 from recap_lib.slides.reader import Slide
 from recap_lib.slides.tissue import segment
+from recap_lib.steps.data.tissue import pale_warnings
 
 SQUARE_MM2 = 1.024**2
 
@@ -38,7 +41,7 @@ def study_of(here, slides, settings=None, **cohort):
         write_slide(here / f"s/{name}.svs", image, mpp=2)
     (here / "t.csv").write_text("slide_id,case_id\n" + "".join(f"{s},{s}\n" for s in slides))
     settings = {"patches": {"size": 128, "mpp": 2}} | (settings or {})
-    return steps.open_study({"name": "n", "table": "t.csv", "slides": "s", **cohort}, settings)
+    return rl.open_study({"name": "n", "table": "t.csv", "slides": "s", **cohort}, settings)
 
 
 @pytest.mark.parametrize("mpp", [4, 8])
@@ -71,7 +74,7 @@ def test_glass_is_not_pale_tissue(glass):
 
 def test_the_slide_and_the_report_say_how_much_and_the_setting_keeps_it(here, capsys):
     slides = {"half": section(), "lean": section(fat=False), "lipoma": section(stained=False)}
-    log = steps.segment_slides(study := study_of(here, slides)).set_index("slide_id")
+    log = pipeline.grids(study := study_of(here, slides)).table.set_index("slide_id")
     assert log["patches"].tolist() == [16, 16, 0] and log.at["lean", "note"] == ""
     np.testing.assert_allclose(log["pale_mm2"], [SQUARE_MM2, 0, SQUARE_MM2], rtol=0.15)
     assert "100% of its likely tissue" in log.at["lipoma", "note"]
@@ -80,9 +83,9 @@ def test_the_slide_and_the_report_say_how_much_and_the_setting_keeps_it(here, ca
     for text in (capsys.readouterr().out, (study.folder / "report.html").read_text()):
         assert "2 of 3 slides lose 5% or more" in text and "lipoma (100%), half (4" in text
 
-    log = steps.segment_slides(study_of(here, slides, {"tissue": {"keep_pale": True}}))
+    log = pipeline.grids(study_of(here, slides, {"tissue": {"keep_pale": True}})).table
     assert log["patches"].tolist() == [32, 16, 16] and not any(log["note"])
-    assert steps.pale_warnings(log) == []
+    assert pale_warnings(log) == []
 
 
 def test_what_the_user_drew_or_cut_out_is_not_reported(here):
@@ -93,20 +96,20 @@ def test_what_the_user_drew_or_cut_out_is_not_reported(here):
         feature = {"type": "Feature", "geometry": shape, "properties": {"name": name}}
         (here / f"m/{name}.geojson").write_text(json.dumps(feature))
     study = study_of(here, {"tumour": section(), "ignore": section()}, masks="m")
-    assert steps.segment_slides(study)["pale_mm2"].tolist() == [0, 0]
+    assert pipeline.grids(study).table["pale_mm2"].tolist() == [0, 0]
 
 
 def test_a_mask_stored_without_the_measure_stays_unless_it_is_empty(here):
     slides = {"half": section(), "lipoma": section(stained=False)}
-    key = steps.segment_slides(study := study_of(here, slides))["key"][0]
+    key = pipeline.grids(study := study_of(here, slides)).table["key"][0]
     for path in here.glob("runs/_store/tissue/*/*.h5"):
         with h5py.File(path, "r+") as file:
             del file.attrs["pale_mm2"]
     before = stored(here, "tissue")[f"{key}.h5"]
-    log = steps.segment_slides(steps.Study(study.params))
+    log = pipeline.grids(rl.Study(study.params)).table
     assert stored(here, "tissue")[f"{key}.h5"] == before
     assert log["pale_mm2"].isna().tolist() == [True, False]
-    assert "1 of 2 masks were stored without" in steps.pale_warnings(log)[1]
+    assert "1 of 2 masks were stored without" in pale_warnings(log)[1]
 
 
 @pytest.mark.slow

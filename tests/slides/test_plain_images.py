@@ -1,11 +1,12 @@
 """JPEG, PNG and untiled TIFF as slides."""
 
 import numpy as np
+import pipeline
 import pytest
 from making import PINK, tissue_image, write_slide
 from PIL import Image
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.core import limits
 from recap_lib.core.errors import SlideError
 from recap_lib.slides.patches import read_patches
@@ -16,8 +17,8 @@ ALL_TISSUE = tissue_image(512, 256, (0, 0, 512, 256))
 
 def segmented(folder, table, **cohort):
     (folder / "t.csv").write_text(table)
-    study = steps.open_study({"name": "x", "table": "t.csv", "slides": ".", **cohort})
-    return steps.segment_slides(study).set_index("slide_id")
+    study = rl.open_study({"name": "x", "table": "t.csv", "slides": ".", **cohort})
+    return pipeline.grids(study).table.set_index("slide_id")
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.JPEG", "a.png", "a.tif"])

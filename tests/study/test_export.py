@@ -6,11 +6,11 @@ import subprocess
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from making import QUICK, write_bags
 
 import recap_lib as rl
-from recap_lib import steps
 from recap_lib.cli import main
 from recap_lib.core.spreadsheet import as_written, to_csv
 from recap_lib.core.store import load_tensors
@@ -37,7 +37,7 @@ def write(here, count):
 
 @pytest.mark.parametrize("count", [40, 180])
 def test_a_saved_run_holds_nothing_of_a_patient_and_predicts(here, count, capsys):
-    results = [*steps.results(study := write(here, count)).values()]
+    results = [*pipeline.training(study := write(here, count)).results.values()]
     rl.save_run(results, "saved")
     assert main(["export", "runs/study", "exported"]) == 0
     for folder in ("saved", "exported"):
@@ -64,7 +64,7 @@ def test_a_saved_run_holds_nothing_of_a_patient_and_predicts(here, count, capsys
 
 
 def test_saving_again_leaves_no_earlier_model_and_a_run_is_not_overwritten(here, capsys):
-    results = steps.results(write(here, 20))
+    results = pipeline.training(write(here, 20)).results
     for name in ("text_only", "mean"):
         results[name].save("saved")
     assert not [*here.glob("saved/models/text_only*")]
@@ -120,7 +120,7 @@ def test_no_file_of_a_run_holds_a_formula(here):
     table = pd.DataFrame({"label": ["=A1", "@b"] * 10, "hospital": "+cmd"})
     cohort = write_bags(here, table, np.random.default_rng(0).normal(size=(20, 2, 3)))
     study = rl.open_study(cohort, {"train": {"models": ["linear"]}, "folds": {"k": 2}})
-    steps.subgroup_scores(study), steps.class_scores(study)
+    pipeline.review(study)
     files = [*study.folder.glob("*.csv")]
     cells = {cell for file in files for row in csv.reader(file.open()) for cell in row}
     assert {"'=A1", "'@b", "'+cmd"} <= cells and not {"=A1", "@b", "+cmd"} & cells

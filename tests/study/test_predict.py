@@ -5,11 +5,13 @@ import shutil
 import h5py
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from making import read_csv, save_tiny_clip, tissue_image, write_slide
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.core.errors import RecapError
+from recap_lib.steps.analysis.heatmaps.maps import ensemble_heatmaps
 
 PROFILE = np.random.default_rng(0).normal(0, 3, 32)
 
@@ -54,34 +56,35 @@ def settings(root, encoder, models):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory, tiny_clip):
     root = tmp_path_factory.mktemp("trained")
-    study = steps.open_study(
+    study = rl.open_study(
         write_cohort(root / "old", 24, 0), settings(root, tiny_clip, ["abmil", "recap_fused"])
     )
-    steps.predictions(study)
+    pipeline.training(study)
     return study
 
 
 def predicting(run, cohort, **more):
-    return steps.open_prediction(cohort, {"predict": {"run": str(run)}, **more})
+    return rl.open_prediction(cohort, {"predict": {"run": str(run)}, **more})
 
 
 def test_a_prediction_is_the_mean_of_the_folds_and_is_scored(trained, here):
     study = predicting(
         trained.folder, write_cohort(here / "new", 10, 1), output=trained.settings.output
     )
-    table = steps.ensemble(study).set_index("model")
-    for model, result in steps.results(trained).items():
+    table = pipeline.ensemble(study).predictions.set_index("model")
+    for model, result in pipeline.training(trained).results.items():
         bags = [study.bag(case, model) for case in study.patients.index]
         by_fold = [result.fitted(job).predict(bags)[:, 1] for job in result.jobs]
         np.testing.assert_allclose(table.loc[model, "p_Glassy"], np.mean(by_fold, 0), atol=1e-6)
         np.testing.assert_allclose(table.loc[model, "spread"], np.std(by_fold, 0), atol=1e-6)
     assert (
-        steps.ensemble_scores(study).set_index(["model", "metric"]).at[("abmil", "auc"), "value"]
+        pipeline.ensemble(study).scores.set_index(["model", "metric"]).at[("abmil", "auc"), "value"]
         == 1
     )
-    assert [heatmap.slide_id for heatmap in steps.ensemble_heatmaps(study)] == [
-        f"new{i:02d}" for i in range(10)
-    ]
+    assert [
+        heatmap.slide_id
+        for heatmap in ensemble_heatmaps(pipeline.canvas(study), pipeline.ensemble(study))
+    ] == [f"new{i:02d}" for i in range(10)]
 
 
 def test_labels_change_nothing_and_the_runs_redaction_applies(trained, here):
@@ -91,13 +94,16 @@ def test_labels_change_nothing_and_the_runs_redaction_applies(trained, here):
         predicting("copied", cohort | {"table": f"new/{stem}.csv"}) for stem in ("t", "bare")
     )
     pd.testing.assert_frame_equal(
-        *(steps.ensemble(new_study).drop(columns="label") for new_study in (labelled, bare))
+        *(
+            pipeline.ensemble(new_study).predictions.drop(columns="label")
+            for new_study in (labelled, bare)
+        )
     )
-    prompts = steps.prompts(bare)["prompt"]
+    prompts = pipeline.prompts(bare).table["prompt"]
     assert (
         prompts.str.contains("chromatin").all() and not prompts.str.contains("foamy|glassy").any()
     )
-    assert steps.ensemble_scores(bare).empty
+    assert pipeline.ensemble(bare).scores.empty
 
 
 def test_without_reports_and_with_labels_that_the_run_does_not_know(trained, here):
@@ -106,17 +112,17 @@ def test_without_reports_and_with_labels_that_the_run_does_not_know(trained, her
         "slide_id,case_id,label\nnew00,a,FOAMY\nnew01,b,Other\ngone,c,\n"
     )
     study = predicting(trained.folder, cohort)
-    assert steps.ensemble(study).query("model == 'abmil'")["predicted"].tolist() == [
+    assert pipeline.ensemble(study).predictions.query("model == 'abmil'")["predicted"].tolist() == [
         "Foamy",
         "Glassy",
     ]
     assert (
-        steps.ensemble_scores(study)
-        .set_index(["model", "metric"])
+        pipeline.ensemble(study)
+        .scores.set_index(["model", "metric"])
         .at[("abmil", "accuracy"), "value"]
         == 1
     )
-    warnings = " ".join(steps.prediction_warnings(study))
+    warnings = " ".join(pipeline.ensemble(study).warnings())
     assert (
         "no prediction: c" in warnings
         and "labels Other" in warnings
@@ -128,9 +134,9 @@ def test_warnings_know_what_the_run_was_and_was_not_given(here, tiny_clip):
     cohort = write_cohort(here / "old", 12, 0)
     table = read_csv(here / "old/t.csv").assign(age=60)
     table.assign(label=table["label"].mask(table.index < 2)).to_csv(cohort["table"], index=False)
-    steps.results(run := steps.open_study(cohort, settings(here, tiny_clip, ["text_only"])))
+    pipeline.training(run := rl.open_study(cohort, settings(here, tiny_clip, ["text_only"])))
     bare = cohort | {"name": "bare", "table": f"{here}/old/bare.csv"}
-    warnings = " ".join(steps.prediction_warnings(predicting(run.folder, bare)))
+    warnings = " ".join(pipeline.ensemble(predicting(run.folder, bare)).warnings())
     assert "10 patients have a slide that the run trained on" in warnings
     assert "The run's prompts gave age, which" in warnings
 
@@ -138,7 +144,9 @@ def test_warnings_know_what_the_run_was_and_was_not_given(here, tiny_clip):
 def test_the_runs_own_cohort_is_flagged_and_its_results_are_kept(trained):
     before = (trained.folder / "predictions.csv").read_bytes()
     study = predicting(trained.folder, trained.cohort.model_dump(), output=trained.settings.output)
-    assert "24 patients have a slide that the run trained on" in steps.prediction_warnings(study)[0]
+    assert (
+        "24 patients have a slide that the run trained on" in pipeline.ensemble(study).warnings()[0]
+    )
     assert (
         study.folder.name == "old_by_old"
         and (trained.folder / "predictions.csv").read_bytes() == before
@@ -155,7 +163,7 @@ def test_the_runs_own_cohort_is_flagged_and_its_results_are_kept(trained):
 )
 def test_features_from_another_encoder_are_refused(trained, here, profile, message):
     with pytest.raises(RecapError, match=f"The features of new00, new01 .*{message}"):
-        steps.ensemble(predicting(trained.folder, write_cohort(here / "new", 2, 1, profile)))
+        pipeline.ensemble(predicting(trained.folder, write_cohort(here / "new", 2, 1, profile)))
 
 
 def test_a_run_on_features_cannot_take_slides(trained, here):
@@ -174,17 +182,19 @@ def test_a_run_on_slides_insists_on_its_own_encoder(here):
         {"name": "old", "table": "t.csv", "slides": "s"},
         save_tiny_clip(here / "clip"),
     )
-    steps.predictions(steps.open_study(cohort, settings(here, encoder, ["mean"])))
-    from_slides = steps.ensemble(predicting("runs/old", cohort | {"name": "a"}))
+    pipeline.training(rl.open_study(cohort, settings(here, encoder, ["mean"])))
+    from_slides = pipeline.ensemble(predicting("runs/old", cohort | {"name": "a"})).predictions
     ours = {"name": "b", "table": "t.csv", "features": "runs/old/features"}
-    pd.testing.assert_frame_equal(steps.ensemble(predicting("runs/old", ours)), from_slides)
+    pd.testing.assert_frame_equal(
+        pipeline.ensemble(predicting("runs/old", ours)).predictions, from_slides
+    )
 
-    other = steps.open_study(
+    other = rl.open_study(
         cohort | {"name": "other"}, settings(here, save_tiny_clip(here / "clip2", 1), ["mean"])
     )
-    steps.embed_slides(other)
+    pipeline.features(other)
     with pytest.raises(RecapError, match=r"are from 'ReCAP encoder.*Give the slides"):
-        steps.ensemble(predicting("runs/old", ours | {"features": "runs/other/features"}))
+        pipeline.ensemble(predicting("runs/old", ours | {"features": "runs/other/features"}))
     encoder.rename("moved")
     with pytest.raises(RecapError, match="is not to be had"):
         predicting("runs/old", cohort, encoder={"image": "clip2"})
@@ -195,11 +205,11 @@ def test_a_run_on_slides_insists_on_its_own_encoder(here):
 
 def test_survival_with_and_without_follow_up(here, tiny_clip):
     old = write_cohort(here / "old", 24, 0) | {"task": "survival"}
-    steps.predictions(steps.open_study(old, settings(here, tiny_clip, ["abmil"])))
+    pipeline.training(rl.open_study(old, settings(here, tiny_clip, ["abmil"])))
     new = write_cohort(here / "new", 10, 1)
-    scores = steps.ensemble_scores(predicting("runs/old", new)).set_index(["model", "metric"])
+    scores = pipeline.ensemble(predicting("runs/old", new)).scores.set_index(["model", "metric"])
     assert scores.at[("abmil", "c_index"), "value"] > 0.6
     bare = predicting("runs/old", new | {"table": "new/bare.csv"})
-    assert steps.ensemble_scores(bare).empty
+    assert pipeline.ensemble(bare).scores.empty
     table = read_csv(bare.folder / "predictions.csv")
     assert table["p_5y"][::2].min() > table["p_5y"][1::2].max()

@@ -6,13 +6,13 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 import torch
 from making import stored
 from user_model import SETTINGS, SOURCE, in_a_cell
 
 import recap_lib as rl
-from recap_lib import steps
 
 
 def test_an_edited_model_or_loss_is_trained_again_and_nothing_else_is(study, here):
@@ -64,7 +64,7 @@ def test_a_class_in_the_study_folder_is_read_afresh_and_imported_only_when_named
         train = SETTINGS["train"] | {"models": ["mean", "my_models.MaxPool"]}
         study = rl.open_study(cohort, SETTINGS | {"train": train})
         rl.publish(study, "05_train")
-        return steps.predictions(study).query("model == 'my_models.MaxPool'")["p_ill"]
+        return pipeline.training(study).predictions.query("model == 'my_models.MaxPool'")["p_ill"]
 
     (here / "pooling.py").write_text("SCALE = 1")
     source = "from pooling import SCALE\nopen('imported', 'w').close()\n"
@@ -78,11 +78,11 @@ def test_a_class_in_the_study_folder_is_read_afresh_and_imported_only_when_named
     assert rl.load_run("runs/study").predict("features/p001.h5")["model"].tolist() == ["mean"]
     new = cohort | {"name": "new"}, {"predict": {"run": "runs/study"}}
     rl.publish(study := rl.open_prediction(*new), "11_predict")
-    assert "never imports code" in steps.prediction_warnings(study)[0]
+    assert "never imports code" in pipeline.ensemble(study).warnings()[0]
     assert not (here / "imported").exists()
 
     named = rl.open_prediction(new[0], new[1] | {"train": {"models": "my_models.MaxPool"}})
-    assert {*steps.ensemble(named)["model"]} == {"mean", "my_models.MaxPool"}
+    assert {*pipeline.ensemble(named).predictions["model"]} == {"mean", "my_models.MaxPool"}
     table = rl.load_run("runs/study", "my_models.MaxPool").predict("features/p001.h5")
     assert table["predicted"].tolist() == ["ill", "ill"]
     (here / "pooling.py").write_text("SCALE = 3")

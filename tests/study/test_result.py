@@ -2,12 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 import torch
 from user_model import SETTINGS, SOURCE, in_a_cell
 
 import recap_lib as rl
-from recap_lib import steps
 
 
 @pytest.mark.parametrize("task", ["subtype", "survival"])
@@ -18,8 +18,8 @@ def test_a_model_from_a_cell_gets_everything_for_every_task(cohort, task):
     metric, column = ("auc", "ill") if task == "subtype" else ("c_index", "risk")
     value = mine.scores.set_index("metric").at[metric, "value"]
     assert value > 0.9 and f"{value:.3f}" in repr(mine)
-    assert list(mine.predictions) == list(steps.predictions(study))
-    assert list(mine.scores) == list(steps.scores(study))
+    assert list(mine.predictions) == list(pipeline.training(study).predictions)
+    assert list(mine.scores) == list(pipeline.training(study).scores)
 
     difference = rl.compare(mine, abmil).set_index("metric").at[metric, "value"]
     assert difference == pytest.approx(value - abmil.scores.set_index("metric").at[metric, "value"])

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 import torch
 from making import stored, tissue_image, write_slide
 from PIL import Image
 
 import recap_lib as rl
-from recap_lib import steps
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +28,7 @@ def test_one_slide_gets_the_features_and_the_prediction_that_a_cohort_gives_it(h
     cohort = {"name": "x", "table": "t.csv", "slides": "s", "reports": "r"}
     settings = {"encoder": {"image": str(tiny_clip), "text": str(tiny_clip)}, "folds": {"k": 2}}
     settings["train"] = {"models": ["abmil", "recap"], "steps": 3, "width": 16}
-    steps.results(study := rl.open_study(cohort, settings))
+    pipeline.training(study := rl.open_study(cohort, settings))
 
     before, bag = stored(here, "features"), rl.embed_slide("s/3.svs", encoder=tiny_clip)
     assert torch.equal(bag.features, study.bag("3").features)
@@ -37,7 +37,7 @@ def test_one_slide_gets_the_features_and_the_prediction_that_a_cohort_gives_it(h
     assert bag.coords.tolist() == [[0, 0], [256, 0]] and stored(here, "features") == before
 
     new = rl.open_prediction(cohort | {"name": "y"}, {"predict": {"run": "runs/x"}})
-    expected = steps.ensemble(new).query("case_id == '3'").drop(columns="label")
+    expected = pipeline.ensemble(new).predictions.query("case_id == '3'").drop(columns="label")
     run = rl.load_run("runs/x")
     for given in (report, "r/3.txt"):
         predicted = run.predict("s/3.svs", given, age=61, sex="female")

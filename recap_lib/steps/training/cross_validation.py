@@ -1,7 +1,7 @@
 """One model, cross-validated."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from recap_lib.core.described import Described
 from recap_lib.core.errors import RecapError, no_such
 from recap_lib.stats import metrics
 from recap_lib.stats.intervals import Bootstrap
+from recap_lib.steps.data.labels import AGAINST_READ
 from recap_lib.steps.training.experiment import Experiment
 from recap_lib.steps.training.fits import Job, Recipe, Stored, load_fit, load_fitted
 from recap_lib.steps.training.scoring import metrics_table, resampled_scores, seed_spread
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CrossValidation:
+class CrossValidation(Described):
     """What it says of a patient comes from a fold that never saw them.
 
     Where it was repeated with several seeds, `attention`, `evidence` and `embeddings` are those of
@@ -33,6 +35,7 @@ class CrossValidation:
     experiment: Experiment
     recipe: Recipe
     by_seed: dict[int, list[Job]]  # a job per fold
+    study: Any = None  # only once it is handed to a user: the Python interface asks it for more
 
     @property
     def name(self) -> str:
@@ -213,6 +216,18 @@ class CrossValidation:
         if not self.recipe.model.reads_any("patches"):
             raise RecapError(f"{self.name} reads no patches, so no patch has evidence.")
         return evidence_of(self.fitted(job), bag)
+
+    def _facts(self) -> Mapping[str, object]:
+        task = self.experiment.task
+        return {
+            "model": self.name,
+            **({"cohort": self.study.cohort.name} if self.study else {}),
+            "patients": self._predictions["case_id"].nunique(),
+            "folds": len(self.jobs),
+            "seeds": list(self.by_seed),
+            task.metric_name: self.resampled.estimates.get(task.metric, "too few patients"),
+            **({"against": AGAINST_READ} if self.experiment.patients.labels.are_read else {}),
+        }
 
 
 def planned(experiment: Experiment, model: Any, seeds: Iterable[int] = ()) -> CrossValidation:

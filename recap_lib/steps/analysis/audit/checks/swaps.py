@@ -1,6 +1,6 @@
 """A trained model, asked again with its test patients' reports or slides exchanged."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -111,14 +111,14 @@ def exchanges(
     }
 
 
-def _without_reports(bags: Bags, people: Sequence[Example]) -> list[Example]:
+def _without_reports(bags: Bags, people: Collection[Example]) -> dict[str, Example]:
     """Each with a prompt of demographics alone, in the forms that their model reads."""
     bare = bags.prompts.table["demographics"][[person.case_id for person in people]]
-    keys = bags.tokens.keys(bare) if people[0].tokens else {}
-    return [
-        replace(person, prompt=text, tokens=keys.get(text), has_report=False)
+    keys = bags.tokens.keys(bare) if any(person.tokens for person in people) else {}
+    return {
+        person.case_id: replace(person, prompt=text, tokens=keys.get(text), has_report=False)
         for person, text in zip(people, bare, strict=True)
-    ]
+    }
 
 
 def predict(subject: Subject) -> Predicted:
@@ -133,11 +133,12 @@ def predict(subject: Subject) -> Predicted:
         ):
             continue
         experiment.fit(result.all_jobs)
+        bare = _without_reports(experiment.bags, experiment.bags.examples(model).values())
         for jobs in result.repeats.values():
             repeats.append((name, stored := []))
             for number, job in enumerate(jobs):
                 changed = exchanges(experiment.task, job.test, (experiment.settings.seed, number))
-                changed["reports_removed"] = [_without_reports(experiment.bags, job.test)]
+                changed["reports_removed"] = [[bare[person.case_id] for person in job.test]]
                 people = {row: [[*map(vars, d)] for d in draws] for row, draws in changed.items()}
                 key = make_key("swaps", job.recipe.code_now(), job.key, people)
                 stored.append((job, path := store.path("swaps", key, ".safetensors")))

@@ -3,13 +3,17 @@
 import h5py
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from making import IDS, QUICK, write_feature_cohort
-from recap_lib.study.folds import splits
 from sklearn.metrics import roc_auc_score
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.core.errors import RecapError
+
+
+def splits(study):
+    return study[pipeline.drawn_folds].splits
 
 
 def test_repeated_draws_are_kept_apart_and_averaged(here):
@@ -23,32 +27,34 @@ def test_repeated_draws_are_kept_apart_and_averaged(here):
     second = ["train"] * 4 + ["Test"] * 12 + [""] * 2 + ["train"] * 12
     rows = [*zip([f"{name}.1" for name in IDS], first, second, strict=True), ("000.2", "train", "")]
     pd.DataFrame(rows, columns=["slide_id", "fold0", "fold1"]).to_csv("s.csv", index=False)
-    study = steps.open_study(
-        cohort, {"folds": {"file": "s.csv"}, "train": QUICK | {"models": "mean"}}
-    )
+    study = rl.open_study(cohort, {"folds": {"file": "s.csv"}, "train": QUICK | {"models": "mean"}})
 
     one, two = splits(study)
     assert (one.test, one.validation, one.train) == (*map(tuple, (IDS[:8], IDS[8:12], IDS[12:])),)
     assert two.validation and sorted(two.train + two.validation) == IDS[:4] + IDS[18:]
-    by_fold = steps.predictions(study).groupby("fold")
+    by_fold = pipeline.training(study).predictions.groupby("fold")
     aucs = [roc_auc_score(fold_rows["label"], fold_rows["p_b2"]) for _, fold_rows in by_fold]
-    mean_auc = steps.scores(study).set_index(["model", "metric"]).at[("mean", "auc"), "value"]
-    assert aucs[0] != aucs[1] and mean_auc == pytest.approx(np.mean(aucs))
-    assert "mean over its splits" in " ".join(steps.training_warnings(study))
-    assert "test some patients more than once" in steps.methods_paragraph(study)
-    assert steps.who_was_scored(study).startswith(
-        "16 of 30 patients were scored; 14 left out: 14 in"
+    mean_auc = (
+        pipeline.training(study).scores.set_index(["model", "metric"]).at[("mean", "auc"), "value"]
     )
-    audit = steps.run_audit(study).table.set_index(["check", "model", "metric"])["value"]
+    assert aucs[0] != aucs[1] and mean_auc == pytest.approx(np.mean(aucs))
+    assert "mean over its splits" in " ".join(pipeline.training(study).warnings())
+    assert "test some patients more than once" in pipeline.review(study).methods
+    assert (
+        pipeline.training(study)
+        .who_was_scored()
+        .startswith("16 of 30 patients were scored; 14 left out: 14 in")
+    )
+    audit = pipeline.audit_table(study).table.set_index(["check", "model", "metric"])["value"]
     assert audit["intact", "mean", "auc"] == pytest.approx(mean_auc)
 
 
 def test_a_runs_own_folds_and_a_fold_column_read_back(here):
     cohort = write_feature_cohort(here)
-    table = steps.folds(study := steps.open_study(cohort))
+    table = pipeline.drawn_folds(study := rl.open_study(cohort)).table
     table.query("role == 'test'")[["case_id", "fold"]].to_csv("tested.csv", index=False)
     for file in ("runs/study/folds.csv", "tested.csv"):
-        assert splits(steps.open_study(cohort, {"folds": {"file": file}})) == splits(study)
+        assert splits(rl.open_study(cohort, {"folds": {"file": file}})) == splits(study)
 
 
 @pytest.mark.parametrize(
@@ -64,11 +70,11 @@ def test_a_runs_own_folds_and_a_fold_column_read_back(here):
 def test_a_bad_file_of_splits_is_explained(here, text, message):
     (here / "s.csv").write_text(text)
     with pytest.raises(RecapError, match=message):
-        splits(steps.open_study(write_feature_cohort(here), {"folds": {"file": "s.csv"}}))
+        splits(rl.open_study(write_feature_cohort(here), {"folds": {"file": "s.csv"}}))
 
 
 def test_a_fold_column_of_roles_is_one_split(here):
     roles = ["train"] * 20 + ["val"] * 4 + ["test"] * 6
     pd.DataFrame({"case_id": IDS, "fold": roles}).to_csv("s.csv", index=False)
-    (split,) = splits(steps.open_study(write_feature_cohort(here), {"folds": {"file": "s.csv"}}))
+    (split,) = splits(rl.open_study(write_feature_cohort(here), {"folds": {"file": "s.csv"}}))
     assert (split.train, split.test) == (tuple(IDS[:20]), tuple(IDS[24:]))

@@ -1,14 +1,14 @@
 import h5py
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 import torch
 from making import PINK, drawn_at, write_feature_cohort, write_slide
 from networks import bag, network
-from recap_lib.analysis.heatmaps import missing_heatmaps
-from recap_lib.study.folds import splits
 
-from recap_lib import plots, steps
+import recap_lib as rl
+from recap_lib import plots
 from recap_lib.core.errors import RecapError
 from recap_lib.mil.bags import Batch
 from recap_lib.reports.words import join_pieces
@@ -31,9 +31,9 @@ def test_one_hot_patch_lands_on_its_tissue_in_a_non_square_40x_slide(here, tiny_
     (here / "t.csv").write_text("slide_id,case_id,label\n" + "".join(rows))
     settings = {"encoder": {"image": str(tiny_clip)}, "folds": {"k": 2}}
     settings["train"] = QUICK | {"models": "image_top_k"}
-    study = steps.open_study({"name": "x", "table": "t.csv", "slides": "s"}, settings)
+    study = rl.open_study({"name": "x", "table": "t.csv", "slides": "s"}, settings)
 
-    heatmap = steps.heatmap(study, "12")
+    heatmap = pipeline.chosen_maps(study).of("12")
     odd = np.abs(heatmap.scores - np.median(heatmap.scores)).argmax()
     assert (heatmap.coords[odd].tolist(), heatmap.side, heatmap.kept.sum()) == (
         [2048, 1024],
@@ -54,9 +54,9 @@ def test_one_hot_patch_lands_on_its_tissue_in_a_non_square_40x_slide(here, tiny_
             assert (drawn_at(figure, slide, x, y).sum() < 300) == inside
             assert (drawn_at(figure, scores, x, y)[2] < 80) == inside  # viridis ends in yellow
 
-    for case in steps.heatmap_cases(study):
-        (fold,) = [split.fold for split in splits(study) if case in split.test]
-        assert f"of fold {fold}," in steps.heatmap(study, case).caption
+    for case in pipeline.chosen_maps(study).cases:
+        (fold,) = [split.fold for split in study[pipeline.drawn_folds].splits if case in split.test]
+        assert f"of fold {fold}," in pipeline.chosen_maps(study).of(case).caption
 
 
 def test_features_need_coordinates_and_a_word_needs_to_be_in_the_prompt(here, tiny_clip):
@@ -67,13 +67,13 @@ def test_features_need_coordinates_and_a_word_needs_to_be_in_the_prompt(here, ti
         "encoder": {"text": str(tiny_clip)},
         "train": QUICK | {"steps": 2, "models": "recap_plus"},
     }
-    assert steps.heatmap_cases(steps.open_study(cohort, settings)) == []
+    assert pipeline.chosen_maps(rl.open_study(cohort, settings)).cases == []
 
     with h5py.File(here / "features/003.1.h5", "w") as file:
         file["features"], file["coords"] = np.eye(4, 8), [[0, 0], [300, 0], [900, 0], [0, 300]]
-    study = steps.open_study(cohort, settings | {"heatmaps": {"word": "Necrosis"}})
-    assert steps.heatmap_cases(study) == ["003"]
-    heatmap = steps.heatmap(study, "003")
+    study = rl.open_study(cohort, settings | {"heatmaps": {"word": "Necrosis"}})
+    assert pipeline.chosen_maps(study).cases == ["003"]
+    heatmap = pipeline.chosen_maps(study).of("003")
     assert (heatmap.overview, heatmap.side, len(heatmap.most), heatmap.word_map.shape) == (
         None,
         300,
@@ -87,12 +87,12 @@ def test_features_need_coordinates_and_a_word_needs_to_be_in_the_prompt(here, ti
         0,
         1200,
     )
-    absent = steps.heatmap(
-        steps.open_study(cohort, settings | {"heatmaps": {"word": "fat"}}), "003"
-    )
+    absent = pipeline.chosen_maps(
+        rl.open_study(cohort, settings | {"heatmaps": {"word": "fat"}})
+    ).of("003")
     assert absent.word == "" and "no word 'fat'" in absent.note
     with pytest.raises(RecapError, match="such as 003"):
-        steps.heatmap_cases(steps.open_study(cohort, settings | {"heatmaps": {"cases": "004"}}))
+        pipeline.chosen_maps(rl.open_study(cohort, settings | {"heatmaps": {"cases": "004"}}))
 
 
 def test_the_tokens_maps_make_up_the_models_scores():
@@ -120,13 +120,13 @@ def test_pieces_join_into_words(pieces):
 def test_features_without_coordinates_get_the_remedy_that_works(here):
     cohort = write_feature_cohort(here, 12)
     write_slide(here / "s/000.1.svs", np.full((512, 512, 3), PINK, np.uint8))
-    study = steps.open_study(cohort | {"slides": "s"})
-    (sentence,) = missing_heatmaps(study)
+    study = rl.open_study(cohort | {"slides": "s"})
+    (sentence,) = pipeline.chosen_maps(study).warnings()
     assert "no heatmaps" in sentence and "remove cohort.features" in sentence
     with pytest.raises(
         RecapError, match=r"features of 000\.1 do not say .* remove cohort.features"
     ):
-        steps.heatmap(study, "000")
+        pipeline.chosen_maps(study).of("000")
     assert not (here / "runs/_store/fits").exists()
 
 
@@ -137,8 +137,8 @@ def test_coordinates_are_not_blamed_where_no_such_patient_is_held_out(here):
     with h5py.File(here / "features/new.1.h5", "w") as file:
         file.update(features=np.ones((1, 8)), coords=[[0, 0]])
     settings = {"folds": {"k": 2}}
-    cause, unplaced = missing_heatmaps(steps.open_study(cohort, settings))
+    unplaced, cause = pipeline.chosen_maps(rl.open_study(cohort, settings)).warnings()
     assert "name an unlabelled one in heatmaps.cases" in cause
     assert unplaced.startswith("The features of 000.1, 001.1")
-    named = steps.open_study(cohort, settings | {"heatmaps": {"cases": ["new"]}})
-    assert missing_heatmaps(named) == [unplaced]
+    named = rl.open_study(cohort, settings | {"heatmaps": {"cases": ["new"]}})
+    assert pipeline.chosen_maps(named).warnings() == [unplaced]

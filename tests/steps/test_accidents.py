@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 import safetensors.numpy
 import yaml
@@ -17,7 +18,6 @@ from making import QUICK, read_csv, stored, tissue_image, write_feature_cohort, 
 from matplotlib.figure import Figure
 
 import recap_lib as rl
-from recap_lib import steps
 from recap_lib.cli import main
 from recap_lib.core.files import atomic, atomic_folder
 from recap_lib.core.store import create_h5, is_stored, save_json, save_tensors
@@ -101,7 +101,7 @@ def test_each_refusal_has_its_remedy(here, monkeypatch, call, code, remedy):
     study = rl.open_study(write_feature_cohort(here, 4))
     monkeypatch.setattr(Path, call, refusal(code))
     with pytest.raises(rl.RecapError, match=f"Cannot write to .*runs.*{remedy}"):
-        steps.embed_slides(study)
+        pipeline.features(study)
 
 
 def test_an_input_that_may_not_be_read_is_not_blamed_on_the_output(here):
@@ -112,23 +112,25 @@ def test_an_input_that_may_not_be_read_is_not_blamed_on_the_output(here):
 @pytest.mark.parametrize("code", [errno.EPERM, errno.EACCES])
 def test_where_links_are_refused_files_are_copied(here, monkeypatch, code):
     monkeypatch.setattr(Path, "symlink_to", refusal(code))
-    steps.embed_slides(study := rl.open_study(write_feature_cohort(here, 4)))
+    pipeline.features(study := rl.open_study(write_feature_cohort(here, 4)))
     assert [file.is_symlink() for file in study.folder.glob("features/*.h5")] == [False] * 4
 
 
-@pytest.mark.parametrize("step", [steps.segment_slides, steps.embed_slides])
+@pytest.mark.parametrize("step", [pipeline.grids, pipeline.features])
 def test_a_full_disk_fails_no_slide(here, tiny_clip, monkeypatch, capsys, step):
     monkeypatch.setattr("torch.onnx.export", None)  # eager torch is quicker for so few patches
     write_slide(here / "s/a.svs", tissue_image())
     (here / "t.csv").write_text("slide_id,case_id\na,1\n")
     given = {"name": "n", "table": "t.csv", "slides": "s"}, {"encoder": {"image": str(tiny_clip)}}
     study = rl.open_study(*given)
-    if step is steps.embed_slides:
-        steps.segment_slides(study)
+    if step is pipeline.features:
+        pipeline.grids(study)
     with pytest.raises(rl.RecapError, match=r"Cannot write to .*_store") as caught, room_for(1000):
         step(study)
     assert caught.type is rl.RecapError and not [*here.rglob("*.partial")]
-    assert step(rl.open_study(*given))[["status", "patches"]].to_numpy().tolist() == [["ok", 8]]
+    assert step(rl.open_study(*given)).table[["status", "patches"]].to_numpy().tolist() == [
+        ["ok", 8]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -148,8 +150,8 @@ def test_one_run_mends_a_store_whose_every_file_is_damaged(here, tiny_clip, caps
     settings = SETTINGS | {"encoder": {"text": str(tiny_clip)}}
 
     def everything():
-        steps.embed_prompts(study := rl.open_study(cohort, settings))
-        steps.predictions(study)
+        pipeline.tokens(study := rl.open_study(cohort, settings))
+        pipeline.training(study)
         return read_csv(study.folder / "predictions.csv")
 
     expected, kinds = everything(), ("features", "fits", "tokens", "prompts")
@@ -169,10 +171,10 @@ def test_any_damaged_file_of_a_segmentation_is_made_again(here, suffix):
     write_slide(here / "s/a.svs", tissue_image())
     (here / "t.csv").write_text("slide_id,case_id\na,1\n")
     cohort = {"name": "n", "table": "t.csv", "slides": "s"}
-    steps.segment_slides(rl.open_study(cohort))
+    pipeline.grids(rl.open_study(cohort))
     (file,) = here.glob(f"runs/_store/tissue/*/*.{suffix}")
     file.write_bytes((whole := file.read_bytes())[:-9])
-    steps.segment_slides(rl.open_study(cohort))
+    pipeline.grids(rl.open_study(cohort))
     assert file.read_bytes() == whole
 
 
@@ -195,13 +197,13 @@ def test_a_failing_disk_is_not_taken_for_damage(here, monkeypatch):
 
 def test_a_runs_damaged_models_are_listed_at_once_and_training_mends_them(here):
     cohort = write_feature_cohort(here, 12)
-    steps.results(study := rl.open_study(cohort, SETTINGS))
+    pipeline.training(study := rl.open_study(cohort, SETTINGS))
     (study.folder / "models/linear_fold0.safetensors").write_text("")
     (study.folder / "models/mean_fold1.safetensors").resolve().unlink()
     with pytest.raises(
         rl.RecapError, match=r"linear_fold0\.safetensors, mean_fold1\.safetensors\."
     ):
         rl.load_run(study.folder)
-    steps.results(rl.open_study(cohort, SETTINGS))
+    pipeline.training(rl.open_study(cohort, SETTINGS))
     predicted = rl.load_run(study.folder).predict("features/000.1.h5")
     assert predicted["predicted"].tolist() == ["a1", "a1"]

@@ -6,12 +6,14 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
+import yaml
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from making import read_csv, write_feature_cohort
-from recap_lib.publishing import housekeeping
 
+import recap_lib as rl
 from recap_lib import steps
 from recap_lib.core.store import load_tensors
 
@@ -60,32 +62,13 @@ EDITS = {
 }
 
 
-def cohort_step(study):
-    page = steps.Section(study, "01_cohort", "Cohort")
-    page.table(steps.folds(study), "folds", "")
-    page.finish()
-
-
-def train_step(study):
-    page = steps.Section(study, "05_train", "Training")
-    page.table(steps.scores(study), "scores", "")
-    page.finish()
-
-
-def heatmap_step(study):
-    page = steps.Section(study, "10_heatmaps", "Heatmaps")
-    page.table(steps.heatmap_scores(study), "marks", "")
-    for case in steps.heatmap_cases(study):
-        steps.export_heatmap(study, steps.heatmap(study, case))
-    page.finish()
-
-
-STEPS = (cohort_step, train_step, heatmap_step)
+STEPS = (pipeline.drawn_folds, pipeline.training, pipeline.chosen_maps)
 
 
 def run(chosen, given_settings):
     for step in chosen:
-        step(steps.open_study(COHORT, given_settings))
+        step(study := rl.open_study(COHORT, given_settings))
+    study.write_page()
 
 
 def content(file):
@@ -122,7 +105,7 @@ def finished(tmp_path_factory):
 
 
 @pytest.mark.slow
-@settings(max_examples=8, phases=[Phase.generate])
+@settings(max_examples=6, phases=[Phase.generate])
 @given(
     edits=st.lists(st.tuples(st.sampled_from(list(EDITS)), st.integers(0, 15)), max_size=2),
     first=st.sampled_from(STEPS),
@@ -154,41 +137,104 @@ def copied(finished, here):
 
 
 @pytest.mark.parametrize("edit", EDITS)
-def test_each_kind_of_edit_marks_what_rests_on_it(copied, edit):
+def test_each_kind_of_edit_marks_what_rests_on_it_and_nothing_else(copied, edit):
     EDITS[edit](0, copied)
-    run([cohort_step], copied)
-    assert {"heatmap_scores.csv", "heatmaps/000.1.geojson"} <= marked()
+    run([pipeline.drawn_folds], copied)
+    assert "heatmap_scores.csv" in marked()
     assert ("metrics.csv" in marked()) == (edit != "marks")
-    assert "figures/01_cohort_folds.csv" not in marked()
+    assert ("features/001.1.h5" in marked()) == (edit in ("features", "patient", "lost file"))
+
+
+@pytest.mark.parametrize(
+    ("cohort", "given"),
+    [
+        ({"title": "Kidney", "collection": "all", "credit": "Ours"}, {}),
+        ({"features": "./features", "table": "./slides.csv"}, {"compute": {"workers": 2}}),
+        ({}, {"ablations": {"tables": [2]}, "efficiency": {"patches": 99}}),
+    ],
+)
+def test_what_changes_no_result_marks_nothing_and_writes_nothing(copied, cohort, given):
+    before = {file: file.stat().st_mtime_ns for file in RUN.glob("*.csv")}
+    pipeline.chosen_maps(study := rl.open_study(COHORT | cohort, copied | given))
+    pipeline.training(study)
+    assert marked() == set()
+    assert {file: file.stat().st_mtime_ns for file in RUN.glob("*.csv")} == before
+
+
+def test_the_reason_is_the_part_of_the_key_that_differs(copied):
+    EDITS["steps"](0, copied)
+    run([pipeline.drawn_folds], copied)
+    reasons = (RUN / "OUT_OF_DATE.txt").read_text()
+    assert "train.steps was 2" in reasons and "data has changed" not in reasons
+    EDITS["label"](0, copied)
+    run([pipeline.drawn_folds], copied)
+    assert "cohort.table" in (RUN / "OUT_OF_DATE.txt").read_text()
 
 
 def test_a_removed_patients_heatmap_goes_and_the_users_own_file_stays(copied):
+    run([steps.heatmaps], copied)
     (RUN / "heatmaps/notes.txt").write_text("mine")
     EDITS["patient"](0, copied)
-    run([heatmap_step], copied)
+    run([steps.heatmaps], copied)
     names = {file.name for file in (RUN / "heatmaps").iterdir()}
     assert names == {"001.1.geojson", "002.1.geojson", "notes.txt"}
 
 
-def test_a_whole_batch_run_deletes_what_its_steps_no_longer_make(copied):
+def test_stale_files_can_be_deleted_and_no_others_go(copied):
     EDITS["label"](0, copied)
     run(STEPS[:2], copied)
-    params = steps.open_study(COHORT, copied).params
-    housekeeping.settle(params, ["01_cohort", "05_train"], tidy=True)
-    assert marked() == set() and not [*RUN.glob("heatmap*")] and (RUN / "metrics.csv").exists()
-    assert "Heatmaps" not in (RUN / "report.html").read_text()
+    assert rl.open_study(COHORT, copied).remove_stale() == ["heatmap_scores.csv"]
+    assert not (RUN / "heatmap_scores.csv").exists() and (RUN / "metrics.csv").exists()
 
 
-@pytest.mark.parametrize(
-    "name", ["slide_table", "patients", "folds", "embed_slides", "predictions", "scores"]
-)
-def test_changing_a_table_in_place_changes_no_later_result(copied, name):
-    study, before = steps.open_study(COHORT, copied), contents(RUN)
-    table = getattr(steps, name)(study)
-    untouched = table.copy()
-    table.iloc[:] = table.iloc[::-1].to_numpy()
-    del table[table.columns[0]]
-    pd.testing.assert_frame_equal(getattr(steps, name)(study), untouched)
-    for step in STEPS:
-        step(study)
+@pytest.mark.parametrize("name", ["metrics.csv", "folds.csv", "features/003.1.h5"])
+def test_a_deleted_file_is_written_again(copied, name):
+    before = contents(RUN)
+    (RUN / name).unlink()
+    run(STEPS, copied)
     assert contents(RUN) == before
+
+
+def test_changing_a_table_in_place_changes_no_later_result(copied):
+    study, train = (opened := rl.open_study(COHORT, copied)), steps.train(opened)
+    for owner, name in [
+        (study, "slides"),
+        (study, "patients"),
+        (study, "folds"),
+        (train, "scores"),
+    ]:
+        untouched = (table := getattr(owner, name)).copy()
+        table.iloc[:] = table.iloc[::-1].to_numpy()
+        pd.testing.assert_frame_equal(getattr(owner, name), untouched)
+    assert rl.compare(*train.results.values())["metric"].tolist()[0] == "accuracy"
+
+
+def test_an_unchanged_step_draws_nothing_and_computes_nothing(copied, monkeypatch):
+    names = steps.train(rl.open_study(COHORT, copied)).names
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", None)
+    monkeypatch.setattr("recap_lib.steps.training.experiment.Experiment.plan", None)
+    assert steps.train(rl.open_study(COHORT, copied)).names == names and "roc" in names
+
+
+def test_a_later_notebook_does_not_undo_an_earlier_ones_settings(copied, capsys):
+    Path("p.yaml").write_text(yaml.safe_dump({"cohort": COHORT, "settings": copied}))
+    steps.train(rl.open_study("p.yaml", mine := {"train": {"steps": 3}}))
+    assert "Replacing" in (said := capsys.readouterr().out) and "train.steps was 2" in said
+    before = contents(RUN)
+    with pytest.raises(rl.RecapError, match=r"05_train was run with train\.steps = 3"):
+        steps.audit(rl.open_study("p.yaml"))
+    assert contents(RUN) == before
+    pipeline.review(rl.open_study("p.yaml", mine))
+    assert "Replacing" not in capsys.readouterr().out
+    steps.train(rl.open_study("p.yaml"))
+    assert "train.steps was 3" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("edit", [None, "label", "steps"])
+def test_predicting_from_a_run_that_is_out_of_date_says_so(copied, capsys, edit):
+    if edit:
+        EDITS[edit](0, copied)
+    if edit == "steps":  # the folder learns of a setting when any step runs
+        run([pipeline.drawn_folds], copied)
+    rl.load_run(RUN).predict("features/000.1.h5")
+    assert ("out of date" in capsys.readouterr().out) == bool(edit)

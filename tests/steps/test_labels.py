@@ -1,13 +1,14 @@
 """A cohort whose labels are read from its reports, or checked against them."""
 
 import pandas as pd
+import pipeline
 import pytest
 import yaml
 from commands import RECAP, run
 from making import read_csv, write_feature_cohort
 
 import recap_lib as rl
-from recap_lib import steps
+from recap_lib.steps.analysis.labels import commonest_diagnoses, label_accuracy
 
 CLASSES = {"Alpha": ["alphoid"], "Beta": ["betoid", "type B"]}
 QUICK = {"folds": {"k": 2}, "train": {"steps": 40, "width": 8, "learning_rate": 0.02}}
@@ -28,7 +29,7 @@ def cohort(here):
 
 
 def opened(cohort):
-    steps.folds(study := rl.open_study(cohort, QUICK))
+    pipeline.drawn_folds(study := rl.open_study(cohort, QUICK))
     return study
 
 
@@ -53,7 +54,7 @@ def test_labels_csv_has_every_patient_and_why_some_are_unread(cohort):
         "read",
     ]
     assert sheet.at["003", "evidence"] == "Zanzibar betoid carcinoma."
-    assert {*steps.commonest_diagnoses(study)["diagnosis"]} == {
+    assert {*commonest_diagnoses(pipeline.labels(study))["diagnosis"]} == {
         *("oncocytoma", "alphoid carcinoma", "betoid carcinoma")
     }
     selected = rl.open_study(cohort | {"select": {"label": "beta"}})
@@ -62,10 +63,10 @@ def test_labels_csv_has_every_patient_and_why_some_are_unread(cohort):
 
 def test_without_classes_the_archives_diagnoses_are_listed(cohort):
     study = rl.open_study(cohort | {"classes": None})
-    first = steps.commonest_diagnoses(study).iloc[0]
+    first = commonest_diagnoses(pipeline.labels(study)).iloc[0]
     assert list(first) == ["zanzibar betoid carcinoma", 14]
     with pytest.raises(rl.RecapError, match=r"cohort\.classes takes each class's phrases"):
-        steps.folds(study)
+        pipeline.drawn_folds(study)
 
 
 def test_corrections_are_used_and_outlive_new_phrases_and_tables(cohort):
@@ -77,7 +78,7 @@ def test_corrections_are_used_and_outlive_new_phrases_and_tables(cohort):
     edit("my note", {"006": "ask again"})
     read_csv("slides.csv").drop(index=0).to_csv("fewer.csv", index=False)
     fewer = opened(cohort | {"table": "fewer.csv", "classes": CLASSES | {"Beta": ["betoid"]}})
-    assert "not in the table. By name: 0" in steps.label_warnings(fewer)[0]
+    assert "not in the table. By name: 0" in pipeline.labels(fewer).warnings()[0]
     labels = opened(cohort).patients["label"]
     assert list(labels[["000", "003", "004", "005", "006"]]) == ["Alpha", "", "Beta", "", "Alpha"]
     sheet = read_csv(SHEET).set_index("case_id")
@@ -106,12 +107,12 @@ def test_a_sheet_that_stayed_open_during_a_run_corrects_nothing(cohort, here):
 
 
 def test_accuracy_comes_from_the_unbroken_random_sample_alone(cohort):
-    assert steps.label_accuracy(opened(cohort)) == (0, None)
+    assert label_accuracy(pipeline.labels(opened(cohort))) == (0, None)
     sheet = read_csv(SHEET).set_index("case_id")
     assert list(sheet.index[:10]) != sorted(sheet.index[:10])
     picked = dict.fromkeys(sheet.index[[4, 15, 16]], "none")
     edit("checked", sheet["read"][:10].to_dict() | picked)
-    size, accuracy = steps.label_accuracy(opened(cohort))
+    size, accuracy = label_accuracy(pipeline.labels(opened(cohort)))
     assert (size, *accuracy) == pytest.approx((10, 0.9, 0.5958, 0.9821), abs=1e-4)
 
 
@@ -129,13 +130,13 @@ def test_no_model_may_read_the_report_that_gave_its_label(cohort):
 def test_new_patients_read_labels_never_score_a_model_that_reads_them(cohort):
     models = {"train": QUICK["train"] | {"models": ["mean", "text_only"]}}
     old = {"table": "labelled.csv", "select": {"age": [40, 41, 42, 43]}}
-    steps.results(rl.open_study(cohort | old, QUICK | models))
+    pipeline.training(rl.open_study(cohort | old, QUICK | models))
     new = rl.open_prediction(cohort | {"name": "new"}, {"predict": {"run": "runs/study"}})
-    assert {*steps.ensemble(new)["model"]} == {"mean", "text_only"}
-    scores = steps.ensemble_scores(new)
+    assert {*pipeline.ensemble(new).predictions["model"]} == {"mean", "text_only"}
+    scores = pipeline.ensemble(new).scores
     assert {*scores["model"]} == {"mean", "majority"}
     assert {*scores["against"]} == {"labels read from reports"}
-    assert any("text_only is not scored" in line for line in steps.prediction_warnings(new))
+    assert any("text_only is not scored" in line for line in pipeline.ensemble(new).warnings())
 
 
 def test_the_tables_labels_are_used_and_the_image_gives_a_third_opinion(cohort):
@@ -144,7 +145,7 @@ def test_the_tables_labels_are_used_and_the_image_gives_a_third_opinion(cohort):
     table.assign(label=table["label"].str.upper()).to_csv("labelled.csv", index=False)
     study = opened(cohort := cohort | {"table": "labelled.csv"})
     assert list(study.patients["label"][["000", "004", "006"]]) == ["ALPHA", "BETA", ""]
-    (row,) = steps.third_opinion(study).itertuples()
+    (row,) = pipeline.third_opinion(study).itertuples()
     assert (row.case_id, row.given, row.read, row.image) == ("004", "BETA", "ALPHA", "ALPHA")
     assert "against" not in rl.cross_validate(study, "text_only").scores
     with pytest.raises(rl.RecapError, match="Name the classes as the table does"):
@@ -191,9 +192,9 @@ def test_a_correction_is_named_where_it_is_used_and_where_it_has_gone(cohort, he
     for changes in ({}, {"classes": {}}):
         study = rl.open_study(cohort | changes, settings)
         assert study.patients.at["004", "label"] == "Beta"
-        assert "corrected in labels.csv: 004 (Beta)." in steps.training_warnings(study)[0]
-        assert "checked 2 of the labels, and corrected 1" in steps.methods_paragraph(study)
+        assert "corrected in labels.csv: 004 (Beta)." in pipeline.training(study).warnings()[0]
+        assert "checked 2 of the labels, and corrected 1" in pipeline.review(study).methods
     (here / SHEET).unlink()
     study = rl.open_study(cohort, settings)
-    assert "not used now: 004 (Beta)" in steps.training_warnings(study)[0]
-    assert "corrected" not in steps.methods_paragraph(study)
+    assert "not used now: 004 (Beta)" in pipeline.training(study).warnings()[0]
+    assert "corrected" not in pipeline.review(study).methods

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from making import write_bags
 
+import recap_lib as rl
 from recap_lib import steps
 from recap_lib.core.devices import describe_device
 
@@ -21,10 +22,8 @@ def test_the_page_opens_with_the_winner_its_equals_and_the_audits_warnings(here)
     cohort = write_bags(here, table, bags)
     (here / "features/p000.h5").unlink()
     train = {"models": ["linear", "abmil"], "steps": 30, "width": 8, "learning_rate": 0.01}
-    study = steps.open_study(cohort, {"train": train})
-    page = steps.Section(study, "05_train", "Training")
-    steps.scores(study)
-    page.finish()
+    study = rl.open_study(cohort, {"train": train})
+    steps.train(study)
     screen = first_screen(study)
     for expected in (
         "linear scores highest, with AUC 1.000 (0.",
@@ -40,8 +39,6 @@ def test_the_page_opens_with_the_winner_its_equals_and_the_audits_warnings(here)
     ):
         assert expected in screen
 
-    page, audit = steps.Section(study, "06_audit", "Audit"), steps.run_audit(study)
-    page.verdict(steps.verdict(audit.table, audit.caveats))
-    page.finish()
+    steps.audit(study)
     assert "The hospital alone predicts the label" in first_screen(study)
     assert "have not been audited" not in first_screen(study)

@@ -1,10 +1,10 @@
 """What counts as an edit of a model or a loss."""
 
 import pytest
-from recap_lib.study.fingerprint import fingerprint
-from recap_lib.study.recipes import model_named
 
+from recap_lib.core.fingerprint import fingerprint
 from recap_lib.mil import network
+from recap_lib.steps.data.models import model_named
 
 SOURCE = """
 import collections, functools, re, types, typing

@@ -2,16 +2,20 @@
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from making import write_bags
 from planted import MINILM, write_cohort
-from recap_lib.analysis.audit.swaps import partners
-from recap_lib.study.examples import bag_reader, examples
 from sklearn.metrics import roc_auc_score
 
-from recap_lib import steps
+import recap_lib as rl
+from recap_lib.steps.analysis.audit.checks.swaps import partners
+from recap_lib.steps.analysis.audit.checks.text import telling_ngrams
+from recap_lib.steps.analysis.audit.scoring import readable
+from recap_lib.steps.data.bag_reader import bag_reader
+from recap_lib.steps.data.models import model_named
 
 
 def planted_study(folder, patients, train, **options):
@@ -20,7 +24,7 @@ def planted_study(folder, patients, train, **options):
         "encoder": {"text": MINILM},
         "folds": {"k": 3},
     }
-    return steps.open_study(write_cohort(folder, patients, **options), settings | {"train": train})
+    return rl.open_study(write_cohort(folder, patients, **options), settings | {"train": train})
 
 
 @pytest.fixture(scope="module")
@@ -31,15 +35,13 @@ def clean(tmp_path_factory):
 
 
 def aucs(study):
-    table = steps.run_audit(study).table
+    table = pipeline.audit_table(study)
     assert not table.isna().any(axis=None)
     return table[table["metric"].str.startswith("auc")].set_index(["check", "model"])["value"]
 
 
 def warnings(study):
-    return {
-        finding.topic for finding in steps.verdict(steps.run_audit(study).table) if finding.warning
-    }
+    return {finding.topic for finding in rl.verdict(pipeline.audit_table(study)) if finding.warning}
 
 
 @pytest.mark.slow
@@ -57,8 +59,8 @@ def test_only_the_steered_model_solves_the_planted_task(clean):
 @pytest.mark.slow
 def test_steering_holds_on_bags_ten_times_larger(clean):
     larger = planted_study(clean.folder.parent.parent / "larger", 100, {}, scale=10, seed=1)
-    people = list(examples(larger, "recap_plus").values())
-    result = steps.results(clean)["recap_plus"]
+    people = list(larger[pipeline.bags].examples(model_named("recap_plus")).values())
+    result = pipeline.training(clean).results["recap_plus"]
     for job in result.jobs:
         p = result.fitted(job).predict(bag_reader(larger.store)(people))
         assert roc_auc_score([patient.label for patient in people], p[:, 1]) > 0.95
@@ -68,10 +70,8 @@ def test_steering_holds_on_bags_ten_times_larger(clean):
 def test_the_verdict_is_quiet_on_a_clean_cohort(clean):
     assert aucs(clean)["text_whole_report", "text_only"] == 1  # the diagnosis line, which is cut
     assert warnings(clean) == set()
-    assert steps.telling_ngrams(clean).empty
-    sentences = " ".join(
-        finding.sentence for finding in steps.verdict(steps.run_audit(clean).table)
-    )
+    assert telling_ngrams(pipeline.prompts(clean)).empty
+    sentences = " ".join(finding.sentence for finding in rl.verdict(pipeline.audit_table(clean)))
     assert (
         "The report steers recap_plus" in sentences
         and "recap_plus is better than abmil" in sentences
@@ -80,9 +80,11 @@ def test_the_verdict_is_quiet_on_a_clean_cohort(clean):
 
 @pytest.mark.slow
 def test_the_audit_leaves_the_runs_own_folds_alone(clean):
-    steps.run_audit(clean)
+    pipeline.audit_table(clean)
     pd.testing.assert_frame_equal(
-        pd.read_csv(clean.folder / "folds.csv"), steps.folds(clean), check_dtype=False
+        pd.read_csv(clean.folder / "folds.csv"),
+        pipeline.drawn_folds(clean).table,
+        check_dtype=False,
     )
 
 
@@ -92,9 +94,9 @@ def test_the_verdict_fires_on_a_planted_leak_until_it_is_redacted(tmp_path):
     study = planted_study(tmp_path / "leaky", 150, train, leak=True)
     assert warnings(study) == {"leak", "reads_report"}
     assert aucs(study)["from_content", "recap_fused"] > 0.3
-    assert {"foamy", "granular"} <= {*steps.telling_ngrams(study)["n-gram"]}
+    assert {"foamy", "granular"} <= {*telling_ngrams(pipeline.prompts(study))["n-gram"]}
     cohort = study.cohort.model_dump() | {"redact": ["pale", "foamy", "dense", "granular"]}
-    assert warnings(steps.open_study(cohort, study.settings.model_dump())) == set()
+    assert warnings(rl.open_study(cohort, study.settings.model_dump())) == set()
 
 
 @pytest.mark.slow
@@ -105,10 +107,13 @@ def test_hospitals_that_give_the_label_away_are_reported(tmp_path):
     table.to_csv(study.cohort.table, index=False)
     assert aucs(study)["hospital", "logistic"] > 0.95
     assert "hospital" in warnings(study)
-    assert any("no beta patient to train on" in caveat for caveat in steps.run_audit(study).caveats)
+    assert any(
+        "no beta patient to train on" in caveat
+        for caveat in pipeline.audit_table(study).attrs["caveats"]
+    )
 
     table.drop(columns="hospital").to_csv(study.cohort.table, index=False)
-    without = steps.run_audit(study.variant({}))
+    without = pipeline.audit_table(study.variant({}))
     assert without.caveats == [
         "Folds by hospital were not run. The table has no `hospital` column."
     ]
@@ -130,11 +135,11 @@ def test_shortcuts_are_found_in_few_reports_in_the_specimen_and_under_folds_by_h
     assert auc["specimen", "logistic"] == auc["hospital", "logistic"] == 1
     assert {"leak", "metadata", "hospital"} <= warnings(study)
     more_folds_than_sites = study.variant({"folds": {"group_by": "case_id", "k": 5}})
-    audit = steps.run_audit(
+    audit = pipeline.audit_table(
         more_folds_than_sites
     )  # no site has both classes, so there are no pairs
-    assert [*audit.table.query("check == 'folds_by_hospital'")["metric"]] == ["accuracy"]
-    assert sum("and no pairs with one" in sentence for sentence in audit.caveats) == 4
+    assert [*audit.query("check == 'folds_by_hospital'")["metric"]] == ["accuracy"]
+    assert sum("and no pairs with one" in sentence for sentence in audit.attrs["caveats"]) == 4
 
 
 @given(st.lists(st.sampled_from([None, 0, 1, 2]), max_size=12), st.integers(0, 99))
@@ -159,10 +164,10 @@ def test_the_audit_names_only_the_demographics_that_a_cohort_has(here, columns, 
     table = pd.DataFrame({"label": ["a", "b"] * 15, "age": [40, 70] * 15, "sex": ["f", "m"] * 15})
     cohort = write_bags(here, table[["label", *columns]], np.ones((30, 2, 4)))
     train = {"models": ["abmil"], "steps": 2, "width": 4}
-    audit = steps.run_audit(steps.open_study(cohort, {"train": train, "folds": {"k": 3}})).table
-    rows = steps.readable(audit)
+    audit = pipeline.audit_table(rl.open_study(cohort, {"train": train, "folds": {"k": 3}}))
+    rows = readable(audit)
     assert rows["what"][rows["model"] == "logistic"].tolist() == ([what] if what else [])
-    warned = [f.sentence.split(" (")[0] for f in steps.verdict(audit) if f.topic == "metadata"]
+    warned = [f.sentence.split(" (")[0] for f in rl.verdict(audit) if f.topic == "metadata"]
     assert warned == ([sentence] if sentence else [])
 
 
@@ -171,6 +176,6 @@ def test_the_verdict_rewords_no_models_name(name):
     checks = "intact", "from_content", "from_steering", "images_swapped", "vs_abmil"
     rows = [(check, name, "c_index", 0.7, 0.6, 0.8) for check in checks]
     audit = pd.DataFrame(rows, columns=["check", "model", "metric", "value", "low", "high"])
-    sentences = [finding.sentence for finding in steps.verdict(audit)]
+    sentences = [finding.sentence for finding in rl.verdict(audit)]
     assert len(sentences) == 4 and all(name in sentence for sentence in sentences)
     assert sentences[0].startswith(f"{name} takes the outcome partly")

@@ -4,16 +4,15 @@ import json
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 import yaml
 from making import write_bags
-from recap_lib.publishing.retraining import train_if_needed
 from scipy.stats import binomtest
 
 import recap_lib as rl
-from recap_lib import steps
 from recap_lib.core.errors import RecapError
-from recap_lib.params import Threshold, load_params
+from recap_lib.params import Threshold
 from recap_lib.stats.cuts import Call, wilson
 from recap_lib.stats.familiarity import Familiarity, Sketch
 
@@ -39,17 +38,22 @@ def cohort(here):
 
 def test_a_run_is_validated_at_the_threshold_that_it_stored(cohort, here):
     study = rl.open_prediction(cohort, RUN | {"threshold": {"sensitivity": 0.5}})
-    rows = steps.ensemble(study)
+    rows = pipeline.ensemble(study).predictions
     threshold = json.loads((here / "runs/study/trained.json").read_text())["threshold"]["models"]
     assert len(rows) == 150
     assert ((rows["call"] == "ill") == (rows["p_ill"] >= threshold["linear"])).all()
     found = (rows["call"][rows["label"] == "ill"] == "ill").mean()
-    assert steps.threshold_scores(study).set_index("metric").at["sensitivity", "value"] == found
+    assert (
+        pipeline.review(study)
+        .evaluation.at_thresholds.set_index("metric")
+        .at["sensitivity", "value"]
+        == found
+    )
     assert found > 0.75
 
     flagged = rows.groupby(rows["case_id"] >= "p250")["unfamiliar"].mean()
     assert flagged[False] < 0.15 and flagged[True] > 0.9
-    groups = steps.subgroup_scores(study).set_index(["by", "group"])
+    groups = pipeline.review(study).subgroups.set_index(["by", "group"])
     assert groups.loc["hospital"]["patients"].to_dict() == {"B": 100, "C": 50}
     assert groups.loc["age"]["patients"].sum() == groups.loc["sex"]["patients"].sum() == 150
 
@@ -61,31 +65,36 @@ def test_a_run_is_validated_at_the_threshold_that_it_stored(cohort, here):
 
 def test_patients_of_the_training_are_named_and_not_scored(cohort):
     study = rl.open_prediction(cohort | {"select": {}}, RUN)
-    assert steps.ensemble(study)["in_training"].sum() == 150
-    assert steps.scored_rows(study)["case_id"].min() == "p150"
-    assert steps.prediction_warnings(study)[0].startswith("150 patients have a slide that the run")
-    assert steps.patient_flow(study)["left_out"].tolist() == [0, 150]
+    assert pipeline.ensemble(study).predictions["in_training"].sum() == 150
+    assert pipeline.ensemble(study).evaluation.rows["case_id"].min() == "p150"
+    assert (
+        pipeline.ensemble(study).warnings()[0].startswith("150 patients have a slide that the run")
+    )
+    assert pipeline.review(study).flow["left_out"].tolist() == [0, 150]
 
 
 def test_a_run_without_statistics_says_that_it_cannot_tell(cohort, here):
-    steps.results(rl.open_study("train.yaml"))
+    pipeline.training(rl.open_study("train.yaml"))
     record = json.loads((file := here / "runs/study/trained.json").read_text())
     file.write_text(
         json.dumps({k: v for k, v in record.items() if k not in ("familiarity", "threshold")})
     )
     study = rl.open_prediction(cohort, {"predict": {"run": "runs/study"}})
-    assert steps.ensemble(study)["unfamiliar"].isna().all() and "call" not in steps.ensemble(study)
-    assert any("cannot tell" in sentence for sentence in steps.prediction_warnings(study))
+    assert (
+        pipeline.ensemble(study).predictions["unfamiliar"].isna().all()
+        and "call" not in pipeline.ensemble(study).predictions
+    )
+    assert any("cannot tell" in sentence for sentence in pipeline.ensemble(study).warnings())
 
 
 def test_a_params_file_is_trained_once_and_again_when_it_changes(cohort, here, capsys):
-    params, file = load_params(cohort, RUN), here / "train.yaml"
-    train_if_needed(params)
+    file = here / "train.yaml"
+    rl.open_prediction(cohort, RUN)
     assert "has not been trained" in capsys.readouterr().out
-    train_if_needed(params)
+    rl.open_prediction(cohort, RUN)
     assert capsys.readouterr().out == ""
     file.write_text(file.read_text().replace("0.9", "0.8"))
-    train_if_needed(params)
+    rl.open_prediction(cohort, RUN)
     assert "threshold.sensitivity was 0.9" in capsys.readouterr().out
 
 
@@ -124,7 +133,7 @@ def test_wilsons_interval_is_scipys(part, whole):
 )
 def test_a_wrong_threshold_fails_before_training(cohort, here, change, message):
     with pytest.raises(RecapError, match=message):
-        steps.results(rl.open_study("train.yaml", change))
+        pipeline.training(rl.open_study("train.yaml", change))
     assert not (here / "runs/_store/fits").exists()
 
 
@@ -144,7 +153,9 @@ def test_few_patients_with_wide_features_are_seldom_unfamiliar():
 def test_the_training_cohort_itself_gets_no_score(cohort):
     study = rl.open_prediction(cohort | {"select": {"hospital": "A"}}, RUN)
     rl.publish(study, "11_predict")
-    assert len(steps.ensemble(study)) == 150 and steps.ensemble_scores(study).empty
+    assert (
+        len(pipeline.ensemble(study).predictions) == 150 and pipeline.ensemble(study).scores.empty
+    )
 
 
 def test_a_new_slide_under_a_training_patients_id_is_not_scored(cohort, here):
@@ -152,28 +163,28 @@ def test_a_new_slide_under_a_training_patients_id_is_not_scored(cohort, here):
     table.loc[150:159, "case_id"] = table["case_id"][:10].str.upper().to_numpy()
     table[150:].to_csv("new.csv", index=False)
     study = rl.open_prediction(cohort | {"table": "new.csv", "select": {}}, RUN)
-    assert steps.scored_rows(study)["case_id"].min() == "p160"
-    paragraph = steps.methods_paragraph(study)
+    assert pipeline.ensemble(study).evaluation.rows["case_id"].min() == "p160"
+    paragraph = pipeline.review(study).methods
     assert "10 (the run trained on their slide or id)" in paragraph and "140 patients" in paragraph
 
 
 def test_a_row_has_one_decision_and_the_scores_count_it(cohort):
-    rows = steps.ensemble(study := rl.open_prediction(cohort, RUN))
+    rows = pipeline.ensemble(study := rl.open_prediction(cohort, RUN)).predictions
     assert (rows["predicted"] == rows["call"]).all()
     assert ((rows["p_ill"] < 0.5) & (rows["call"] == "ill")).any()
-    scores = steps.ensemble_scores(study).set_index(["model", "metric"])["value"]
+    scores = pipeline.ensemble(study).scores.set_index(["model", "metric"])["value"]
     assert scores["linear", "accuracy"] == pytest.approx((rows["call"] == rows["label"]).mean())
 
 
 @pytest.mark.parametrize("positive", ["ill", "well"])
 def test_the_figures_follow_the_threshold(cohort, positive):
     study = rl.open_study("train.yaml", {"threshold": {"positive": positive}})
-    figures = rl.plots.of_task(study.task, steps.predictions(study))
+    figures = rl.plots.of_task(study.task, pipeline.training(study).predictions)
     for name in ("roc", "precision_recall"):
         assert figures[name].axes[0].get_title().startswith(positive)
     cells = np.array([float(text.get_text()) for text in figures["confusion"].axes[0].texts])
     recalls = dict(zip(("ill", "well"), cells[[0, 3]] / [50, 100], strict=True))
-    at_threshold = steps.threshold_scores(study).set_index("metric")["value"]
+    at_threshold = pipeline.review(study).evaluation.at_thresholds.set_index("metric")["value"]
     assert recalls[positive] == pytest.approx(at_threshold["sensitivity"])
 
 

@@ -5,13 +5,13 @@ import io
 import h5py
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 import torch
 from making import write_bags
 from PIL import Image
 
 import recap_lib as rl
-from recap_lib import steps
 from recap_lib.encoders.image import load_image_encoder
 from recap_lib.encoders.weights import locate
 from recap_lib.stats.familiarity import Sketch
@@ -36,26 +36,30 @@ def twinned(here, copy, **columns):
 @pytest.mark.parametrize("copy", COPIES)
 def test_twins_share_a_fold_and_noise_scores_as_noise(here, copy):
     study = rl.open_study(twinned(here, copy), LINEAR)
-    auc = steps.scores(study).set_index(["model", "metric"]).loc["linear", "auc"]
+    auc = pipeline.training(study).scores.set_index(["model", "metric"]).loc["linear", "auc"]
     assert auc["low"] < 0.5 < auc["high"] and auc["value"] < 0.7
     for _, fold in pd.read_csv(study.folder / "folds.csv").groupby("fold"):
         roles = fold.sort_values("case_id")["role"].tolist()
         assert roles[:60] == roles[60:]
-    assert "p000 = p060" in " ".join(steps.training_warnings(study))
+    assert "p000 = p060" in " ".join(pipeline.training(study).warnings())
 
 
 def test_twins_in_two_held_out_hospitals_stop_the_run(here):
     cohort = twinned(here, "compressed again", hospital=np.repeat([*"XY"], 60))
     with pytest.raises(rl.RecapError, match=r"several patients: p000, p060.*one case_id"):
-        steps.scores(rl.open_study(cohort, LINEAR | {"folds": {"group_by": "hospital", "k": 2}}))
+        pipeline.training(
+            rl.open_study(cohort, LINEAR | {"folds": {"group_by": "hospital", "k": 2}})
+        )
 
 
 @pytest.mark.parametrize("copy", COPIES)
 def test_a_copy_of_a_training_slide_is_no_new_patient(here, copy):
     cohort = twinned(here, copy, part=np.repeat(["old", "new", "new", "new"], 30))
-    steps.results(rl.open_study(cohort | {"select": {"part": "old"}}, LINEAR))
+    pipeline.training(rl.open_study(cohort | {"select": {"part": "old"}}, LINEAR))
     new = cohort | {"name": "new", "select": {"part": "new"}}
-    rows = steps.ensemble(rl.open_prediction(new, {"predict": {"run": "runs/study"}}))
+    rows = pipeline.ensemble(
+        rl.open_prediction(new, {"predict": {"run": "runs/study"}})
+    ).predictions
     assert rows["in_training"].tolist() == [False] * 30 + [True] * 30 + [False] * 30
 
 
@@ -79,13 +83,13 @@ def test_two_encoders_of_one_width_stop_the_run(here, others):
     table = pd.DataFrame({"label": ["a"] * (80 - others) + ["b"] * others})
     cohort = write_bags(here, table, encoded(80 - others, 0) + encoded(others, 1, seed=1))
     with pytest.raises(rl.RecapError, match=f"features of {others} slides .*two encoders"):
-        steps.scores(rl.open_study(cohort, LINEAR))
+        pipeline.training(rl.open_study(cohort, LINEAR))
 
 
 @pytest.mark.parametrize("offset", [0, 1])
 def test_a_run_refuses_another_encoder_and_takes_its_own(here, offset):
     table = pd.DataFrame({"label": [*"ab"] * 30})
-    steps.results(rl.open_study(write_bags(here, table, encoded(60, 0, 0, offset)), LINEAR))
+    pipeline.training(rl.open_study(write_bags(here, table, encoded(60, 0, 0, offset)), LINEAR))
     run = rl.load_run("runs/study")
     for name, encoder, scale in (("same", 0, 1), ("other", 1, 1), ("small", 0, 0.1)):
         with h5py.File(f"{name}.h5", "w") as file:

@@ -5,6 +5,7 @@ import shutil
 import h5py
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 import torch
 from making import (
@@ -17,9 +18,9 @@ from making import (
     write_slide,
 )
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.core.errors import RecapError
-from recap_lib.study import examples
+from recap_lib.steps.data import bag_reader
 
 SLIDES = {"name": "study", "table": "slides.csv", "slides": "slides"}
 QUICK = {"steps": 40, "batch_size": 8, "width": 8, "learning_rate": 0.02}
@@ -61,8 +62,8 @@ def test_bad_slides_fail_alone_with_cause_and_remedy(here, tiny_clip):
     ]
     (here / "slides.csv").write_text("slide_id,case_id,mpp\n" + "".join(rows))
 
-    steps.embed_slides(steps.open_study(SLIDES, {"encoder": {"image": str(tiny_clip)}}))
-    steps.segment_slides(steps.open_study(SLIDES))  # must not undo the count of lost patches
+    pipeline.features(rl.open_study(SLIDES, {"encoder": {"image": str(tiny_clip)}}))
+    pipeline.grids(rl.open_study(SLIDES))  # must not undo the count of lost patches
     table = read_csv(here / "runs/study/slides.csv").set_index("slide_id")
     good = table[table["status"] == "ok"]
     assert good["patches"].to_dict() == {"good": 8, "hurt": 7, "told": 8}
@@ -89,7 +90,7 @@ def test_a_slide_is_embedded_again_only_when_what_it_depends_on_changes(here, ti
     def newly_embedded(cohort=SLIDES, **settings):
         before = stored(here, "features")
         encoder = {"image": "clip"} | settings.pop("encoder", {})
-        steps.embed_slides(steps.open_study(cohort, {"encoder": encoder, **settings}))
+        pipeline.features(rl.open_study(cohort, {"encoder": encoder, **settings}))
         return len(stored(here, "features").items() - before.items())
 
     write_slide(here / "slides/a.svs", tissue_image())
@@ -121,7 +122,7 @@ def test_a_model_is_trained_again_only_when_what_it_depends_on_changes(here, tin
         before = stored(here, "fits")
         settings |= {"encoder": {"text": str(tiny_clip)}, "folds": {"k": 2}}
         settings["train"] = QUICK | {"models": models, "steps": 2} | (train or {})
-        steps.predictions(steps.open_study(cohort, settings))
+        pipeline.training(rl.open_study(cohort, settings))
         return len(stored(here, "fits").items() - before.items()) / 2
 
     assert newly_trained(["abmil"]) == 1
@@ -138,10 +139,10 @@ def test_a_model_is_trained_again_only_when_what_it_depends_on_changes(here, tin
 
 def test_test_patients_have_no_influence_on_their_folds_model(here):
     cohort, settings = write_feature_cohort(here), {"train": QUICK | {"models": ["abmil"]}}
-    before = steps.predictions(steps.open_study(cohort, settings)).query("fold == 0")
+    before = pipeline.training(rl.open_study(cohort, settings)).predictions.query("fold == 0")
     with h5py.File(here / "features" / f"{before['case_id'].iloc[0]}.1.h5", "w") as file:
         file["features"] = np.full((3, 8), 15, "f4")  # large, but no outlier
-    after = steps.predictions(steps.open_study(cohort, settings)).query("fold == 0")
+    after = pipeline.training(rl.open_study(cohort, settings)).predictions.query("fold == 0")
     assert after["p_a1"].iloc[0] != before["p_a1"].iloc[0]
     np.testing.assert_allclose(after["p_a1"][1:], before["p_a1"][1:], atol=1e-6)
 
@@ -155,13 +156,13 @@ def test_workers_streaming_and_stored_models_give_the_same_predictions(
         "encoder": {"text": str(tiny_clip)},
         "train": QUICK | {"models": ["recap", "recap_fused"]},
     }
-    parallel = steps.predictions(
-        steps.open_study(cohort, settings | {"output": "other", "compute": {"workers": 2}})
-    )
-    monkeypatch.setattr(examples, "CACHE_BYTES", 0)
-    study = steps.open_study(cohort, settings)
-    pd.testing.assert_frame_equal(steps.predictions(study), parallel, atol=1e-6)
-    for model, result in steps.results(study).items():
+    parallel = pipeline.training(
+        rl.open_study(cohort, settings | {"output": "other", "compute": {"workers": 2}})
+    ).predictions
+    monkeypatch.setattr(bag_reader, "CACHE_BYTES", 0)
+    study = rl.open_study(cohort, settings)
+    pd.testing.assert_frame_equal(pipeline.training(study).predictions, parallel, atol=1e-6)
+    for model, result in pipeline.training(study).results.items():
         first_fold = parallel[(parallel["model"] == model) & (parallel["fold"] == 0)]
         bags = [study.bag(case, model) for case in first_fold["case_id"]]
         stored_fit = result.fitted(result.jobs[0])
@@ -182,13 +183,15 @@ def test_bad_features_are_refused_by_slide_and_their_patients_counted(here):
     with (here / "slides.csv").open("a") as file:
         file.write("005.2,005,b2,45\n006.2,x,,45\n")
     shutil.copy(here / "features/005.1.h5", here / "features/005.2.h5")
-    study = steps.open_study(cohort, {"train": QUICK | {"models": ["mean"]}})
-    slides = steps.embed_slides(study).set_index("slide_id")
+    study = rl.open_study(cohort, {"train": QUICK | {"models": ["mean"]}})
+    slides = pipeline.features(study).table.set_index("slide_id")
     for case, cause in zip(bad, ("NaN", "5 wide", "shape (0, 8)", "more than arrays"), strict=True):
         assert cause in slides.at[f"{case}.1", "reason"]
-    assert list(steps.predictions(study)["case_id"]) == [f"{i:03d}" for i in range(4, 30)]
-    assert examples.examples(study, "mean")["005"].size == 2 * slides.at["005.1", "patches"]
-    assert steps.who_was_scored(study) == (
+    assert list(pipeline.training(study).predictions["case_id"]) == [
+        f"{i:03d}" for i in range(4, 30)
+    ]
+    assert study[pipeline.bags].labelled["005"].size == 2 * slides.at["005.1", "patches"]
+    assert pipeline.training(study).who_was_scored() == (
         "26 of 31 patients were scored; 5 left out: "
         "4 without a usable slide (see slides.csv) and 1 without a label."
     )
@@ -198,7 +201,7 @@ def test_shared_files_and_empty_prompts_are_warned_of(here):
     cohort = write_feature_cohort(here)
     shutil.copy(here / "features/000.1.h5", here / "features/002.1.h5")
     warnings = " ".join(
-        steps.training_warnings(steps.open_study(cohort, {"train": {"models": ["text_only"]}}))
+        pipeline.training(rl.open_study(cohort, {"train": {"models": ["text_only"]}})).warnings()
     )
     assert (
         "one fold: 000 = 002" in warnings and "Only 0 of 30 patients have report text" in warnings
@@ -208,11 +211,11 @@ def test_shared_files_and_empty_prompts_are_warned_of(here):
 def test_reports_of_other_patients_are_an_error(here):
     (here / "reports.csv").write_text("case_id,text\n1,words\n")
     with pytest.raises(RecapError, match=r"No report in reports\.csv belongs to a patient"):
-        steps.prompts(steps.open_study(write_feature_cohort(here) | {"reports": "reports.csv"}))
+        pipeline.prompts(rl.open_study(write_feature_cohort(here) | {"reports": "reports.csv"}))
 
 
 def test_the_demo_never_overwrites_a_users_table(here):
     list_slides(here, "mine")
     with pytest.raises(RecapError, match="the demo did not write it"):
-        steps.slide_table(steps.open_study(SLIDES | {"reports": "r.csv", "synthetic": {}}))
+        pipeline.patients(rl.open_study(SLIDES | {"reports": "r.csv", "synthetic": {}}))
     assert "mine" in (here / "slides.csv").read_text()

@@ -1,12 +1,13 @@
 """Patients laid out in a plane, and how far their groups part."""
 
 import numpy as np
+import pipeline
 import pytest
 from making import QUICK, write_feature_cohort
-from recap_lib.analysis import projection
-from recap_lib.study.folds import splits
 
-from recap_lib import plots, steps
+import recap_lib as rl
+from recap_lib import plots
+from recap_lib.steps.analysis import projection
 
 
 def test_separation_is_high_for_parted_groups_and_nil_for_mixed_ones():
@@ -26,8 +27,8 @@ def test_tiny_or_repeated_cohorts_still_get_a_layout(vectors):
 
 
 def test_a_projection_holds_one_folds_test_patients(here):
-    study = steps.open_study(write_feature_cohort(here), {"train": QUICK})
-    points = steps.project(study)
-    assert tuple(points["case_id"]) == splits(study)[0].test
+    study = rl.open_study(write_feature_cohort(here), {"train": QUICK})
+    points = pipeline.projections(study)
+    assert tuple(points["case_id"]) == study[pipeline.drawn_folds].splits[0].test
     assert points["separation_all"][0] > 0.5
     assert plots.projection({"x": points}).axes[0].get_xlabel() == "PCA 1"

@@ -2,13 +2,15 @@
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from making import QUICK, write_bags
 from sklearn import metrics as sk
 
 import recap_lib as rl
-from recap_lib import plots, steps
+from recap_lib import plots
 from recap_lib.core.errors import RecapError
+from recap_lib.paper.collection import collections_in
 from recap_lib.plots.probabilities import reliability
 from recap_lib.stats import cox, metrics
 from recap_lib.stats.survival import FollowUp
@@ -42,13 +44,13 @@ def rare(folder, count=600):
 
 def test_a_slide_that_adds_to_the_stage_gains_and_keeps_its_hazard_ratio(here):
     study = rl.open_study(prognosis(here), LINEAR)
-    gain = steps.gain(study).set_index(["model", "other", "metric"])
+    gain = pipeline.review(study).gain.set_index(["model", "other", "metric"])
     paired = rl.compare(*(rl.cross_validate(study, name) for name in ("combined", "clinical")))
     expected = paired.set_index("metric").loc["c_index"]
     assert gain.loc["combined", "clinical", "c_index"].tolist() == expected.tolist()
     assert expected["low"] > 0 > gain.at[("combined", "clinical", "brier"), "value"]
-    assert steps.describe_gain(study).endswith(": a gain.")
-    ratios = steps.adjusted_hazards(study).set_index(["model", "term"])
+    assert pipeline.review(study).gain_in_words.endswith(": a gain.")
+    ratios = pipeline.review(study).hazard_ratios.set_index(["model", "term"])
     slide = ratios.loc["Adjusted", "Risk from linear, per SD"]
     assert 1.4 < slide["low"] < 2 < slide["high"] and slide["patients"] == 285
     stage = ratios.loc["Adjusted", "stage: 4 against 1"]
@@ -60,7 +62,7 @@ def test_a_slide_that_only_shows_the_stage_loses_its_hazard_ratio(here):
     ratios = rl.hazard_ratios(rl.cross_validate(study, "linear"))
     alone, adjusted = ratios[ratios["term"].str.startswith("Risk")].itertuples()
     assert alone.low > 1.2 and adjusted.low < 1 < adjusted.high
-    assert "no clear gain" in steps.describe_gain(study)
+    assert "no clear gain" in pipeline.review(study).gain_in_words
 
 
 def test_the_ratio_is_per_standard_deviation_within_folds(here):
@@ -71,22 +73,28 @@ def test_the_ratio_is_per_standard_deviation_within_folds(here):
     z = log.transform(lambda risk: (risk - risk.mean()) / risk.std())
     expected = cox.hazard_ratios(FollowUp.of(rows), (z / z.std()).to_frame(), rows["fold"])
     assert rl.hazard_ratios(result)["value"][0] == pytest.approx(expected["value"][0], rel=0.01)
-    assert steps.gain(study).empty and "cohort.covariates" in steps.describe_gain(study)
+    assert (
+        pipeline.review(study).gain.empty
+        and "cohort.covariates" in pipeline.review(study).gain_in_words
+    )
 
 
 def test_repeated_seeds_count_a_patient_once(here):
     settings = {"folds": {"k": 2}, "train": QUICK | {"models": ["mean"], "seeds": 2}}
     study = rl.open_study(prognosis(here, count=60), settings)
-    assert {*steps.adjusted_hazards(study)["patients"]} == {57}
-    assert steps.threshold_scores(study)["patients"].sum() == 60
-    assert "repeated with 2 seeds" in steps.methods_paragraph(study)
+    assert {*pipeline.review(study).hazard_ratios["patients"]} == {57}
+    assert pipeline.review(study).evaluation.at_thresholds["patients"].sum() == 60
+    assert "repeated with 2 seeds" in pipeline.review(study).methods
 
 
 def test_balancing_finds_rare_classes_and_leaves_the_probabilities_calibrated(here):
     cohort = rare(here)
     plain = rl.cross_validate(rl.open_study(cohort, LINEAR), "linear")
     study = rl.open_study(cohort, LINEAR | {"train": {"models": ["linear"], "balance": True}})
-    rows, scores = steps.predictions(study), steps.scores(study).set_index(["model", "metric"])
+    rows, scores = (
+        pipeline.training(study).predictions,
+        pipeline.training(study).scores.set_index(["model", "metric"]),
+    )
     pd.testing.assert_frame_equal(rows.drop(columns="predicted"), plain.predictions)
     balanced = scores.at[("linear", "balanced_accuracy"), "value"]
     assert balanced == pytest.approx(sk.balanced_accuracy_score(rows["label"], rows["predicted"]))
@@ -95,12 +103,14 @@ def test_balancing_finds_rare_classes_and_leaves_the_probabilities_calibrated(he
     bands = reliability(rows)
     assert bands["predicted"].between(bands["low"], bands["high"]).mean() > 0.8
 
-    by_class = steps.class_scores(study).pivot_table("value", "class", "metric")
+    by_class = pipeline.review(study).class_scores.pivot_table("value", "class", "metric")
     expected = sk.precision_recall_fscore_support(rows["label"], rows["predicted"])[:3]
     np.testing.assert_allclose(by_class[["precision", "sensitivity", "f1"]].T, expected)
 
     new = rare(here / "new", 90) | {"name": "new"}
-    predicted = steps.ensemble(rl.open_prediction(new, {"predict": {"run": "runs/study"}}))
+    predicted = pipeline.ensemble(
+        rl.open_prediction(new, {"predict": {"run": "runs/study"}})
+    ).predictions
     ratios = predicted.filter(like="p_") / rows["label"].value_counts().add_prefix("p_")
     assert ("p_" + predicted["predicted"]).tolist() == ratios.idxmax(axis=1).tolist()
 
@@ -137,13 +147,13 @@ def test_the_flow_and_the_methods_count_who_was_left_out(here):
     for lost in ("p005", "p011", "p050", "p051"):
         (here / "features" / f"{lost}.h5").unlink()
     study = rl.open_study(cohort | {"select": {"hospital": {"not": "Far <b>$x$"}}}, LINEAR)
-    flow = steps.patient_flow(study)
+    flow = pipeline.review(study).flow
     assert flow["patients"].tolist() == [100, 90, 86, 84, 84]
     assert flow["left_out"].tolist() == [0, 10, 4, 2, 0]
     assert any("Far <b>$x$" in text.get_text() for text in plots.flow(flow).axes[0].texts)
     rl.publish(study, "14_review")
     paragraph = (study.folder / "methods.txt").read_text()
-    died = steps.predictions(study)["event"].sum()
+    died = pipeline.training(study).predictions["event"].sum()
     for fact in (
         "Of 100 patients",
         "84 patients",
@@ -160,7 +170,7 @@ def test_figures_takes_the_reviews_figures_with_their_captions(here):
     study = rl.open_study(prognosis(here, count=100), LINEAR)
     for step in ("05_train", "14_review"):
         rl.publish(study, step)
-    (collection,) = steps.collections(study)
+    (collection,) = collections_in(study.settings.output)
     collection.copy_figures()
     collection.finish()
     made = (study.folder / "figures/14_review_forest.png").read_bytes()
@@ -172,7 +182,7 @@ def test_repeated_clinical_rows_must_agree_on_a_covariate(here):
     cohort = prognosis(here, count=30) | {"clinical": "more.csv", "covariates": ["Smoker"]}
     rows = pd.DataFrame({"case_id": ["p000", "p000", "p001"], "Smoker": ["[Unknown]", "yes", "no"]})
     rows.to_csv("more.csv", index=False)
-    assert steps.covariates(rl.open_study(cohort))["smoker"][:2].tolist() == ["yes", "no"]
+    assert pipeline.covariates(rl.open_study(cohort)).table["smoker"][:2].tolist() == ["yes", "no"]
     rows.replace("[Unknown]", "no").to_csv("more.csv", index=False)
     with pytest.raises(RecapError, match="'p000' has more than one smoker"):
-        steps.covariates(rl.open_study(cohort))
+        pipeline.covariates(rl.open_study(cohort))

@@ -5,12 +5,13 @@ from dataclasses import replace
 import h5py
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from making import QUICK, write_bags
 
 import recap_lib as rl
-from recap_lib import steps
 from recap_lib.mil.bags import mean_and_std
+from recap_lib.steps.data.slides import problems
 
 SETTINGS = {"train": QUICK | {"models": ["linear", "abmil"]}, "folds": {"k": 2}}
 
@@ -34,9 +35,9 @@ def test_a_broken_bag_fails_alone(here, value):
     bags = clean_bags()
     bags[3][2, 5] = value
     study = study_of(here, bags)
-    ((slide, status, reason),) = steps.problems(steps.embed_slides(study)).to_numpy()
+    ((slide, status, reason),) = problems(pipeline.features(study).table).to_numpy()
     assert (slide, status) == ("p003", "failed") and "in row 2. Extract it again" in reason
-    scores = steps.scores(study).query("metric == 'auc' and model != 'majority'")
+    scores = pipeline.training(study).scores.query("metric == 'auc' and model != 'majority'")
     assert scores["value"].tolist() == [1, 1]
 
 
@@ -49,11 +50,11 @@ def test_a_broken_bag_that_is_already_stored(here, monkeypatch, in_source):
     with monkeypatch.context() as earlier_version:
         earlier_version.setattr("recap_lib.core.rows.RowLayout.of", lambda _: None)  # so it copies
         earlier_version.setattr("recap_lib.core.limits.FEATURE_NORM", np.inf)
-        earlier_version.setattr("recap_lib.study.embed.OUTLYING", np.inf)
-        steps.embed_slides(study := rl.open_study(cohort))
+        earlier_version.setattr("recap_lib.steps.data.features.OUTLYING", np.inf)
+        pipeline.features(study := rl.open_study(cohort))
     with h5py.File(study.folder / "features/p003.h5", "a") as file:
         file["features"][2, 5] = 3e38
-    failed = steps.embed_slides(study := rl.open_study(cohort)).query("status == 'failed'")
+    failed = pipeline.features(study := rl.open_study(cohort)).table.query("status == 'failed'")
     assert failed["slide_id"].tolist() == ["p003"] * in_source
     if not in_source:
         np.testing.assert_allclose(study.bag("p003").features, bags[3], rtol=1e-6)
@@ -61,7 +62,7 @@ def test_a_broken_bag_that_is_already_stored(here, monkeypatch, in_source):
 
 def test_an_outlying_patch_is_named_and_changes_no_prediction(here):
     bags = clean_bags()
-    expected = steps.predictions(study_of(here / "clean", bags))
+    expected = pipeline.training(study_of(here / "clean", bags)).predictions
     bags[3] = np.insert(bags[3], 2, 1e4 * bags[3][0], axis=0)
     cohort = cohort_of(here / "wild", bags)
     with h5py.File(here / "wild/features/p003.h5", "a") as file:
@@ -69,10 +70,10 @@ def test_an_outlying_patch_is_named_and_changes_no_prediction(here):
             "patch_size_level0"
         ] = 1
     study = rl.open_study(cohort, SETTINGS)
-    pd.testing.assert_frame_equal(steps.predictions(study), expected, check_exact=True)
-    ((slide, status, note),) = steps.problems(steps.embed_slides(study)).to_numpy()
+    pd.testing.assert_frame_equal(pipeline.training(study).predictions, expected, check_exact=True)
+    ((slide, status, note),) = problems(pipeline.features(study).table).to_numpy()
     assert (slide, status) == ("p003", "ok") and "Left out 1 of its 7 patches (row 2)" in note
-    assert "left out of p003" in " ".join(steps.training_warnings(study))
+    assert "left out of p003" in " ".join(pipeline.training(study).warnings())
     heatmap = rl.heatmap(study, "p003")
     assert (heatmap.coords[:, 0].tolist(), heatmap.side) == ([0, 1, 3, 4, 5, 6], 1)
 
@@ -82,26 +83,26 @@ def test_large_patches_that_recur_stay_unless_they_are_wild(here, factor, left_o
     bags = clean_bags()
     for bag in bags[::4]:
         bag[0] *= factor
-    assert steps.embed_slides(study_of(here, bags))["outliers"].sum() == left_out
+    assert pipeline.features(study_of(here, bags)).table["outliers"].sum() == left_out
 
 
 def test_a_slide_on_another_scale_fails_alone(here):
     bags = clean_bags()
     bags[3] *= 255
-    ((slide, status, reason),) = steps.problems(steps.embed_slides(study_of(here, bags))).to_numpy()
+    ((slide, status, reason),) = problems(pipeline.features(study_of(here, bags)).table).to_numpy()
     assert (slide, status) == ("p003", "failed") and "on another scale" in reason
 
 
 def test_new_patients_are_held_to_the_runs_scale(here):
-    steps.results(run := study_of(here / "old", clean_bags()))
+    pipeline.training(run := study_of(here / "old", clean_bags()))
     bag = clean_bags(1)[0]
     broken = np.where(np.eye(6, 8), 3e38, bag)
     new = [bag, np.vstack([bag, 1e4 * bag[:1]]), broken, 500 * bag, 500 * bag, 500 * bag]
     study = rl.open_prediction(cohort_of(here / "new", new), {"predict": {"run": str(run.folder)}})
-    assert steps.embed_slides(study)["status"].tolist() == ["ok"] * 2 + ["failed"] * 4
-    for _, rows in steps.ensemble(study).groupby("model"):
+    assert pipeline.features(study).table["status"].tolist() == ["ok"] * 2 + ["failed"] * 4
+    for _, rows in pipeline.ensemble(study).predictions.groupby("model"):
         assert rows["p_a"].iloc[0] == pytest.approx(rows["p_a"].iloc[1]) and len(rows) == 2
-    assert "no prediction: p002, p003" in " ".join(steps.prediction_warnings(study))
+    assert "no prediction: p002, p003" in " ".join(pipeline.ensemble(study).warnings())
 
 
 def test_a_bag_made_by_hand_gives_an_error_and_not_nan(here):
@@ -131,7 +132,7 @@ UNEVEN = {
 def test_features_that_are_uneven_by_nature_are_left_alone(here, kind):
     random = np.random.default_rng(0)
     bags = [UNEVEN[kind](random.normal(size=(size, 64))) for size in random.integers(1, 300, 40)]
-    assert steps.problems(steps.embed_slides(study_of(here, bags))).empty
+    assert problems(pipeline.features(study_of(here, bags)).table).empty
     assert_plain_statistics(bags)
 
 
@@ -142,7 +143,7 @@ def test_real_features_are_left_alone(here, real_data, name):
     study = rl.open_study(
         {"name": name, "table": f"{files}_slides.csv", "features": f"{files}_features"}
     )
-    slides = steps.embed_slides(study)
+    slides = pipeline.features(study).table
     assert slides["outliers"].isna().all() and not slides["reason"].str.contains("scale|huge").any()
     bags = []
     for path in study.folder.glob("features/*.h5"):

@@ -2,11 +2,12 @@
 
 import re
 
+import pipeline
 import pytest
 from conftest import ROOT
 from rapidfuzz import fuzz, process
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.params import load_params
 
 
@@ -14,7 +15,7 @@ def tcga(name, real_data, output, **settings):
     params = load_params(ROOT / f"params/tcga_{name}_hipt.yaml", settings).model_dump()
     for key in ("table", "features", "reports"):
         params["cohort"][key] = str(real_data / params["cohort"][key].removeprefix("data/"))
-    return steps.open_study(
+    return rl.open_study(
         params["cohort"], params["settings"] | {"output": str(output), "compute": {}}
     )
 
@@ -33,10 +34,8 @@ def test_real_slides_give_patches_or_a_reason(real_data, here):
         "smalltif": "no colour",
     }
     (here / "t.csv").write_text("slide_id,case_id\n" + "".join(f"{name},1\n" for name in expected))
-    study = steps.open_study(
-        {"name": "real", "table": "t.csv", "slides": str(real_data / "slides")}
-    )
-    for row in steps.segment_slides(study).itertuples():
+    study = rl.open_study({"name": "real", "table": "t.csv", "slides": str(real_data / "slides")})
+    for row in pipeline.grids(study).table.itertuples():
         if isinstance(outcome := expected[row.slide_id], str):
             assert outcome in row.reason + row.note
         else:
@@ -50,7 +49,7 @@ def test_no_real_prompt_holds_a_code_or_a_class_name(real_data, tmp_path, name):
     banned = r"tcga|uuid|\b[89]\d{3} ?/ ?\d\b|\bc\d\d\.\d|\bpt[1-4]"
     banned += r"|(?<!nu)clear.?cell|\b(?:[dl]cis|i[dl]c|\w*rcc|luad|lusc)\b"
     for source, least in (("microscopic", 0.05), ("morphology", 0.75)):
-        prompts = steps.prompts(tcga(name, real_data, tmp_path, prompt={"source": source}))
+        prompts = pipeline.prompts(tcga(name, real_data, tmp_path, prompt={"source": source})).table
         assert (prompts["description"] != "").mean() > least
         text = " ".join(prompts["prompt"]).lower()
         assert re.findall(banned, text) == []
@@ -62,5 +61,5 @@ def test_no_real_prompt_holds_a_code_or_a_class_name(real_data, tmp_path, name):
 
 @pytest.mark.slow
 def test_abmil_reaches_its_auc_on_real_kidneys(real_data, tmp_path):
-    scores = steps.scores(tcga("rcc", real_data, tmp_path, train={"models": ["abmil"]}))
+    scores = pipeline.training(tcga("rcc", real_data, tmp_path, train={"models": ["abmil"]})).scores
     assert scores.set_index(["model", "metric"]).at[("abmil", "auc"), "value"] > 0.975

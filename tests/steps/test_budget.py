@@ -2,15 +2,16 @@
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from making import QUICK, drawn_at, stored, tissue_image, write_slide
 
 import recap_lib as rl
-from recap_lib import steps
 from recap_lib.slides.budget import along_curve, around_highest, evenly_spaced, not_among
-from recap_lib.study import encoding
+from recap_lib.steps.analysis.heatmaps.maps import ensemble_heatmaps
+from recap_lib.steps.data import encoding
 
 SQUARE = np.argwhere(np.ones((32, 32)))[:, ::-1] * 256
 
@@ -63,7 +64,7 @@ def opened(here, tiny_clip, monkeypatch):
 
 def test_no_patch_is_embedded_twice_and_the_last_budget_gives_the_whole(opened, here):
     for budget, new, size in ((5, 5, 5), (12, 7, 12), (7, 0, 7), (24, 12, 24), (None, 0, 24)):
-        assert {*steps.embed_slides(opened(budget))["patches"]} == {size}
+        assert {*pipeline.features(opened(budget)).table["patches"]} == {size}
         assert opened.read == 8 * new
     assert len(stored(here, "tissue")) == 8 * 3
     grown, afresh = opened(99).bag("3"), opened(None, output="other").bag("3")
@@ -72,8 +73,8 @@ def test_no_patch_is_embedded_twice_and_the_last_budget_gives_the_whole(opened, 
 
 
 def test_a_heatmap_looks_closer_and_veils_the_rest(opened):
-    plain = steps.heatmap(opened(6), "3")
-    drawn = steps.heatmap(study := opened(6, heatmaps={"budget": 4}), "3")
+    plain = pipeline.chosen_maps(opened(6)).of("3")
+    drawn = pipeline.chosen_maps(study := opened(6, heatmaps={"budget": 4})).of("3")
     assert opened.read == 4 and len(drawn.coords) == len(drawn.evidence) == 10
     assert drawn.caption == plain.caption.replace("6 of its 24", "10 of its 24")  # one prediction
     np.testing.assert_allclose(drawn.scores[:6], plain.scores, atol=1e-5)
@@ -82,9 +83,12 @@ def test_a_heatmap_looks_closer_and_veils_the_rest(opened):
     red, _, blue = drawn_at(figure, figure.axes[1], *(drawn.unseen[0] + 128))
     assert red - blue > 20
 
-    steps.results(study)
+    pipeline.training(study)
     settings = {"predict": {"run": "runs/b"}, "heatmaps": {"budget": 3}}
     cohort = {"name": "new", "table": "t.csv", "slides": "s"}
     for patches, looked_at in (({}, 9), ({"budget": 12}, 15)):
         new = rl.open_prediction(cohort, settings | {"patches": patches})
-        assert len(next(steps.ensemble_heatmaps(new)).scores) == looked_at
+        assert (
+            len(next(ensemble_heatmaps(pipeline.canvas(new), pipeline.ensemble(new))).scores)
+            == looked_at
+        )

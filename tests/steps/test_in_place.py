@@ -5,22 +5,22 @@ import shutil
 import h5py
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from making import stored, write_bags
-from recap_lib.study.features import features_path
 
 import recap_lib as rl
-from recap_lib import steps
 from recap_lib.core.errors import RecapError
 from recap_lib.core.store import create_h5
-from recap_lib.study import examples
+from recap_lib.steps.data import bag_reader
+from recap_lib.steps.data.feature_files import features_path
 
 BAGS = np.random.default_rng(0).normal(size=(3, 700, 64)).astype("f2").astype("f4")
 
 
 @pytest.fixture
 def cohort(here, monkeypatch):
-    monkeypatch.setattr(examples, "CACHE_BYTES", 0)
+    monkeypatch.setattr(bag_reader, "CACHE_BYTES", 0)
     return write_bags(here, pd.DataFrame({"label": [*"aba"]}), BAGS)
 
 
@@ -39,7 +39,7 @@ def cohort(here, monkeypatch):
 def test_every_layout_gives_the_same_rows(cohort, here, layout, in_place):
     with h5py.File(here / "features/p001.h5", "w") as file:
         file.create_dataset("features", data=BAGS[1], **layout)
-    steps.embed_slides(study := rl.open_study(cohort))
+    pipeline.features(study := rl.open_study(cohort))
     bag, rows = study.bag("p001"), np.array([0, 1, 255, 256, 699])
     np.testing.assert_array_equal(bag.take(rows).features, BAGS[1][rows])
     np.testing.assert_array_equal(bag.features, BAGS[1])
@@ -58,14 +58,14 @@ def test_rows_run_across_a_patients_slides(cohort):
 
 def test_a_changed_file_is_noticed_and_a_moved_one_keeps_its_key(cohort, here, capsys):
     study = rl.open_study(cohort)
-    keys, _ = steps.embed_slides(study)["key"], study.bag("p000").features
+    keys, _ = pipeline.features(study).table["key"], study.bag("p000").features
     with h5py.File(here / "features/p000.h5", "a") as file:
         file["features"][0] = 1
     with pytest.raises(RecapError, match=r"p000\.h5 has been changed"):
         study.bag("p000").read_features()
     shutil.move(here / "features", here / "moved")
     study = rl.open_study(cohort | {"features": "moved"})
-    assert (steps.embed_slides(study)["key"] == keys).tolist() == [False, True, True]
+    assert (pipeline.features(study).table["key"] == keys).tolist() == [False, True, True]
     assert (study.bag("p000").features[0] == 1).all()
     np.testing.assert_array_equal(study.bag("p002").features, BAGS[2])
     assert "damaged" not in capsys.readouterr().out
@@ -73,7 +73,7 @@ def test_a_changed_file_is_noticed_and_a_moved_one_keeps_its_key(cohort, here, c
 
 def test_a_store_that_holds_a_copy_keeps_it(cohort, here):
     study = rl.open_study(cohort)
-    with create_h5(features_path(study.store, steps.embed_slides(study)["key"][0])) as file:
+    with create_h5(features_path(study.store, pipeline.features(study).table["key"][0])) as file:
         file.create_dataset("features", data=BAGS[0]).attrs["encoder"] = ""
     before = stored(here, "features")
     np.testing.assert_array_equal(rl.open_study(cohort).bag("p000").features, BAGS[0])

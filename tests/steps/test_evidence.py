@@ -5,13 +5,14 @@ import json
 import h5py
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from making import drawn_at, write_bags
-from recap_lib.analysis.interactive import overlay
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.core.errors import RecapError
 from recap_lib.slides.marks import Marks, marked_patches
+from recap_lib.steps.analysis.widgets import overlay
 
 SIDE, PATIENTS = 100, 24
 COORDS = SIDE * np.array([(x, y) for y in range(2) for x in range(4)])
@@ -41,8 +42,8 @@ def cohort(here):
 
 
 def test_evidence_is_what_the_model_says_of_a_patch_as_a_bag_of_one(cohort, here):
-    study = steps.open_study(cohort, SETTINGS)
-    drawn = steps.heatmap(study, "p005")
+    study = rl.open_study(cohort, SETTINGS)
+    drawn = pipeline.chosen_maps(study).of("p005")
     assert drawn.predicted == "ill" and drawn.evidence["ill"].idxmax() == lesion(5)
 
     with h5py.File("features/p005.h5") as file:
@@ -52,19 +53,19 @@ def test_evidence_is_what_the_model_says_of_a_patch_as_a_bag_of_one(cohort, here
         columns={"fold": "fold0"}
     ).to_csv("split.csv", index=False)
     settings = SETTINGS | {"folds": {"file": "split.csv"}}
-    evidence = steps.heatmap(steps.open_study(cohort, settings), "p005").evidence
+    evidence = pipeline.chosen_maps(rl.open_study(cohort, settings)).of("p005").evidence
     for row in (0, lesion(5)):  # the same fit: only a test patient changes
         with h5py.File("features/p005.h5", "w") as file:
             file["features"] = patches[[row]]
-        alone = steps.predictions(steps.open_study(cohort, settings)).set_index(
+        alone = pipeline.training(rl.open_study(cohort, settings)).predictions.set_index(
             ["model", "case_id"]
         )
         assert alone.at[("abmil", "p005"), "p_ill"] == pytest.approx(evidence["ill"][row], abs=1e-5)
 
 
 def test_evidence_is_drawn_in_its_place_in_the_figure_the_viewer_and_the_export(cohort):
-    study = steps.open_study(cohort, SETTINGS)
-    drawn, (x, y) = steps.heatmap(study, "p005"), COORDS[lesion(5)] + 50
+    study = rl.open_study(cohort, SETTINGS)
+    drawn, (x, y) = pipeline.chosen_maps(study).of("p005"), COORDS[lesion(5)] + 50
     figure = drawn.plot()
     titles = [axes.get_title(loc) for axes in figure.axes for loc in ("left", "center")]
     assert [*filter(None, titles)] == ["Slide", "Attention", "Evidence for ill"]
@@ -73,8 +74,7 @@ def test_evidence_is_drawn_in_its_place_in_the_figure_the_viewer_and_the_export(
         for red, _, blue, *_ in (drawn_at(figure, figure.axes[2], *place), viewer[place[::-1]]):
             assert (red > blue) == is_red
 
-    steps.export_heatmap(study, drawn)
-    tiles = json.loads((study.folder / "heatmaps/p005.geojson").read_text())["features"]
+    tiles = json.loads(drawn.geojson())["features"]
     measured = pd.DataFrame(tile["properties"]["measurements"] for tile in tiles)
     np.testing.assert_allclose(measured["evidence"], drawn.evidence["ill"], atol=1e-3)
     np.testing.assert_allclose(measured["evidence: well"], 1 - measured["evidence"], atol=2e-3)
@@ -84,16 +84,16 @@ def test_for_survival_the_evidence_is_risk_beside_the_patients_own(cohort):
     table = pd.read_csv("slides.csv")
     ill = table["label"] == "ill"
     table.assign(time_days=np.where(ill, 200, 2000), event=1 * ill).to_csv("slides.csv")
-    study = steps.open_study(cohort | {"task": "survival"}, SETTINGS)
-    drawn = steps.heatmap(study, "p005")
-    risks = steps.predictions(study).set_index(["model", "case_id"])["risk"]
+    study = rl.open_study(cohort | {"task": "survival"}, SETTINGS)
+    drawn = pipeline.chosen_maps(study).of("p005")
+    risks = pipeline.training(study).predictions.set_index(["model", "case_id"])["risk"]
     assert drawn.neutral == pytest.approx(risks["abmil", "p005"], abs=1e-5)
     assert drawn.evidence["risk"].idxmax() == lesion(5)
-    assert steps.heatmap_scores(study).query("map == 'evidence'")["value"].min() > 0.65
+    assert pipeline.chosen_maps(study).scores.query("map == 'evidence'")["value"].min() > 0.65
 
 
 def scored(cohort, **heatmaps):
-    return steps.heatmap_scores(steps.open_study(cohort, SETTINGS | {"heatmaps": heatmaps}))
+    return pipeline.chosen_maps(rl.open_study(cohort, SETTINGS | {"heatmaps": heatmaps})).scores
 
 
 def test_the_maps_are_scored_against_the_patches_with_enough_points(cohort):
@@ -153,6 +153,6 @@ def test_marks_that_cannot_be_used_are_refused(cohort, here, text, marks, messag
 
 def test_points_in_other_units_are_noticed(cohort, here):
     (here / "m.csv").write_text("slide_id,x,y\np001,4000,4000\nstranger,1,1\n")
-    warnings = " ".join(steps.annotation_warnings(steps.open_study(cohort, SETTINGS)))
+    warnings = " ".join(pipeline.chosen_maps(rl.open_study(cohort, SETTINGS)).warnings())
     assert "no slide_id. By name: stranger" in warnings and "on p001 lie in no patch" in warnings
     assert "The heatmaps were not scored" in warnings

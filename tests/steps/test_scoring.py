@@ -4,15 +4,16 @@ import json
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from making import auc_within_folds, write_bags, write_feature_cohort
 from planted import MINILM
-from recap_lib.publishing.summary import write_summary
-from recap_lib.study.scoring import metrics_table, resampled_scores, score_models
 from sklearn.metrics import roc_auc_score
 
-from recap_lib import plots, steps
+import recap_lib as rl
+from recap_lib import plots
 from recap_lib.stats.survival import FollowUp, c_index, log_rank
+from recap_lib.steps.training.scoring import metrics_table, resampled_scores, score_models
 from recap_lib.tasks.subtype import Subtype
 from recap_lib.tasks.survival import Survival
 
@@ -26,7 +27,7 @@ FOLDS = {
 
 
 def summary(study):
-    write_summary(study)
+    pipeline.training(study)
     return (study.folder / "summary.json").read_text()
 
 
@@ -50,7 +51,7 @@ def same_bags(tmp_path_factory):
         split = {k: str(folder / v) if k == "file" else v for k, v in FOLDS[folds].items()}
         settings = {"output": str(folder / "runs"), "folds": split}
         chosen = {"task": task} if task == "survival" else {"columns": {"label": task}}
-        return steps.open_study(cohort | chosen, settings | {"train": QUICK | {"models": models}})
+        return rl.open_study(cohort | chosen, settings | {"train": QUICK | {"models": models}})
 
     return study
 
@@ -60,20 +61,22 @@ def same_bags(tmp_path_factory):
 @pytest.mark.parametrize("task", ["two", "three", "survival"])
 def test_a_model_that_knows_nothing_scores_one_half(same_bags, task, folds):
     study = same_bags(task, folds, ["linear", "abmil"])
-    ranking = steps.scores(study).query("metric.str.match('auc|c_index')")
+    ranking = pipeline.training(study).scores.query("metric.str.match('auc|c_index')")
     assert {*ranking["model"]} == {"linear", "abmil", "majority"}
     np.testing.assert_allclose(ranking[["value", "low", "high"]], 0.5)
-    np.testing.assert_allclose(steps.comparisons(study)[["value", "low", "high"]], 0, atol=1e-12)
+    np.testing.assert_allclose(
+        pipeline.training(study).comparisons[["value", "low", "high"]], 0, atol=1e-12
+    )
     assert json.loads(summary(study))["answer"][0] == "No model is clearly better than chance."
 
 
 def test_the_audit_and_the_curves_of_a_model_that_knows_nothing(same_bags):
     study = same_bags("two", "by hospital", "abmil")
-    rows = steps.predictions(study)
+    rows = pipeline.training(study).predictions
     assert roc_auc_score(rows["label"], rows["p_c1"]) < 0.45  # pooled
-    said = steps.pairs_counted(study)
+    said = pipeline.training(study).pairs_counted()
     assert "resampling the 10 values of hospital, widened for the luck of training." in said
-    audit = steps.run_audit(study).table.query("metric == 'auc'").set_index(["check", "model"])
+    audit = pipeline.audit_table(study).table.query("metric == 'auc'").set_index(["check", "model"])
     for check in ("intact", "folds_by_hospital", "folds_by_patient"):
         assert audit.at[(check, "abmil"), "value"] == pytest.approx(0.5)
     assert audit.at[("hospital", "logistic"), "value"] > 0.65
@@ -82,7 +85,10 @@ def test_the_audit_and_the_curves_of_a_model_that_knows_nothing(same_bags):
 
 
 def score(rows, seed=0, groups=None):
-    return metrics_table(score_models(Subtype.of_table(rows), rows, seed, groups))
+    task = Subtype.of_table(rows)
+    first = rows[rows["model"] == rows["model"].iloc[0]]
+    guess = resampled_scores(task, first, seed, groups, majority=True)
+    return metrics_table(score_models(task, rows, seed, groups) | {"majority": guess})
 
 
 def uneven_predictions(classes=2):
@@ -160,7 +166,7 @@ def test_images_of_noise_give_nothing_whatever_else_predicts_the_label(here, tel
     models = ["vision_language", "recap_fused"]
     train = QUICK | {"models": models, "steps": 40, "width": 8}
     settings = {"encoder": {"text": MINILM}, "folds": {"k": 3}, "train": train}
-    audit = steps.run_audit(steps.open_study(cohort, settings)).table
+    audit = pipeline.audit_table(rl.open_study(cohort, settings)).table
     audit = audit.query("metric.str.startswith('auc')").set_index(["check", "model"])
     for model in models:
         assert audit.at[("intact", model), "value"] > 0.85
@@ -173,12 +179,12 @@ def relabelled(folder, labels):
     cohort = write_feature_cohort(folder, len(labels))
     table = pd.read_csv(cohort["table"], dtype=str)
     table.assign(label=labels).to_csv(cohort["table"], index=False)
-    return steps.open_study(cohort, {"train": QUICK | {"models": ["linear", "abmil"]}})
+    return rl.open_study(cohort, {"train": QUICK | {"models": ["linear", "abmil"]}})
 
 
 def sentences(study):
-    audit = steps.run_audit(study)
-    text = " ".join(finding.sentence for finding in steps.verdict(audit.table, audit.caveats))
+    audit = pipeline.audit_table(study)
+    text = " ".join(finding.sentence for finding in rl.verdict(audit.table, audit.caveats))
     text += summary(study)
     assert "nan" not in text.lower() and not audit.table.isna().any(axis=None)
     return text
@@ -186,8 +192,12 @@ def sentences(study):
 
 def test_a_rare_class_gets_a_sentence_and_is_left_out_of_the_auc(here):
     study = relabelled(here, ["a1", "b2"] * 14 + ["rare"] * 2)
-    rows = steps.predictions(study).query("model == 'linear'")
-    auc = steps.scores(study).set_index(["model", "metric"]).at[("linear", "auc"), "value"]
+    rows = pipeline.training(study).predictions.query("model == 'linear'")
+    auc = (
+        pipeline.training(study)
+        .scores.set_index(["model", "metric"])
+        .at[("linear", "auc"), "value"]
+    )
     assert auc == pytest.approx(np.mean([auc_within_folds(rows, name) for name in ("a1", "b2")]))
     assert "The class rare has 2 of the patients, fewer than the 5 folds" in sentences(study)
     assert len(plots.roc(rows).axes) == 2
@@ -195,7 +205,7 @@ def test_a_rare_class_gets_a_sentence_and_is_left_out_of_the_auc(here):
 
 def test_with_one_class_beside_a_rare_one_there_is_no_auc_and_no_verdict(here):
     study = relabelled(here, ["a1"] * 27 + ["rare"] * 3)
-    assert "auc" not in {*steps.scores(study)["metric"]}
+    assert "auc" not in {*pipeline.training(study).scores["metric"]}
     assert "There is no verdict" in sentences(study)
     assert "No model can be ranked" in sentences(study)
 

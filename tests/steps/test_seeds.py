@@ -2,13 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from making import stored, write_bags
 
 import recap_lib as rl
-from recap_lib import plots, steps
+from recap_lib import plots
 from recap_lib.stats import metrics
-from recap_lib.study import prediction, training
+from recap_lib.study.prediction import predicted_by
 
 TRAIN = {"steps": 4, "batch_size": 8, "width": 4, "learning_rate": 0.05, "models": "linear,abmil"}
 
@@ -32,10 +33,10 @@ def by_name(table):
 
 
 def test_more_seeds_train_only_the_new_networks(opened, here):
-    once = steps.predictions(opened())
+    once = pipeline.training(opened()).predictions
     before = stored(here, "fits")
     study = opened(seeds=3)
-    thrice = steps.predictions(study)
+    thrice = pipeline.training(study).predictions
     assert before.items() <= stored(here, "fits").items() and len(stored(here, "fits")) == 4 + 4
     first = thrice[thrice["seed"] == 0].drop(columns="seed").reset_index(drop=True)
     pd.testing.assert_frame_equal(first, once)
@@ -44,20 +45,24 @@ def test_more_seeds_train_only_the_new_networks(opened, here):
     files += ["familiarity", "linear_fold0", "linear_fold1"]
     assert sorted(file.stem for file in (study.folder / "models").iterdir()) == files
     assert [*rl.cross_validate(study, "abmil").by_seed] == [0, 1, 2]
-    assert {*steps.learning_curves(study)["seed"]} == {0, 1, 2}
+    assert {*pipeline.training(study).learning_curves["seed"]} == {0, 1, 2}
 
 
 def test_folds_and_training_have_seeds_of_their_own(opened):
     both = opened({"seed": 7})
     apart = opened({"folds": {"k": 2, "seed": 7}}, seed=7)
-    pd.testing.assert_frame_equal(steps.predictions(apart), steps.predictions(both))
+    pd.testing.assert_frame_equal(
+        pipeline.training(apart).predictions, pipeline.training(both).predictions
+    )
     assert opened(seed=7).folds.equals(opened().folds) and not both.folds.equals(opened().folds)
-    assert not steps.predictions(opened(seed=7)).equals(steps.predictions(opened()))
+    assert not pipeline.training(opened(seed=7)).predictions.equals(
+        pipeline.training(opened()).predictions
+    )
 
 
 def test_scores_are_means_with_a_spread_and_the_rest_is_unchanged(opened):
-    alone = [by_name(steps.scores(opened(seed=seed))) for seed in range(3)]
-    scores = by_name(steps.scores(study := opened(seeds=3)))
+    alone = [by_name(pipeline.training(opened(seed=seed)).scores) for seed in range(3)]
+    scores = by_name(pipeline.training(study := opened(seeds=3)).scores)
     values = np.array([table.loc["abmil", "value"] for table in alone])
     np.testing.assert_allclose(scores.loc["abmil", "value"], values.mean(0))
     np.testing.assert_allclose(scores.loc["abmil", "seed_sd"], values.std(0, ddof=1))
@@ -65,22 +70,29 @@ def test_scores_are_means_with_a_spread_and_the_rest_is_unchanged(opened):
     for model in ("linear", "majority"):
         assert scores.loc[model].drop(columns="seed_sd").equals(alone[0].loc[model])
         assert scores.loc[model, "seed_sd"].isna().all()
-    cells = rl.with_intervals(steps.scores(study), "model", "metric")["auc"]
+    cells = rl.with_intervals(pipeline.training(study).scores, "model", "metric")["auc"]
     assert cells.str.contains("±").tolist() == [False, True, False]
-    assert "counts 210 pairs" in training.pairs_counted(study)
-    assert not any("more than once" in sentence for sentence in training.training_warnings(study))
-    for axes in plots.confusion(steps.predictions(study)).axes:
+    assert "counts 210 pairs" in pipeline.training(study).pairs_counted()
+    assert not any("more than once" in sentence for sentence in pipeline.training(study).warnings())
+    for axes in plots.confusion(pipeline.training(study).predictions).axes:
         assert sum(float(cell.get_text()) for cell in axes.texts) == pytest.approx(41, abs=0.2)
 
 
 def test_the_audit_resamples_the_same_seeds(opened):
     study = opened(seeds=3)
-    audit, scores = by_name(rl.audit(*steps.results(study).values())), by_name(steps.scores(study))
+    audit, scores = (
+        by_name(rl.audit(*(rl.cross_validate(study, name) for name in ("linear", "abmil")))),
+        by_name(pipeline.training(study).scores),
+    )
     interval = ["value", "low", "high"]
     for model in ("abmil", "linear"):
         audited = audit.loc[("intact", model, "auc"), interval]
         assert audited.tolist() == scores.loc[(model, "auc"), interval].tolist()
-    paired = rl.compare(*steps.results(study).values()).set_index("metric").loc["auc"]
+    paired = (
+        rl.compare(*(rl.cross_validate(study, name) for name in ("linear", "abmil")))
+        .set_index("metric")
+        .loc["auc"]
+    )
     assert audit.loc[("vs_abmil", "linear", "auc_difference")].tolist() == paired.tolist()
 
 
@@ -90,7 +102,10 @@ def test_swaps_and_ablations_are_means_over_the_seeds(opened, tiny_clip):
     *alone, both = (
         opened(settings, models="recap", **train) for train in ({}, {"seed": 1}, {"seeds": 2})
     )
-    for step in (lambda study: rl.audit(steps.results(study)["recap"]), steps.run_ablations):
+    for step in (
+        lambda study: rl.audit(rl.cross_validate(study, "recap")),
+        pipeline.ablation_table,
+    ):
         values, table = np.array([step(study)["value"] for study in alone]), step(both)
         np.testing.assert_allclose(table["value"], values.mean(0), atol=1e-12)
     np.testing.assert_allclose(table["seed_sd"][:3], values.std(0, ddof=1)[:3])
@@ -99,22 +114,22 @@ def test_swaps_and_ablations_are_means_over_the_seeds(opened, tiny_clip):
 def test_ablations_can_take_fewer_seeds_than_the_training(opened, here, tiny_clip):
     settings = {"encoder": {"text": str(tiny_clip)}}
     ablations = {"tables": [], "extra": {"wide": {"train": {"width": 6}}}}
-    alone = steps.run_ablations(opened(settings | {"ablations": ablations}, models="recap"))
+    alone = pipeline.ablation_table(opened(settings | {"ablations": ablations}, models="recap"))
     study = opened(settings | {"ablations": ablations | {"seeds": 1}}, models="recap", seeds=2)
     fits = stored(here, "fits")
-    pd.testing.assert_frame_equal(steps.run_ablations(study), alone)
+    pd.testing.assert_frame_equal(pipeline.ablation_table(study), alone)
     assert stored(here, "fits") == fits
 
 
 def test_new_patients_get_the_mean_of_every_seeds_folds(opened):
     alone = []
     for seed in range(2):
-        steps.results(study := opened(seed=seed))
+        pipeline.training(study := opened(seed=seed))
         alone.append(rl.load_run(study.folder).predict("features/p003.h5")["p_ill"])
-    steps.results(study := opened(seeds=2))
+    pipeline.training(study := opened(seeds=2))
     both = rl.load_run(study.folder).predict("features/p003.h5")["p_ill"]
     np.testing.assert_allclose(both, np.mean(alone, 0))
-    sentence = prediction.what_is_applied(prediction.under_run(study.params, study.folder, ()))
+    sentence = predicted_by(study.folder, study.params, ())[pipeline.ensemble].what_is_applied()
     assert sentence.endswith("linear (2 folds), abmil (2 folds, 2 seeds each).")
 
 

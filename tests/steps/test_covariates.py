@@ -2,13 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 import torch
 from making import QUICK, write_bags
-from recap_lib.study.cohort import table_warnings
 
 import recap_lib as rl
-from recap_lib import steps
 from recap_lib.core.errors import RecapError
 from recap_lib.mil.design import apply_design, fit_design
 
@@ -83,14 +82,14 @@ def test_no_test_patient_shapes_a_fit(here):
 
 def test_without_reports_combined_is_the_covariates_and_the_slide(here):
     study = rl.open_study(write(here) | {"reports": None}, SETTINGS)
-    result = steps.results(study)["combined"]
+    result = pipeline.training(study).results["combined"]
     assert [*result.model(0).details["shares"]] == ["covariates", "slide"]
-    assert not any("report" in sentence for sentence in steps.training_warnings(study))
+    assert not any("report" in sentence for sentence in pipeline.training(study).warnings())
     assert len(rl.load_run(study.folder).predict("features/p001.h5")) == 2
 
 
 def test_a_new_patient(here, capsys):
-    steps.results(study := rl.open_study(write(here), SETTINGS))
+    pipeline.training(study := rl.open_study(write(here), SETTINGS))
     run = rl.load_run(study.folder)
 
     def risk(**given):
@@ -138,9 +137,9 @@ def test_mistakes(here, covariates, message):
 def test_the_subtype_is_a_covariate_of_survival_only(here):
     cohort = write(here, label=["a", "b"] * 80)
     study = rl.open_study(cohort | {"covariates": ["label"]})
-    assert {*steps.covariates(study)["label"]} == {"a", "b"}
+    assert {*pipeline.covariates(study).table["label"]} == {"a", "b"}
     with pytest.raises(RecapError, match="label is what is predicted"):
-        steps.covariates(rl.open_study(cohort | {"covariates": ["label"], "task": "subtype"}))
+        pipeline.covariates(rl.open_study(cohort | {"covariates": ["label"], "task": "subtype"}))
 
 
 def test_the_design_fills_in_from_the_training_patients():
@@ -181,17 +180,19 @@ def test_a_covariate_that_copies_the_outcome_stops(here, copy):
 def test_a_covariate_that_copies_a_label_stops_and_a_strong_one_does_not(here, task):
     level, noise = np.arange(COUNT) % 4, np.random.default_rng(0).normal(0, 0.7, COUNT)
     cohort = write(here, label=level, code=10 - 2 * level, marker=level + noise) | {"task": task}
-    assert len(steps.covariates(rl.open_study(cohort | {"covariates": ["marker"]}))) == COUNT
+    assert (
+        len(pipeline.covariates(rl.open_study(cohort | {"covariates": ["marker"]})).table) == COUNT
+    )
     with pytest.raises(RecapError, match="the values of code tell"):
-        steps.covariates(rl.open_study(cohort | {"covariates": ["code"]}))
+        pipeline.covariates(rl.open_study(cohort | {"covariates": ["code"]}))
 
 
 def test_a_name_of_the_later_course_stops_unless_it_was_known_at_baseline(here):
     cohort = write(here, Recurrence=["Y", "N"] * 80) | {"covariates": ["Recurrence"]}
     with pytest.raises(RecapError, match=r"cohort\.known_at_baseline"):
-        steps.covariates(rl.open_study(cohort))
+        pipeline.covariates(rl.open_study(cohort))
     study = rl.open_study(cohort | {"known_at_baseline": ["Recurrence"]})
-    assert {*steps.covariates(study)["recurrence"]} == {"yes", "no"}
+    assert {*pipeline.covariates(study).table["recurrence"]} == {"yes", "no"}
 
 
 def test_the_reports_gain_holds_no_demographics(here):
@@ -205,11 +206,11 @@ def test_the_reports_gain_holds_no_demographics(here):
 
 def test_a_prediction_is_the_same_in_any_company(here):
     cohort = write(here, lvi=["Y", "N", "Suspected", "N"] * 40) | {"covariates": ["lvi"]}
-    steps.results(rl.open_study(cohort, SETTINGS))
+    pipeline.training(rl.open_study(cohort, SETTINGS))
 
     def risks(**changes):
         study = rl.open_prediction(cohort | changes, {"predict": {"run": "runs/study"}})
-        return steps.ensemble(study).set_index(["model", "case_id"])["risk"]
+        return pipeline.ensemble(study).predictions.set_index(["model", "case_id"])["risk"]
 
     some = risks(select={"lvi": ["Y", "N"]})
     assert some["clinical"].nunique() == 2
@@ -222,22 +223,22 @@ def test_warnings_count_only_the_patients_who_are_analysed(here):
     table.loc[:79, ["age", "event"]] = np.nan
     table.loc[1, "Stage"] = "I/II"
     table.to_csv(cohort["table"], index=False)
-    assert steps.covariate_warnings(study := rl.open_study(cohort)) == []
-    assert steps.covariate_readings(study)["patients without"].tolist() == [0, 5]
+    assert pipeline.covariates(study := rl.open_study(cohort)).warnings() == []
+    assert pipeline.covariates(study).readings["patients without"].tolist() == [0, 5]
 
 
 def test_a_copy_of_a_rare_label_stops_and_the_year_of_diagnosis_does_not(here):
     rare = np.where(np.arange(COUNT) < 4, "a", "b")
     cohort = write(here, label=rare, group=rare)
     with pytest.raises(RecapError, match="the values of group tell"):
-        steps.covariates(rl.open_study(cohort | {"task": "subtype", "covariates": ["group"]}))
+        pipeline.covariates(rl.open_study(cohort | {"task": "subtype", "covariates": ["group"]}))
     table, year = pd.read_csv(cohort["table"]), 2000 + np.arange(COUNT) % 10
     table.loc[table["event"] == 0, "time_days"] = 365 * (2010 - year[table["event"] == 0])
     table.assign(year=year).to_csv(cohort["table"], index=False)
-    assert len(steps.covariates(rl.open_study(cohort | {"covariates": ["year"]}))) == COUNT
+    assert len(pipeline.covariates(rl.open_study(cohort | {"covariates": ["year"]})).table) == COUNT
 
 
 def test_the_tables_warnings_count_only_the_selected_patients(here):
     cohort = write(here, label=["a", "b", "Unknown", "a"] * 40, part=[*"xy"] * 78 + [*"zzzz"])
     study = rl.open_study(cohort | {"task": "subtype", "select": {"part": "z"}})
-    assert "'Unknown' (1)" in table_warnings(study, "label")[0]
+    assert "'Unknown' (1)" in study[pipeline.patients].cell_warnings("label")[0]
