@@ -21,12 +21,12 @@ from recap_lib.plots.comparing import ablations, efficiency, projection
 from recap_lib.plots.features import feature_map, feature_matrix, slide_scatter, token_similarity
 from recap_lib.plots.hazards import forest
 from recap_lib.plots.matrices import matrix, per_patch
-from recap_lib.plots.probabilities import calibration, precision_recall
+from recap_lib.plots.probabilities import calibration, precision_recall, roc
 from recap_lib.plots.reviewing import flow, gain
 from recap_lib.plots.subgroups import subgroups
 from recap_lib.plots.survival import horizon_calibration, kaplan_meier, risk_groups
 from recap_lib.plots.tissue import contact_sheet, patch_grid, patches, segmentation
-from recap_lib.plots.training import confusion, learning_curves, roc, scores
+from recap_lib.plots.training import confusion, learning_curves, scores
 from recap_lib.tasks import Task
 
 

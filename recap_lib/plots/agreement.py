@@ -9,11 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from recap_lib.plots.style import GREY, model_colour, notice, panels, shorten
+from recap_lib.plots.style import GUIDE, confusion_grid, model_colour, notice, panels, shorten
 from recap_lib.tasks.ordinal import Ordinal, mean_level, median_level
 
 UNLABELLED = "Nothing to compare: no patient has a label that the models know."
-GUIDE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 0.8}
 
 
 def _by_model(
@@ -64,13 +63,7 @@ def level_confusion(predictions: pd.DataFrame) -> Figure:
         truth, probabilities = task.read(patients)
         counts = np.zeros((len(task.classes),) * 2, int)
         np.add.at(counts, (truth, median_level(probabilities)), 1)
-        shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
-        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-        for (row, column), count in np.ndenumerate(counts):
-            colour = "white" if shares[row, column] > 0.6 else "black"
-            axes.text(column, row, str(count), ha="center", va="center", color=colour)
-        _name_levels(axes, task)
-        axes.set(xlabel="Predicted", ylabel="True")
+        confusion_grid(axes, pd.DataFrame(counts, task.classes, task.classes))
     return figure
 
 

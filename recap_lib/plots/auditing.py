@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from recap_lib.plots.fonts import AnyScriptFigure
 from recap_lib.plots.style import (
-    GREY,
+    GUIDE,
     NOT_MODELS,
     aspect,
     notice,
@@ -52,7 +52,7 @@ def audit(rows: pd.DataFrame) -> Figure:
         )[:, 0]
         for axes, (title, checks, label, reference) in zip(all_axes, column, strict=True):
             _forest(axes, checks)
-            axes.axvline(reference, color=GREY, linestyle="--", linewidth=0.8)
+            axes.axvline(reference, **GUIDE)
             axes.set(title=title, xlabel=label)
             axes.tick_params(labelbottom=True)
     return figure
@@ -85,7 +85,7 @@ def heatmap_scores(table: pd.DataFrame) -> Figure:
     figure, all_axes = panels(len(groups), 4.4, 0.9 + 0.24 * groups.size().max(), per_row=2)
     for axes, ((mark, label), rows) in zip(all_axes, groups, strict=True):
         intervals(axes, rows, list(rows["model"] + ": " + rows["map"]))
-        axes.axvline(0.5, color=GREY, linestyle="--", linewidth=0.8)
+        axes.axvline(0.5, **GUIDE)
         whom = f"{rows['patients'].max()} {shorten(label, 16)} patients"
         axes.set(
             title=f"{shorten(mark, 20)}, in {whom}", xlabel="AUC for marked patches", xlim=(0, 1)

@@ -12,18 +12,20 @@ from recap_lib.plots.fonts import AnyScriptFigure
 from recap_lib.plots.style import (
     BLUE,
     GREEN,
-    GREY,
+    GUIDE,
+    MARKERS,
     ORANGE,
     PINK,
     RED,
     class_colours,
+    legend_columns,
+    marker,
     notice,
     shorten,
 )
 from recap_lib.plots.training import intervals
 from recap_lib.tasks import metric_label, task_scored_by
 
-MARKERS = "os^Dv<>"
 METHOD_COLOURS = (BLUE, PINK, GREEN, ORANGE, RED)
 
 
@@ -45,7 +47,7 @@ def ablations(tables: Mapping[str, pd.DataFrame]) -> Figure:
     starts = np.flatnonzero(parts != np.append("", parts[:-1]))
     for axes, (title, ablated) in zip(all_axes, shown.items(), strict=True):
         intervals(axes, ablated.reindex(rows), [shorten(row, 36) for _, row in rows])
-        axes.axvline(0, color=GREY, linestyle="--", linewidth=0.8)
+        axes.axvline(0, **GUIDE)
         for start in starts[1:]:
             axes.axhline(start - 0.5, color="0.8", linewidth=0.6)
         axes.set_title(title, fontsize=9)
@@ -69,10 +71,10 @@ def efficiency(measured: pd.DataFrame) -> Figure:
     for row, (head, of_head) in zip(grid, heads, strict=True):
         for axes, (cost, label) in zip(row, costs.items(), strict=True):
             methods = of_head.groupby("method", sort=False)
-            for (method, line), colour, marker in zip(
+            for (method, line), colour, shape in zip(
                 methods, METHOD_COLOURS, MARKERS, strict=False
             ):
-                style = {"color": colour, "marker": marker, "markersize": 3, "linewidth": 1}
+                style = {"color": colour, "marker": shape, "markersize": 3, "linewidth": 1}
                 axes.loglog(line["patches"], line[cost], label=method, **style)
             axes.set(title=f"{head.capitalize()} head", xlabel="Patches", ylabel=label)
             axes.set_xticks(
@@ -88,9 +90,11 @@ def efficiency(measured: pd.DataFrame) -> Figure:
 def projection(tables: Mapping[str, pd.DataFrame]) -> Figure:
     """A row for each title's umap.csv, and a panel per view."""
     columns = max(shown["view"].nunique() for shown in tables.values())
-    figure = AnyScriptFigure((2.3 * columns + 1.5, 2.45 * len(tables)))
+    keys_wide = legend_columns(max(shown["group"].nunique() for shown in tables.values()))
+    side = 2.3 if keys_wide == 1 else 3.6
+    figure = AnyScriptFigure((side * columns + 1.5 * keys_wide, (side + 0.15) * len(tables)))
     rows = figure.subfigures(len(tables), squeeze=False)[:, 0]
-    widths = [1] * columns + [0.7]
+    widths = [side] * columns + [1.6 * keys_wide]
     for row, (title, table) in zip(rows, tables.items(), strict=True):
         *all_axes, key = row.subplots(1, columns + 1, width_ratios=widths)
         styles = _styles(table["group"])
@@ -107,7 +111,7 @@ def projection(tables: Mapping[str, pd.DataFrame]) -> Figure:
         counts = table.drop_duplicates("case_id")["group"].value_counts()
         names = [f"{shorten(group, 24)} ({counts[group]})" for group in styles]
         keys = [Line2D([], [], **style) for style in styles.values()]
-        options = {"fontsize": 8, "alignment": "left", "handletextpad": 0.1}
+        options = {"fontsize": 8, "alignment": "left", "handletextpad": 0.1, "ncols": keys_wide}
         key.legend(keys, names, title=title, loc="center left", borderaxespad=0, **options)
     return figure
 
@@ -118,6 +122,6 @@ def _styles(groups: pd.Series) -> dict[str, dict]:
     colours = dict.fromkeys(unknown, "0.78") | class_colours(groups[~groups.isin(unknown)])
     shared = {"linestyle": "", "markersize": 3.6, "markeredgewidth": 0, "alpha": 0.85}
     return {
-        name: {"color": colour, "marker": MARKERS[i % len(MARKERS)], **shared}
+        name: {"color": colour, "marker": marker(i), **shared}
         for i, (name, colour) in enumerate(colours.items())
     }

@@ -5,7 +5,18 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from recap_lib.plots.style import GREY, aspect, class_colours, panels, shorten, show_slide, squares
+from recap_lib.plots.style import (
+    GREY,
+    MAX_COLOURED_CLASSES,
+    aspect,
+    class_colours,
+    legend_columns,
+    marker,
+    panels,
+    shorten,
+    show_slide,
+    squares,
+)
 from recap_lib.slides.overview import Overview
 
 
@@ -45,25 +56,17 @@ def feature_map(overview: Overview, coords: np.ndarray, side: int, features: np.
 
 def slide_scatter(means: pd.DataFrame, labels: pd.Series) -> Figure:
     """Slides by the principal components of their mean features. Both are indexed by slide."""
-    figure, (axes,) = panels(1, 5.2, 3.6)
     points, slide_labels = _components(means.to_numpy(), 2), labels[means.index].to_numpy()
-    colours = class_colours(labels[labels != ""])
-    names = sorted({*slide_labels})
-    dots = [
-        axes.scatter(
-            points[slide_labels == name, 0],
-            points[slide_labels == name, 1],
-            s=12,
-            alpha=0.7,
-            linewidths=0,
-            color=colours.get(name, GREY),
-        )
-        for name in names
-    ]
+    colours, names = class_colours(labels[labels != ""]), sorted({*slide_labels})
+    many, columns = len(colours) > MAX_COLOURED_CLASSES, legend_columns(len(names))
+    figure, (axes,) = panels(1, 5.2 + many + 1.4 * (columns - 1), 3.6 + many)
+    for place, name in enumerate(names):
+        x, y = points[slide_labels == name].T
+        shape = marker(place) if many else "o"
+        axes.scatter(x, y, 12, color=colours.get(name, GREY), marker=shape, alpha=0.7, linewidths=0)
     axes.set(xlabel="Principal component 1", ylabel="Principal component 2")
-    figure.legend(
-        dots, [shorten(name or "unlabelled") for name in names], loc="outside right upper"
-    )
+    names = [shorten(name or "unlabelled") for name in names]
+    figure.legend(axes.collections, names, loc="outside right upper", ncols=columns)
     return figure
 
 

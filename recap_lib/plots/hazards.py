@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from recap_lib.plots.fonts import AnyScriptFigure
-from recap_lib.plots.style import BLUE, GREY, notice, shorten
+from recap_lib.plots.style import BLUE, GUIDE, notice, shorten
 
-WIDEST = 100  # the axis ends at this ratio and at its inverse
+MAX_RATIO = 100  # the axis ends at this ratio and at its inverse
 
 
 def p_text(p: float) -> str:
@@ -35,7 +35,7 @@ def forest(table: pd.DataFrame) -> Figure:
         _panel(axes, rows)
         axes.set_title(str(model), loc="left", fontsize=9)
     ends = np.append(table[["value", "low", "high"]].to_numpy(float), [0.5, 2])
-    low, high = np.clip([np.nanmin(ends) / 1.1, np.nanmax(ends) * 1.1], 1 / WIDEST, WIDEST)
+    low, high = np.clip([np.nanmin(ends) / 1.1, np.nanmax(ends) * 1.1], 1 / MAX_RATIO, MAX_RATIO)
     steps = (1, 2, 5) if high / low < 300 else (1,)
     ticks = [step * 10.0**power for power in range(-2, 3) for step in steps]
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
@@ -47,8 +47,8 @@ def forest(table: pd.DataFrame) -> Figure:
 def _panel(axes: Axes, rows: pd.DataFrame) -> None:
     places = np.arange(len(rows))
     value, low, high, p = rows[["value", "low", "high", "p"]].to_numpy(float).T
-    axes.set(xscale="log", xlim=(1 / WIDEST, WIDEST), ylim=(len(rows) - 0.5, -0.5))
-    axes.axvline(1, color=GREY, linewidth=0.8, linestyle="--")
+    axes.set(xscale="log", xlim=(1 / MAX_RATIO, MAX_RATIO), ylim=(len(rows) - 0.5, -0.5))
+    axes.axvline(1, **GUIDE)
     axes.hlines(places, low, high, color=BLUE, linewidth=1.3)
     axes.plot(value, places, "s", color=BLUE, markersize=4.5)
     axes.set_yticks(places, [shorten(str(term), 40) for term in rows["term"]])

@@ -6,11 +6,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from recap_lib.plots.fonts import AnyScriptFigure
-from recap_lib.plots.style import GREY, notice, panels
+from recap_lib.plots.style import GUIDE, notice, panels
 from recap_lib.plots.training import intervals
 from recap_lib.tasks import metric_label
 
-LINE_INCHES, LETTERS = 0.16, 44
+LINE_INCHES, LINE_CHARACTERS = 0.16, 44
 
 
 def gain(differences: pd.DataFrame) -> Figure:
@@ -19,7 +19,7 @@ def gain(differences: pd.DataFrame) -> Figure:
         return notice("There is no gain to show.")
     figure, (axes,) = panels(1, 5.5, 0.8 + 0.3 * len(differences))
     intervals(axes, differences, [f"{r.model} minus {r.other}" for r in differences.itertuples()])
-    axes.axvline(0, color=GREY, linestyle="--", linewidth=0.8)
+    axes.axvline(0, **GUIDE)
     axes.set_xlabel(f"{metric_label(differences['metric'].iloc[0])}: difference")
     return figure
 
@@ -56,4 +56,4 @@ def flow(stages: pd.DataFrame) -> Figure:
 
 
 def _wrapped(*lines: str) -> str:
-    return "\n".join(textwrap.fill(line, LETTERS) for line in lines if line)
+    return "\n".join(textwrap.fill(line, LINE_CHARACTERS) for line in lines if line)

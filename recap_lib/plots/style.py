@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
@@ -29,6 +30,10 @@ NAMED_COLOURS = {"blue": BLUE, "orange": ORANGE, "green": GREEN, "red": RED, "pi
 NAMED_COLOURS |= {"sky": SKY, "grey": GREY, "black": "#000000"}
 NOT_MODELS = (MAJORITY, "logistic")
 USERS_COLOURS = ("#882255", "#332288", "#999933", "#44AA99")  # from Paul Tol's muted palette
+MARKERS = "os^Dv<>"
+GUIDE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 0.8}  # a reference line
+MAX_COLOURED_CLASSES = len(PALETTE)  # more are told apart by their place, or by a marker too
+LEGEND_ROWS = 16
 
 matplotlib.rcParams.update(
     {
@@ -55,6 +60,51 @@ def panels(count: int, width: float, height: float, per_row: int = 4) -> tuple[F
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
+def class_panels(
+    titles: Sequence[str], xlabel: str, ylabel: str, below: float = 0
+) -> tuple[Figure, list[Axes]]:
+    """A panel from 0 to 1 for each class, with `below` inches under it. Many classes get small
+    panels, which share their axes' labels."""
+    many = len(titles) > MAX_COLOURED_CLASSES
+    side, per_row = (1.9, 6) if many else (3.5, 3)
+    figure, all_axes = panels(len(titles), side, side + below, per_row)
+    for axes, title in zip(all_axes, titles, strict=True):
+        axes.set(xlim=(0, 1), ylim=(0, 1.02))
+        axes.set_title(title, fontsize=8 if many else 10, y=1)
+        if many:
+            axes.set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+            axes.tick_params(labelsize=7)
+        else:
+            axes.set(xlabel=xlabel, ylabel=ylabel)
+    if many:
+        figure.supxlabel(xlabel, fontsize=10)
+        figure.supylabel(ylabel, fontsize=10)
+    return figure, all_axes
+
+
+def count_grid(axes: Axes, counts: pd.DataFrame, shares: np.ndarray) -> None:
+    """A table of counts, shaded by `shares` from 0 to 1. A large one leaves its zeros blank."""
+    many = len(counts) > MAX_COLOURED_CLASSES
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), count in np.ndenumerate(counts.to_numpy().round(1)):
+        if count or not many:
+            style = {"color": "white" if shares[row, column] > 0.6 else "black"}
+            style |= {"ha": "center", "va": "center", "size": "x-small" if many else "medium"}
+            axes.text(column, row, f"{count:g}", style, in_layout=False)
+    columns, rows = ([shorten(str(name), 16) for name in names] for names in counts.axes[::-1])
+    upright = max(map(len, columns)) > (2 if many else 5)
+    axes.set_xticks(range(len(columns)), columns, rotation=90 * upright)
+    axes.set_yticks(range(len(rows)), rows)
+    axes.spines[:].set_visible(False)
+
+
+def confusion_grid(axes: Axes, counts: pd.DataFrame) -> None:
+    """Rows are the true classes, and a cell is shaded by its share of its row."""
+    cells = counts.to_numpy()
+    count_grid(axes, counts, cells / np.maximum(cells.sum(1, keepdims=True), 1))
+    axes.set(xlabel="Predicted", ylabel="True", aspect="equal")
+
+
 def notice(sentence: str) -> Figure:
     """In place of a figure that has nothing to show."""
     figure = AnyScriptFigure((6, 0.4))
@@ -64,6 +114,15 @@ def notice(sentence: str) -> Figure:
 
 def class_colours(names: Iterable[str]) -> dict[str, str]:
     return {name: PALETTE[i % len(PALETTE)] for i, name in enumerate(sorted({*names}))}
+
+
+def marker(place: int) -> str:
+    """For the class at this place. Where the colours start again, they meet other markers."""
+    return MARKERS[(place + place // len(PALETTE)) % len(MARKERS)]
+
+
+def legend_columns(entries: int) -> int:
+    return max(1, -(-entries // LEGEND_ROWS))
 
 
 def legend(figure: Figure, colours: Mapping[str, str]) -> None:
@@ -95,9 +154,10 @@ def model_colour(model: str) -> str:
     return USERS_COLOURS[zlib.crc32(model.encode()) % len(USERS_COLOURS)]
 
 
-def model_dash(model: str) -> str:
-    """Models of one kind share a colour, and differ in this."""
-    return (MODELS[model].line.partition(" ")[2] if model in MODELS else "") or "-"
+def model_line(model: str) -> dict[str, Any]:
+    """Models of one kind share a colour, and differ in their dashes."""
+    dashes = MODELS[model].line.partition(" ")[2] if model in MODELS else ""
+    return {"color": model_colour(model), "linestyle": dashes or "-", "linewidth": 1.3}
 
 
 def shorten(name: str, most: int = 28) -> str:

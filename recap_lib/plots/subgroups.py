@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from recap_lib.plots.style import GREY, notice, panels, shorten
+from recap_lib.plots.style import GREY, GUIDE, notice, panels, shorten
 from recap_lib.plots.training import intervals
 from recap_lib.tasks import metric_label
 
@@ -43,7 +43,7 @@ def subgroups(scores: pd.DataFrame) -> Figure:
         drawn = pd.DataFrame(values, columns=["value", "low", "high"]).assign(model=model)
         intervals(axes, drawn, names)
         for overall in rows["value"][rows["by"] == "all"].dropna():
-            axes.axvline(overall, color=GREY, linestyle="--", linewidth=0.8)
+            axes.axvline(overall, **GUIDE)
         for place, remark in remarks.items():
             across = axes.get_yaxis_transform()
             axes.text(0.02, place, remark, transform=across, va="center", fontsize=7, color=GREY)

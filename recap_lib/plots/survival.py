@@ -12,12 +12,12 @@ from matplotlib.lines import Line2D
 
 from recap_lib.cohort.endpoints import Endpoint
 from recap_lib.plots.hazards import p_text, ratio_text
-from recap_lib.plots.style import BLUE, GREY, RED, notice, panels
+from recap_lib.plots.probabilities import calibration_line
+from recap_lib.plots.style import BLUE, GUIDE, RED, marker, notice, panels
 from recap_lib.stats.survival import calibration_by_risk, in_years, risk_curves
 
 COLOURS = {"low risk": BLUE, "high risk": RED}
 MAX_YEARS = 10
-MARKERS = "os^Dv"
 
 
 def kaplan_meier(curves: Mapping[str, pd.DataFrame], per_row: int = 4) -> Figure:
@@ -38,7 +38,7 @@ def risk_groups(predictions: pd.DataFrame, groups: pd.Series | None = None) -> F
     return kaplan_meier(dict(list(risk_curves(predictions, groups).groupby("model", sort=False))))
 
 
-def _beside(label: str, endpoint: Endpoint) -> str:
+def _with_endpoint(label: str, endpoint: Endpoint) -> str:
     return "\n".join([label, *textwrap.wrap(endpoint.aside.strip(), 30, max_lines=2)])
 
 
@@ -62,7 +62,11 @@ def _panel(axes: Axes, curves: pd.DataFrame) -> None:
             write(count, int(tick), row, ha="center", color=colour)
     axes.text(0.5, 1.02, _comparison(curves.iloc[0]), transform=axes.transAxes, ha="center", size=8)
     endpoint = Endpoint.of_table(curves)
-    label = "Survival probability" if endpoint.is_death else _beside("Share event-free", endpoint)
+    label = (
+        "Survival probability"
+        if endpoint.is_death
+        else _with_endpoint("Share event-free", endpoint)
+    )
     axes.set(xlim=(0, last), ylim=(0, 1.02), xticks=ticks, xlabel="Years", ylabel=label)
 
 
@@ -84,7 +88,7 @@ def horizon_calibration(predictions: pd.DataFrame) -> Figure:
     endpoint, horizons = Endpoint.of_table(predictions), sorted({*table["years"]})
     shades = colormaps["viridis"](np.linspace(0, 0.8, len(horizons)))
     styles = {
-        years: {"color": shades[i], "marker": MARKERS[i % len(MARKERS)], "ms": 3.5, "lw": 1}
+        years: {"color": shades[i], "marker": marker(i), "ms": 3.5, "linewidth": 1}
         for i, years in enumerate(horizons)
     }
     models = table.groupby("model", sort=False)
@@ -92,14 +96,11 @@ def horizon_calibration(predictions: pd.DataFrame) -> Figure:
     top = min(1, 1.05 * table[["predicted", "high"]].max(axis=None))
     event = "risk of death" if endpoint.is_death else "risk of an event"
     for axes, (model, rows) in zip(all_axes, models, strict=True):
-        axes.axline((0, 0), slope=1, color=GREY, linestyle="--", linewidth=0.8)
+        axes.axline((0, 0), slope=1, **GUIDE)
         for years, points in rows.groupby("years"):
-            style = styles[years]
-            ends = points["predicted"], points["low"], points["high"]
-            axes.vlines(*ends, color=style["color"], linewidth=0.8, alpha=0.5)
-            axes.plot(points["predicted"], points["observed"], clip_on=False, **style)
+            calibration_line(axes, points, **styles[years])
         axes.set(title=model, xlim=(0, top), ylim=(0, top), ylabel="Observed (Kaplan-Meier)")
-        axes.set_xlabel(_beside(f"Predicted {event}", endpoint))
+        axes.set_xlabel(_with_endpoint(f"Predicted {event}", endpoint))
     keys = [Line2D([], [], **style) for style in styles.values()]
     names = [f"by {in_years(years)}" for years in horizons]
     columns = 2 * min(len(models), 4)

@@ -51,7 +51,7 @@ FIGURES = {
 
 def save(figure):
     for suffix in ("png", "pdf"):
-        figure.savefig(io.BytesIO(), format=suffix)
+        figure.savefig(io.BytesIO(), format=suffix, dpi=50)
 
 
 @pytest.fixture
