@@ -16,7 +16,7 @@ from recap_lib.mil.ragged import Ragged
 
 CHUNK_PATCHES = 16_384  # how many patches go through a network at once
 CHUNK_BAGS = 256
-FAR = 10  # times the distance from the centre that nine bags in ten keep within
+MAX_DISTANCE_RATIO = 10  # times the distance from the centre that nine bags in ten keep within
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -187,7 +187,7 @@ def mean_and_std(arrays: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     squared_distances = (squares.sum(1) - 2 * totals @ centre) / counts + centre @ centre
     usual = np.quantile(squared_distances, 0.9, method="lower")
     alike = usual <= 1e-9 * (centre @ centre)  # most bags are one point, and so give no scale
-    near = alike | ~(squared_distances > FAR**2 * usual)
+    near = alike | ~(squared_distances > MAX_DISTANCE_RATIO**2 * usual)
     mean = totals[near].sum(0) / counts[near].sum()
     std = np.sqrt(np.maximum(squares[near].sum(0) / counts[near].sum() - mean**2, 0))
     floor = max(0.05 * std.mean(), 1e-6)  # or a constant feature's rounding noise would swell

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-FEWEST = 5  # training patients who share a value, for it to get a column
-FEW_VALUES = 6  # a number with no more, such as a stage, need not act in even steps
-FAR = 5  # standard deviations, at which a number is clipped
+MIN_LEVEL_PATIENTS = 5  # training patients who share a value, for it to get a column
+MAX_LEVELS = 6  # a number with no more, such as a stage, need not act in even steps
+MAX_Z_SCORE = 5  # standard deviations, at which a number is clipped
 
 Row = Mapping[str, float | str | None]  # one patient's covariates; None where unknown
 Design = list[dict[str, Any]]  # plain data, so that it is stored with a fit
@@ -25,13 +25,13 @@ def fit_design(rows: Sequence[Row]) -> Design:
         if is_number:
             numbers = np.array(known, float)
             design.append({"name": name, "mean": numbers.mean(), "std": numbers.std()})
-        if not is_number or 2 < len(counts) <= FEW_VALUES:
+        if not is_number or 2 < len(counts) <= MAX_LEVELS:
             design += [
                 {"name": name, "is": value, "mean": count / len(known)}
                 for value, count in sorted(counts.items())
-                if FEWEST <= count < len(known)
+                if MIN_LEVEL_PATIENTS <= count < len(known)
             ]
-        if min(len(rows) - len(known), len(known)) >= FEWEST:
+        if min(len(rows) - len(known), len(known)) >= MIN_LEVEL_PATIENTS:
             design.append({"name": name, "is": None})
     return design
 
@@ -49,4 +49,4 @@ def _cell(column: Mapping[str, Any], value: Any) -> float:
         return 0
     if "is" in column:
         return (value == column["is"]) - column["mean"]
-    return max(-FAR, min(FAR, (value - column["mean"]) / column["std"]))
+    return max(-MAX_Z_SCORE, min(MAX_Z_SCORE, (value - column["mean"]) / column["std"]))

@@ -7,6 +7,7 @@ import numpy as np
 
 from recap_lib.mil.bags import Bag, mean_and_std
 from recap_lib.mil.fitted import Fitted, targets
+from recap_lib.stats.ridge import principal_axes
 from recap_lib.tasks import Task
 
 INNER_FOLDS = 5
@@ -50,21 +51,22 @@ def standardised_ridge(task: Task, x: np.ndarray, target: np.ndarray) -> Ridge:
 
 def tuned_ridge(task: Task, x: np.ndarray, target: np.ndarray, scales: np.ndarray) -> Ridge:
     """Shrinking `x` raises the penalty. Of `scales`, the one that cross-validates best is used."""
-    prior, held_out = task.prior(target), held_out_logits(task, x, target, scales)
+    rotated = x @ principal_axes(x)  # changes no fit's logits, so held-out patients tell nothing
+    prior, held_out = task.prior(target), held_out_logits(task, rotated, target, scales)
     best = np.argmin([task.summed_loss(prior + logits, target) for logits in held_out])
     weights, biases = task.fit_linear(scales[best] * x, target)
     return Ridge(scales[best] * weights, biases, held_out[best])
 
 
-def held_out_logits(task: Task, x: Any, target: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """[scales, patients, outputs]: the logits minus the prior, from fits to other patients."""
-    logits = np.zeros((len(scales), len(target), task.outputs))
+def held_out_logits(
+    task: Task, x: Any, target: np.ndarray, scales: np.ndarray | None = None
+) -> np.ndarray:
+    """[scales or 1, patients, outputs]: the logits minus the prior, from fits to other patients."""
+    logits = np.zeros((1 if scales is None else len(scales), len(target), task.outputs))
     strata = target.reshape(len(target), -1)[:, -1]
     inner_fold = np.argsort(np.argsort(strata, kind="stable")) % INNER_FOLDS
     for held in (inner_fold == fold for fold in np.unique(inner_fold) if len(target) > 1):
-        prior, path = (
-            task.prior(target[~held]),
-            task.fit_linear_path(x[~held], target[~held], scales),
-        )
+        given, prior = (x[~held], target[~held]), task.prior(target[~held])
+        path = [task.fit_linear(*given)] if scales is None else task.fit_linear_path(*given, scales)
         logits[:, held] = [x[held] @ weights.T + biases - prior for weights, biases in path]
     return logits

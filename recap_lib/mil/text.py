@@ -19,7 +19,9 @@ from recap_lib.tasks import Task
 
 MAX_NGRAMS = 20_000
 COMMON = 10  # patients. A rarer word may be a name, and is in no model that is shared
-MANY_TEXTS = 100  # from which training leaves rarer words out, so that an export changes nothing
+MIN_TEXTS_TO_DROP_RARE = (
+    100  # from which training leaves rarer words out, so that an export changes nothing
+)
 
 
 class TextOnly(Fitted):
@@ -38,7 +40,7 @@ class TextOnly(Fitted):
         vocabulary, idf = common_ngrams(texts, keep_rare=cls.keeps_rare)
         x, prior = tfidf(texts, vocabulary, idf), task.prior(target)
 
-        (held_out,) = held_out_logits(task, x, target, np.ones(1))
+        (held_out,) = held_out_logits(task, x, target)
         scale = minimize_scalar(
             lambda scale: task.summed_loss(prior + scale * held_out, target),
             bounds=(task.least_evidence, 3),
@@ -69,7 +71,7 @@ class LeakProbe(TextOnly):
 
 def common_ngrams(texts: Sequence[str], *, keep_rare: bool = False) -> tuple[list[str], np.ndarray]:
     """Those that several texts share, and their inverse document frequencies."""
-    fewest = COMMON if len(texts) >= MANY_TEXTS and not keep_rare else 2
+    fewest = COMMON if len(texts) >= MIN_TEXTS_TO_DROP_RARE and not keep_rare else 2
     counts = count_ngrams(texts)
     shared = sorted((-count, ngram) for ngram, count in counts.items() if count >= fewest)
     vocabulary = [ngram for _, ngram in shared[:MAX_NGRAMS]]

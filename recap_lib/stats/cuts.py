@@ -18,7 +18,7 @@ from recap_lib.stats.metrics import wilson, with_intervals
 from recap_lib.stats.survival import RISK_GROUPS, in_risk_groups
 
 LOW_RISK, HIGH_RISK = RISK_GROUPS
-LITTLE_USE = 0.25  # a sensitivity or specificity that an aim for the other has left
+MIN_USEFUL_RATE = 0.25  # a sensitivity or specificity that an aim for the other has left
 
 
 class Cut(ABC):
@@ -175,7 +175,7 @@ class Call(Cut):
             by_model = scores.set_index(["model", "metric"])
             other = next(iter({"sensitivity", "specificity"} - {name}))
             for row in scores[
-                (scores["metric"] == other) & (scores["value"] < LITTLE_USE)
+                (scores["metric"] == other) & (scores["value"] < MIN_USEFUL_RATE)
             ].itertuples():
                 part, count = by_model.loc[(row.model, name), ["value", "patients"]]
                 sentences.append(

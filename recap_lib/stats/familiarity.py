@@ -15,11 +15,11 @@ FLAGGED = 0.07  # the share of held-out training patients who lie beyond the lim
 FEWEST_PATIENTS = 10  # beyond the farthest of fewer, over a tenth of new patients would lie
 FOLDS = 10
 PATCHES_SCORED, PATCHES_FITTED = 32, 16  # of each bag
-MOST_AXES = 256  # the other directions share one variance
-MOST_VALUES = 4_000_000  # in the rows that one covariance is estimated from
+MAX_AXES = 256  # the other directions share one variance
+MAX_VALUES = 4_000_000  # in the rows that one covariance is estimated from
 
 
-def _evenly(rows: np.ndarray, most: int) -> np.ndarray:
+def _evenly_spaced(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
 
 
@@ -31,7 +31,7 @@ class Sketch(NamedTuple):
 
     @classmethod
     def of(cls, features: np.ndarray) -> Self:
-        return cls(features.mean(0, dtype=float), _evenly(features, PATCHES_SCORED))
+        return cls(features.mean(0, dtype=float), _evenly_spaced(features, PATCHES_SCORED))
 
 
 class Gaussian(NamedTuple):
@@ -45,12 +45,12 @@ class Gaussian(NamedTuple):
 
     @classmethod
     def fit(cls, rows: np.ndarray) -> Self:
-        rows = _evenly(rows, MOST_VALUES // rows.shape[1]).astype(float)
+        rows = _evenly_spaced(rows, MAX_VALUES // rows.shape[1]).astype(float)
         (count, width), centre, scale = rows.shape, rows.mean(0), rows.std(0)
         scale = np.maximum(scale, 1e-3 * scale.mean() or 1)
         z = (rows - centre) / scale
         spread, axes = np.linalg.eigh((z.T @ z if width <= count else z @ z.T) / count)
-        kept = np.flatnonzero(spread > 1e-6)[::-1][:MOST_AXES]
+        kept = np.flatnonzero(spread > 1e-6)[::-1][:MAX_AXES]
         axes = axes[:, kept]
         if width > count:
             axes = z.T @ axes / np.sqrt(count * spread[kept])
@@ -113,4 +113,6 @@ def _gaussians(bags: Sequence[Sketch]) -> tuple[Gaussian, Gaussian]:
 
 
 def patch_statistics(bags: Sequence[Sketch]) -> Gaussian:
-    return Gaussian.fit(np.concatenate([_evenly(bag.patches, PATCHES_FITTED) for bag in bags]))
+    return Gaussian.fit(
+        np.concatenate([_evenly_spaced(bag.patches, PATCHES_FITTED) for bag in bags])
+    )

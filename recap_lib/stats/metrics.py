@@ -20,8 +20,11 @@ from scipy.sparse import csr_array
 
 RESAMPLES = 2000
 Z_95 = 1.959964
-FEW_ERRORS = 1.5  # patients, below which resampling alone understates how many there could be
-ROUNDING = 1e-5  # probabilities that differ by a smaller share are the same prediction
+MIN_ERRORS = 1.5  # patients, below which resampling alone understates how many there could be
+ROUNDING_TOLERANCE = 1e-5  # probabilities that differ by a smaller share are the same prediction
+# Counting picks has the multinomial's distribution and is several times quicker. Smaller cohorts
+# keep the draws that their released intervals came from.
+MAX_MULTINOMIAL = 2000
 BLOCK_VALUES = 2**17  # counts that are ranked at once, so that they stay in the processor's cache
 
 Scores = dict[str, np.ndarray]  # each metric on the cohort, and then on its resamples
@@ -85,7 +88,12 @@ def _draw_counts(units: tuple[int, ...], seed: int, resamples: int) -> np.ndarra
     random, size, columns = np.random.default_rng(seed), max(units) + 1, np.array(units)
     counts = np.ones((1 + resamples, len(units)), order="F")
     for block in np.array_split(counts[1:], 40):
-        block[:] = random.multinomial(size, np.full(size, 1 / size), len(block))[:, columns]
+        if size <= MAX_MULTINOMIAL:
+            drawn = random.multinomial(size, np.full(size, 1 / size), len(block))
+        else:
+            picks = random.integers(size, size=(len(block), size))
+            drawn = np.array([np.bincount(row, minlength=size) for row in picks])
+        block[:] = drawn.reshape(-1, size)[:, columns]
     counts.flags.writeable = False
     return counts
 
@@ -113,10 +121,10 @@ def with_unseen_errors(scores: np.ndarray, patients: float, centre: float = 0.5)
     does one at the `centre` of the scale.
     """
     errors = patients * (1 - abs(scores[0] - centre) / (1 - centre)) / 2
-    if not errors < FEW_ERRORS:
+    if not errors < MIN_ERRORS:
         return scores
     opposite = np.random.default_rng(0).beta(0.5, max(patients, 1) + 0.5, len(scores))
-    opposite *= 1 - max(errors, 0) / FEW_ERRORS
+    opposite *= 1 - max(errors, 0) / MIN_ERRORS
     opposite[0] = 0
     return scores - 2 * opposite * (scores - centre)
 
@@ -272,7 +280,7 @@ def average_precision(
 def without_rounding_error(probabilities: np.ndarray) -> np.ndarray:
     """One model's predictions. If they are all the same but for rounding, they are made equal:
     rounding follows a patient's place in the batch, and so the order of the table."""
-    same = np.allclose(probabilities, probabilities[:1], rtol=ROUNDING, atol=0)
+    same = np.allclose(probabilities, probabilities[:1], rtol=ROUNDING_TOLERANCE, atol=0)
     return probabilities[[0] * len(probabilities)] if same else probabilities
 
 

@@ -1,14 +1,15 @@
 """Linear models under a ridge penalty, for any loss of their logits.
 
-L-BFGS needs many steps where features are correlated, as an encoder's are. Here it works on their
-principal axes, each scaled by the loss's curvature along it, and starts from the fits under the
-penalties before. Neither changes the optimum.
+L-BFGS needs many steps where features are correlated, as an encoder's are, and few on their
+`principal_axes`. Here each weight is also scaled by the loss's curvature along it, and a fit starts
+from those under the penalties before. None of this changes the optimum.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 TOLERANCE = 5e-6  # of each scaled slope, for each patient
 MAX_STEPS = 1000
@@ -37,28 +38,26 @@ def ridge_path(
     """
     from scipy.optimize import minimize
 
-    axes = _principal_axes(x) if isinstance(x, np.ndarray) else None
-    z = x if axes is None else x @ axes
-    squares = np.ravel((z.power(2) if axes is None else z**2).sum(0))
     outputs, columns = len(prior), 1 if shared else len(prior)
-    z = z.astype(np.float32 if z.size * columns > LARGE_PRODUCT else float)
+    squares = np.ravel((x.power(2) if issparse(x) else x**2).sum(0))
+    x = x.astype(np.float32 if x.size * columns > LARGE_PRODUCT else float, copy=False)
 
     def unpack(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return flat[outputs:].reshape(columns, z.shape[1]), prior + flat[:outputs]
+        return flat[outputs:].reshape(columns, x.shape[1]), prior + flat[:outputs]
 
     def loss_at(flat: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """With the slopes of the logits, and those of each column of weights."""
         weights, biases = unpack(flat)
-        value, slopes = loss((weights.astype(z.dtype) @ z.T + biases[:, None]).T)
+        value, slopes = loss((weights.astype(x.dtype) @ x.T + biases[:, None]).T)
         return value, slopes, slopes.sum(1, keepdims=True) if shared else slopes
 
     def objective(scaled: np.ndarray, unit: np.ndarray, pull: np.ndarray) -> tuple[float, Any]:
         value, slopes, by_column = loss_at(flat := scaled * unit)
-        gradient = np.concatenate([slopes.sum(0), (by_column.T.astype(z.dtype) @ z).ravel()])
+        gradient = np.concatenate([slopes.sum(0), (by_column.T.astype(x.dtype) @ x).ravel()])
         return value + pull @ flat**2 / 2, (gradient + pull * flat) * unit
 
-    flat = before = np.zeros(outputs + columns * z.shape[1])
-    options = {"gtol": TOLERANCE * z.shape[0], "maxiter": MAX_STEPS}
+    flat = before = np.zeros(outputs + columns * x.shape[1])
+    options = {"gtol": TOLERANCE * x.shape[0], "maxiter": MAX_STEPS}
     for penalty in penalties:
         pull = np.repeat([bias_penalty, penalty], [outputs, len(flat) - outputs])
         flat, before = 2 * flat - before, flat  # the weights go on growing as they did
@@ -68,11 +67,10 @@ def ridge_path(
         unit = np.maximum(curvature + pull, MIN_CURVATURE) ** -0.5
         best = minimize(objective, flat / unit, (unit, pull), "L-BFGS-B", True, options=options)
         weights, biases = unpack(flat := best.x * unit)
-        weights = weights if axes is None else weights @ axes.T
         yield np.repeat(weights, outputs // columns, 0), biases
 
 
-def _principal_axes(x: np.ndarray) -> np.ndarray:
+def principal_axes(x: np.ndarray) -> np.ndarray:
     """Orthonormal [features, K]. They span the rows, and no optimum has weight outside them."""
     is_wide = x.shape[1] > len(x)
     spread, axes = np.linalg.eigh(x @ x.T if is_wide else x.T @ x)

@@ -13,12 +13,12 @@ from recap_lib.stats.cox import hazard_ratios
 from recap_lib.stats.intervals import LUCK_OF_RATIOS, Sampling
 from recap_lib.stats.metrics import Z_95, fold_members, ranked_pairs, share_of_pairs
 
-FEW_PATIENTS = 400  # up to here, it is quickest to compare every pair
+MAX_PAIRWISE_PATIENTS = 400  # up to here, it is quickest to compare every pair
 YEAR_DAYS = 365.25
 REACHED_DAYS = 365  # a year of follow-up: five years are often 1825 days
 RISK_GROUPS = ("low risk", "high risk")
-MOST_QUANTILES, QUANTILE_PATIENTS = 5, 20
-CURVE = ["years", "alive", "low", "high"]
+MAX_QUANTILES, MIN_QUANTILE_PATIENTS = 5, 20
+CURVE_COLUMNS = ["years", "alive", "low", "high"]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def concordant_pairs(truth: FollowUp, risk: np.ndarray, counts: np.ndarray) -> n
     """[2, resamples]: the pairs in which one is known to have died first and has the higher risk,
     and all pairs in which one is known to have died first. Equal risks count half."""
     dead, days = truth.died == 1, truth.days
-    if len(days) > FEW_PATIENTS and not (early := days <= np.median(days)).all():
+    if len(days) > MAX_PAIRWISE_PATIENTS and not (early := days <= np.median(days)).all():
         across = dead | ~early  # every later patient outlived every early death
         halves = (concordant_pairs(truth[m], risk[m], counts[:, m]) for m in (early, ~early))
         return sum(halves, ranked_pairs(early[None], risk[None], counts, across)[0])
@@ -193,12 +193,12 @@ def risk_curves(predictions: pd.DataFrame, groups: pd.Series | None = None) -> p
         test = compare_risk_groups(people, groups)
         for is_high, half in people.groupby("high"):
             truth = FollowUp.of(half)
-            curve = pd.DataFrame(kaplan_meier(truth), columns=CURVE)
+            curve = pd.DataFrame(kaplan_meier(truth), columns=CURVE_COLUMNS)
             curve["at_risk"] = len(half) - np.searchsorted(np.sort(truth.days), curve["years"])
             curve["years"] /= YEAR_DAYS
             tables.append(curve.assign(model=model, group=RISK_GROUPS[int(is_high)], **test))
     if not tables:
-        return pd.DataFrame(columns=[*CURVE, "at_risk", "model", "group"])
+        return pd.DataFrame(columns=[*CURVE_COLUMNS, "at_risk", "model", "group"])
     return pd.concat(tables, ignore_index=True).assign(**Endpoint.of_table(predictions).column)
 
 
@@ -210,7 +210,7 @@ def calibration_by_risk(predictions: pd.DataFrame) -> pd.DataFrame:
     table = []
     for model, rows in followed_up(predictions).groupby("model", sort=False):
         people = rows.groupby("case_id")[["time_days", "event", *columns.values()]].mean()
-        count = np.clip(len(people) // QUANTILE_PATIENTS, 1, MOST_QUANTILES)
+        count = np.clip(len(people) // MIN_QUANTILE_PATIENTS, 1, MAX_QUANTILES)
         for years, column in columns.items():
             chance = 1 - people[column]
             quantiles = (chance.rank(method="min") - 1) * count // len(people)

@@ -22,7 +22,7 @@ from recap_lib.tasks.subtype import CALIBRATION
 if TYPE_CHECKING:
     from torch import Tensor
 
-MOST_LEVELS = 20  # of numbers that order themselves
+MAX_UNLISTED_LEVELS = 20  # of numbers that order themselves
 RARE_LEVEL = (
     "The level {label} has {count} of the patients, fewer than the {folds} folds, so the models "
     "can learn little of it. Add patients, merge it with its neighbour, or lower folds.k."
@@ -38,7 +38,7 @@ DEGREES = (  # from the least; they only serve to propose an order
 )
 
 
-def _folded(level: str) -> str:
+def _normalised(level: str) -> str:
     """The same for a level however it is typed. A spreadsheet's 1.0 is 1."""
     return re.sub(r"^(\d+)[.,]0$", r"\1", " ".join(level.casefold().split()))
 
@@ -133,8 +133,8 @@ class Ordinal(Task):
         what = f"cohort.order has too many levels ({len(cohort.order):,})"
         remedy = "Merge neighbouring levels, or for measurements set `task: regression`."
         limits.check(len(cohort.order), limits.CLASSES, what, remedy)
-        folded = [*map(_folded, cohort.order)]
-        if twice := [level for level in cohort.order if folded.count(_folded(level)) > 1]:
+        folded = [*map(_normalised, cohort.order)]
+        if twice := [level for level in cohort.order if folded.count(_normalised(level)) > 1]:
             raise RecapError(
                 f"cohort.order has a level twice: {format_list(twice)}. Give each once."
             )
@@ -149,8 +149,8 @@ class Ordinal(Task):
         cls, labels: pd.Series, cohort: Cohort, lines: Mapping[str, str], *, new: bool = False
     ) -> pd.Series:
         """As `cohort.order` spells them. A new patient's level that the run lacks is not scored."""
-        spelt = {_folded(level): level for level in cohort.order}
-        labels = labels.map(lambda label: spelt.get(_folded(label), label))
+        spelt = {_normalised(level): level for level in cohort.order}
+        labels = labels.map(lambda label: spelt.get(_normalised(label), label))
         others = [label for label in labels.unique() if label and label not in cohort.order]
         if new or not others:
             return labels
@@ -160,7 +160,7 @@ class Ordinal(Task):
                 f"cohort.order, {_as_yaml(cohort.order)}. Add it there in its place, correct or "
                 "empty the cell, or leave its patients out with cohort.select."
             )
-        if len(others) > MOST_LEVELS:
+        if len(others) > MAX_UNLISTED_LEVELS:
             raise RecapError(
                 f"The label has {len(others):,} different values, such as "
                 f"{format_list(others, 3)}. For measurements, set `task: regression`. If they are "

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 QUARTILES = tuple(f"quartile {place}" for place in range(1, 5))
-FEWEST_RANKED = 3  # any two patients correlate fully
+MIN_RANKED_PATIENTS = 3  # any two patients correlate fully
 
 
 def _centred_ranks(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -40,7 +40,7 @@ def spearman(
     total, patients = np.zeros((2, len(counts)))
     for members in metrics.fold_members(folds, len(truth)):
         drawn = counts[:, members]
-        if drawn[0].sum().round() < FEWEST_RANKED:
+        if drawn[0].sum().round() < MIN_RANKED_PATIENTS:
             continue
         a, b = (_centred_ranks(values[members], drawn) for values in (truth, predicted))
         aa, ab, bb = ((drawn * product).sum(1) for product in (a * a, a * b, b * b))
@@ -51,7 +51,7 @@ def spearman(
     return metrics.with_unseen_errors(mean, patients[0], centre=0)
 
 
-def _written(value: float) -> str:
+def _format_number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
@@ -126,9 +126,9 @@ class Regression(Task):
     def fold_warnings(self, folds: pd.DataFrame) -> list[str]:
         sizes = folds[folds["role"] == "test"].groupby("fold").size()
         return [
-            f"Fold {fold} tests fewer than {FEWEST_RANKED} patients, so it gives no "
+            f"Fold {fold} tests fewer than {MIN_RANKED_PATIENTS} patients, so it gives no "
             f"{self.metric_name}. Add patients, or lower folds.k."
-            for fold in sizes.index[sizes < FEWEST_RANKED]
+            for fold in sizes.index[sizes < MIN_RANKED_PATIENTS]
         ]
 
     def targets(self, patients: pd.DataFrame) -> np.ndarray:
@@ -199,7 +199,7 @@ class Regression(Task):
         return "The outcome was a number, standardised within each training fold."
 
     def describe(self, predicted: np.ndarray) -> str:
-        return _written(predicted[0])
+        return _format_number(predicted[0])
 
     def describe_label(self, patient: Any) -> str:
-        return _written(patient["label_value"])
+        return _format_number(patient["label_value"])

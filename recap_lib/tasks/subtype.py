@@ -26,7 +26,7 @@ CALIBRATION = (
     "the diagonal."
 )
 INVERSE_PENALTY = 10.0
-MOST_NUMBERS = 12  # different numbers that can still be the grades of a score
+MAX_NUMERIC_CLASSES = 12  # different numbers that can still be the grades of a score
 
 
 class Subtype(Task):
@@ -86,7 +86,7 @@ class Subtype(Task):
         numeric = len(numbers) >= 0.9 * len(counts)
         codes = {*numbers} <= {*range(len(counts) + 1)}  # classes that are numbered in turn
         mostly_alone = len(counts) > 5 and (counts == 1).sum() > counts.sum() / 2
-        if not (mostly_alone or (numeric and not codes and len(counts) > MOST_NUMBERS)):
+        if not (mostly_alone or (numeric and not codes and len(counts) > MAX_NUMERIC_CLASSES)):
             limits.check(
                 len(counts),
                 limits.CLASSES,

@@ -8,7 +8,6 @@ import pandas as pd
 
 from recap_lib.cohort.endpoints import DEATH, Endpoint
 from recap_lib.cohort.folds import missing_classes
-from recap_lib.cohort.values import STATUSES
 from recap_lib.core.errors import RecapError
 from recap_lib.params import Cohort, Threshold
 from recap_lib.stats import metrics
@@ -35,10 +34,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 YEARS = (1, 2, 5)  # unless cohort.horizons_years gives others
-HORIZONS = tuple(map(horizon_name, YEARS))
-SPANS = np.diff(YEARS, prepend=0)
-CENSORED, DIED = STATUSES
-FEWEST_DEATHS = 5  # or events, for a horizon to have an AUC
+MIN_EVENTS = 5  # for a horizon to have an AUC
 
 
 def _years(target: np.ndarray) -> np.ndarray:
@@ -264,7 +260,7 @@ class Survival(Task):
             accuracies[f"accuracy_{horizon}"] = metrics.accuracy(*given) * outlived
             briers[f"brier_{horizon}"] = metrics.brier(*given) * outlived
             auc = metrics.auc(*given, folds[known])
-            if counts[0, state == 1].sum().round() >= FEWEST_DEATHS and not np.isnan(auc[0]):
+            if counts[0, state == 1].sum().round() >= MIN_EVENTS and not np.isnan(auc[0]):
                 aucs[f"auc_{horizon}"] = auc
         ranking = {"c_index": c_index(_follow_up(target), risk(predicted), counts, folds)}
         means = _with_mean("accuracy", accuracies) | _with_mean("auc", aucs)

@@ -2,11 +2,12 @@
 
 import numpy as np
 from networks import THREE
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from recap_lib.mil.bags import Bag
 from recap_lib.mil.fusion import RecapFused
 from recap_lib.mil.linear import MeanLinear
-from recap_lib.mil.text import TextOnly
+from recap_lib.mil.text import TextOnly, common_ngrams, tfidf
 from recap_lib.tasks.subtype import Subtype
 
 TWO = Subtype("ab")
@@ -43,6 +44,15 @@ def test_the_text_classifier_learns_and_copes_without_words_or_a_class():
     np.testing.assert_allclose(p[2], [0.5, 0, 0.5], atol=1e-3)
     blank = TextOnly.fit(TWO, prompted([""] * 4, [0, 0, 0, 1]), [])
     np.testing.assert_allclose(blank.predict(prompted(["new"])), [[0.75, 0.25]])
+
+
+def test_tfidf_is_scikit_learns():
+    texts = ["Pale cells, pale cells; G2.", "pale CELLS à 3 mm", "", "à 3 mm g2", "unshared"]
+    vocabulary, idf = common_ngrams(texts)
+    options = {"ngram_range": (1, 2), "sublinear_tf": True, "token_pattern": r"\w+"}
+    assert sorted(vocabulary) == sorted(TfidfVectorizer(min_df=2, **options).fit(texts).vocabulary_)
+    expected = TfidfVectorizer(vocabulary=vocabulary, **options).fit_transform(texts)
+    np.testing.assert_allclose(tfidf(texts, vocabulary, idf).toarray(), expected.toarray())
 
 
 def test_fusion_leans_on_the_informative_model():

@@ -1,4 +1,8 @@
+import subprocess
+import sys
+
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_score
 
@@ -9,12 +13,13 @@ METRICS = {f.__name__: f for f in (metrics.accuracy, metrics.balanced_accuracy, 
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_each_resample_agrees_with_scikit_learn(classes):
+def test_each_resample_agrees_with_scikit_learn(classes, monkeypatch):
+    monkeypatch.setattr(metrics, "BLOCK_VALUES", 1)  # so that the resamples span two blocks
     random = np.random.default_rng(0)
     labels = random.integers(classes, size=60)
     p = random.integers(1, 4, (60, classes)) + np.eye(classes)[labels]  # many ties
     p /= p.sum(1, keepdims=True)
-    counts = metrics.resample(60, 0)[:5]
+    counts = metrics.resample(60, 0)[:20]
     for row, repeats in enumerate(counts):
         y, q = np.repeat(labels, repeats.astype(int)), np.repeat(p, repeats.astype(int), 0)
         expected = {
@@ -41,3 +46,40 @@ def test_resamples_without_a_rare_class_leave_no_nan():
             metric(labels, np.eye(2)[labels], metrics.resample(10, 0))
         )
         assert value == high == 1 and 0 < low < 0.8
+
+
+def test_the_draws_are_one_multinomial_and_follow_the_seed_and_the_groups():
+    for seed in (0, 1):
+        drawn = np.random.default_rng(seed).multinomial(3, [1 / 3] * 3, metrics.RESAMPLES)
+        np.testing.assert_array_equal(metrics.resample(3, seed), [[1, 1, 1], *drawn])
+    hospitals = pd.Series({"p": "B", "q": "A", "r": "C", "s": "B"})
+    together = metrics.resample_cases([*"pqrs"], 1, hospitals)
+    np.testing.assert_array_equal(together[1:], drawn[:, [1, 0, 2, 1]])
+    with pytest.raises(ValueError, match="read-only"):  # or the next model would get these counts
+        together[0] = 0
+
+
+def test_a_large_cohorts_draws_are_multinomial_too(monkeypatch):
+    monkeypatch.setattr(metrics, "MAX_MULTINOMIAL", 10)
+    counts = metrics.resample(41, 7)
+    assert (counts.sum(1) == 41).all() and (counts[0] == 1).all()
+    np.testing.assert_allclose(np.cov(counts[1:].T), np.eye(41) - 1 / 41, atol=0.15)
+    np.testing.assert_allclose(counts.mean(0), 1, atol=0.1)
+
+
+def test_wilsons_interval_at_its_ends():
+    assert metrics.wilson(0, 7) == (0, 0, pytest.approx(0.35433, abs=1e-5))
+    assert metrics.wilson(7, 7) == (1, pytest.approx(0.64567, abs=1e-5), 1)
+    assert np.isnan(metrics.wilson(0, 0)).all()
+
+
+def test_importing_statistics_and_tasks_loads_no_large_library():
+    program = """
+import importlib, pkgutil, sys
+from recap_lib import stats, tasks
+for package in (stats, tasks):
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        importlib.import_module(module.name)
+print(*{"torch", "sklearn", "scipy.stats", "matplotlib", "statsmodels"} & {*sys.modules})
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == []

@@ -45,5 +45,5 @@ def test_a_large_cohorts_pairs_are_those_of_comparing_all(monkeypatch):
     truth = FollowUp(random.integers(0, 2, 300), random.integers(0, 40, 300))
     given = truth, random.integers(0, 9, 300), random.integers(0, 3, (4, 300)).astype(float)
     expected = c_index(*given)
-    monkeypatch.setattr("recap_lib.stats.survival.FEW_PATIENTS", 5)
+    monkeypatch.setattr("recap_lib.stats.survival.MAX_PAIRWISE_PATIENTS", 5)
     np.testing.assert_allclose(c_index(*given), expected)
