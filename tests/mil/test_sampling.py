@@ -47,7 +47,7 @@ def cohort(here):
 
 @pytest.mark.parametrize("model", [Counting, "abmil"])
 def test_a_model_learns_on_samples_and_predicts_on_whole_bags(cohort, model):
-    train = QUICK | {"patches": 20, "steps": 200}
+    train = QUICK | {"patches": 20, "steps": 100}
     result = rl.cross_validate(rl.open_study(cohort, {"folds": {"k": 2}, "train": train}), model)
     assert result.resampled.scores["auc"][0] > 0.95
     assert len(result.attention("p001")) == 200
@@ -57,6 +57,6 @@ def test_a_model_learns_on_samples_and_predicts_on_whole_bags(cohort, model):
 def test_the_printed_scale_is_refused_with_the_reason(cohort, model, scale):
     train = QUICK | {"patches": 20, "models": ["linear", model]}
     study = rl.open_study(cohort, {"train": train, "recap": {"scale": scale}})
-    with pytest.raises(RecapError, match="shrinks as the bag grows"):
+    with pytest.raises(RecapError, match=r"train\.patches"):
         rl.cross_validate(study, model)
     assert [*not_run(study)] == [model]

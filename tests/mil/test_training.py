@@ -33,11 +33,11 @@ def trained(name, seed=0, validation=None, **fit):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-@pytest.mark.slow
 def test_a_network_learns_and_its_seed_decides_its_predictions(name):
     test = learnable(40, 2)
-    first, again, other = (trained(name, seed).predict(test) for seed in (0, 0, 1))
-    assert (first.argmax(1) == [patient.label for patient in test]).mean() > 0.85
+    predicted = trained(name, steps=60).predict(test)
+    assert (predicted.argmax(1) == [patient.label for patient in test]).mean() > 0.85
+    first, again, other = (trained(name, seed, steps=5).predict(test) for seed in (0, 0, 1))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
 

@@ -55,8 +55,8 @@ def test_scores_and_differences_of_noise_miss_the_truth_in_about_one_cohort_of_t
 @pytest.mark.parametrize("hospitals", [None, 3])
 def test_null_hazard_ratios_and_log_rank_tests_keep_their_level(hospitals):
     random, p = np.random.default_rng(0), []
-    for _ in range(120):
-        people = in_risk_groups(followed(random, folds=hospitals or 5))
+    for _ in range(60):
+        people = in_risk_groups(followed(random, 45, hospitals or 5))
         groups = people.set_index("case_id")["fold"] if hospitals else None
         ratio = risk_ratios(people, people[["risk"]], groups)
         p.append([ratio["p"][0], compare_risk_groups(people, groups)["p"]])

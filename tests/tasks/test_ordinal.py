@@ -13,6 +13,7 @@ from sklearn.metrics import (
 
 import recap_lib as rl
 from recap_lib import plots, steps
+from recap_lib.core import limits
 from recap_lib.core.errors import RecapError
 from recap_lib.stats import metrics
 from recap_lib.study.prediction import prediction_study
@@ -114,10 +115,11 @@ def test_levels_and_their_order(here, labels, order, levels, targets):
     ("labels", "order", "message"),
     [
         (LABELS[:9], [], r"order: \[low, intermediate, high\]"),
-        (["G1", "G2", "G2-3"], ["G1", "G2"], "line 4: 'G2-3' is not in cohort.order.*Add it"),
-        (["G1", "G2"], ["G1", "g1", "G2"], "a level twice"),
-        (["G1", "G2"], ["G1 < G2"], "the one level"),
-        (["G1"] * 9, ["G1", "G2"], "needs two levels"),
+        (["G1", "G2", "G2-3"], ["G1", "G2"], "line 4.*'G2-3'.*cohort.order"),
+        (["G1", "G2"], ["G1", "g1", "G2"], "cohort.order.*G1, g1"),
+        (["G1", "G2"], ["G1 < G2"], "cohort.order.*G1 < G2"),
+        (["G1"] * 9, ["G1", "G2"], "two levels"),
+        (["0", "1"], [*range(limits.CLASSES + 1)], f"cohort.order.*{limits.CLASSES}"),
         (AMOUNTS[:30], [], "`task: regression`"),
     ],
 )
@@ -133,7 +135,7 @@ def test_two_levels_and_levels_without_a_patient(here, order):
     assert [*rows][3:] == ["label", "predicted", *(f"p_{level}" for level in order)]
     assert (rows["label"] == rows["predicted"]).mean() > 0.85
     assert (rows["p_a"] + rows["p_b"]).mean() > 0.95
-    assert sum("No patient has" in note for note in steps.fold_warnings(study)) == len(order) - 2
+    assert sum("cohort.order" in note for note in steps.fold_warnings(study)) == len(order) - 2
 
 
 def test_another_order_is_trained_again(here):
@@ -148,8 +150,8 @@ def test_from_a_table_to_the_report_and_new_patients(here):
     for step in ("01_cohort", "05_train", "06_audit", "10_heatmaps"):
         rl.publish(study, step)
     assert task_scored_by(steps.scores(study)["metric"]) is Ordinal
-    assert "scores highest, with quadratic kappa 0." in page_text(study)
-    assert "The reports leak the label" in page_text(study)
+    assert "quadratic kappa 0." in page_text(study)
+    assert "leak the label" in page_text(study)
     assert not steps.prompts(study)["prompt"].str.contains("Grade").any()
     bars = plots.classes(study.patients, study.task.classes).axes[0]
     assert [tick.get_text() for tick in bars.get_yticklabels()] == LEVELS
@@ -166,7 +168,7 @@ def test_from_a_table_to_the_report_and_new_patients(here):
     settings = {"predict": {"run": str(study.folder)}}
     new = prediction_study(new_patients(here / "new", labels, settings).params)
     assert steps.ensemble(new)["predicted"].isin(LEVELS).sum() == 40
-    assert "does not know the labels extreme," in " ".join(steps.prediction_warnings(new))
+    assert "extreme" in " ".join(steps.prediction_warnings(new))
     assert steps.ensemble_scores(new).query("metric == 'kappa'")["value"].iloc[0] > 0.8
     dots = plots.of_task(new.task, steps.ensemble(new))["levels"].axes[0].lines[0]
     assert len(dots.get_xdata()) == 18
