@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pipeline
 import torch
 from inputs import find_patches, save_clip, write_slide
 from measuring import quickest
@@ -31,6 +30,9 @@ from recap_lib.params import Fit, Recap
 from recap_lib.plots.style import PALETTE, panels
 from recap_lib.slides.budget import along_curve, bisecting, evenly_spaced
 from recap_lib.slides.patches import read_patches
+from recap_lib.steps.data.slides import pixels
+from recap_lib.steps.data.tissue import grids
+from recap_lib.steps.training.training import training
 from recap_lib.tasks.subtype import Subtype
 
 GROUPS, BUDGETS = 8, (16, 32, 64, 128, 320, 1000, 3205)
@@ -88,9 +90,9 @@ def accuracy(_: Path) -> None:
             for i, numbers in enumerate(slides)
         ]
         fit = Fit(steps=300, batch_size=16, width=64, validate_every=50, patches=256)
-        training = [bag for i, bag in enumerate(bags) if i % 20 > 1]
+        trained_on = [bag for i, bag in enumerate(bags) if i % 20 > 1]
         network = train(
-            Abmil, Subtype("ab"), training, bags[::20] + bags[1::20], fit, Recap(), 0
+            Abmil, Subtype("ab"), trained_on, bags[::20] + bags[1::20], fit, Recap(), 0
         ).network
         for axes, (case, lesion) in zip(all_axes[3 * number :], cases.items(), strict=False):
             scores = pd.DataFrame(
@@ -129,11 +131,11 @@ def pooled(_: Path) -> None:
     study = rl.open_study("params/atlas_cohort.yaml", {"patches": {"size": 64}})
     means, errors = [], []
     for slide_id in study.slides["slide_id"]:
-        if len((tiling := pipeline.grids(study).tile(slide_id)).coords) >= 200:
-            with pipeline.pixels(study).open(slide_id) as slide:
-                coords, pixels = read_patches(slide, tiling.coords, tiling.side, 64)
-            means.append((features := encoder()(pixels)).mean(0))
-            chosen = choices(coords // tiling.side, coarse_look(pixels), (16, 32, 64, 128))
+        if len((tiling := study[grids].tile(slide_id)).coords) >= 200:
+            with study[pixels].open(slide_id) as slide:
+                coords, patches = read_patches(slide, tiling.coords, tiling.side, 64)
+            means.append((features := encoder()(patches)).mean(0))
+            chosen = choices(coords // tiling.side, coarse_look(patches), (16, 32, 64, 128))
             for budget in (16, 32, 64, 128):
                 rows = np.random.default_rng(len(means)).permutation(len(coords))[:budget]
                 chosen["at random", budget] = rows, None
@@ -171,7 +173,7 @@ def speed(folder: Path) -> None:
         cohort = {"name": precision, "table": str(folder / "t.csv"), "slides": str(folder)}
         settings = {"output": str(folder / "runs"), "train": {"models": ["abmil"], "steps": 1}}
         settings |= {"encoder": {"image": str(clip), "precision": precision}, "folds": {"k": 2}}
-        pipeline.training(rl.open_study(cohort, settings))
+        rl.open_study(cohort, settings)[training]
         ours = {budget: partial(predict, precision, budget) for budget in (1024, 512)}
         seconds = quickest(usual | ours, 2)
         whole = min(seconds[choice] for choice in usual) * len(coords) / len(some)

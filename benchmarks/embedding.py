@@ -8,7 +8,6 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-import pipeline
 import torch
 from inputs import find_patches, save_clip, write_slide
 from measuring import quickest
@@ -23,7 +22,9 @@ from recap_lib.core.threads import cores
 from recap_lib.encoders.image_models import ImageModel, load_image_model
 from recap_lib.stats.metrics import centred_cosines
 from recap_lib.steps.data.encoder import image_encoder, open_encoder
-from recap_lib.study import embed as embedding
+from recap_lib.steps.data.feature_files import features_path
+from recap_lib.steps.data.features import features
+from recap_lib.steps.data.tissue import grids
 
 COHORT_PATCHES = 1000 * 14_000
 
@@ -39,9 +40,9 @@ def study_of(slide: Path, clip: Path, precision: str = "fp32") -> rl.Study:
 def embed_afresh(slide: Path, clip: Path, precision: str) -> np.ndarray:
     """The product's own step, from the stored grid to the HDF5 file. The encoder stays loaded."""
     study = study_of(slide, clip, precision)
-    features = pipeline.features(study).read(slide.stem)
-    embedding.features_path(study.store, pipeline.features(study).table["key"][0]).unlink()
-    return features
+    embedded = study[features].read(slide.stem)
+    features_path(study.store, study[features].table["key"][0]).unlink()
+    return embedded
 
 
 def compare_pipelines(folder: Path, clip: Path, model: ImageModel) -> float:
@@ -77,7 +78,7 @@ def compare_with_matmul(folder: Path, clip: Path, model: ImageModel) -> None:
     pixels = np.random.default_rng(0).integers(256, size=(8, 224, 224, 3), dtype=np.uint8)
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         model.network(model.preprocess(torch.from_numpy(pixels)))
-    encoder = open_encoder(image_encoder(study_of(folder / "slides/small.svs", clip)))
+    encoder = open_encoder(study_of(folder / "slides/small.svs", clip)[image_encoder])
     square = torch.randn(3000, 3000)
     rivals = {
         "encoder": partial(encoder, pixels),
@@ -95,7 +96,7 @@ def compare_with_matmul(folder: Path, clip: Path, model: ImageModel) -> None:
 def compare_segmentation(folder: Path, clip: Path, per_patch: float) -> None:
     study = study_of(write_slide(folder / "slides/large.svs", 20_000, 0.5), clip)
     start = time.perf_counter()
-    patches = pipeline.grids(study).table["patches"][0]
+    patches = study[grids].table["patches"][0]
     seconds = time.perf_counter() - start
     print(
         f"> Hashing, segmenting and storing the grid of 20,000² px: {seconds:.2f} s, "

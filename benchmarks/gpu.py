@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pipeline
 import torch
 from embedding import embed_afresh
 from inputs import find_patches, save_clip, write_slide
@@ -37,7 +36,9 @@ from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
 from recap_lib.stats.metrics import centred_cosines
 from recap_lib.steps.data.bag_reader import bag_reader
+from recap_lib.steps.data.features import features
 from recap_lib.steps.data.models import model_named
+from recap_lib.steps.data.tokens import tokens
 from recap_lib.tasks.subtype import Subtype
 
 SIDE_PX, BATCH, CPU_BATCH, COMPARED = 36_000, 256, 32, 256
@@ -82,14 +83,14 @@ def embedding(folder: Path) -> None:
     rivals = {"usual": partial(usual, workers, 1, batch)}
     for precision in ("fp32", "fp16"):
         ours = partial(embed_afresh, slide, clip, precision)
-        features = ours()[:COMPARED]
+        encoded = ours()[:COMPARED]
         seconds = timed(rivals | {"ours": ours}, 2)
-        error = np.linalg.norm(features - expected) / np.linalg.norm(expected)
+        error = np.linalg.norm(encoded - expected) / np.linalg.norm(expected)
         print(
             f"> {precision}: usual {len(coords) / seconds['usual']:.0f}, ours "
             f"{len(coords) / seconds['ours']:.0f} patches a second: "
             f"{seconds['usual'] / seconds['ours']:.2f}x. Against the CPU's fp32: relative error "
-            f"{error:.1e}, lowest centred cosine {centred_cosines(expected, features).min():.6f}"
+            f"{error:.1e}, lowest centred cosine {centred_cosines(expected, encoded).min():.6f}"
         )
 
 
@@ -157,8 +158,8 @@ def models(_: Path) -> None:
 def _cross_validate(output: Path) -> pd.DataFrame:
     settings = {"output": str(output), "compute": {"workers": 1}}
     study, rows = rl.open_study("params/tcga_rcc_hipt.yaml", settings), []
-    pipeline.tokens(study)
-    pipeline.features(study)
+    study[tokens]
+    len(study[features].table)
     for name in ("abmil", "recap_plus"):
         start = time.perf_counter()
         scores = rl.cross_validate(study, name).scores

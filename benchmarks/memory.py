@@ -9,33 +9,33 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pipeline
 from embedding import study_of
 from inputs import save_clip, write_slide
 from measuring import in_new_process, memory_gb
-from recap_lib.study.embed import features_path
 
 from recap_lib.core.devices import describe_hardware
 from recap_lib.core.store import Store, create_h5, save_tensors
 from recap_lib.params import Fit, Recap
 from recap_lib.steps.data.bag_reader import Example
 from recap_lib.steps.data.encoder import export_and_store, image_encoder, open_encoder
-from recap_lib.steps.data.models import Recipe, model_named
-from recap_lib.steps.training.fits import Job, fit_and_store
+from recap_lib.steps.data.feature_files import features_path
+from recap_lib.steps.data.features import features
+from recap_lib.steps.data.models import model_named
+from recap_lib.steps.training.fits import Job, Recipe, fit_and_store
 from recap_lib.tasks.subtype import Subtype
 
 PATCHES, TOKENS, DIM = 13_907, 77, 512
 
 
 def _export(slide: Path, clip: Path) -> float:
-    export_and_store(image_encoder(study_of(slide, clip)))
+    export_and_store(study_of(slide, clip)[image_encoder])
     return memory_gb()
 
 
 def _embed(slide: Path, clip: Path) -> str:
-    open_encoder(image_encoder(study := study_of(slide, clip)))
+    open_encoder((study := study_of(slide, clip))[image_encoder])
     loaded, start = memory_gb("VmRSS"), time.perf_counter()
-    patches = pipeline.features(study).table["patches"][0]
+    patches = study[features].table["patches"][0]
     return (
         f"{patches:,} patches in {time.perf_counter() - start:.0f} s; peak {memory_gb():.2f} GB, "
         f"{memory_gb() - loaded:.2f} beside the loaded model and libraries"
@@ -76,7 +76,7 @@ def stored_bags(store: Store, sizes: list[int]) -> tuple[Example, ...]:
 
 def _train(store: Store, model: str, people: tuple[Example, ...]) -> str:
     fit, start = Fit(steps=1, batch_size=256, width=DIM), time.perf_counter()
-    recipe = Recipe(model, model_named(model), None, code=model)
+    recipe = Recipe(model, model_named(model), None, Subtype, code=model)
     job = Job(recipe, Subtype("ab"), 0, people, people[:2], people[:2], 0, fit, Recap())
     fit_and_store(store, job)
     return f"peak {memory_gb():.2f} GB, {time.perf_counter() - start:.0f} s"

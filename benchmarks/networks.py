@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import torch
 from measuring import quickest
-from recap_lib.study.planning import plan
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -18,6 +17,7 @@ from recap_lib.mil.recap import ReCAP
 from recap_lib.mil.training import build, outputs
 from recap_lib.params import Fit, Recap
 from recap_lib.steps.data.models import model_named
+from recap_lib.steps.training.experiment import experiment
 from recap_lib.steps.training.fits import fit_and_store
 from recap_lib.tasks.subtype import Subtype
 
@@ -69,7 +69,7 @@ def fold() -> None:
         train = {"width": 96, "patience": 400}  # so that it never stops early
         settings = {"prompt": {"source": source}, "text": {"max_tokens": 64}, "train": train}
         study = rl.open_study("params/tcga_rcc_hipt.yaml", settings)
-        jobs = {name: plan(study, name)[0] for name in ("abmil", "recap", "recap_plus")}
+        jobs = {name: study[experiment].plan(name)[0] for name in ("abmil", "recap", "recap_plus")}
         rivals = {name: partial(fit_and_store, study.store, job) for name, job in jobs.items()}
         seconds = quickest(rivals, 2)
         for name, taken in seconds.items():

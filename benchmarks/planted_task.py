@@ -12,8 +12,10 @@ from sklearn.metrics import roc_auc_score
 
 import recap_lib as rl
 from recap_lib.steps.analysis.audit.checks.swaps import exchanges
-from recap_lib.steps.data.bag_reader import bag_reader, examples
-from recap_lib.study.result import planned
+from recap_lib.steps.data.bag_reader import bag_reader
+from recap_lib.steps.data.bags import bags
+from recap_lib.steps.training.cross_validation import planned
+from recap_lib.steps.training.experiment import experiment
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from planted import MINILM, write_cohort
@@ -29,12 +31,12 @@ def main(folder: Path, seed: int) -> None:
     larger = rl.open_study(write_cohort(folder / "larger", 200, scale=10, seed=1), settings)
     lines = ["model: AUC on the first fold; with reports swapped; on bags ten times larger"]
     for model in ("abmil", "text_only", "recap_plus"):
-        result = planned(study, model)
+        result = planned(study[experiment], model)
         fitted, job = result.fitted(result.jobs[0]), result.jobs[0]
         draws = exchanges(job.task, job.test, [seed])["reports_swapped"]
         swapped = [person for draw in draws for person in draw]
         aucs = []
-        for people in (job.test, swapped, [*examples(larger, model).values()]):
+        for people in (job.test, swapped, [*larger[bags].examples(result.recipe.model).values()]):
             p = fitted.predict(bag_reader(study.store)(people))[:, 1]
             aucs.append(roc_auc_score([person.label for person in people], p))
         lines.append(f"{model}: {np.round(aucs, 3)}")

@@ -13,10 +13,10 @@ import time
 from pathlib import Path
 
 import pandas as pd
-import pipeline
 import yaml
 
 import recap_lib as rl
+from recap_lib.steps.data.table import slide_table
 from recap_lib.steps.training.scoring import resampled_scores
 
 ORGANS, SEEDS = ("rcc", "nsclc", "brca"), 3
@@ -38,7 +38,7 @@ def without_labels(true: rl.Study) -> rl.Study:
 
 
 def reading(true: rl.Study, read: rl.Study) -> None:
-    reports, reader = pipeline.slide_table(read).reports, rl.LabelReader(read.cohort.classes)
+    reports, reader = read[slide_table].reports, rl.LabelReader(read.cohort.classes)
     start = time.process_time()
     labels = pd.Series({case: reader(text).label for case, text in reports.items()})
     print(f"  {1000 * (time.process_time() - start) / len(labels):.1f} s a thousand reports")

@@ -10,7 +10,6 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-import pipeline
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_score
@@ -47,16 +46,16 @@ def measure(organ: str, label: tuple[str, str, list[str]] | None, leak: str, fol
         cohort |= {"table": str(table), "clinical": str(CLINICAL / file)}
         cohort |= {"columns": {"label": column}, "select": {"label": classes}}
     study = rl.open_study(cohort, {"output": folder, "prompt": {"source": "morphology"}})
-    prompts = pipeline.prompts(study).table.query("selected != ''")
+    built = study[prompts].table.query("selected != ''")
     model = make_pipeline(
         TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+"), LogisticRegression(C=10)
     )
     folds, cells = StratifiedKFold(5, shuffle=True, random_state=0), []
-    for texts in (prompts["selected"], prompts["description"]):
+    for texts in (built["selected"], built["description"]):
         labels = study.patients["label"][texts.index].to_numpy()
         auc = cross_val_score(model, list(texts), labels, cv=folds, scoring="roc_auc_ovr").mean()
         cells.append(f"{texts.str.contains(leak, case=False).sum()} match, AUC {auc:.3f}")
-    return f"{len(prompts)} descriptions. Before: {cells[0]}. After: {cells[1]}."
+    return f"{len(built)} descriptions. Before: {cells[0]}. After: {cells[1]}."
 
 
 if __name__ == "__main__":

@@ -19,7 +19,6 @@ import torch
 from measuring import in_new_process, memory_gb, quickest
 from memory import DIM, PATCHES, stored_bags
 from real_patches import pool
-from recap_lib.study.planning import plan, run_fits
 from sklearn.metrics import roc_auc_score
 
 import recap_lib as rl
@@ -29,7 +28,9 @@ from recap_lib.mil import training
 from recap_lib.mil.sampling import KEPT_SHARE, Sampler
 from recap_lib.params import Fit, Recap, load_params
 from recap_lib.steps.data.bag_reader import BagReader
+from recap_lib.steps.data.features import features
 from recap_lib.steps.data.models import model_named
+from recap_lib.steps.training.experiment import experiment
 from recap_lib.steps.training.fits import load_fit
 from recap_lib.tasks.subtype import Subtype
 
@@ -126,11 +127,11 @@ def _first_fold(folder: Path) -> str:
         rl.open_study(cohort | {"reports": cohort["table"]}, settings),
         time.perf_counter(),
     )
-    rl.steps.embed_slides(study)
+    len(study[features].table)
     read = time.perf_counter() - start
-    job = plan(study, "recap_plus")[0]
+    job = study[experiment].plan("recap_plus")[0]
     planned = time.perf_counter() - start
-    run_fits(study, [job])
+    study[experiment].fit([job])
     fitting = time.perf_counter() - start - planned
     tensors, details = load_fit(study.store, job.key)
     auc = roc_auc_score([person.target for person in job.test], tensors["test"][:, 1])

@@ -40,7 +40,7 @@ def on_validation(study: rl.Study) -> pd.DataFrame:
         (check, result.name): join_folds(check, parts) for check, parts in folds.items()
     }
     validated = sorted({person.case_id for job in result.jobs for person in job.validation})
-    return score_checks(study, validated, draws)
+    return score_checks(result.experiment, validated, draws)
 
 
 def main() -> None:

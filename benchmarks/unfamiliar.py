@@ -4,24 +4,24 @@ Each of a cohort's folds is a training cohort in turn. It needs the three TCGA s
 """
 
 import pandas as pd
-import pipeline
 
 import recap_lib as rl
 from recap_lib.stats.familiarity import Familiarity, Sketch
-from recap_lib.steps.data.bag_reader import bag_reader, examples
+from recap_lib.steps.data.bag_reader import bag_reader
+from recap_lib.steps.data.bags import bags
 
 if __name__ == "__main__":
     studies = {o: rl.open_study(f"params/tcga_{o}_hipt.yaml") for o in ("rcc", "nsclc", "brca")}
     sketches = {
         organ: {
             bag.case_id: Sketch.of(bag.read_features())
-            for bag in bag_reader(study.store)([*examples(study).values()])
+            for bag in bag_reader(study.store)([*study[bags].labelled.values()])
         }
         for organ, study in studies.items()
     }
     rows = []
     for trained, study in studies.items():
-        for _, fold in pipeline.drawn_folds(study.unpublished).table.groupby("fold"):
+        for _, fold in study.folds.groupby("fold"):
             seen = {*fold["case_id"][fold["role"] != "test"]}
             known = Familiarity.fit([s for case, s in sketches[trained].items() if case in seen])
             for new, bags in sketches.items():

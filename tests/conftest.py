@@ -4,8 +4,6 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-import recap_lib as rl
-
 # The tests' arrays are too small to gain from threads, and their processes share the cores.
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # Each of the many kernels would otherwise compile the library again, and UMAP its few points' code.
@@ -45,23 +43,6 @@ def here(tmp_path, monkeypatch):
     """An empty working directory."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
-
-
-@pytest.fixture(scope="session")
-def caption_study(tmp_path_factory):
-    """Studies of one set of generated images."""
-
-    output = str(tmp_path_factory.mktemp("arch"))
-    cohort = {"name": "t", "task": "captioning", "synthetic": {"bags": 400, "patches": 160}}
-    settings = {
-        "output": output,
-        "network": {"image_px": 64, "channels": 8},
-        "captioner": {"width": 32, "dropout": 0},
-        "augment": {"min_crop": 0.8, "jitter": 0.1, "hue": 0.02},
-        "cpc": {"grid": 3},
-        "probe": {"steps": 100, "width": 16, "dropouts": [0]},
-    }
-    return lambda **more: rl.open_caption_study(cohort, settings | more)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -2,11 +2,11 @@
 
 import numpy as np
 import torch
-from recap_lib.study.recipes import model_named
 
 from recap_lib.mil.bags import Bag
 from recap_lib.mil.training import build
 from recap_lib.params import Fit, Recap
+from recap_lib.steps.data.models import model_named
 from recap_lib.tasks.subtype import Subtype
 
 THREE = Subtype("abc")

@@ -53,22 +53,32 @@ def code_key(*roots: Any, sentences: bool = True) -> str:
 @cache
 def _code_key(roots: tuple[Name, ...], sentences: bool, stamps: Stamps) -> str:
     waiting, seen, parts = [*roots], set[Name](), set[str]()
+    modified = {file: nanoseconds for file, nanoseconds, _ in stamps}
     while waiting:
         if (found := waiting.pop()) in seen or not (file := _file(found[0])):
             continue
         seen.add(found)
         if not found[1] and file.name == "__init__.py":
             waiting += [(f"{found[0]}.{other.stem}", "") for other in file.parent.glob("[!_]*.py")]
-        scope = _top_level(file, file.stat().st_mtime_ns)
-        for name in [found[1]] if found[1] else scope:
-            for node in scope.get(name, ()):
-                reading = _Reading(found[0], scope, sentences)
-                parts.add(_hash([*reading.tokens(node, frozenset())]))
-                waiting += reading.named
+        hashes, named = _definition(found, file, modified[file], sentences)
+        parts.update(hashes)
+        waiting += named
     files = {file for module, _ in seen if (file := _file(module))}
-    lists = {data for file in files if "yaml" in file.read_text() for data in _beside(file)}
+    readers = {file.parent for file in files if "yaml" in _top_level(file, modified[file])}
+    lists = {file for file in modified if file.suffix == ".yaml" and file.parent in readers}
     edited = _edited(tuple(stamp for stamp in stamps if stamp[0] in files | lists))
     return _hash([sorted(parts), [data.read_bytes() for data in sorted(lists)], edited])
+
+
+@cache
+def _definition(
+    name: Name, file: Path, modified: int, sentences: bool
+) -> tuple[list[str], list[Name]]:
+    """A hash of each statement behind a name, and what those name in turn."""
+    scope = _top_level(file, modified)
+    reading = _Reading(name[0], scope, sentences)
+    statements = (node for one in ([name[1]] if name[1] else scope) for node in scope.get(one, ()))
+    return [_hash([*reading.tokens(node, frozenset())]) for node in statements], reading.named
 
 
 def _edited(stamps: Stamps) -> list[int]:
@@ -79,10 +89,6 @@ def _edited(stamps: Stamps) -> list[int]:
 
 def _hash(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
-
-
-def _beside(file: Path) -> Iterator[Path]:
-    return file.parent.glob("*.yaml")
 
 
 @cache
@@ -102,6 +108,8 @@ def _top_level(file: Path, modified: int) -> dict[str, list[ast.AST]]:
             for alias in statement.names:
                 one = ast.ImportFrom(statement.module, [alias], 0)
                 scope.setdefault(alias.asname or alias.name, []).append(one)
+        elif isinstance(statement, ast.Import):
+            scope |= {alias.name: [] for alias in statement.names}
         elif isinstance(statement, ast.FunctionDef | ast.ClassDef):
             scope.setdefault(statement.name, []).append(statement)
         else:

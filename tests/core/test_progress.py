@@ -1,11 +1,13 @@
 import os
 import subprocess
 import sys
+import time
 from types import SimpleNamespace
 
 import pytest
 
 from recap_lib.core import progress
+from recap_lib.core.progress import long_step
 
 
 @pytest.fixture
@@ -75,3 +77,12 @@ def test_work_goes_on_with_bars_disabled():
     code = "from recap_lib.core.progress import track; print(*track(range(3), 'Work', 3))"
     environment = os.environ | {"TQDM_DISABLE": "1"}
     assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"0 1 2\n"
+
+
+def test_a_silent_step_speaks_and_an_interrupt_is_one_line(capsys, monkeypatch):
+    monkeypatch.setattr("recap_lib.core.progress.SECONDS_OF_SILENCE", 0)
+    with pytest.raises(KeyboardInterrupt) as caught, long_step("Waiting"):
+        while "Waiting" not in capsys.readouterr().out:
+            time.sleep(0.05)
+        raise KeyboardInterrupt
+    assert len(caught.value._render_traceback_()) == 1 and "kept" in str(caught.value)

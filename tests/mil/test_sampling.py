@@ -2,10 +2,10 @@
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 import torch
 from making import QUICK, write_bags
-from recap_lib.study.training import not_run
 
 import recap_lib as rl
 from recap_lib.core.errors import RecapError
@@ -59,4 +59,4 @@ def test_the_printed_scale_is_refused_with_the_reason(cohort, model, scale):
     study = rl.open_study(cohort, {"train": train, "recap": {"scale": scale}})
     with pytest.raises(RecapError, match=r"train\.patches"):
         rl.cross_validate(study, model)
-    assert [*not_run(study)] == [model]
+    assert [*study[pipeline.lineup].not_run] == [model]

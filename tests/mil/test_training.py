@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 from networks import ORDERLESS, THREE, bag
-from recap_lib.study.recipes import model_named
 
 from recap_lib.mil import bags
 from recap_lib.mil.bags import Bag
 from recap_lib.mil.training import train
 from recap_lib.params import Fit, Recap
+from recap_lib.steps.data.models import model_named
 
 NETWORKS = [*ORDERLESS, "transmil"]
 

@@ -1,5 +1,12 @@
 """`recap run` on small studies of their own, and the notebooks as they are committed."""
 
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+
 import nbformat
 import pytest
 import yaml
@@ -11,6 +18,12 @@ from making import (
     write_slide,
 )
 
+import recap_lib as rl
+from recap_lib import steps
+from recap_lib.batch import choose_steps
+from recap_lib.cli import main
+from recap_lib.paper.collection import collections_in
+
 
 @pytest.mark.slow
 def test_survival_runs_from_a_table_to_its_figures(here):
@@ -21,7 +34,7 @@ def test_survival_runs_from_a_table_to_its_figures(here):
     settings = {"train": train, "folds": {"k": 2}}
     (here / "p.yaml").write_text(yaml.safe_dump({"cohort": cohort, "settings": settings}))
     log = run(here, *RECAP, "run", "p.yaml", "heatmaps", "train", "cohort")
-    log += run(here, *RECAP, "figures")
+    collections_in("runs")[0].write_all()
     assert not any("Quillfeather" in file.read_text() for file in here.glob("runs/*/*/*.ipynb"))
     assert "There are no heatmaps" in log and "20 of 20 patients were scored" in log
     cells = read_csv(here / "figures/study/survival_horizons.csv").groupby("Method")["study: AUC"]
@@ -31,25 +44,85 @@ def test_survival_runs_from_a_table_to_its_figures(here):
     assert (here / "figures/study/survival_curves.pdf").exists()
 
 
-@pytest.mark.slow
-def test_one_slide_needs_no_labels_folds_or_reports(here, tiny_clip):
+def test_one_slide_needs_no_labels_folds_or_reports(here, tiny_clip, monkeypatch):
+    monkeypatch.setattr("torch.onnx.export", None)  # eager torch is quicker for so few patches
     write_slide(here / "s/007.svs", tissue_image(512, 512, (0, 0, 256, 256)))
     (here / "t.csv").write_text("slide_id,case_id\n007,NA\n")
     (here / "p.yaml").write_text("cohort: {name: 007, table: t.csv, slides: s}")
-    log = run(
-        here,
-        *RECAP,
-        "run",
-        "p.yaml",
-        "tissue",
-        "embed",
-        "train",
-        "--set",
-        f"encoder.image={tiny_clip}",
-        succeeds=False,
-    )
-    assert "1 of 1 slides have features, 1 patches" in log
-    assert "recap: Training needs two classes" in log and "Traceback" not in log
+    study = rl.open_study("p.yaml", {"encoder": {"image": str(tiny_clip)}})
+    study.check([steps.tissue, steps.embed])
+    assert steps.embed(study).table["patches"].tolist() == [1]
+    assert study.example_patient() == "NA"
+
+
+@pytest.mark.parametrize(
+    ("header", "words", "about"),
+    [
+        ("slide,who,label,age", [], "slide_id"),
+        ("slide_id,case_id,kind,age", ["embed", "train"], "two classes"),
+        ("slide_id,case_id,label,age", ["--set", "cohort.covariates=stage"], "no column 'stage'"),
+        ("slide_id,case_id,label,age", ["--set", "folds.group_by=site"], "folds.group_by"),
+    ],
+)
+def test_a_wrong_table_is_found_before_any_kernel_starts(
+    here, monkeypatch, capsys, header, words, about
+):
+    monkeypatch.setattr("recap_lib.executing._started_kernel", None)
+    (here / "p.yaml").write_text(yaml.safe_dump({"cohort": write_feature_cohort(here)}))
+    (table := here / "slides.csv").write_text(re.sub(".*", header, table.read_text(), count=1))
+    assert main(["run", "p.yaml", *words]) == 1 and about in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("settings", "named", "runs"),
+    [({}, [], False), ({}, ["ablations"], True), ({"ablations": {"tables": [2]}}, [], True)],
+)
+def test_ablations_run_only_when_they_are_asked_for(here, settings, named, runs):
+    cohort = write_feature_cohort(here) | {"reports": "r.csv"}
+    (here / "r.csv").write_text("case_id,text\n001,Nests of cells.\n")
+    assert ("ablations" in choose_steps(rl.open_study(cohort, settings), named)) == runs
+
+
+SLOW_MODEL = """
+import pathlib, time, torch, recap_lib as rl
+
+class Mine(rl.Model):
+    def __init__(self, features, outputs):
+        super().__init__()
+        self.score = torch.nn.Linear(features, outputs)
+
+    def forward(self, batch):
+        {}
+"""
+
+
+def users_study(here, line):
+    (here / "mine.py").write_text(SLOW_MODEL.format(line))
+    settings = {"train": {"models": ["mine.Mine"]}, "compute": {"workers": 2}}
+    params = {"cohort": write_feature_cohort(here), "settings": settings}
+    (here / "p.yaml").write_text(yaml.safe_dump(params))
+
+
+@pytest.mark.slow
+def test_stop_ends_the_workers_fits_and_says_what_is_kept(here):
+    users_study(here, "pathlib.Path('started').touch(); time.sleep(3600)")
+    code = "import recap_lib as rl\ntry: rl.steps.train(rl.open_study('p.yaml'))\n"
+    code += "except KeyboardInterrupt as stop: print(stop)"
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    process = subprocess.Popen([sys.executable, "-c", code], start_new_session=True, **options)
+    while not (here / "started").exists() and process.poll() is None:
+        time.sleep(0.1)
+    os.killpg(process.pid, signal.SIGINT)  # as Jupyter and a terminal do
+    log = process.communicate(timeout=600)[0]
+    assert "Traceback" not in log and "is kept" in log.splitlines()[-1]
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_an_error_in_a_users_forward_shows_their_line(here, workers):
+    users_study(here, line := "return self.score(batch.features.mean(1) @ batch.features)")
+    with pytest.raises(rl.RecapError, match=r"mine\.py, line 10") as caught:
+        steps.train(rl.open_study("p.yaml", {"compute": {"workers": workers}}))
+    assert line in str(caught.value) and "RuntimeError" in str(caught.value)
 
 
 @pytest.mark.slow

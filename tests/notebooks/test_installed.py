@@ -3,12 +3,14 @@
 import os
 import subprocess
 import sys
+import tarfile
 
 import pytest
 import yaml
 from conftest import ROOT
 
 from recap_lib.cli import main
+from recap_lib.scaffold import find_notebook, is_unedited
 
 
 @pytest.mark.slow
@@ -55,10 +57,25 @@ def test_init_keeps_what_the_user_has_changed(here, capsys):
     (here / "s/params/demo.yaml").write_text("mine")
     (here / "s/params/arch.yaml").unlink()
     assert main(["init", "s"]) == 0 and (here / "s/params/demo.yaml").read_text() == "mine"
-    assert (
-        "Copied 1 files into s.\nThese differ from this version's, and were left alone: "
-        "s/params/demo.yaml" in capsys.readouterr().out
-    )
+    said = capsys.readouterr().out
+    assert "Copied 1 " in said and "left alone: s/params/demo.yaml." in said
+
+
+def test_an_earlier_releases_notebooks_are_passed_over_or_brought_up_to_date(here, capsys):
+    with tarfile.open(ROOT / "tests/released/c5b4854/study.tar.xz") as archive:
+        archive.extractall(here, filter="tar")
+    (here / "shipped/notebooks").rename(copies := here / "notebooks")
+    edited = copies / "01_cohort.ipynb"
+    edited.write_text(mine := edited.read_text().replace("params/demo.yaml", "mine.yaml"))
+    assert find_notebook("02_tissue.ipynb") == ROOT / "notebooks/02_tissue.ipynb"
+    assert not capsys.readouterr().out
+    assert find_notebook(edited.name) == ROOT / "notebooks" / edited.name
+    assert "without your edits" in capsys.readouterr().out
+
+    assert main(["init", "."]) == 0 and edited.read_text() == mine
+    assert [file for file in copies.iterdir() if not is_unedited(file)] == [edited]
+    (own := copies / "02_tissue.ipynb").write_text(own.read_text().replace("glass", "Glass"))
+    assert find_notebook(own.name) == own
 
 
 def test_the_citation_credits_both_papers():

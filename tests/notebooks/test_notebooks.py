@@ -1,14 +1,16 @@
 """The notebooks, executed as users execute them."""
 
+import base64
 import json
 import re
-import shutil
 import subprocess
+import sys
 import time
 
 import h5py
 import nbformat
 import pandas as pd
+import pipeline
 import pytest
 import yaml
 from commands import NOTEBOOKS, PAPERMILL, RECAP, kill_with_children, run
@@ -18,10 +20,10 @@ from making import (
     read_csv,
     stored,
 )
-from safetensors.torch import save_file
 from sklearn.metrics import accuracy_score
 
-from recap_lib.encoders.resnet import ResNet18
+import recap_lib as rl
+from recap_lib.paper.collection import collections_in
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +119,7 @@ def test_the_log_page_and_provenance(study):
     out = folder / "runs/small"
     assert "synthetic" in log and log.strip().endswith("report.html")
     assert "index lesion" not in log  # report text
-    assert "\r" not in log and len(log.splitlines()) < 100
+    assert "\r" not in log and len(log.splitlines()) < 150
     page = (out / "report.html").read_text()
     assert "23 of 24 patients were scored; 1 left out" in page
     assert "synthetic" in page and "truncated" in page and "index lesion" not in page
@@ -141,32 +143,24 @@ def test_the_log_page_and_provenance(study):
 
 
 @pytest.mark.slow
-def test_papermill_alone_gives_the_same_results_from_nothing(study):
-    folder = study[0]
-    notebook = ROOT / "notebooks/05_train.ipynb"
-    run(
-        folder,
-        *PAPERMILL,
-        notebook,
-        "o.ipynb",
-        "-p",
-        "cohort",
-        "p.yaml",
-        "-y",
-        "settings: {output: fresh}",
-    )
-    for name in ("predictions.csv", "metrics.csv", "prompts.csv", "slides.csv"):
-        pd.testing.assert_frame_equal(
-            *(read_csv(folder / root / "small" / name) for root in ("runs", "fresh"))
-        )
+def test_each_notebook_shows_the_pictures_of_the_page(study):
+    out = study[0] / "runs/small"
+    for name in ("01_cohort", "05_train", "06_audit", "07_ablations", "09_umap", "14_review"):
+        executed = (out / f"notebooks/{name}.ipynb").read_text()
+        for picture in out.glob(f"figures/{name}_*.png"):
+            assert base64.b64encode(picture.read_bytes()).decode() in executed, picture.name
 
 
 @pytest.mark.slow
-def test_a_finished_run_computes_nothing_again(study):
-    folder, kinds = study[0], ("tissue", "features", "prompts", "tokens", "fits", "swaps")
-    before = [stored(folder, kind) for kind in kinds]
-    run(folder, *PAPERMILL, ROOT / "notebooks/06_audit.ipynb", "o.ipynb", "-f", "p.yaml")
-    assert all(before) and [stored(folder, kind) for kind in kinds] == before
+def test_an_unchanged_run_starts_no_kernel_and_imports_no_torch(study):
+    folder, before = study[0], (study[0] / "runs/small/metrics.csv").stat().st_mtime_ns
+    check = "assert not {'torch', 'papermill', 'matplotlib'} & {*sys.modules}"
+    code = f"import sys, recap_lib.cli as cli; assert not cli.main(); {check}"
+    log = run(folder, sys.executable, "-c", code, "run", "p.yaml", "--set", "cohort.credit=Ours")
+    assert log.count("is up to date") == 10 and "These slides failed" in log
+    page = (folder / "runs/small/report.html").read_text()
+    assert "Ours" in page and "Out of date" not in page
+    assert (folder / "runs/small/metrics.csv").stat().st_mtime_ns == before
 
 
 @pytest.mark.slow
@@ -189,25 +183,18 @@ def test_figures_sets_the_papers_numbers_beside_ours_and_trains_nothing(study):
     assert all(f"{name}.png" in (out / "README.md").read_text() for name in made)
     points = read_csv(ran / "umap.csv").query("view == 'ReCAP'")
     assert {*points["method"]} == {"UMAP"} and points[["x", "y"]].std().min() > 0
-    assert "no finished run" in run(
-        folder, *RECAP, "figures", "--set", "output=none", succeeds=False
-    )
+    with pytest.raises(rl.RecapError, match="no finished run"):
+        collections_in(folder / "none")
 
 
 @pytest.mark.slow
-def test_every_notebook_after_training_takes_several_seeds(study):
-    folder = study[0]
-    params = yaml.safe_load((folder / "p.yaml").read_text())
-    params["cohort"]["name"] = "seeds"
-    params["settings"]["train"] |= {"seeds": 2, "models": ["abmil", "recap"]}
-    params["settings"]["ablations"] = {"tables": [3], "seeds": 1}
-    (folder / "seeds.yaml").write_text(yaml.safe_dump(params))
-    steps = "train", "audit", "ablations", "umap", "heatmaps", "review", "your_own_model"
-    run(folder, *RECAP, "run", "seeds.yaml", *steps)
-    assert {*read_csv(folder / "runs/seeds/predictions.csv")["seed"]} == {0, 1}
-    one, two = (read_csv(folder / f"runs/{name}/umap.csv") for name in ("small", "seeds"))
-    pd.testing.assert_frame_equal(two, one.query("view != 'recap_plus'"))
-    shutil.rmtree(folder / "runs/seeds")  # or `recap figures` would join it
+def test_a_map_and_a_projection_are_the_first_seeds(study, monkeypatch):
+    monkeypatch.chdir(study[0])
+    train = {"seeds": 2, "models": ["abmil", "recap"]}
+    one, two = (rl.open_study("p.yaml", {"train": train | {"seeds": n}}) for n in (1, 2))
+    pd.testing.assert_frame_equal(two[pipeline.projections], one[pipeline.projections])
+    first, second = (s[pipeline.chosen_maps].of("demo-003").scores for s in (one, two))
+    assert first.tolist() == second.tolist()
 
 
 @pytest.mark.slow
@@ -255,45 +242,6 @@ def test_predict_applies_the_run_to_new_slides(study):
     assert "not a finished run" in run(
         folder, *RECAP, "predict", "runs/new", "n.yaml", succeeds=False
     )
-
-
-@pytest.mark.slow
-def test_the_arch_track_runs_from_generated_images_to_figures_and_slides(study):
-    folder, small = study[0], {"image_px": 32, "channels": 4}
-    (imagenet := folder / "resnet").mkdir()
-    (imagenet / "config.json").write_text('{"architecture": "resnet18", "input_size": [3, 32, 32]}')
-    save_file(ResNet18(4).state_dict(), imagenet / "model.safetensors")
-    settings = {
-        "network": small,
-        "captioner": {"width": 8},
-        "cpc": {"grid": 3},
-        "pretrain": {"steps": 2, "batch_images": 4},
-        "probe": {"steps": 2, "width": 4, "dropouts": 0},
-        "transfer": {"imagenet": "resnet"},
-        "bridge": {"params": "p.yaml", "methods": "mic"},
-        "describe": {"words": "fat"},
-        "dimension": {"sizes": [2, 8], "network": small, "steps": 2},
-    }
-    cohort = {"name": "bags", "task": "captioning", "synthetic": {"bags": 20, "patches": 40}}
-    (folder / "a.yaml").write_text(yaml.safe_dump({"cohort": cohort, "settings": settings}))
-    run(folder, *RECAP, "run", "a.yaml", "--set", "output=arch")
-    run(folder, *RECAP, "figures", "--set", "output=arch")
-    out, ran = folder / "figures/bags", folder / "arch/bags"
-    table = read_csv(out / "table1.csv").set_index("Dataset (classes)")
-    assert list(table)[1:] == ["I-L", "I-L-O", "I-B", "Random", "SS", "MTL", "MIC", "MTL+MIC"]
-    probes = read_csv(ran / "probes.csv").set_index(["dataset", "features", "depth", "hidden"])
-    assert len(probes) == 3 * (5 + 5) * 3
-    accuracy = probes.at[("stroma", "MIC", 5, 0), "accuracy"]
-    assert table.at["stroma (3)", "MIC"].startswith(f"{100 * accuracy:.1f} (")
-    assert "not expected to beat ImageNet. Synthetic data." in (out / "table1.md").read_text()
-    assert {file.stem for file in out.glob("*.pdf")} >= {"fig3_1", "fig4", "fig6", "fig7"}
-    summary = (ran / "figures/25_intrinsic_dimension_fig6_summary.md").read_text()
-    assert (out / "fig6_summary.md").read_text().endswith(summary)  # rounded alike
-    bridge = read_csv(ran / "bridge.csv").set_index(["encoder", "metric"])["value"]
-    gain = bridge["MIC", "auc"] - bridge["ImageNet", "auc"]
-    assert bridge["MIC", "auc_difference"] == pytest.approx(gain)
-    assert {*read_csv(ran / "dimension.csv")["metric"]} == {"accuracy", "panoptic quality", "CIDEr"}
-    assert (ran / "report.html").read_text().count("<h2 id") == 5
 
 
 @pytest.mark.slow

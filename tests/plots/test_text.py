@@ -11,11 +11,13 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 from making import write_feature_cohort
 from matplotlib import font_manager
 from matplotlib.text import Text
-from recap_lib.publishing.section import Section
 
-from recap_lib import plots, steps
+import recap_lib as rl
+from recap_lib import plots
 from recap_lib.plots import fonts
 from recap_lib.plots.style import add_caption
+from recap_lib.report.section import section
+from recap_lib.steps.data.patients import patients
 
 ODD, CHINESE = r"_$\x^^$", "腺癌"
 
@@ -98,9 +100,14 @@ def test_dollars_and_a_leading_underscore_stay_text(kind):
 
 
 def test_a_heatmap_of_a_slide_with_dollars_in_its_id_is_saved(here):
-    study = steps.open_study(write_feature_cohort(here, 6))
+    study = rl.open_study(write_feature_cohort(here, 6))
     figure = plots.heatmap(None, np.array([[0, 0], [8, 0]]), 8, np.arange(2), np.ones(2, bool))
-    Section(study, "11_predict", "", shown=False).heatmap(figure, "a$_$b", "Slide a$_$b")
+
+    @section("11_predict", "", needs=[patients])
+    def maps(patients, page):
+        page.heatmap(figure, "a$_$b", "Slide a$_$b")
+
+    maps(study)
     assert figure.get_suptitle() == "Slide a$_$b"
     assert (study.folder / "heatmaps/a$_$b.png").read_bytes().startswith(b"\x89PNG")
 

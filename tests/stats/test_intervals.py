@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from recap_lib.study.scoring import resampled_scores
 from scipy import stats
 from scipy.special import expit
 
@@ -12,6 +11,7 @@ from recap_lib.stats import metrics
 from recap_lib.stats.cuts import RiskGroups
 from recap_lib.stats.intervals import Sampling
 from recap_lib.stats.survival import compare_risk_groups, in_risk_groups, risk_curves, risk_ratios
+from recap_lib.steps.training.scoring import resampled_scores
 from recap_lib.tasks.ordinal import Ordinal
 from recap_lib.tasks.regression import Regression
 from recap_lib.tasks.subtype import Subtype

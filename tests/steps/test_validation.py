@@ -13,8 +13,9 @@ from scipy.stats import binomtest
 import recap_lib as rl
 from recap_lib.core.errors import RecapError
 from recap_lib.params import Threshold
-from recap_lib.stats.cuts import Call, wilson
+from recap_lib.stats.cuts import Call
 from recap_lib.stats.familiarity import Familiarity, Sketch
+from recap_lib.stats.metrics import wilson
 
 SETTINGS = {"train": {"models": ["linear"]}, "threshold": {"positive": "ill", "sensitivity": 0.9}}
 RUN = {"predict": {"run": "train.yaml"}}

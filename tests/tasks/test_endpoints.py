@@ -4,15 +4,17 @@ import re
 
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from making import write_bags
 from matplotlib.text import Text
 from sklearn.metrics import roc_auc_score
 
 import recap_lib as rl
-from recap_lib import plots, steps
+from recap_lib import plots
 from recap_lib.cohort.endpoints import Endpoint
 from recap_lib.core.errors import RecapError
+from recap_lib.stats.survival import risk_curves
 from recap_lib.tasks.survival import Survival
 
 LINEAR = {"folds": {"k": 3}, "train": {"models": ["linear"]}}
@@ -46,7 +48,7 @@ def test_a_progression_run_speaks_of_no_death_and_uses_its_own_horizons(here):
     study = rl.open_study(progression(here, horizons_years=[0.5, 2]), LINEAR)
     for step in ("01_cohort", "05_train", "14_review"):
         rl.publish(study, step)
-    rows = steps.predictions(study)
+    rows = pipeline.training(study).predictions
     assert [name for name in rows if name.startswith("p_")] == ["p_0.5y", "p_2y"]
     figures = plots.of_task(study.task, rows).values()
     drawn = " ".join(text.get_text() for figure in figures for text in figure.findobj(Text))
@@ -54,13 +56,13 @@ def test_a_progression_run_speaks_of_no_death_and_uses_its_own_horizons(here):
     for text in (drawn, page):
         assert "progression-free" in text
         assert not re.findall(r"(?i)\b(?:deaths?|died|alive)\b", text)
-    curves = steps.risk_curves(rows)
+    curves = risk_curves(rows)
     assert curves.groupby("group")["at_risk"].max().sum() == 120
     assert 1 < curves["ratio_low"][0] < curves["hazard_ratio"][0] and "At risk" in drawn
 
 
 def test_horizons_that_the_follow_up_cannot_support_are_named(here):
-    warnings = steps.fold_warnings(rl.open_study(progression(here), LINEAR))
+    warnings = pipeline.drawn_folds(rl.open_study(progression(here), LINEAR)).warnings()
     assert any("at 5 years: the longest follow-up is 2.46 years" in line for line in warnings)
     with pytest.raises(RecapError, match="horizons_years"):
         rl.open_study(progression(here / "days", horizons_years=[365]))

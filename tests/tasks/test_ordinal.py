@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 import torch
 from conftest import ROOT
@@ -12,11 +13,10 @@ from sklearn.metrics import (
 )
 
 import recap_lib as rl
-from recap_lib import plots, steps
+from recap_lib import plots
 from recap_lib.core import limits
 from recap_lib.core.errors import RecapError
 from recap_lib.stats import metrics
-from recap_lib.study.prediction import prediction_study
 from recap_lib.tasks import task_scored_by
 from recap_lib.tasks.ordinal import Ordinal, kappa, likely_order
 
@@ -125,17 +125,20 @@ def test_levels_and_their_order(here, labels, order, levels, targets):
 )
 def test_what_an_ordinal_task_cannot_use(here, labels, order, message):
     with pytest.raises(RecapError, match=message):
-        steps.folds(graded_study(here, "ordinal", labels, order=order))
+        pipeline.drawn_folds(graded_study(here, "ordinal", labels, order=order))
 
 
 @pytest.mark.parametrize("order", [["a", "b"], ["below", "a", "between", "b", "above"]])
 def test_two_levels_and_levels_without_a_patient(here, order):
     study = graded_study(here, "ordinal", np.where(AMOUNTS > 0, "b", "a"), order=order)
-    rows = steps.predictions(study)
+    rows = pipeline.training(study).predictions
     assert [*rows][3:] == ["label", "predicted", *(f"p_{level}" for level in order)]
     assert (rows["label"] == rows["predicted"]).mean() > 0.85
     assert (rows["p_a"] + rows["p_b"]).mean() > 0.95
-    assert sum("cohort.order" in note for note in steps.fold_warnings(study)) == len(order) - 2
+    assert (
+        sum("cohort.order" in note for note in pipeline.drawn_folds(study).warnings())
+        == len(order) - 2
+    )
 
 
 def test_another_order_is_trained_again(here):
@@ -149,14 +152,14 @@ def test_from_a_table_to_the_report_and_new_patients(here):
     study = graded_study(here, "ordinal", LABELS, order=LEVELS, redact=["grade"])
     for step in ("01_cohort", "05_train", "06_audit", "10_heatmaps"):
         rl.publish(study, step)
-    assert task_scored_by(steps.scores(study)["metric"]) is Ordinal
+    assert task_scored_by(pipeline.training(study).scores["metric"]) is Ordinal
     assert "quadratic kappa 0." in page_text(study)
     assert "leak the label" in page_text(study)
-    assert not steps.prompts(study)["prompt"].str.contains("Grade").any()
+    assert not pipeline.prompts(study).table["prompt"].str.contains("Grade").any()
     bars = plots.classes(study.patients, study.task.classes).axes[0]
     assert [tick.get_text() for tick in bars.get_yticklabels()] == LEVELS
 
-    rows = steps.predictions(study).query("model == 'linear'")
+    rows = pipeline.training(study).predictions.query("model == 'linear'")
     twice = pd.concat([rows.assign(seed=0), rows.assign(seed=1)])
     shown = [int(text.get_text()) for text in plots.level_confusion(twice).axes[0].texts]
     counts = pd.crosstab(rows["label"], rows["predicted"]).loc[LEVELS, LEVELS]
@@ -166,11 +169,13 @@ def test_from_a_table_to_the_report_and_new_patients(here):
     assert alone["predicted"].tolist() == ["high", "high"]
     labels = ["extreme", "", *np.char.upper(LABELS[2:20])]
     settings = {"predict": {"run": str(study.folder)}}
-    new = prediction_study(new_patients(here / "new", labels, settings).params)
-    assert steps.ensemble(new)["predicted"].isin(LEVELS).sum() == 40
-    assert "extreme" in " ".join(steps.prediction_warnings(new))
-    assert steps.ensemble_scores(new).query("metric == 'kappa'")["value"].iloc[0] > 0.8
-    dots = plots.of_task(new.task, steps.ensemble(new))["levels"].axes[0].lines[0]
+    new = rl.open_prediction(
+        new_patients(here / "new", labels, settings).cohort.model_dump(), settings
+    )
+    assert pipeline.ensemble(new).predictions["predicted"].isin(LEVELS).sum() == 40
+    assert "extreme" in " ".join(pipeline.ensemble(new).warnings())
+    assert pipeline.ensemble(new).scores.query("metric == 'kappa'")["value"].iloc[0] > 0.8
+    dots = plots.of_task(new.task, pipeline.ensemble(new).predictions)["levels"].axes[0].lines[0]
     assert len(dots.get_xdata()) == 18
 
 
@@ -179,7 +184,7 @@ def test_kidney_grades_come_from_the_clinical_table_and_leave_the_prompts(here, 
     (here / "data").symlink_to(real_data)
     study = rl.open_study(ROOT / "params/tcga_ccrcc_grade_hipt.yaml")
     assert {*study.patients["label"]} == {"", "G1", "G2", "G3", "G4"} and len(study.patients) == 492
-    prompts = steps.prompts(study)
+    prompts = pipeline.prompts(study).table
     stated = r"(?i)\bgrade\b|\bG[1-4]\b|fuhrman"
     assert prompts["selected"].str.contains(stated).any()
     assert not prompts["prompt"].str.contains(stated).any()

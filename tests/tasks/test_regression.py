@@ -1,17 +1,18 @@
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 from graded import AMOUNTS, TRAIN, graded_study, new_patients, page_text
-from recap_lib.study.prompts import redacted_tests, redaction_terms
 from scipy.stats import spearmanr
 from sklearn.metrics import mean_absolute_error
 
 import recap_lib as rl
-from recap_lib import plots, steps
+from recap_lib import plots
 from recap_lib.core.errors import RecapError
 from recap_lib.names import MODELS
+from recap_lib.paper.collection import collections_in
 from recap_lib.stats import metrics
-from recap_lib.study.prediction import prediction_study
+from recap_lib.steps.data.prompts import redacted_tests, redaction_terms
 from recap_lib.tasks import task_scored_by
 from recap_lib.tasks.regression import Regression
 
@@ -65,7 +66,7 @@ def test_the_numbers_make_quartiles_and_no_redaction_terms(here):
     tested = study.folds.query("role == 'test'")
     assert pd.crosstab(tested["fold"], tested["label"]).to_numpy().tolist() == [[5] * 4] * 2
     assert redaction_terms(study) == redacted_tests(study) == []
-    assert "in 10 fields" in steps.prompts(study)["prompt"].iloc[0]
+    assert "in 10 fields" in pipeline.prompts(study).table["prompt"].iloc[0]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +80,7 @@ def test_the_numbers_make_quartiles_and_no_redaction_terms(here):
 )
 def test_what_regression_cannot_use(here, labels, cohort, message):
     with pytest.raises(RecapError, match=message):
-        steps.folds(graded_study(here, "regression", labels, **cohort))
+        pipeline.drawn_folds(graded_study(here, "regression", labels, **cohort))
 
 
 def test_a_patients_slides_need_one_value_however_it_is_written(here):
@@ -102,17 +103,17 @@ def test_from_a_table_to_the_report_and_new_patients(here):
     study = graded_study(here, "regression", labels)
     for step in ("01_cohort", "05_train", "06_audit", "10_heatmaps"):
         rl.publish(study, step)
-    scores, page = steps.scores(study), page_text(study)
+    scores, page = pipeline.training(study).scores, page_text(study)
     assert task_scored_by(scores["metric"]) is Regression
     values = scores.set_index(["model", "metric"])["value"]
     assert values["majority"].to_dict() == pytest.approx({"spearman": 0, "mae": 50.85}, abs=0.01)
     assert "Spearman correlation 0.9" in page and "Mean absolute error" in page
     assert "leak the label" in page and "AUC" not in page
 
-    drawn = steps.heatmap(study, "p007")
+    drawn = pipeline.chosen_maps(study).of("p007")
     assert f"labelled {labels[7]:.4g}." in drawn.caption
     assert drawn.colour_bar.low < drawn.neutral == pytest.approx(labels[7], abs=30)
-    (collection,) = steps.collections(study)
+    (collection,) = collections_in(study.settings.output)
     table = next(collection.tables()).cells.set_index(["Metric", "Method"])["study"]
     assert table["Mean absolute error", "Majority guess"].startswith("50.847 (")
     assert not table.str.contains("not run").any()
@@ -123,11 +124,13 @@ def test_from_a_table_to_the_report_and_new_patients(here):
         settings = {"predict": {"run": str(study.folder)}}
         given = np.broadcast_to(given, 9)
         new = new_patients(here / name, given, settings)
-        rows = steps.ensemble(new := prediction_study(new.params))
+        rows = pipeline.ensemble(
+            new := rl.open_prediction(new.cohort.model_dump(), settings)
+        ).predictions
         np.testing.assert_allclose(
             rows.query("case_id == 'new7'")["predicted"], alone["predicted"], atol=15
         )
-        assert len(steps.ensemble_scores(new)) == (6 if name == "numbers" else 0)
+        assert len(pipeline.ensemble(new).scores) == (6 if name == "numbers" else 0)
         panels = [len(figure.axes) for figure in plots.of_task(new.task, rows).values()]
         assert panels == ([2, 2] if name == "numbers" else [0, 0])
 
@@ -140,6 +143,10 @@ def test_every_built_in_model_learns_or_says_why_not(here, tiny_clip, task):
         "encoder": {"text": str(tiny_clip)},
     }
     study = graded_study(here, task, labels, settings | {"text": {"max_tokens": 16}})
-    scores = steps.scores(study).query("metric == @study.task.metric").set_index("model")["value"]
+    scores = (
+        pipeline.training(study)
+        .scores.query("metric == @study.task.metric")
+        .set_index("model")["value"]
+    )
     assert scores.pop("majority") == 0 and scores.min() > 0.6 and len(scores) >= 13
-    assert any("mi_zero" in warning for warning in steps.training_warnings(study))
+    assert any("mi_zero" in warning for warning in pipeline.training(study).warnings())

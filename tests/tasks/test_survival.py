@@ -1,13 +1,14 @@
 import h5py
 import numpy as np
 import pandas as pd
+import pipeline
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from making import read_csv
 
-from recap_lib import steps
+import recap_lib as rl
 from recap_lib.cohort.joining import read_cohort
 from recap_lib.core.errors import RecapError
 from recap_lib.mil.bags import Bag
@@ -15,6 +16,7 @@ from recap_lib.mil.baselines import Abmil
 from recap_lib.mil.training import train as train_network
 from recap_lib.params import Fit, Recap
 from recap_lib.stats import metrics
+from recap_lib.stats.survival import risk_curves
 from recap_lib.tasks.survival import Survival, deaths, exposure, horizons, status
 
 TASK = Survival()
@@ -108,16 +110,16 @@ def test_real_risk_is_found_in_the_image_and_in_the_text_and_audited(here, tiny_
         "learning_rate": 0.01,
     }
     settings = {"folds": {"k": 2}, "encoder": {"text": str(tiny_clip)}, "train": train}
-    study = steps.open_study(cohort, settings)
-    c = steps.scores(study).query("metric == 'c_index'").set_index("model")["value"]
+    study = rl.open_study(cohort, settings)
+    c = pipeline.training(study).scores.query("metric == 'c_index'").set_index("model")["value"]
     assert min(c["abmil"], c["text_only"]) > 0.6 and c["majority"] == 0.5
     assert c["recap_fused"] > max(c["abmil"], c["text_only"]) + 0.04
 
-    curves = steps.risk_curves(steps.predictions(study)).query("model == 'recap_fused'")
+    curves = risk_curves(pipeline.training(study).predictions).query("model == 'recap_fused'")
     last = curves.groupby("group")["alive"].last()
     assert last["low risk"] > last["high risk"] + 0.2 and curves["p"].max() < 1e-4
     assert not curves["reversed"].any()
-    findings = steps.verdict(steps.run_audit(study).table)
+    findings = rl.verdict(pipeline.audit_table(study).table)
     assert "outcome" in findings[0].sentence and "text" in findings[0].sentence
     assert not findings[0].warning
     assert not any("AUC" in finding.sentence for finding in findings)
@@ -151,5 +153,5 @@ def test_a_cohort_in_which_everyone_died_is_valid(here):
     signal = np.arange(60) % 2
     cohort = write_survival(here, signal, 0.3 * 8.0**signal, np.full(60, np.inf))
     train = TRAIN | {"models": ["clam_sb", "text_only"], "batch_size": 16, "steps": 40}
-    scores = steps.scores(steps.open_study(cohort, {"folds": {"k": 2}, "train": train}))
+    scores = pipeline.training(rl.open_study(cohort, {"folds": {"k": 2}, "train": train})).scores
     assert scores.set_index(["model", "metric"]).at[("clam_sb", "c_index"), "value"] > 0.62

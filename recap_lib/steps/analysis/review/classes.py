@@ -16,7 +16,8 @@ def _scores(
 ) -> metrics.Scores:
     """`predicted` [patients, 2] is the class's probability, and 1 where it was the decision."""
     p, called = predicted[:, 0], predicted[:, 1] == 1
-    f1 = 2 * counts @ (positive & called) / (counts @ positive + counts @ called)
+    found, present, named = metrics.count_among(counts, [positive & called, positive, called])
+    f1 = 2 * found / (present + named)
     return {
         "sensitivity": metrics.share(called, counts, positive),
         "specificity": metrics.share(~called, counts, ~positive),
