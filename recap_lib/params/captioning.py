@@ -6,8 +6,6 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    SerializerFunctionWrapHandler,
-    model_serializer,
     model_validator,
 )
 
@@ -22,7 +20,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Column = Literal["image", "caption", "bag", "label", "split", "group", "keep"]
 
 
-class Source(Strict):
+class DatasetSource(Strict):
     """Where a dataset is. A path alone, or a list of them, will do."""
 
     path: Annotated[tuple[Words, ...], BeforeValidator(as_values), Field(min_length=1)]
@@ -37,11 +35,6 @@ class Source(Strict):
     def _path_alone(cls, value: Any) -> Any:
         return {"path": value} if isinstance(value, str | list | tuple) else value
 
-    @model_serializer(mode="wrap")
-    def _as_recorded(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Or a run folder from before `slides` would be told that its datasets had changed."""
-        return {name: value for name, value in dump(self).items() if name != "slides" or value}
-
 
 class SyntheticBags(Strict):
     """Asks for every dataset to be generated, under `output`."""
@@ -53,9 +46,9 @@ class SyntheticBags(Strict):
 
 class CaptionCohort(Named):
     task: Literal["captioning"]
-    captions: dict[Words, Source] = {}
-    classes: dict[Words, Source] = {}
-    masks: dict[Words, Source] = {}
+    captions: dict[Words, DatasetSource] = {}
+    classes: dict[Words, DatasetSource] = {}
+    masks: dict[Words, DatasetSource] = {}
     figures: Annotated[tuple[Words, ...], BeforeValidator(as_values)] = ()
     synthetic: SyntheticBags | None = None
     credit: Words | None = None
@@ -75,8 +68,11 @@ class CaptionCohort(Named):
             raise ValueError("two `classes` have one path, so neither could be left out. Keep one")
         return self
 
+    def pretrains_on(self, kind: Literal["captions", "classes"]) -> bool:
+        return bool(self.synthetic) or any(d.pretrain for d in getattr(self, kind).values())
 
-class Splits(Strict):
+
+class SplitShares(Strict):
     validation: float = Field(default=0.15, gt=0, le=0.4)
     test: float = Field(default=0.25, gt=0, le=0.5)
 
@@ -94,7 +90,7 @@ class Tiles(Strict):
     per_bag: int = Field(default=4, ge=1)
 
 
-class Network(Strict):
+class Backbone(Strict):
     image_px: int = Field(default=224, ge=32, le=1024, multiple_of=32)
     channels: int = Field(default=64, ge=4, le=128)
     precision: Literal["fp32", "bf16"] = "fp32"
@@ -184,7 +180,7 @@ class Describe(Strict):
 
 
 class Subspace(Strict):
-    network: Network = Network()
+    network: Backbone = Backbone()
     wraps: Literal["encoder", "all"] = "encoder"
     steps: int = Field(default=10_000, ge=1)
     batch_images: int = Field(default=32, ge=4)
@@ -207,10 +203,10 @@ class Dimension(Subspace):
 
 
 class CaptionSettings(Shared):
-    splits: Splits = Splits()
+    splits: SplitShares = SplitShares()
     panels: Panels = Panels()
     tiles: Tiles = Tiles()
-    network: Network = Network()
+    network: Backbone = Backbone()
     captioner: Captioner = Captioner()
     augment: Augment = Augment()
     cpc: Cpc = Cpc()

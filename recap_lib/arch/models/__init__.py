@@ -1,0 +1,1 @@
+"""The encoder, its heads, and training and judging them. Tensors in, tensors out."""

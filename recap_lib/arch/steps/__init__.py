@@ -1,0 +1,1 @@
+"""The declared steps of the ARCH track."""
