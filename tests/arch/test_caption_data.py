@@ -8,20 +8,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from captioned import study_of
+from captioned import checked, save_picture, study_of
 from PIL import Image
 
-from recap_lib import arch, steps
-from recap_lib.arch.data import checked, require
-from recap_lib.arch.pretraining import plan
-from recap_lib.captioning.data.labelled import instances
+import recap_lib as rl
+from recap_lib import arch
+from recap_lib.arch.data.labelled import instances
+from recap_lib.arch.steps.trainer import trainer
 from recap_lib.core.errors import RecapError
-
-
-def save_picture(path, value=0):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.new("RGB", (40, 30), (value * 5 % 256, value // 50, 0)).save(path)
-    return path
 
 
 def write_release(folder):
@@ -43,7 +37,7 @@ def test_the_release_reads_the_same_zipped_and_unpacked(here):
     readings = []
     for path in ("a", "a/books_set", "a/books_set/captions.json", "books_set.zip"):
         study = study_of(captions={"books": path})
-        row = arch.inventory(study).iloc[0]
+        row = checked(study).inventory().iloc[0]
         assert list(row["listed":"empty caption or label"]) == [24, 25, 1, 0, 1]
         bags = checked(study)["books"].data.examples
         readings.append(
@@ -62,7 +56,7 @@ def test_a_caption_never_lies_on_both_sides(here, seed):
     write_release(here / "a")
     rows = [f"{save_picture(here / f'{i}.png', 30 + i).name},CAPTION  {i}." for i in range(10)]
     (here / "t.csv").write_text("\n".join(["image,caption", *rows]))
-    sets = checked(study_of({"seed": seed}, captions={"books": "a", "table": "t.csv"})).values()
+    sets = checked(study_of({"seed": seed}, captions={"books": "a", "table": "t.csv"}))
     bags = pd.DataFrame(
         [
             (bag.captions[0].lower().strip(".")[-1], bag.role)
@@ -79,13 +73,13 @@ def test_a_caption_never_lies_on_both_sides(here, seed):
 def test_the_real_caption_files(here, real_data):
     paths = {name: str(real_data / f"captions/arch/{name}_set") for name in ("books", "pubmed")}
     study = study_of(captions=paths)
-    table = arch.inventory(study).set_index("dataset")
+    table = checked(study).inventory().set_index("dataset")
     books = table.loc["books", ["listed", "images", "empty caption or label"]]
     assert list(books) == [3321, 4305, 4]
     assert list(table.loc["pubmed", ["listed", "images"]]) == [3285, 3309]
-    assert arch.bag_statistics(study)["images"].max() == 9
+    assert checked(study).bag_statistics()["images"].max() == 9
     with pytest.raises(RecapError, match="7614 of its images are missing"):
-        arch.encoders(study)
+        arch.pretrain(study)
 
 
 def test_a_table_with_other_column_names_and_a_broken_image(here):
@@ -100,7 +94,7 @@ def test_a_table_with_other_column_names_and_a_broken_image(here):
         (bag.name, bag.captions, len(bag.pictures)) for bag in checked(study)["t"].data.examples
     ]
     assert bags == [("007", ("Nests. Glands.",), 2), ("7", ("Cords.",), 1)]
-    assert arch.data_warnings(study) == ["t: 1 images are unreadable, and left out: 3.png."]
+    assert checked(study).warnings() == ["t: 1 images are unreadable, and left out: 3.png."]
 
 
 def test_coco_keeps_every_reference(here):
@@ -136,7 +130,7 @@ def test_class_folders_keep_their_split_and_tables_their_groups(here):
         sets["f"], data=folder.holding(patch for patch in folder.examples if patch.labels == ("a",))
     )
     with pytest.raises(RecapError, match="has one class"):
-        require(one_class)
+        one_class.required()
 
 
 def test_folders_that_could_be_read_two_ways(here):
@@ -170,7 +164,8 @@ def test_an_evaluated_sets_images_leave_the_other_sets_too(here):
     for i in range(40):
         save_picture(here / "p" / "ab"[i % 2] / f"{i}.png", i)
         save_picture(here / "q" / "ab"[i % 2] / f"{i}.png", i + 30)
-    (other,) = plan(study_of(classes={"p": "p", "q": "q"}), "mtl", "p").recipe.classes
+    study = study_of(classes={"p": "p", "q": "q"})
+    (other,) = study[trainer].plan("mtl", checked(study)["p"]).spec.classes
     assert sorted(int(image.file.stem) for image in other.pictures()) == [*range(10, 40)]
 
 
@@ -226,6 +221,6 @@ def test_refusals(here, cohort, message):
 
 def test_each_track_refuses_the_others_params():
     with pytest.raises(RecapError, match="notebooks 21 to 25"):
-        steps.open_study({"name": "a", "task": "captioning", "synthetic": {}})
+        rl.open_study({"name": "a", "task": "captioning", "synthetic": {}})
     with pytest.raises(RecapError, match="is a cohort of slides"):
-        steps.open_caption_study({"name": "a", "table": "t", "slides": "s"})
+        rl.open_caption_study({"name": "a", "table": "t", "slides": "s"})

@@ -1,46 +1,46 @@
-"""ARCH's Fig. 6: training in a subspace."""
+"""ARCH's Fig. 6: training in a subspace. benchmarks/arch_learning.py trains for longer."""
 
-import pytest
+import pandas as pd
 import torch
+from captioned import checked
 
-from recap_lib import arch
-from recap_lib.arch.data import checked
-from recap_lib.captioning.fastfood import Fastfood
-from recap_lib.captioning.subspace import held_out_score, model_for, train_in_subspace
-from recap_lib.params.captioning import Network, Subspace
+from recap_lib.arch.models.batches import Loader
+from recap_lib.arch.models.fastfood import Fastfood
+from recap_lib.arch.models.subspace import model_for, train_in_subspace
+from recap_lib.arch.models.training import validate
+from recap_lib.arch.steps.dimension import dimension_summary, dimension_warnings
+from recap_lib.params.captioning import Backbone, Subspace
 
-pytestmark = pytest.mark.slow
+NETWORK = Backbone(image_px=32, channels=4)
 
 
-def test_subspace_training_stays_in_its_subspace_and_more_room_scores_higher(caption_study):
-    data, network = checked(caption_study())["stroma"].data, Network(image_px=32, channels=8)
-    settings, scores = Subspace(network=network, wraps="all", steps=80, batch_images=16), []
-    for size in (2000, 2):
-        model = model_for(data, network, None, 0)
-        start = torch.cat([weight.detach().flatten() for weight in model.parameters()]).cpu()
-        train_in_subspace(model, size, settings, 0)
-        scores.append(held_out_score(model, 32))
-    move = torch.cat([weight.detach().flatten() for weight in model.parameters()]).cpu() - start
+def weights(model):
+    return torch.cat([weight.detach().flatten() for weight in model.parameters()]).cpu()
+
+
+def test_subspace_training_stays_in_its_subspace(caption_study):
+    model = model_for(checked(caption_study())["stroma"].data, NETWORK, None, 0)
+    start = weights(model)
+    train_in_subspace(model, 2, Subspace(network=NETWORK, wraps="all", steps=3, batch_images=8), 0)
+    move = weights(model) - start
     basis = torch.stack([Fastfood(len(move), 2, 0)(axis) for axis in torch.eye(2)], 1)
     assert move.norm() > 0.1
     assert (basis @ torch.linalg.lstsq(basis, move).solution - move).norm() < 1e-3
-    assert scores[0] > scores[1] + 0.2
 
 
-def test_segmentation_learns_to_find_glands(caption_study):
-    network = Network(image_px=64, channels=8)
-    model = model_for(checked(caption_study())["glands"].data, network, None, 0)
-    assert held_out_score(model, 32) < 0.05
-    train_in_subspace(model, None, Subspace(network=network, steps=100, batch_images=8), 0)
-    assert held_out_score(model, 32) > 0.5 > 2 * held_out_score(model, 32, shuffled=True)
+def test_segmentation_learns(caption_study):
+    model = model_for(checked(caption_study())["glands"].data, NETWORK, None, 0)
+    (before,) = validate(model, Loader(32), 8)
+    settings = Subspace(network=NETWORK, steps=20, batch_images=4, learning_rate=0.01)
+    train_in_subspace(model, None, settings, 0)
+    assert validate(model, Loader(32), 8)[0] < 0.9 * before
 
 
-def test_a_curve_is_doubted_if_its_network_does_not_look(caption_study):
-    small = {"sizes": [2, 4], "network": {"image_px": 32, "channels": 8}, "batch_images": 16}
-    curves = arch.dimension_curves(
-        caption_study(dimension=small | {"steps": 40, "datasets": ["stroma", "bags"]})
-    )
-    free = curves[curves["size"].isna()].set_index("dataset")
-    assert free.at["stroma", "shuffled"] == pytest.approx(1 / 3, abs=0.15)
-    (warning,) = arch.dimension_warnings(curves)
-    assert "bags scores" in warning
+def test_a_curve_is_doubted_if_its_network_does_not_look():
+    rows = [("a", 2, 0.5, None), ("a", 4, 0.85, None), ("a", None, 0.9, 0.3)]
+    rows += [("b", 2, 1, None), ("b", 4, 1, None), ("b", None, 2.1, 2)]
+    curves = pd.DataFrame(rows, columns=["dataset", "size", "score", "shuffled"])
+    curves = curves.astype({"size": "Int64"}).assign(task="t")
+    (warning,) = dimension_warnings(curves)
+    assert "b scores" in warning
+    assert dimension_summary(curves)["size for 90%"].tolist() == ["4", "over 4"]

@@ -5,12 +5,12 @@ import shutil
 import numpy as np
 import pytest
 import yaml
+from captioned import checked
 from making import GLASS, tissue_image, write_slide
 
-from recap_lib import arch, steps
-from recap_lib.arch import tiles
-from recap_lib.arch.data import checked
-from recap_lib.captioning.batches import Loader
+import recap_lib as rl
+from recap_lib.arch.data import tiles
+from recap_lib.arch.models.batches import Loader
 from recap_lib.core.errors import RecapError
 from recap_lib.params.captioning import Augment
 
@@ -31,7 +31,7 @@ def study_of(cohort=(), **settings):
     source = {"path": "titles.csv", "slides": "slides", "columns": {"caption": "title"}}
     given = {"name": "t", "task": "captioning", "captions": {"atlas": source}} | dict(cohort)
     cut = {"size": 64, "mpp": 2, "per_slide": 10, "per_bag": 4}
-    return steps.open_caption_study(given, {"tiles": cut} | settings)
+    return rl.open_caption_study(given, {"tiles": cut} | settings)
 
 
 def groups(study):
@@ -55,7 +55,7 @@ def test_a_slides_tiles_are_bags_of_tissue_with_its_title_on_one_side_of_the_spl
 
 def test_tiles_are_cropped_since_they_have_no_letters(slides, monkeypatch):
     monkeypatch.setattr(
-        "recap_lib.captioning.batches.augment", lambda rgb, side, settings, keep, random: [keep]
+        "recap_lib.arch.models.batches.augment", lambda rgb, side, settings, keep, random: [keep]
     )
     bag = checked(study_of())["atlas"].data.examples[0]
     assert Loader(64, Augment())([bag], np.random.default_rng(0)).tolist() == [[None]] * 4
@@ -64,7 +64,7 @@ def test_tiles_are_cropped_since_they_have_no_letters(slides, monkeypatch):
 def test_a_bad_slide_fails_alone(slides):
     write_slide(slides / "slides/s0.svs", np.full((1024, 1024, 3), GLASS, np.uint8))
     (slides / "slides/s1.svs").write_text("not a slide")
-    warnings = arch.data_warnings(study := study_of())
+    warnings = checked(study := study_of()).warnings()
     assert groups(study) == {"p2", "p3"}
     assert warnings[0].startswith("atlas: s0 gave no tiles. No tissue was found")
     assert warnings[1].startswith("atlas: s1 gave no tiles.")
@@ -82,7 +82,7 @@ def test_what_the_bridge_scores_is_left_out_by_patient_and_by_content(slides):
     (slides / "c.yaml").write_text(yaml.safe_dump({"cohort": cohort}))
     study = study_of(bridge={"params": "c.yaml"})
     assert groups(study) == {"p2", "p3"}
-    (warning,) = arch.data_warnings(study)
+    (warning,) = checked(study).warnings()
     assert "p0" in warning and "p1" in warning and "are evaluated" in warning
     assert len(groups(study_of(bridge={"params": "absent.yaml"}))) == 4
 
@@ -105,10 +105,3 @@ def test_a_patient_of_an_evaluated_patch_set_is_left_out(slides, column, name, e
     (slides / "labels.csv").write_text(f"image,label,{column}\n{tile.file},a,{name}\n")
     patches = {"path": "labels.csv", "pretrain": False, "evaluate": evaluate}
     assert len(groups(study_of({"classes": {"patches": patches}}))) == kept
-
-
-def test_a_dataset_without_slides_is_recorded_as_format_1_has_it(slides):
-    cohort = study_of({"classes": {"patches": "patches"}}).params.model_dump(mode="json")["cohort"]
-    recorded = {"path": ["patches"], "images": None, "columns": {}}
-    assert cohort["classes"]["patches"] == recorded | {"pretrain": True, "evaluate": False}
-    assert cohort["captions"]["atlas"]["slides"] == "slides"

@@ -1,46 +1,31 @@
 """Pre-training from the weights of another encoder."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import save_file
+from captioned import checked
 
-from recap_lib import arch, steps
-from recap_lib.arch import pretraining
-from recap_lib.captioning import judging, training
-from recap_lib.captioning.methods import build, load_model
+import recap_lib as rl
+from recap_lib.arch.models import judging, training
+from recap_lib.arch.models.methods import build, load_model
+from recap_lib.arch.steps.datasets import generated
+from recap_lib.arch.steps.pretraining import encoders
+from recap_lib.arch.steps.trainer import trainer
+from recap_lib.arch.steps.transfer import transfer_scores
 from recap_lib.core.errors import RecapError
 from recap_lib.encoders.image_models import load_image_model
-from recap_lib.encoders.resnet import ResNet18
 from recap_lib.encoders.weights import read_weights
 
 PIXELS = torch.from_numpy(np.random.default_rng(0).integers(256, size=(3, 80, 80, 3), dtype="u1"))
-SHORT = {"steps": 6, "validate_every": 2, "batch_images": 8, "methods": ["mic"]}
-
-
-@pytest.fixture(scope="module")
-def imagenet(tmp_path_factory):
-    """In timm's form: no input norm, and colour statistics in the config."""
-    folder = tmp_path_factory.mktemp("start")
-    torch.manual_seed(0)
-    save_file(ResNet18(8).state_dict(), folder / "model.safetensors")
-    recipe = {"input_size": [3, 96, 96], "interpolation": "bicubic"}
-    config = {"architecture": "resnet18", "pretrained_cfg": recipe}
-    (folder / "config.json").write_text(json.dumps(config))
-    return folder
 
 
 @pytest.fixture
 def started(caption_study, imagenet):
     def open_study(pretrain=(), **start):
-        return caption_study(
-            start={"encoder": str(imagenet), "frozen_steps": 3} | start,
-            pretrain=SHORT | dict(pretrain),
-            transfer={"imagenet": str(imagenet)},
-        )
+        start = {"encoder": str(imagenet), "frozen_steps": 3} | start
+        return caption_study(start=start, pretrain=dict(pretrain))
 
     return open_study
 
@@ -59,38 +44,42 @@ def judged(monkeypatch, errors):
     monkeypatch.setattr(judging.Judge, "__call__", judge)
 
 
+@pytest.mark.slow
 def test_if_training_does_not_help_the_start_is_handed_back(started, imagenet, monkeypatch):
     judged(monkeypatch, {(3, 0): 1})
     study = started(rate=0.11)
-    job = arch.encoders(study)["mic"]
+    job = study[encoders].jobs["mic"]
     torch.testing.assert_close(features(job.folder), features(imagenet), atol=1e-5, rtol=1e-4)
-    assert any("MIC did not improve on its start" in w for w in arch.pretraining_warnings(study))
-    checks = arch.start_checks(study)
+    assert any("MIC did not improve on its start" in w for w in study[encoders].warnings())
+    checks = study[encoders].start_checks
     assert checks[["step", "share", "chosen"]].to_numpy().tolist() == [
         [3, 0, True],
         *([step, share, False] for step in (4, 6) for share in (0.5, 1)),
     ]
-    assert arch.handed_back(study) == "Validation preferred the start in 1 of 1 for MIC."
+    assert (
+        study[transfer_scores].handed_back() == "Validation preferred the start in 1 of 1 for MIC."
+    )
 
 
+@pytest.mark.slow
 def test_the_encoder_is_the_chosen_average_and_the_captioner_keeps_its_own(
     started, imagenet, monkeypatch
 ):
     judged(monkeypatch, {(3, 0): 2, (4, 0.25): 1})
     study = started(shares=[0.25, 1])
-    job = arch.encoders(study)["mic"]
+    job = study[encoders].jobs["mic"]
     start, saved = (read_weights(folder)["conv1.weight"] for folder in (imagenet, job.folder))
-    trained = load_model(job.recipe, job.folder).encoder.conv1.weight
+    trained = load_model(job.spec, job.folder).encoder.conv1.weight
     assert not torch.equal(trained, start)
     torch.testing.assert_close(saved, 0.75 * start + 0.25 * trained, atol=1e-7, rtol=0)
-    assert load_image_model(job.folder).preprocess.resize_px == 96
-    assert not any("its start" in warning for warning in arch.pretraining_warnings(study))
+    assert load_image_model(job.folder).preprocess.resize_px == 64
+    assert not any("its start" in warning for warning in study[encoders].warnings())
 
 
 @pytest.mark.parametrize("freeze_norms", [True, False])
 def test_the_encoder_waits_and_then_moves_at_its_own_rate(started, monkeypatch, freeze_norms):
-    job = pretraining.plan(started({"steps": 4}, rate=0.01, freeze_norms=freeze_norms), "mic")
-    model, states = build(job.recipe, 0), []
+    job = started({"steps": 4}, rate=0.01, freeze_norms=freeze_norms)[trainer].plan("mic")
+    model, states = build(job.spec, 0), []
     before = {name: tensor.clone() for name, tensor in model.state_dict().items()}
 
     def validate(model, *_):
@@ -108,10 +97,11 @@ def test_the_encoder_waits_and_then_moves_at_its_own_rate(started, monkeypatch, 
 
 
 def test_the_judge_reads_no_test_image_and_only_the_set_that_was_left_out(started, monkeypatch):
-    job = pretraining.plan(started(), "mtl_mic", "stroma")
-    (data,) = job.recipe.start.judges
-    assert data.name == "stroma" and "stroma" not in [other.name for other in job.recipe.classes]
-    model, seen = build(job.recipe, 0), set()
+    study = started()
+    job = study[trainer].plan("mtl_mic", checked(study)["stroma"])
+    (data,) = job.spec.start.judges
+    assert data.name == "stroma" and "stroma" not in [other.name for other in job.spec.classes]
+    model, seen = build(job.spec, 0), set()
     look = type(model).look
 
     def noting(self, examples, *args):
@@ -119,49 +109,50 @@ def test_the_judge_reads_no_test_image_and_only_the_set_that_was_left_out(starte
         return look(self, examples, *args)
 
     monkeypatch.setattr(type(model), "look", noting)
-    [(share, error)] = judging.Judge(job.recipe.start)(model, 3)
+    [(share, error)] = judging.Judge(job.spec.start)(model, 3)
     assert share == 0 and seen == {"train", "validation"}
     labels = np.random.default_rng(0).permutation([patch.labels for patch in data.examples])
     shuffled = data.holding(
         replace(patch, labels=tuple(label))
         for patch, label in zip(data.examples, labels, strict=True)
     )
-    assert error < judging.probe_error(model, shuffled, training.Loader(96))
+    assert error < judging.probe_error(model, shuffled, training.Loader(64))
 
 
 def test_an_image_that_another_set_tests_on_judges_nothing(caption_study, imagenet, here):
-    stroma = arch.data.generated(caption_study()) / "stroma"
-    patches = arch.data.checked(caption_study())["stroma"].data.examples
+    stroma = caption_study()[generated] / "stroma"
+    patches = checked(caption_study())["stroma"].data.examples
     rows = [f"{patch.pictures[0]},{patch.labels[0]}" for patch in patches[1:]]
     (here / "labels.csv").write_text("\n".join(["image,label", *rows]))
     cohort = {"name": "c", "task": "captioning", "classes": {"a": str(stroma), "b": "labels.csv"}}
-    study = steps.open_caption_study(cohort, {"start": {"encoder": str(imagenet)}})
-    tested = {p.pictures for d in arch.evaluation_datasets(study) for p in d.data.having("test")}
-    judges = pretraining.plan(study, "mtl").recipe.start.judges
+    study = rl.open_caption_study(cohort, {"start": {"encoder": str(imagenet)}})
+    tested = {p.pictures for d in checked(study).evaluated() for p in d.data.having("test")}
+    judges = study[trainer].plan("mtl").spec.start.judges
     judging = {patch.pictures for data in judges for patch in data.examples}
     assert judging == {patch.pictures for patch in patches} - tested
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_encoder(started, monkeypatch):
-    job = pretraining.plan(started(rate=0.2), "mic")
+    job = started(rate=0.2)[trainer].plan("mic")
     judged(monkeypatch, {(6, 1): 1})
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
-    whole, saved = build(job.recipe, 0), []
+    whole, saved = build(job.spec, 0), []
 
     def save(arrays, record):
         saved.append(({name: array.copy() for name, array in arrays.items()}, record))
 
     training.pretrain(whole, *job.training, 0, save=save)
     for checkpoint in (saved[1], saved[3]):  # in the warm-up, and after it
-        training.pretrain(resumed := build(job.recipe, 0), *job.training, 0, checkpoint)
+        training.pretrain(resumed := build(job.spec, 0), *job.training, 0, checkpoint)
         torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
 
 
 @pytest.mark.slow
 def test_an_earlier_runs_encoder_is_a_start_and_seeds_are_averaged(caption_study, started):
-    earlier = arch.encoders(caption_study(pretrain=SHORT))["mic"].folder
+    earlier = caption_study()[encoders].jobs["mic"].folder
     study = started({"seeds": 2}, encoder=str(earlier))
-    scores, grid = arch.transfer_scores(study), arch.probe_grid(study).query("hidden == 0")
+    scores, grid = study[transfer_scores].scores, study[transfer_scores].grid.query("hidden == 0")
     assert [*scores["method"].unique()] == ["I-L", "I-L-O", "I-B", "Start", "MIC"]
     by_seed = grid.query("features == 'MIC'").groupby("dataset", sort=False)["accuracy"]
     ours = scores.query("method == 'MIC' and metric == 'accuracy'")
@@ -169,41 +160,45 @@ def test_an_earlier_runs_encoder_is_a_start_and_seeds_are_averaged(caption_study
     np.testing.assert_allclose(ours["value"], by_seed.mean(), atol=1e-6)
     np.testing.assert_allclose(ours["seed_sd"], by_seed.std(), atol=1e-6)
     gain = scores.query("method == 'MIC' and metric == 'difference'")["value"].mean()
-    (name, cell), (last, _) = arch.mean_gains(study).to_numpy()
+    (name, cell), (last, _) = study[transfer_scores].mean_gains().to_numpy()
     assert last == "MIC minus Start"
     assert name == "MIC minus I-L" and cell.startswith(f"{100 * gain:+.1f} ± ")
 
 
+@pytest.mark.slow
 def test_without_patch_sets_the_loss_chooses_and_the_notebook_says_so(
     caption_study, imagenet, tmp_path
 ):
-    bags = arch.data.generated(caption_study()) / "bags"
+    bags = caption_study()[generated] / "bags"
     cohort = {"name": "c", "task": "captioning", "captions": {"bags": str(bags)}}
-    settings = caption_study().settings.model_dump() | {"pretrain": SHORT, "output": str(tmp_path)}
+    settings = caption_study().settings.model_dump() | {"output": str(tmp_path)}
     settings["start"] = {"encoder": str(imagenet), "frozen_steps": 3}
-    study = steps.open_caption_study(cohort, settings)
-    assert any(
-        "the caption loss chose its" in warning for warning in arch.pretraining_warnings(study)
-    )
-    curves = arch.learning_curves(study)
+    study = rl.open_caption_study(cohort, settings)
+    assert any("the caption loss chose its" in warning for warning in study[encoders].warnings())
+    curves = study[encoders].curves
     assert curves["validation"].idxmin() == curves["chosen"].idxmax()
 
 
+@pytest.mark.slow
 def test_a_start_that_cannot_serve_is_refused(started, caption_study, imagenet, tiny_clip):
     with pytest.raises(RecapError, match="frozen for all 6 steps"):
         started(frozen_steps=6)
     with pytest.raises(RecapError, match="not a ResNet-18"):
-        arch.encoders(started(encoder=str(tiny_clip)))
-    study = caption_study(pretrain=SHORT)
-    arch.encoders(study)
+        encoders(started(encoder=str(tiny_clip)))
+    study = caption_study()
+    encoders(study)
     with pytest.raises(RecapError, match="would replace"):
-        arch.encoders(started(encoder=str(study.folder / "encoders/mic")))
-    with pytest.raises(RecapError, match="Set that to 8"):
-        arch.encoders(caption_study(start={"encoder": str(imagenet)}, network={"channels": 16}))
+        encoders(started(encoder=str(study.folder / "encoders/mic")))
+    with pytest.raises(RecapError, match="Set that to 4"):
+        encoders(
+            caption_study(
+                start={"encoder": str(imagenet), "frozen_steps": 3}, network={"channels": 16}
+            )
+        )
 
 
 def test_settings_of_a_start_change_no_key_of_training_from_scratch(caption_study, started):
     plain, other = caption_study(), caption_study(start={"rate": 0.5}, pretrain={"seeds": 3})
-    assert pretraining.plan(plain, "mic").key == pretraining.plan(other, "mic").key
-    keys = {pretraining.plan(started(rate=rate), "mic").key for rate in (0.1, 0.2)}
+    assert plain[trainer].plan("mic").key == other[trainer].plan("mic").key
+    keys = {started(rate=rate)[trainer].plan("mic").key for rate in (0.1, 0.2)}
     assert len(keys) == 2

@@ -1,6 +1,6 @@
 """Byte-pair encoding of captions."""
 
-from recap_lib.captioning.tokens import END, START, decode, encode, train_tokenizer, words
+from recap_lib.arch.models.tokens import END, START, decode, encode, train_tokenizer, words
 
 
 def test_tokens_lose_nothing_and_a_cut_caption_still_ends():

@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recap_lib.captioning.batches import epochs, mix
-from recap_lib.captioning.data.dataset import Example
+from recap_lib.arch.data.dataset import Sample
+from recap_lib.arch.models.batches import epochs, mix
 from recap_lib.core.errors import RecapError
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=60), st.integers(0, 9))
 def test_no_pass_holds_more_than_32_images_or_part_of_a_bag(sizes, seed):
-    bags = [Example(str(i), (None,) * size) for i, size in enumerate(sizes)]
-    patches = [Example(f"p{i}", (None,)) for i in range(32)]
+    bags = [Sample(str(i), (None,) * size) for i, size in enumerate(sizes)]
+    patches = [Sample(f"p{i}", (None,)) for i in range(32)]
     for batch in islice(epochs(bags, 32, seed), 6):
         parts = mix([batch, patches, patches])
         for part in parts:
@@ -25,4 +25,4 @@ def test_no_pass_holds_more_than_32_images_or_part_of_a_bag(sizes, seed):
 
 def test_a_bag_larger_than_a_batch_is_refused():
     with pytest.raises(RecapError, match="'big' has 9 images"):
-        next(epochs([Example("big", (None,) * 9)], 8, 0))
+        next(epochs([Sample("big", (None,) * 9)], 8, 0))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from recap_lib.captioning.probes import probe
+from recap_lib.arch.models.probes import probe
 from recap_lib.params.captioning import Probe
 
 

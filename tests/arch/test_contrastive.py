@@ -2,8 +2,8 @@
 
 import torch
 
-from recap_lib.captioning.contrastive import Contrasting
-from recap_lib.captioning.data.dataset import Dataset
+from recap_lib.arch.data.dataset import Dataset
+from recap_lib.arch.models.contrastive import Contrasting
 
 
 def test_cpc_crops_overlap_by_half_and_its_context_sees_no_lower_row():

@@ -5,8 +5,8 @@ import tarfile
 import numpy as np
 from captioned import encoded, figure_page
 
-from recap_lib.captioning.building.panels import histology_score, split_panels
-from recap_lib.captioning.building.sources import find_figures, tidy_caption
+from recap_lib.arch.data.figures import find_figures, tidy_caption
+from recap_lib.arch.data.panels import histology_score, split_panels
 
 
 def test_the_splitter_finds_each_panel_and_its_kind():

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from recap_lib.captioning.data.pictures import Picture
+from recap_lib.arch.data.pictures import Picture
 
 
 def test_transparent_and_16_bit_images(here):

@@ -5,9 +5,9 @@ from itertools import product
 import pytest
 import torch
 
-from recap_lib.captioning.captioner import CaptionHead
-from recap_lib.captioning.describing import beam_search
-from recap_lib.captioning.tokens import END, PAD, START
+from recap_lib.arch.models.captioner import CaptionHead
+from recap_lib.arch.models.describing import beam_search
+from recap_lib.arch.models.tokens import END, PAD, START
 from recap_lib.params.captioning import Captioner
 
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from recap_lib.captioning.augment import augment, find_letters, random_crop
+from recap_lib.arch.models.augment import augment, find_letters, random_crop
 from recap_lib.demo.textures import texture
 from recap_lib.params.captioning import Augment
 
@@ -16,9 +16,9 @@ def test_a_crop_keeps_the_panel_letter(corner, ink):
     assert find_letters(rgb) is None
     for canvas, colour in ((rgb, ink), (drawn, 255)):
         cv2.putText(canvas, "B", corner, cv2.FONT_HERSHEY_SIMPLEX, 0.8, colour, 2)
-    random, shares = np.random.default_rng(0), []
+    random, shares, letter = np.random.default_rng(0), [], find_letters(rgb)
     for _ in range(100):
-        left, top, right, bottom = random_crop(rgb.shape, 0.2, find_letters(rgb), random)
+        left, top, right, bottom = random_crop(rgb.shape, 0.2, letter, random)
         assert (drawn[top:bottom, left:right] == 255).sum() == (drawn == 255).sum()
         shares.append((right - left) * (bottom - top) / drawn.size)
     assert 0.2 <= min(shares) < 0.3 < 0.9 < max(shares) <= 1

@@ -5,7 +5,7 @@ import pytest
 import scipy.linalg
 import torch
 
-from recap_lib.captioning.fastfood import Fastfood
+from recap_lib.arch.models.fastfood import Fastfood
 
 
 @pytest.mark.parametrize(("outputs", "inputs"), [(2500, 7), (3000, 1500)])
