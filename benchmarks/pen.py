@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from recap_lib.captioning.data.pictures import Picture
+from recap_lib.arch.data.pictures import Picture
 from recap_lib.params import Tissue
 from recap_lib.slides.overview import Overview
 from recap_lib.slides.tissue import Segmentation, segment

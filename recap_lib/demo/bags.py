@@ -24,7 +24,6 @@ from recap_lib.demo.textures import (
 )
 from recap_lib.params.captioning import SyntheticBags
 
-VERSION = 1
 SIDE_PX = 128
 FIELD_PX = 512  # of a texture, across one image: 128 micrometres, as in a patch of the slide demo
 CLASS_SETS = ("architecture", "stroma", "mixtures")

@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from recap_lib.plots import arch
 from recap_lib.plots.agreement import (
     bland_altman,
     level_confusion,

@@ -22,7 +22,7 @@ UNFINISHED = {"data: its step was stopped": True}
 class Kept:
     """A file that is never out of date and never deleted, such as one that a person edits."""
 
-    content: str | Mapping[str, Any]
+    content: str | Path | Mapping[str, Any]  # a stored file is copied, if there is none yet
 
 
 class WithParams(dict[str, Any]):
@@ -46,6 +46,11 @@ class Writer:
             case Kept(str(text)):
                 if not path.exists() or read_text(path) != text:
                     write_text(path, text)
+                return
+            case Kept(Path() as stored):
+                if not path.exists():
+                    with atomic(path) as temporary:
+                        shutil.copyfile(stored, temporary)
                 return
             case Kept(data):
                 save_json(path, data)  # type: ignore[arg-type]
