@@ -16,6 +16,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import recap_lib as rl
+from recap_lib.steps.data.prompts import prompts
 
 DIAGNOSIS = r"(?<!str)(?<!granul)(?<!hemat)(?<!psamm)omas?\b"
 CLINICAL = Path("data/clinical")

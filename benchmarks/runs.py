@@ -1,6 +1,6 @@
 """Whole runs, as a user starts them: python benchmarks/runs.py [demo] [clinical] [two] [archive]
 
-Each starts in an empty folder. `clinical` and `archive` need the TCGA features in `data/`; `archive`
+Each starts in an empty folder. `clinical` and `archive` need the TCGA data in `data/`; `archive`
 takes the folder of its unpacked features from RECAP_ARCHIVE_FEATURES. It needs Linux.
 """
 

@@ -24,8 +24,8 @@ if __name__ == "__main__":
         for _, fold in study.folds.groupby("fold"):
             seen = {*fold["case_id"][fold["role"] != "test"]}
             known = Familiarity.fit([s for case, s in sketches[trained].items() if case in seen])
-            for new, bags in sketches.items():
-                distances = known.distances([s for case, s in bags.items() if case not in seen])
+            for new, of_organ in sketches.items():
+                distances = known.distances([s for case, s in of_organ.items() if case not in seen])
                 rows.append((trained, new, (distances > 1).mean()))
     table = pd.DataFrame(rows, columns=["trained on", "new", "flagged"])
     print(table.pivot_table("flagged", "trained on", "new", sort=False).round(3))

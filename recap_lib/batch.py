@@ -13,7 +13,7 @@ from recap_lib.core.progress import long_step
 from recap_lib.executing import Kernel
 from recap_lib.params import CaptionParams, Params, load_params
 from recap_lib.params.inputs import check_inputs
-from recap_lib.report.manifest import SECTIONS, STEPS, Record, read_records
+from recap_lib.report.manifest import SECTIONS, STEPS, UNKEYED, Record, read_records
 from recap_lib.report.page import MARKER
 from recap_lib.report.section import SectionStep
 from recap_lib.report.workspace import Workspace
@@ -99,7 +99,8 @@ def _run_section(
         study.update(section)
         return
     with writing(study.folder):
-        path.unlink(missing_ok=True)
+        for kind in (STEPS, UNKEYED):
+            (study.folder / kind / path.name).unlink(missing_ok=True)
     kernel.execute(section.notebook, params, study.folder / "notebooks")
     study.refresh()
     if made := Record.find(study.draft(section).path):

@@ -88,9 +88,9 @@ def load_either(cohort: Given, settings: Mapping[str, Any] | None = None) -> Par
         raise RecapError("\n  ".join([f"{source} cannot be used:", *lines])) from None
 
 
-def with_settings(params: Params, settings: Mapping[str, Any]) -> Params:
+def with_settings(params: Any, settings: Mapping[str, Any]) -> Any:
     """`params` with a few settings changed."""
-    return load_params(params.cohort.model_dump(), _merge(params.settings.model_dump(), settings))
+    return load_either(params.cohort.model_dump(), _merge(params.settings.model_dump(), settings))
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:

@@ -185,6 +185,8 @@ class Workspace(Pipeline, Described):
                 continue
             now, then = self.settings_of(step), _dotted(record.run)
             was = {key: then(key) for key, value in now.items() if then(key, value) != value}
+            if not was or record.parts == self.key_parts(step):  # a file was only moved, say
+                continue
             undone = {*was} & {*record.overrides} - {*self.overrides}
             is_its_own = step in (asked, *asked.needs[:1]) or record.notebook == _name(asked)
             if undone and not is_its_own:

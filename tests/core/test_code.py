@@ -56,6 +56,7 @@ def before():
 def test_code_counts_and_captions_and_messages_do_not(here, before, edits, changed):
     shutil.copytree(ROOT / "recap_lib", "recap_lib")
     for name, old, new in edits:
-        assert old in (text := (file := here / "recap_lib" / name).read_text())
+        text = (file := here / "recap_lib" / name).read_text()
+        assert old in text
         file.write_text(text.replace(old, new, 1))
     assert {name for name, key in keys(here).items() if key != before[name]} == changed

@@ -14,6 +14,7 @@ from matplotlib.text import Text
 
 import recap_lib as rl
 from recap_lib import plots
+from recap_lib.arch import plots as arch_plots
 from recap_lib.plots import fonts
 from recap_lib.plots.style import add_caption
 from recap_lib.report.section import section
@@ -31,7 +32,7 @@ def predictions(name):
 def dimension(name):
     curves = {"task": "t", "dataset": name, "size": [1, 2, None], "score": 0.5, "metric": "m"}
     summary = pd.DataFrame({"dataset": [name], "inverse area": 1.0})
-    return plots.arch.dimension(pd.DataFrame(curves), summary)
+    return arch_plots.dimension(pd.DataFrame(curves), summary)
 
 
 FIGURES = {
@@ -44,7 +45,7 @@ FIGURES = {
     "scatter": lambda name: plots.slide_scatter(pd.DataFrame(np.eye(3)), pd.Series([name] * 3)),
     "words": lambda name: plots.shaded_words(pd.Series([1.0, 0.5], [name, "cells"])),
     "tokens": lambda name: plots.token_similarity(pd.DataFrame(np.eye(2), [name, "cells"])),
-    "captions": lambda name: plots.arch.caption_statistics(
+    "captions": lambda name: arch_plots.caption_statistics(
         pd.DataFrame({"dataset": [name], "words": 2, "images": 1, "caption": f"{name} cells"})
     ),
     "dimension": dimension,

@@ -31,7 +31,12 @@ def test_the_page_escapes_text_and_keeps_names_and_report_text_off_it(here, caps
     def mine(patients, page):
         page.say(with_names("<script>", ["Quillfeather"]))
         page.table(HOSTILE, "hostile", "<script>")
-        page.figure(rl.plots.histogram([1, 2], "x", "y"), "words", "A report's words", private=True)
+        page.figure(
+            rl.plots.histogram(pd.Series([1, 2]), "x", "y"),
+            "words",
+            "A report's words",
+            private=True,
+        )
 
     study = rl.open_study(write_feature_cohort(here) | {"redact": ["<script>"]})
     for _ in range(2):  # the second time, from the store

@@ -141,7 +141,7 @@ def test_the_command_names_the_folder_that_it_cannot_write(here, monkeypatch, ca
     (here / "p.yaml").write_text(yaml.safe_dump({"cohort": write_feature_cohort(here, 4)}))
     monkeypatch.setattr(call, refusal(code))
     assert main(["run", "p.yaml", "cohort"]) == 1
-    assert capsys.readouterr().err.startswith(f"recap: Cannot write to {here / 'runs/study'}")
+    assert capsys.readouterr().err.startswith(f"recap: Cannot write to {here / 'runs'}")
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -189,7 +189,7 @@ def test_a_folder_with_a_damaged_file_is_set_aside_and_not_deleted(here):
 def test_a_failing_disk_is_not_taken_for_damage(here, monkeypatch):
     with create_h5(here / "a.h5"):
         pass
-    monkeypatch.setattr("h5py.File", refusal(errno.EIO))
+    monkeypatch.setattr("hashlib.file_digest", refusal(errno.EIO))
     with pytest.raises(rl.RecapError, match="Check the disk"):
         is_stored(here / "a.h5")
     assert (here / "a.h5").exists()

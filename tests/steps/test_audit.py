@@ -114,7 +114,7 @@ def test_hospitals_that_give_the_label_away_are_reported(tmp_path):
 
     table.drop(columns="hospital").to_csv(study.cohort.table, index=False)
     without = pipeline.audit_table(study.variant({}))
-    assert without.caveats == [
+    assert without.attrs["caveats"] == [
         "Folds by hospital were not run. The table has no `hospital` column."
     ]
 

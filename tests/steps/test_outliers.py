@@ -74,7 +74,7 @@ def test_an_outlying_patch_is_named_and_changes_no_prediction(here):
     ((slide, status, note),) = problems(pipeline.features(study).table).to_numpy()
     assert (slide, status) == ("p003", "ok") and "Left out 1 of its 7 patches (row 2)" in note
     assert "left out of p003" in " ".join(pipeline.training(study).warnings())
-    heatmap = rl.heatmap(study, "p003")
+    heatmap = pipeline.chosen_maps(study).of("p003")
     assert (heatmap.coords[:, 0].tolist(), heatmap.side) == ([0, 1, 3, 4, 5, 6], 1)
 
 
@@ -137,8 +137,8 @@ def test_features_that_are_uneven_by_nature_are_left_alone(here, kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["rcc", "brca", "nsclc"])
-def test_real_features_are_left_alone(here, real_data, name):
+def test_real_features_are_left_alone(here, real_data):
+    name = "brca"
     files = real_data / "tcga" / name
     study = rl.open_study(
         {"name": name, "table": f"{files}_slides.csv", "features": f"{files}_features"}

@@ -76,7 +76,7 @@ def test_the_audit_and_the_curves_of_a_model_that_knows_nothing(same_bags):
     assert roc_auc_score(rows["label"], rows["p_c1"]) < 0.45  # pooled
     said = pipeline.training(study).pairs_counted()
     assert "resampling the 10 values of hospital, widened for the luck of training." in said
-    audit = pipeline.audit_table(study).table.query("metric == 'auc'").set_index(["check", "model"])
+    audit = pipeline.audit_table(study).query("metric == 'auc'").set_index(["check", "model"])
     for check in ("intact", "folds_by_hospital", "folds_by_patient"):
         assert audit.at[(check, "abmil"), "value"] == pytest.approx(0.5)
     assert audit.at[("hospital", "logistic"), "value"] > 0.65
@@ -166,7 +166,7 @@ def test_images_of_noise_give_nothing_whatever_else_predicts_the_label(here, tel
     models = ["vision_language", "recap_fused"]
     train = QUICK | {"models": models, "steps": 40, "width": 8}
     settings = {"encoder": {"text": MINILM}, "folds": {"k": 3}, "train": train}
-    audit = pipeline.audit_table(rl.open_study(cohort, settings)).table
+    audit = pipeline.audit_table(rl.open_study(cohort, settings))
     audit = audit.query("metric.str.startswith('auc')").set_index(["check", "model"])
     for model in models:
         assert audit.at[("intact", model), "value"] > 0.85
@@ -184,9 +184,9 @@ def relabelled(folder, labels):
 
 def sentences(study):
     audit = pipeline.audit_table(study)
-    text = " ".join(finding.sentence for finding in rl.verdict(audit.table, audit.caveats))
+    text = " ".join(finding.sentence for finding in rl.verdict(audit))
     text += summary(study)
-    assert "nan" not in text.lower() and not audit.table.isna().any(axis=None)
+    assert "nan" not in text.lower() and not audit.isna().any(axis=None)
     return text
 
 

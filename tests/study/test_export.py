@@ -35,9 +35,13 @@ def write(here, count):
     return rl.open_study(cohort, settings | {"heatmaps": {"cases": ["p001"]}})
 
 
+def results_of(study):
+    return [rl.cross_validate(study, name) for name in pipeline.training(study).results]
+
+
 @pytest.mark.parametrize("count", [40, 180])
 def test_a_saved_run_holds_nothing_of_a_patient_and_predicts(here, count, capsys):
-    results = [*pipeline.training(study := write(here, count)).results.values()]
+    results = results_of(study := write(here, count))
     rl.save_run(results, "saved")
     assert main(["export", "runs/study", "exported"]) == 0
     for folder in ("saved", "exported"):
@@ -64,7 +68,7 @@ def test_a_saved_run_holds_nothing_of_a_patient_and_predicts(here, count, capsys
 
 
 def test_saving_again_leaves_no_earlier_model_and_a_run_is_not_overwritten(here, capsys):
-    results = pipeline.training(write(here, 20)).results
+    results = {result.name: result for result in results_of(write(here, 20))}
     for name in ("text_only", "mean"):
         results[name].save("saved")
     assert not [*here.glob("saved/models/text_only*")]

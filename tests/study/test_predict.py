@@ -196,7 +196,7 @@ def test_a_run_on_slides_insists_on_its_own_encoder(here):
     with pytest.raises(RecapError, match=r"are from 'ReCAP encoder.*Give the slides"):
         pipeline.ensemble(predicting("runs/old", ours | {"features": "runs/other/features"}))
     encoder.rename("moved")
-    with pytest.raises(RecapError, match="is not to be had"):
+    with pytest.raises(RecapError, match="cannot be loaded"):
         predicting("runs/old", cohort, encoder={"image": "clip2"})
     assert (
         predicting("runs/old", cohort, encoder={"image": "moved"}).settings.encoder.image == "moved"

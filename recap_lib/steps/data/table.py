@@ -39,7 +39,16 @@ NAME_COLUMN = (
 )
 TABLE_SETTINGS = [
     f"cohort.{key}"
-    for key in ("task", "columns", "encoding", "endpoint", "order", "covariates", "normal_slides")
+    for key in (
+        "task",
+        "columns",
+        "encoding",
+        "endpoint",
+        "order",
+        "covariates",
+        "classes",
+        "normal_slides",
+    )
 ]
 
 

@@ -161,7 +161,7 @@ class Ensemble:
 
     def warnings(self) -> list[str]:
         run, people, features = self.applied.run, self.bags.patients.table, self.bags.features
-        sentences = self.run_warnings() + overlap_warnings(run, self.newcomers)
+        sentences = overlap_warnings(run, self.newcomers) + self.run_warnings()
         if run.labels_were_read:
             sentences.append(f"The run was trained on {AGAINST_READ}.")
         if self.bags.patients.labels.are_read:

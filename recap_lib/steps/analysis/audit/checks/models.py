@@ -49,4 +49,4 @@ ROWS = [
     Row("intact", TRAINED, "as trained"),
     Row(AGAINST_REFERENCE, DIFFERENCES, "difference from ABMIL"),
 ]
-CHECK = Check(30, ROWS, predict, findings)
+CHECK = Check(45, ROWS, predict, findings)
