@@ -16,6 +16,7 @@ from recap_lib.params import CaptionParams, Params
 from recap_lib.scaffold import find_notebook, is_unedited
 
 OUR_ERRORS = {"RecapError", "SlideError", "Damaged", "ModelError"}
+SHARE = "__import__('recap_lib.core.step').core.step.Pipeline.shared = {}"
 RESET = "get_ipython().reset(); __spec__ = None"  # starting a worker reads the latter
 
 
@@ -57,11 +58,12 @@ class Kernel(ExitStack):
             with _started_kernel() as manager:
                 yield manager
             return
-        if self._manager:
-            (client := self._manager.client()).start_channels()
-            client.execute_interactive(RESET, store_history=False)
-            client.stop_channels()
+        code = RESET if self._manager else SHARE
         self._manager = self._manager or self.enter_context(_started_kernel())
+        (client := self._manager.client()).start_channels()
+        client.wait_for_ready()
+        client.execute_interactive(code, store_history=False)
+        client.stop_channels()
         yield self._manager
 
 

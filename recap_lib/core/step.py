@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from pydantic import BaseModel
 
@@ -80,8 +80,14 @@ class Pipeline:
     params: Any
     # Steps that stand in for others, as those of new patients do.
     substitutes: Mapping[Step[Any], Step[Any]] = field(default_factory=dict, kw_only=True)
-    _results: dict[Any, Any] = field(default_factory=dict, kw_only=True)  # shared with variants
+    # Variants share these. So do all pipelines in the kernel of a batch run, which sets `shared`.
+    _results: dict[Any, Any] = field(default_factory=lambda: Pipeline.new_results(), kw_only=True)
     _sources: dict[Any, Any] = field(default_factory=dict, kw_only=True)  # until `refresh`
+    shared: ClassVar[dict[Any, Any] | None] = None
+
+    @classmethod
+    def new_results(cls) -> dict[Any, Any]:
+        return {} if cls.shared is None else cls.shared
 
     @property
     def folder(self) -> Path:

@@ -31,7 +31,10 @@ def planted_study(folder, patients, train, **options):
 def clean(tmp_path_factory):
     # Default settings but for the cost of a step; benchmarks/planted_task.py runs the defaults.
     train = {"models": ["text_only", "recap_plus"], "steps": 300, "batch_size": 32, "width": 32}
-    return planted_study(tmp_path_factory.mktemp("audit") / "clean", 900, train)
+    study = planted_study(tmp_path_factory.mktemp("audit") / "clean", 900, train)
+    table = pd.read_csv(study.cohort.table)  # without hospitals, nothing is trained twice
+    table.drop(columns="hospital").to_csv(study.cohort.table, index=False)
+    return study
 
 
 def aucs(study):
@@ -69,22 +72,12 @@ def test_steering_holds_on_bags_ten_times_larger(clean):
 @pytest.mark.slow
 def test_the_verdict_is_quiet_on_a_clean_cohort(clean):
     assert aucs(clean)["text_whole_report", "text_only"] == 1  # the diagnosis line, which is cut
-    assert warnings(clean) == set()
+    assert warnings(clean) == {"caveat"}  # that there are no hospitals
     assert telling_ngrams(pipeline.prompts(clean)).empty
     sentences = " ".join(finding.sentence for finding in rl.verdict(pipeline.audit_table(clean)))
     assert (
         "The report steers recap_plus" in sentences
         and "recap_plus is better than abmil" in sentences
-    )
-
-
-@pytest.mark.slow
-def test_the_audit_leaves_the_runs_own_folds_alone(clean):
-    pipeline.audit_table(clean)
-    pd.testing.assert_frame_equal(
-        pd.read_csv(clean.folder / "folds.csv"),
-        pipeline.drawn_folds(clean).table,
-        check_dtype=False,
     )
 
 
@@ -107,6 +100,8 @@ def test_hospitals_that_give_the_label_away_are_reported(tmp_path):
     table.to_csv(study.cohort.table, index=False)
     assert aucs(study)["hospital", "logistic"] > 0.95
     assert "hospital" in warnings(study)
+    written = pd.read_csv(study.folder / "folds.csv")  # the run's own, and not those by hospital
+    pd.testing.assert_frame_equal(written, study.folds, check_dtype=False)
     assert any(
         "no beta patient to train on" in caveat
         for caveat in pipeline.audit_table(study).attrs["caveats"]

@@ -8,6 +8,7 @@ from commands import RECAP, run
 from making import read_csv, write_feature_cohort
 
 import recap_lib as rl
+from recap_lib.batch import choose_steps
 from recap_lib.steps.analysis.labels import commonest_diagnoses, label_accuracy
 
 CLASSES = {"Alpha": ["alphoid"], "Beta": ["betoid", "type B"]}
@@ -170,7 +171,8 @@ def test_classes_that_cannot_work_are_explained(cohort, changes, message):
 @pytest.mark.slow
 def test_a_run_needs_no_labels_and_publishes_no_evidence(cohort, here):
     (here / "p.yaml").write_text(yaml.safe_dump({"cohort": cohort, "settings": QUICK}))
-    log = run(here, *RECAP, "run", "p.yaml")
+    assert not {"reports", "ablations"} & {*choose_steps(rl.open_study("p.yaml"), [])}
+    log = run(here, *RECAP, "run", "p.yaml", "labels_from_reports", "train", "audit")
     assert "27 of 29 reports gave a label" in log and "recap was not run: it reads" in log
     folder = here / "runs/study"
     assert {*pd.read_csv(folder / "metrics.csv")["model"]} == {"mean", "abmil", "majority"}
@@ -181,7 +183,7 @@ def test_a_run_needs_no_labels_and_publishes_no_evidence(cohort, here):
     assert "zanzibar" not in log.lower()
 
     edit("checked", {"003": "none"})
-    run(here, *RECAP, "run", "p.yaml", "labels_from_reports")
+    rl.steps.labels_from_reports(rl.open_study("p.yaml"))
     assert "the labels" in (folder / "OUT_OF_DATE.txt").read_text()
 
 
@@ -198,3 +200,14 @@ def test_a_correction_is_named_where_it_is_used_and_where_it_has_gone(cohort, he
     study = rl.open_study(cohort, settings)
     assert "not used now: 004 (Beta)" in pipeline.training(study).warnings()[0]
     assert "corrected" not in pipeline.review(study).methods
+
+
+def test_running_a_step_again_sees_a_correction_without_opening_the_study_again(cohort, here):
+    study = rl.open_study(cohort, QUICK)
+    assert (
+        pipeline.labels(study).table.at["004", "label"] == study.patients.at["004", "label"] != ""
+    )
+    edit("checked", {"004": "none"})
+    assert (
+        pipeline.labels(study).table.at["004", "label"] == study.patients.at["004", "label"] == ""
+    )

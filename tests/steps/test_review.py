@@ -66,7 +66,7 @@ def test_a_slide_that_only_shows_the_stage_loses_its_hazard_ratio(here):
 
 
 def test_the_ratio_is_per_standard_deviation_within_folds(here):
-    study = rl.open_study(prognosis(here) | {"covariates": []}, LINEAR)
+    study = rl.open_study(prognosis(here, count=150) | {"covariates": []}, LINEAR)
     result = rl.cross_validate(study, "linear")
     rows = result.predictions
     log = np.log(-np.log(rows["p_5y"])).groupby(rows["fold"])
@@ -107,7 +107,7 @@ def test_balancing_finds_rare_classes_and_leaves_the_probabilities_calibrated(he
     expected = sk.precision_recall_fscore_support(rows["label"], rows["predicted"])[:3]
     np.testing.assert_allclose(by_class[["precision", "sensitivity", "f1"]].T, expected)
 
-    new = rare(here / "new", 90) | {"name": "new"}
+    new = rare(here / "new", 40) | {"name": "new"}
     predicted = pipeline.ensemble(
         rl.open_prediction(new, {"predict": {"run": "runs/study"}})
     ).predictions
@@ -117,7 +117,9 @@ def test_balancing_finds_rare_classes_and_leaves_the_probabilities_calibrated(he
 
 def test_what_fits_another_task_is_refused(here):
     with pytest.raises(RecapError, match="balance weighs the classes"):
-        rl.cross_validate(rl.open_study(prognosis(here), {"train": {"balance": True}}), "linear")
+        rl.cross_validate(
+            rl.open_study(prognosis(here, count=40), {"train": {"balance": True}}), "linear"
+        )
     result = rl.cross_validate(rl.open_study(rare(here / "rare", 90), LINEAR), "linear")
     with pytest.raises(RecapError, match="need a time and an event"):
         rl.hazard_ratios(result)

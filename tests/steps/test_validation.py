@@ -1,6 +1,7 @@
 """A run on another hospital's patients: its threshold, subgroups, and unfamiliar slides."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,11 +19,10 @@ from recap_lib.stats.familiarity import Familiarity, Sketch
 from recap_lib.stats.metrics import wilson
 
 SETTINGS = {"train": {"models": ["linear"]}, "threshold": {"positive": "ill", "sensitivity": 0.9}}
-RUN = {"predict": {"run": "train.yaml"}}
+RUN = {"predict": {"run": "runs/study"}}
 
 
-@pytest.fixture
-def cohort(here):
+def write_cohort(here):
     """Of 300 patients, A trains. C's features are shifted where the label is not."""
     random, number = np.random.default_rng(0), np.arange(300)
     hospital, ill = np.repeat([*"AAABBC"], 50), number % 3 == 0
@@ -31,10 +31,38 @@ def cohort(here):
     bags[hospital == "C", :, 3:] += 3
     table = {"label": np.where(ill, "ill", "well"), "hospital": hospital, "age": 40 + number % 37}
     table["sex"] = np.where(number % 2, "F", "M")
-    written = write_bags(here, pd.DataFrame(table), bags)
+    written = write_bags(Path(), pd.DataFrame(table), bags)
     training = {"cohort": written | {"select": {"hospital": "A"}}, "settings": SETTINGS}
     (here / "train.yaml").write_text(yaml.safe_dump(training))
     return written | {"name": "new", "select": {"hospital": {"not": ["a"]}}}
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("trained"))
+        new = write_cohort(folder)
+        pipeline.training(rl.open_study("train.yaml"))
+        pipeline.features(rl.open_study(new))
+        yield folder, new
+
+
+@pytest.fixture
+def here(trained, monkeypatch):
+    """The tests share the run and its store, and each gets the run as it was trained."""
+    monkeypatch.chdir(trained[0])
+    files = {
+        file: file.read_bytes() for file in map(Path, ("train.yaml", "runs/study/trained.json"))
+    }
+    yield trained[0]
+    for file, content in files.items():
+        file.write_bytes(content)
+    pipeline.training(rl.open_study("train.yaml"))
+
+
+@pytest.fixture
+def cohort(trained, here):
+    return trained[1]
 
 
 def test_a_run_is_validated_at_the_threshold_that_it_stored(cohort, here):
@@ -75,7 +103,6 @@ def test_patients_of_the_training_are_named_and_not_scored(cohort):
 
 
 def test_a_run_without_statistics_says_that_it_cannot_tell(cohort, here):
-    pipeline.training(rl.open_study("train.yaml"))
     record = json.loads((file := here / "runs/study/trained.json").read_text())
     file.write_text(
         json.dumps({k: v for k, v in record.items() if k not in ("familiarity", "threshold")})
@@ -89,13 +116,14 @@ def test_a_run_without_statistics_says_that_it_cannot_tell(cohort, here):
 
 
 def test_a_params_file_is_trained_once_and_again_when_it_changes(cohort, here, capsys):
-    file = here / "train.yaml"
-    rl.open_prediction(cohort, RUN)
+    file, run = here / "train.yaml", {"predict": {"run": "train.yaml"}}
+    (here / "runs/study/trained.json").unlink()
+    rl.open_prediction(cohort, run)
     assert "has not been trained" in capsys.readouterr().out
-    rl.open_prediction(cohort, RUN)
+    rl.open_prediction(cohort, run)
     assert capsys.readouterr().out == ""
     file.write_text(file.read_text().replace("0.9", "0.8"))
-    rl.open_prediction(cohort, RUN)
+    rl.open_prediction(cohort, run)
     assert "threshold.sensitivity was 0.9" in capsys.readouterr().out
 
 
@@ -134,8 +162,8 @@ def test_wilsons_interval_is_scipys(part, whole):
 )
 def test_a_wrong_threshold_fails_before_training(cohort, here, change, message):
     with pytest.raises(RecapError, match=message):
-        pipeline.training(rl.open_study("train.yaml", change))
-    assert not (here / "runs/_store/fits").exists()
+        pipeline.training(rl.open_study("train.yaml", change | {"output": "other"}))
+    assert not (here / "other/_store/fits").exists()
 
 
 def test_few_patients_with_wide_features_are_seldom_unfamiliar():

@@ -53,7 +53,7 @@ class BagReader:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._read = FeatureReader(store)
+        self.read_slide = FeatureReader(store)
         self._kept: dict[object, np.ndarray] = {}
         self._room = CACHE_BYTES
 
@@ -88,7 +88,7 @@ class BagReader:
         return self._get((key, pooled), partial(read_tokens, self._store, key, pooled))
 
     def patches(self, keys: tuple[str, ...]) -> np.ndarray:
-        return self._get(keys, lambda: _joined([self._read(key) for key in keys]))
+        return self._get(keys, lambda: _joined([self.read_slide(key) for key in keys]))
 
     def rows(self, keys: tuple[str, ...], rows: np.ndarray) -> np.ndarray:
         """Of these slides' patches, end to end."""
@@ -96,9 +96,9 @@ class BagReader:
             return self._kept[keys][rows]
         parts, first = [], 0
         for key in keys:
-            end = first + self._read.size(key)
+            end = first + self.read_slide.size(key)
             if len(inside := rows[(first <= rows) & (rows < end)]):
-                parts.append(self._read(key, inside - first))
+                parts.append(self.read_slide(key, inside - first))
             first = end
         return _joined(parts)
 

@@ -13,13 +13,12 @@ from recap_lib.core.store import Store
 from recap_lib.stats.familiarity import Sketch
 from recap_lib.stats.signature import of_another_encoder
 from recap_lib.stats.twins import near_twins
-from recap_lib.steps.data.feature_files import open_features
+from recap_lib.steps.data.bag_reader import bag_reader
 from recap_lib.steps.data.features import Features
 
 
 def slide_features(store: Store, key: str) -> np.ndarray:
-    with open_features(store, key) as file:
-        return file["features"][()].astype(np.float32, copy=False)
+    return bag_reader(store).read_slide(key)
 
 
 def sketches(store: Store, keys: Sequence[str]) -> list[Sketch]:
