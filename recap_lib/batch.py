@@ -1,6 +1,6 @@
 """`recap run`: the notebooks of one params file, but for those that are up to date."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -64,26 +64,31 @@ def run_steps(
         if not (chosen := choose_steps(study, names)):
             return None
         sections = {step.name: step for step in study.sections if step.name in chosen}
-        finished = False
         try:
             for name in chosen:
                 if name == "predict":
                     study = open_prediction(*params.model_dump(mode="json").values())
-                # The labels' own step must run even if they are too few: it shows why.
-                alone = name in ("predict", "labels_from_reports")
-                checked = [
-                    s for n, s in sections.items() if (n == name if alone else n != "predict")
-                ]
-                study.check(checked)
+                study.check([sections[n] for n in _checked_before(name, sections)])
                 if name in LESSONS:
                     kernel.execute(LESSONS[name], params, study.folder / "notebooks")
                 else:
                     _run_section(kernel, study, sections[name], params)
-            finished = True
-        finally:
+        except BaseException:
             with suppress(RecapError):  # the notebook has already said what is wrong
-                _settle(study, [*sections.values()], tidy=finished and not names)
+                _write_page(study)
+            raise
+        if not names and (gone := study.remove_stale(unless=sections.values())):
+            print(f"Deleted, since they were out of date: {format_list(gone, 3)}.")
+        _write_page(study)
     return study.folder
+
+
+def _checked_before(name: str, chosen: Collection[str]) -> list[str]:
+    """All of them. But the labels' step must run even if those are too few, since it shows why,
+    and new patients are a study of their own."""
+    if name in ("labels_from_reports", "predict"):
+        return [name]
+    return [other for other in chosen if other != "predict"]
 
 
 def _run_section(
@@ -109,20 +114,11 @@ def _run_section(
         replace(made, path=path, files=files, notebook=notebook, title="", items=[]).save()
 
 
-def _settle(study: Workspace, ran: Sequence[SectionStep], *, tidy: bool) -> None:
-    """Nothing is deleted if the inputs changed during the run: its own results would go."""
-    if not read_records(study.folder, SECTIONS):
-        return
-    stale = {record.name for record, _ in study.stale()} if tidy else set()
-    if (
-        stale
-        and not stale & {section.notebook for section in ran}
-        and (gone := study.remove_stale())
-    ):
-        print(f"Deleted, since they were out of date: {format_list(gone, 3)}.")
-    study.write_page()
-    if (study.folder / MARKER).exists():
-        print(f"Warning: Some of the run's files are out of date. {MARKER} lists them.")
+def _write_page(study: Workspace) -> None:
+    if read_records(study.folder, SECTIONS):
+        study.write_page()
+        if (study.folder / MARKER).exists():
+            print(f"Warning: Some of the run's files are out of date. {MARKER} lists them.")
 
 
 def make_figures(settings: Mapping[str, Any]) -> None:

@@ -122,6 +122,10 @@ class Page:
         if sum(item.get("name") == "heatmap" for item in self.items) < HEATMAPS_SHOWN:
             self.items.append(_picture(figure, "heatmap", image, ""))
 
+    def provisional(self) -> None:
+        """Its next run may give more with the same key, so it never counts as up to date."""
+        self._writer.record.library = ""
+
     def file(self, name: str, content: Any) -> None:
         """A file of the run folder that nothing shows."""
         self._writer.write(name, content)

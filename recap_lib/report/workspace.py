@@ -1,7 +1,7 @@
 """A pipeline with a run folder: it writes the steps that have changed, and marks what is stale."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -37,9 +37,7 @@ class Workspace(Pipeline, Described):
         cls, cohort: Given, settings: Mapping[str, Any] | None, load: Callable[..., Any]
     ) -> Self:
         """From a notebook's two parameters."""
-        if unknown := [
-            name for name in injected_parameters() if name not in {"cohort", "settings"}
-        ]:
+        if unknown := sorted({*injected_parameters()} - {"cohort", "settings"}):
             raise RecapError(
                 f"papermill was given {format_list(unknown)}, and a notebook takes only `cohort` "
                 "and `settings`. Correct the name, or move it under `settings`."
@@ -107,16 +105,15 @@ class Workspace(Pipeline, Described):
         """Bring its files up to date, and those of the steps before it."""
         lineage = [one for one in self.lineage(step) if one.writes or isinstance(one, SectionStep)]
         drafts = {one: self.draft(one, notebook=_name(step)) for one in lineage}
-        self._before_replacing(
-            step, {one: Record.find(draft.path) for one, draft in drafts.items()}
-        )
-        start, shown = time.monotonic(), None
+        self._before_replacing(step, drafts)
+        start, shown, rewritten = time.monotonic(), None, False
         with writing(self.folder):
             for one, draft in drafts.items():
                 if isinstance(one, SectionStep):
-                    shown = self._update_section(one, draft, start)
+                    shown = self._update_section(one, draft, start, rewritten)
                 elif one.is_source or not self._keeps(one, draft):
                     self._write_files(one, draft)
+                    rewritten |= not one.is_source
         return shown
 
     def draft(self, step: Step[Any], notebook: str = "") -> Record:
@@ -142,9 +139,8 @@ class Workspace(Pipeline, Described):
         """Whether its files stay. Their record then takes today's params, such as a new title."""
         if not ((earlier := Record.find(draft.path)) and self.is_current(earlier, step)):
             return False
-        if (
-            kept := replace(earlier, run=earlier.run | draft.run, overrides=draft.overrides)
-        ) != earlier:
+        kept = replace(earlier, run=earlier.run | draft.run, overrides=draft.overrides)
+        if kept != earlier:
             kept.save()
         return True
 
@@ -157,12 +153,11 @@ class Workspace(Pipeline, Described):
         if not step.is_source:
             writer.finish()
 
-    def _update_section(self, step: SectionStep, record: Record, start: float) -> Shown:
+    def _update_section(self, step: SectionStep, record: Record, start: float, anew: bool) -> Shown:
         record.parts = self.key_parts(step)
         key = make_key(record.name, record.library, record.parts, self.is_synthetic)
-        if is_stored(stored := self.store.path("sections", key, ".json")) and self._keeps(
-            step, record
-        ):
+        stored = self.store.path("sections", key, ".json")
+        if not anew and is_stored(stored) and self._keeps(step, record):
             items = load_json(stored)["items"]
             for sentence in (item["said"] for item in items if "said" in item):
                 print(sentence)
@@ -176,23 +171,23 @@ class Workspace(Pipeline, Described):
             writer.finish()
         return Shown(self, step.needs[0], items)
 
-    def _before_replacing(self, asked: Step[Any], records: dict[Step[Any], Record | None]) -> None:
+    def _before_replacing(self, asked: Step[Any], drafts: dict[Step[Any], Record]) -> None:
         """Say so, if results of other settings would be replaced. It is an error if another
         notebook was given those settings, and this one would merely undo them."""
         replaced: dict[str, Any] = {}
-        for step, record in records.items():
-            if not (record and record.files):
+        own = (asked, asked.needs[0]) if isinstance(asked, SectionStep) else ()
+        for step, draft in drafts.items():
+            if not ((record := Record.find(draft.path)) and record.files):
                 continue
             now, then = self.settings_of(step), _dotted(record.run)
             was = {key: then(key) for key, value in now.items() if then(key, value) != value}
             if not was or record.parts == self.key_parts(step):  # a file was only moved, say
                 continue
             undone = {*was} & {*record.overrides} - {*self.overrides}
-            is_its_own = step in (asked, *asked.needs[:1]) or record.notebook == _name(asked)
-            if undone and not is_its_own:
+            if undone and step not in own and record.notebook != _name(asked):
                 given = format_list(f"{key} = {was[key]}" for key in sorted(undone))
                 raise RecapError(
-                    f"{record.notebook} was run with {given}, and {_name(asked)} would replace its "
+                    f"{record.notebook} was run with {given}, and this would replace its "
                     "results with those of the params file. Put that setting into the params "
                     f"file, or into `settings` here too; or run {record.notebook} again without it."
                 )
@@ -217,12 +212,15 @@ class Workspace(Pipeline, Described):
                 found.append((record, reasons))
         return found
 
-    def remove_stale(self) -> list[str]:
+    def remove_stale(self, unless: Iterable[SectionStep] = ()) -> list[str]:
         """Delete the stale files and sections, and return the files' names.
 
         The store still has what they were made from. What an earlier version wrote is only marked.
+        Nothing goes if one of `unless`, which were just run, is stale: an input has changed since.
         """
         stale = [record for record, _ in self.stale() if record.parts]
+        if {record.name for record in stale} & {step.notebook for step in unless}:
+            return []
         for record in stale:
             remove(self.folder, [*record.files, str(record.path.relative_to(self.folder))])
         return [name for record in stale for name in record.files]

@@ -94,7 +94,7 @@ def ablation_files(params: Params, store: Store) -> tuple[None, dict[str, Any]]:
     return None, contents
 
 
-@step(needs=[experiment, ablation_files], settings=["ablations"], writes="ablations.csv")
+@step(needs=[experiment, ablation_files], settings=["ablations"])
 def ablation_table(
     usual: Experiment, _: None, params: Params, variant: Callable[..., Experiment]
 ) -> pd.DataFrame:
@@ -172,13 +172,16 @@ def _are_asked_for(study: Any) -> bool:
     "07_ablations",
     "Ablations",
     needs=[ablation_table],
-    settings=["ablations.model", "cohort.name"],
+    settings=["ablations", "cohort.name"],
     applies=_are_asked_for,
 )
 def ablations(rows: pd.DataFrame, params: Params, page: Page) -> None:
     """Which parts of the model matter."""
     from recap_lib import plots
 
+    if params.settings.ablations.encoders and rows["reason"].any():  # a download may work next time
+        page.provisional()
+    page.file("ablations.csv", rows)
     for name, table in ablation_tables(rows).items():
         if name == "extra":
             page.table(table, name, "The ablations of `ablations.extra`.")

@@ -23,7 +23,7 @@ NAMES = {
 }
 
 
-@step(settings=["efficiency", "recap.top_k"], writes="efficiency.csv")
+@step(settings=["efficiency", "recap.top_k"])
 def profiles(params: Params, store: Store) -> pd.DataFrame:
     """A row per bag size, head and method.
 
@@ -55,6 +55,8 @@ def efficiency(measured: pd.DataFrame, page: Page) -> None:
     """What selection saves."""
     from recap_lib import plots
 
+    page.provisional()  # on other hardware it measures again
+    page.file("efficiency.csv", measured)
     page.say(f"Measured on {measured['hardware'][0]}.")
     caption = f"The cost of a slide of {measured['patches'].max():,} patches."
     page.table(efficiency_table(measured), "table6", caption)

@@ -73,12 +73,14 @@ def inputs(params: Params, store: Store) -> tuple[Inputs, dict[str, Any]]:
         folder = slide_folder(cohort.slides or "", store)
     kinds = (*folder.suffixes, *PICTURE_SUFFIXES * cohort.embeds)
     files = (file for file in folder.files if file.suffix.lower() in kinds)
-    contents = {
+    contents: dict[str, Any] = {
         f"cohort.{key}": (path := getattr(cohort, key))
         and store.contents(resolve(path), REPORT_SUFFIXES)
         for key in ("table", "clinical", "reports")
     }
     listed = [file.relative_to(folder.root).as_posix() for file in files]
+    if cohort.reports and resolve(cohort.reports).is_dir():
+        contents["whether Tesseract is installed"] = has_ocr()
     return Inputs(cohort, folder), contents | {"the list of slide files": listed}
 
 
