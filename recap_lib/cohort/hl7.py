@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from itertools import combinations, pairwise
+from typing import NamedTuple
 
 from recap_lib.cohort.index_report import Report, accession_in
 from recap_lib.core.errors import RecapError
@@ -28,6 +29,8 @@ WITHDRAWN = ("D", "W", "X")  # deleted, posted for the wrong patient, or not to 
 PRELIMINARY, CORRECTED = ("P", "R", "S", "I"), "C"
 WRONG_PATIENT, MADE_FINAL = "W", "U"  # the last repeats no text
 CANCELLED = ("CA", "CR", "OC")  # ORC-1
+DELIMITER_ESCAPES = "FSRET"  # in the order of `Delimiters`
+OTHER_ESCAPES = {"P": "#", ".sk": " ", ".br": "\n", ".sp": "\n", ".ce": "\n"}
 
 _LINE_END = r"[\r\n\x0b\x1c]|_x000D_|<CR>"  # with MLLP's frame, and as Excel and logs write CR
 _HEADER = r"(?:MSH|BHS|FHS)(?P<field>[^\w\s])(?P<others>(?:(?!(?P=field))[^\w\s]){3,5})(?P=field)"
@@ -41,8 +44,7 @@ _COUNTED_LINE = re.compile(  # "Line 2", unlike CK20
 _POINTS_TO_NOTE = re.compile(r"\W*(?:see (?:notes?|comments?|below|text)\W*)?", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Delimiters:
+class Delimiters(NamedTuple):
     field: str = "|"
     component: str = "^"
     repeat: str = "~"
@@ -73,14 +75,14 @@ class Result:
 
     name: tuple[str, str]  # what it reports, and the sub-id that tells one specimen from another
     status: str
-    segments: tuple[Segment, ...]
+    segments: list[Segment]
 
     @property
     def line(self) -> str:
         return self.segments[0][1]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Order:
     """What one message says of one order."""
 
@@ -90,7 +92,7 @@ class Order:
     test: str = ""  # a number may cover several, such as histology and FISH
     observed: str = ""  # when the specimen was taken, or else reported
     status: str = ""
-    results: tuple[Result, ...] = ()
+    results: list[Result] = field(default_factory=list)
 
 
 def read_messages(text: str, source: str, encoding: str | None = None) -> tuple[str, list[Order]]:
@@ -103,28 +105,23 @@ def read_messages(text: str, source: str, encoding: str | None = None) -> tuple[
         return text, []
     segments = list(_segments(lines[start.start() :], source, encoding))
     _refuse_several_patients(segments, source)
-    return lines[: start.start()].strip(), list(_orders(segments))
+    return lines[: start.start()].strip(), _orders(segments)
 
 
 def current_reports(orders: Sequence[Order]) -> list[Report]:
-    """One patient's orders, without the results that were withdrawn, corrected or made final."""
+    """One patient's reports. Results that were withdrawn, corrected or made final are removed
+    from `orders`."""
     orders = [order for order in orders if order.results or order.status]
     if all(order.sent for order in orders):
         orders.sort(key=lambda order: order.sent)
-    current: list[Order] = []
-    for order in orders:
-        same = [i for i, old in enumerate(current) if _is_same_order(old, order)]
-        for i in same:
-            kept = tuple(r for r in current[i].results if not _supersedes(order, r))
-            current[i] = replace(current[i], results=kept)
-        earlier = [result for i in same for result in current[i].results]
-        current.append(
-            replace(
-                order, results=tuple(r for r in order.results if _is_current(r, order, earlier))
-            )
-        )
     reports: dict[str, list[Order]] = {}
-    for order in current:
+    for place, order in enumerate(orders):
+        earlier: list[Result] = []
+        for old in orders[:place]:
+            if old.number == order.number and len({old.test, order.test} - {""}) < 2:
+                old.results = [result for result in old.results if not _supersedes(order, result)]
+                earlier += old.results
+        order.results = [result for result in order.results if _is_current(result, order, earlier)]
         reports.setdefault(order.number or (order.observed or order.sent)[:8], []).append(order)
     return [
         Report(
@@ -137,10 +134,6 @@ def current_reports(orders: Sequence[Order]) -> list[Report]:
         for parts in reports.values()
         if (texts := dict.fromkeys(filter(None, map(order_text, parts))))
     ]
-
-
-def _is_same_order(one: Order, other: Order) -> bool:
-    return one.number == other.number and len({one.test, other.test} - {""}) < 2
 
 
 def _supersedes(order: Order, old: Result) -> bool:
@@ -209,38 +202,32 @@ def _refuse_several_patients(segments: list[Segment], source: str) -> None:
         )
 
 
-def _orders(segments: list[Segment]) -> Iterator[Order]:
+def _orders(segments: list[Segment]) -> list[Order]:
     """A note on any other segment than OBR or OBX is about the person, and is left out."""
-    order, noted, cancelled = Order(), "", False
+    orders, noted, cancelled = [Order()], "", False
     for segment in segments:
-        kind, results = segment[0], order.results
+        kind, last = segment[0], orders[-1]
         if kind in ("MSH", "ORC", "OBR"):
-            yield order
-            order, results = Order(segment[6] if kind == "MSH" else order.sent, order.patient), ()
+            orders.append(Order(segment[6] if kind == "MSH" else last.sent, last.patient))
+        order = orders[-1]
         if kind == "PID":
             names = [part for name in segment.repeats(5) for part in name[:3]]
-            order = replace(order, patient=(*names, *(ids[0] for ids in segment.repeats(3))))
+            order.patient = (*names, *(ids[0] for ids in segment.repeats(3)))
         elif kind == "ORC" and segment[1] in CANCELLED:
-            order = replace(order, number=_number(segment), status=WITHDRAWN[0])
+            order.number, order.status = _number(segment), WITHDRAWN[0]
         elif kind == "OBR":
-            status = WITHDRAWN[0] if cancelled else segment[25].strip()
-            test, observed = segment.repeats(4)[0][0], segment[7] or segment[22]
-            order = replace(
-                order, number=_number(segment), test=test, observed=observed, status=status
-            )
+            order.number, order.test = _number(segment), segment.repeats(4)[0][0]
+            order.observed = segment[7] or segment[22]
+            order.status = WITHDRAWN[0] if cancelled else segment[25].strip()
         elif kind == "OBX" and (segment[5] or segment[11] != MADE_FINAL):
-            results = (*results, _result(segment, order))
-        elif kind == "NTE" and noted == "OBX" and results:
-            results = (
-                *results[:-1],
-                replace(results[-1], segments=(*results[-1].segments, segment)),
-            )
+            order.results.append(_result(segment, order))
+        elif kind == "NTE" and noted == "OBX" and order.results:
+            order.results[-1].segments.append(segment)
         elif kind == "NTE" and noted == "OBR":
-            results = (*results, Result((kind, ""), order.status, (segment,)))
-        order = replace(order, results=results)
+            order.results.append(Result((kind, ""), order.status, [segment]))
         if kind != "NTE":
             noted, cancelled = kind, kind == "ORC" and segment[1] in CANCELLED
-    yield order
+    return orders
 
 
 def _number(request: Segment) -> str:
@@ -254,7 +241,7 @@ def _result(observation: Segment, order: Order) -> Result:
     if status in ("", "F") and order.status in (CORRECTED, *PRELIMINARY):
         status = order.status
     name = re.sub(r"^(final|corrected|amended|revised|preliminary) ", "", heading.casefold())
-    return Result((name, observation[4]), status, (observation,))
+    return Result((name, observation[4]), status, [observation])
 
 
 def order_text(order: Order) -> str:
@@ -306,17 +293,8 @@ def _text(segment: Segment, number: int) -> str:
 
 def _unescape(text: str, segment: Segment) -> str:
     """Highlighting and layout are dropped, except line breaks."""
-    delimiters = segment.delimiters
-    escape = re.escape(delimiters.escape)
-    meanings = {
-        "F": delimiters.field,
-        "S": delimiters.component,
-        "R": delimiters.repeat,
-        "E": delimiters.escape,
-        "T": delimiters.subcomponent,
-        "P": "#",
-        ".sk": " ",
-    } | dict.fromkeys((".br", ".sp", ".ce"), "\n")
+    escape = re.escape(segment.delimiters.escape)
+    meanings = dict(zip(DELIMITER_ESCAPES, segment.delimiters, strict=True)) | OTHER_ESCAPES
     hexadecimal = "X(?:[0-9A-Fa-f]{2})+"
 
     def meaning(match: re.Match[str]) -> str:
