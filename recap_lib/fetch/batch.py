@@ -42,8 +42,10 @@ def confirm(size: int) -> bool:
     return input("Go on? [y/N] ").strip().lower() in {"y", "yes"}
 
 
-def download_all(files: Sequence[Remote]) -> list[str]:
-    """Returns the failures' messages. Only `MAX_FAILURES_IN_A_ROW` stop the other files."""
+def download_all(files: Sequence[Remote]) -> None:
+    """Failures are raised at the end. Only `MAX_FAILURES_IN_A_ROW` stop the other files."""
+    if not files:
+        return
     stop = threading.Event()
     failures: list[str] = []
     failed_in_a_row: list[Remote] = []
@@ -68,7 +70,12 @@ def download_all(files: Sequence[Remote]) -> list[str]:
             stop.set()
     for future in futures:
         future.result()
-    return failures
+    if failures:
+        lacking = sum(not remote.path.exists() for remote in files)
+        raise RecapError(
+            f"{lacking} of {len(files)} files did not arrive. {failures[0]}\nThe rest are kept, "
+            "and a run treats a missing slide as a failed one."
+        )
 
 
 def _wait_with_progress(pending: set[Future[None]], files: Sequence[Remote]) -> None:

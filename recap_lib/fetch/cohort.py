@@ -48,18 +48,13 @@ def fetch(params: Params, options: Options) -> bool:
     if cohort.tcga == "brca_regions":
         return _fetch_regions(params, options)
     organ, cache = tcga.ORGANS[cohort.tcga], resolve(cohort.table).parent / "downloads"
-    topics = ["labels", "hipt"]
-    if cohort.reports:
-        topics.append("reports")
-    if cohort.embeds:
-        topics.append("slides")
-    print(*(tcga.TERMS[topic] for topic in topics), sep="\n", flush=True)
+    topics = {"labels": True, "hipt": True, "reports": cohort.reports, "slides": cohort.embeds}
+    print(*(tcga.TERMS[topic] for topic, used in topics.items() if used), sep="\n", flush=True)
     _outcomes(params, cache)
     sources = [tcga.slide_list(organ, cache), tcga.outcomes(cache)]
     build = partial(_build_from, sources, partial(tcga.slide_table, organ))
     slides = _table(params, build, cache, options)
-    cases = {*slides["case_id"]}
-    chosen = _first_patients(_selected(params, slides), options.limit)
+    chosen = _chosen(params, slides, options.limit)
     folder = resolve(cohort.features or cohort.slides or "")
     suffixes = SLIDE_SUFFIXES if cohort.embeds else FEATURE_SUFFIXES
     present = Folder(folder, suffixes) if folder.is_dir() else None
@@ -80,11 +75,10 @@ def fetch(params: Params, options: Options) -> bool:
         announce(what, len(files), size, folder, exact=cohort.embeds)
     if options.dry_run or not (options.yes or confirm(size)):
         return False
-    _reports(params, cases)
+    _reports(params, {*slides["case_id"]})
     if (folds := params.settings.folds.file) and not resolve(folds).exists():
-        splits = _build_from(tcga.splits(organ, cache), lambda *paths: tcga.split_table([*paths]))
-        _write(resolve(folds), splits, cache)
-    _download(files)
+        _write(resolve(folds), _build_from(tcga.splits(organ, cache), tcga.split_table), cache)
+    download_all(files)
     return True
 
 
@@ -97,12 +91,11 @@ def _fetch_regions(params: Params, options: Options) -> bool:
         print(tcga.TERMS["reports"], flush=True)
     names = _build_from(regions.lists(cache), regions.read_names)
     marks = {slide: regions.marks(name, cache) for slide, name in names.items()}
-    _download([file for file in marks.values() if not file.path.exists()])
-    paths = {slide: file.path for slide, file in marks.items()}
-    cells = _build_from([*marks.values()], lambda *_: regions.cell_table(paths))
+    download_all([file for file in marks.values() if not file.path.exists()])
+    cells = _build_from([*marks.values()], partial(regions.cell_table, [*marks]))
     whole = regions.slide_table(cells)
     slides = _table(params, lambda: whole, cache, options)
-    chosen = _first_patients(_selected(params, slides), options.limit)
+    chosen = _chosen(params, slides, options.limit)
     present = Folder(folder, SLIDE_SUFFIXES, pictures=PICTURE_SUFFIXES) if folder.is_dir() else None
     files = [
         regions.image(slide, names[slide], folder)
@@ -119,7 +112,7 @@ def _fetch_regions(params: Params, options: Options) -> bool:
         _write(resolve(cohort.annotations), cells[cells["slide_id"].isin(listed)], cache)
     _reports(params, {*whole["case_id"]})
     licence = regions.licence(table.parent)
-    _download(files if licence.path.exists() else [*files, licence])
+    download_all(files if licence.path.exists() else [*files, licence])
     return True
 
 
@@ -132,14 +125,19 @@ def _outcomes(params: Params, cache: Path) -> None:
             shutil.copyfile(source.path, temporary)
 
 
-def _selected(params: Params, slides: pd.DataFrame) -> pd.DataFrame:
-    """`cohort.select` may also name the columns of `cohort.clinical`."""
+def _chosen(params: Params, slides: pd.DataFrame, limit: int | None) -> pd.DataFrame:
+    """The slides of the first `limit` patients of `cohort.select`, taking each class in turn."""
     cohort = params.cohort
     if cohort.clinical and not {*map(column_name, cohort.select)} <= {*slides}:
+        # `cohort.select` may also name the columns of `cohort.clinical`.
         table = read_named(resolve(cohort.clinical), {}, cohort.encoding).table
         further = table.drop_duplicates("case_id").set_index("case_id")
         slides = slides.join(further.drop(columns=slides.columns, errors="ignore"), "case_id")
-    return select_rows(slides, cohort.select)
+    slides = select_rows(slides, cohort.select)
+    patients = slides.drop_duplicates("case_id").sort_values("case_id")
+    turn = patients.groupby("label").cumcount()
+    ranked = patients.assign(turn=turn).sort_values("turn", kind="stable")
+    return slides[slides["case_id"].isin(ranked["case_id"][:limit])]
 
 
 def _reports(params: Params, cases: set[str]) -> None:
@@ -154,15 +152,6 @@ def _reports(params: Params, cases: set[str]) -> None:
             cases = cases | read_reports(path).texts.keys()
         corpus = [tcga.reports(cache)]
         _write(path, _build_from(corpus, lambda file: tcga.report_table(file, cases)), cache)
-
-
-def _download(files: Sequence[Remote]) -> None:
-    if failures := (download_all(files) if files else []):
-        lacking = sum(not file.path.exists() for file in files)
-        raise RecapError(
-            f"{lacking} of {len(files)} files did not arrive. {failures[0]}\nThe rest are kept, "
-            "and a run treats a missing slide as a failed one."
-        )
 
 
 def _build_from(sources: Sequence[Remote], make: Callable[..., T]) -> T:
@@ -218,19 +207,11 @@ def _table(
         return read_cohort(path, None, columns, no_files, encoding=cohort.encoding).slides
     whole = make()
     if not (options.dry_run and path.exists()):
-        trial = _first_patients(_selected(params, whole), options.limit) if options.limit else whole
+        trial = _chosen(params, whole, options.limit) if options.limit else whole
         earlier = read_cohort(path).slides["case_id"] if path.exists() else ()
         cases = {*trial["case_id"], *earlier, *excluded_examples(whole, cohort.select)}
         _write(path, whole[whole["case_id"].isin(cases)], cache)
     return whole
-
-
-def _first_patients(slides: pd.DataFrame, limit: int | None) -> pd.DataFrame:
-    """The slides of the first `limit` patients, taking each class in turn."""
-    patients = slides.drop_duplicates("case_id").sort_values("case_id")
-    turn = patients.groupby("label").cumcount()
-    ranked = patients.assign(turn=turn).sort_values("turn", kind="stable")
-    return slides[slides["case_id"].isin(ranked["case_id"][:limit])]
 
 
 def _slides(

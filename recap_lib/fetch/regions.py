@@ -1,6 +1,6 @@
 """The BRCA-M2C regions: where their images and cell marks are, and the tables made of them."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -44,10 +44,10 @@ def marks(name: str, folder: Path) -> Remote:
     return Remote(github_url(f"{SOURCE}/labels/{file}"), folder / file)
 
 
-def cell_table(files: Mapping[str, Path]) -> pd.DataFrame:
+def cell_table(slides: Sequence[str], *files: Path) -> pd.DataFrame:
     """`slide_id, x, y, cell`, from each slide's file of `y x class` lines."""
     rows = []
-    for slide, file in files.items():
+    for slide, file in zip(slides, files, strict=True):
         try:
             lines = (line.split() for line in read_text(file).splitlines() if line.strip())
             rows += [(slide, int(x), int(y), CELLS[kind]) for y, x, kind in lines]

@@ -117,7 +117,7 @@ def report_table(corpus: Path, cases: set[str]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["case_id", "text"])
 
 
-def split_table(files: list[Path]) -> pd.DataFrame:
+def split_table(*files: Path) -> pd.DataFrame:
     """HIPT gives each split a file, with a column of slides for each role."""
     columns = {}
     for number, file in enumerate(files):

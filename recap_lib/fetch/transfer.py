@@ -15,7 +15,7 @@ from urllib3 import Retry
 from urllib3.exceptions import MaxRetryError
 
 from recap_lib.core.errors import RecapError
-from recap_lib.core.files import make_folder
+from recap_lib.core.files import make_folder, writing
 
 T = TypeVar("T")
 RETRY = Retry(
@@ -150,20 +150,14 @@ def _resume(remote: Remote, stop: threading.Event | None) -> str:
         _check(reply)
         if "text/html" in reply.headers.get("Content-Type", ""):
             raise BadBody("the server sent a web page; you may need to log in to the network")
-        try:
-            with remote.part.open("ab" if resumed else "wb") as file:  # a server may ignore Range
-                for chunk in reply.iter_content(CHUNK):
-                    file.write(chunk)
-                    if stop and stop.is_set():
-                        raise RecapError("Stopped.")
-                    if remote.size is not None and file.tell() > remote.size:
-                        break
-        except requests.RequestException:
-            raise
-        except OSError as error:
-            raise RecapError(
-                f"Cannot write {remote.part}: {error.strerror}. Free some space."
-            ) from error
+        mode = "ab" if resumed else "wb"  # a server may ignore Range
+        with writing(remote.path.parent), remote.part.open(mode) as file:
+            for chunk in reply.iter_content(CHUNK):
+                file.write(chunk)
+                if stop and stop.is_set():
+                    raise RecapError("Stopped.")
+                if remote.size is not None and file.tell() > remote.size:
+                    break
     if remote.size is not None and (held := remote.held) != remote.size:
         if held > remote.size:
             remote.part.unlink()
