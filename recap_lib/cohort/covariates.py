@@ -59,13 +59,10 @@ def read_covariate(name: str, cells: pd.Series) -> Covariate:
 
 
 def plain_cells(cells: pd.Series) -> pd.Series:
-    text = cells.map(_as_text).astype(object).str.strip().str.replace(r"\s+", " ", regex=True)
+    text = cells.map(lambda cell: "" if pd.isna(cell) else str(cell)).astype(object)
+    text = text.str.strip().str.replace(r"\s+", " ", regex=True)
     text = text.str.normalize("NFKC").str.replace("\u2212", "-")  # the numeral III as one sign
     return text.str.casefold()
-
-
-def _as_text(cell: object) -> str:
-    return "" if pd.isna(cell) else str(cell)
 
 
 def _kind(name: str, filled: pd.Series) -> Kind:
@@ -111,7 +108,7 @@ def _numbers(name: str, filled: pd.Series) -> tuple[pd.Series, str]:
             f"{where} is '{commas.iloc[0]}' for {commas.index[0]}, which could be a fraction or "
             "over a thousand. Write it without a separator, or with a decimal point."
         )
-    values = parts["value"].map(read_number).astype(float)
+    values = parts["value"].str.replace(",", ".").map(float).astype(float)
     bare = values[parts["unit"].isna() & values.between(0, 1, inclusive="neither")]
     if [*units] == ["%"] and len(bare):
         raise RecapError(
@@ -119,7 +116,3 @@ def _numbers(name: str, filled: pd.Series) -> tuple[pd.Series, str]:
             f"per cent such as '{filled[parts['unit'].notna()].iloc[0]}'. Write % on all or none."
         )
     return values, "".join(units)
-
-
-def read_number(digits: str) -> float:
-    return float(digits.replace(",", "."))

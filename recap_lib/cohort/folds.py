@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from recap_lib.cohort.delimited import column_name
-from recap_lib.cohort.table import per_patient
-from recap_lib.core.errors import RecapError, suggest
+from recap_lib.cohort.table import column_for, per_patient
+from recap_lib.core.errors import RecapError
 from recap_lib.params import Folds
 
 ROLES = ("train", "validation", "test")
@@ -54,11 +53,7 @@ def make_splits(slides: pd.DataFrame, settings: Folds, seed: int) -> list[Split]
     """Split the labelled patients. Patients who share a `group_by` value share a test fold."""
     labels = per_patient(slides, "label")
     labels = labels[labels != ""]
-    column = column_name(settings.group_by)
-    if column not in slides:
-        raise RecapError(
-            f"folds.group_by: the table has no column '{column}'. {suggest(column, slides.columns)}"
-        )
+    column = column_for("folds.group_by", settings.group_by, slides)
     groups = per_patient(slides, column)[labels.index]
     if groups.nunique() < settings.k:
         raise RecapError(

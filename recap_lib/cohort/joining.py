@@ -13,7 +13,7 @@ from recap_lib.cohort.endpoints import DEATH, Endpoint
 from recap_lib.cohort.ids import barcode, bare_name, owner, patient_id, slide_ids, tcga_hospital
 from recap_lib.cohort.missing import is_missing_label
 from recap_lib.cohort.slide_lists import one_slide_a_row
-from recap_lib.cohort.values import missing_notes, tidy
+from recap_lib.cohort.values import missing_note, tidy
 from recap_lib.core.errors import RecapError, format_list, suggest
 
 OF_PATIENT = ("label", "sex", "age", "time_days", "status")  # repeated rows must agree on these
@@ -34,9 +34,8 @@ class CohortTable:
         for column, source in self.sources.items():
             ids = source.table.get("case_id", source.table.get("slide_id"))
             ids = ids.map(patient_id if "case_id" in source.table else _patient_of_slide)
-            rows = source.table[ids.isin(cases).to_numpy()]
-            if note := missing_notes(replace(source, table=rows)).get(column):
-                notes[column] = note
+            if note := missing_note(source.table[column][ids.isin(cases).to_numpy()]):
+                notes[column] = f"{source.path.name}: {note}"
         return notes
 
 
@@ -205,21 +204,15 @@ def _join(
     grouped = matched.groupby("case_id")
     for column in sorted({*OF_PATIENT, *named} & {*matched}):
         if len(mixed := (counts := grouped[column].nunique())[counts > 1]):
-            rows = (
-                matched[matched["case_id"] == mixed.index[0]]
-                .dropna(subset=column)
-                .drop_duplicates(column)
-            )
+            values = grouped.get_group(mixed.index[0])[column].dropna().drop_duplicates()
             raise RecapError(
-                f"{path}, lines {format_list(rows.index)}: patient '{mixed.index[0]}' has more "
-                f"than one {column}: {format_list(rows[column])}. Keep one."
+                f"{path}, lines {format_list(values.index)}: patient '{mixed.index[0]}' has more "
+                f"than one {column}: {format_list(values)}. Keep one."
             )
     per_slide = grouped.first().reindex(slides["case_id"]).set_axis(slides.index).astype(object)
     numbers = dict.fromkeys({*patients.select_dtypes(float)} & {*per_slide}, float)
-    per_slide = (
-        per_slide.fillna(dict.fromkeys({*per_slide} - {*numbers}, "")).astype(numbers).copy()
-    )
-    return pd.concat([slides, per_slide], axis=1)
+    blanks = dict.fromkeys({*per_slide} - {*numbers}, "")
+    return pd.concat([slides, per_slide.fillna(blanks).astype(numbers).copy()], axis=1)
 
 
 def _one_row_per_slide(path: Path, table: pd.DataFrame) -> pd.DataFrame:
@@ -246,18 +239,18 @@ def _readings(
     survival: bool,
     endpoint: Endpoint,
 ) -> pd.DataFrame:
-    remarks = {
-        "censored": f", where 1 means {endpoint.event_free}",
-        "time_months": ", in months",
-        "time_years": ", in years",
+    converted = {  # the column that each becomes, and a remark on it
+        "event": ("status", ""),
+        "censored": ("status", f", where 1 means {endpoint.event_free}"),
+        "time_months": ("time_days", ", in months"),
+        "time_years": ("time_days", ", in years"),
     }
-    becomes = dict.fromkeys(("time_months", "time_years"), "time_days")
-    becomes |= dict.fromkeys(("event", "censored"), "status")
     origins = {name: (note, "") for name, note in notes.items()}
     for table in named:
         file = f"{table.path.name} ({table.source})" if table.source else table.path.name
         for ours, theirs in table.origins.items():
-            origins.setdefault(becomes.get(ours, ours), (theirs + remarks.get(ours, ""), file))
+            name, remark = converted.get(ours, (ours, ""))
+            origins.setdefault(name, (theirs + remark, file))
     outcome = list(OUTCOME) if survival else []
     shown = ["slide_id", "case_id", "label", *outcome, "age", "sex", "specimen", "hospital", "mpp"]
     rows = []

@@ -21,7 +21,6 @@ from recap_lib.cohort.covariates import (
     Covariate,
     Kind,
     plain_cells,
-    read_number,
     stage_level,
 )
 from recap_lib.cohort.missing import is_missing_label
@@ -134,7 +133,7 @@ class KnownValues:
             raise ValueError("which is no number")
         if re.fullmatch(AMBIGUOUS_COMMA, parts["value"]):
             raise ValueError("which could be a fraction or over a thousand")
-        value, unit = read_number(parts["value"]), parts["unit"] or ""
+        value, unit = float(parts["value"].replace(",", ".")), parts["unit"] or ""
         if unit and self.unit:
             return value * _factor(unit, self.unit)
         if unit == "%":

@@ -27,17 +27,12 @@ def select_rows(slides: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
             if value.casefold() not in present:
                 raise RecapError(
                     f"cohort.select: no row {'' if excludes else 'left '}has the "
-                    f"{column_name(name)} '{value}'. {_nearest(value, sorted({*among} - {''}))}"
+                    f"{column_name(name)} '{value}'. {suggest(value, sorted({*among} - {''}))}"
                 )
         kept &= cells.str.casefold().isin([value.casefold() for value in values]) != excludes
         if not kept.any():
             raise RecapError(f"cohort.select: no row is left by {name}. Leave out fewer values.")
     return slides[kept].reset_index(drop=True)
-
-
-def _nearest(value: str, choices: list[str]) -> str:
-    hint = suggest(value, choices)
-    return hint if hint.startswith("Did") else f"Choose from: {format_list(choices, 12)}."
 
 
 def excluded_examples(slides: pd.DataFrame, wanted: Wanted) -> set[str]:
@@ -52,13 +47,16 @@ def excluded_examples(slides: pd.DataFrame, wanted: Wanted) -> set[str]:
     }
 
 
-def _cells(slides: pd.DataFrame, name: str) -> pd.Series:
+def column_for(setting: str, name: str, slides: pd.DataFrame) -> str:
+    """The table's column that a setting names, in any spelling."""
     if (column := column_name(name)) not in slides:
-        raise RecapError(
-            f"cohort.select: the table has no column '{name}'. "
-            f"{suggest(column, slides.columns)[:300]}"
-        )
-    return slides[column].map(
+        hint = suggest(column, slides.columns)[:300]
+        raise RecapError(f"{setting}: the table has no column '{name}'. {hint}")
+    return column
+
+
+def _cells(slides: pd.DataFrame, name: str) -> pd.Series:
+    return slides[column_for("cohort.select", name, slides)].map(
         lambda cell: cell if isinstance(cell, str) else "" if pd.isna(cell) else f"{cell:g}"
     )
 

@@ -8,12 +8,11 @@ from pathlib import Path
 import pandas as pd
 
 from recap_lib.cohort.columns import ALTERNATIVES, Named
-from recap_lib.cohort.endpoints import DEATH, Endpoint
+from recap_lib.cohort.endpoints import Endpoint
 from recap_lib.cohort.ids import patient_id
 from recap_lib.cohort.missing import CELL_ERROR, is_missing, is_missing_label
 from recap_lib.core.errors import RecapError, format_list
 
-STATUSES = DEATH.classes
 _OVER, _UP = r"(?:>=?|\u2265|over|above)", r"(?:\+|(?:or|and) (?:older|over|above))"
 AGE_BAND = (
     rf"[\[(]?\d+(?:\.\d+)? ?(?:[-\u2013\u2014~]|to|, ) ?<?\d+(?:\.\d+)?[\])]?|[\[(]\d+,\d+[\])]"
@@ -27,7 +26,7 @@ RECURRED |= dict.fromkeys(("progression", "progressed", "recurred", "recurred/pr
 RECURRED |= {"event": 1, "recurrence": 1, "relapse": 1, "no event": 0, "no recurrence": 0}
 
 
-def tidy(named: Named, *, survival: bool, endpoint: Endpoint = DEATH) -> pd.DataFrame:
+def tidy(named: Named, *, survival: bool, endpoint: Endpoint) -> pd.DataFrame:
     """`age` and `mpp` become numbers. For `survival`, so does `time_days`, and `status` is one of
     the endpoint's classes or "". Columns that the table lacks stay absent.
     """
@@ -70,26 +69,20 @@ def tidy(named: Named, *, survival: bool, endpoint: Endpoint = DEATH) -> pd.Data
     return table
 
 
-def missing_notes(named: Named) -> dict[str, str]:
-    """By column, a sentence on the cells that hold something and count as missing."""
-    table, notes = named.table, {}
-    if "label" in table:
-        labels = table["label"][is_missing_label(table["label"]) & (table["label"] != "")]
-        if len(labels):
-            counts = format_list(
-                f"'{cell}' ({count})" for cell, count in labels.value_counts().items()
-            )
-            notes["label"] = (
-                f"{named.path.name}: these labels count as missing, and their patients are left "
-                f"out of training: {counts}. If one is a class, give it another name."
-            )
-    if "age" in table and (bands := _plain_ages(table["age"]).str.fullmatch(AGE_BAND)).any():
-        notes["age"] = (
-            f"{named.path.name}: {bands.sum()} rows give a band of ages, such as "
-            f"'{table['age'][bands].iloc[0]}'. Their patients get no exact age, and their prompts "
-            "leave it out."
+def missing_note(cells: pd.Series) -> str:
+    """A sentence on the labels or ages that hold something and count as missing, or ""."""
+    if cells.name == "label" and len(labels := cells[is_missing_label(cells) & (cells != "")]):
+        counts = format_list(f"'{cell}' ({count})" for cell, count in labels.value_counts().items())
+        return (
+            "these labels count as missing, and their patients are left out of training: "
+            f"{counts}. If one is a class, give it another name."
         )
-    return notes
+    if cells.name == "age" and len(bands := cells[_plain_ages(cells).str.fullmatch(AGE_BAND)]):
+        return (
+            f"{len(bands)} rows give a band of ages, such as '{bands.iloc[0]}'. Their patients get "
+            "no exact age, and their prompts leave it out."
+        )
+    return ""
 
 
 def _plain_ages(ages: pd.Series) -> pd.Series:
