@@ -1,6 +1,5 @@
 """What someone marked on a slide, as points or regions, and the patches that those lie in."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,8 +8,7 @@ import cv2
 import numpy as np
 
 from recap_lib.core.errors import RecapError
-from recap_lib.core.files import read_text
-from recap_lib.slides.outlines import MALFORMED, Origin, Polygon, geometries, to_level0
+from recap_lib.slides.outlines import MALFORMED, Origin, Polygon, read_shapes
 
 UNCLASSIFIED = "marked"
 
@@ -33,12 +31,10 @@ def read_marks(path: Path, origin: Origin) -> dict[str, Marks]:
     """A GeoJSON file's points and polygons, by their class, or else by their name."""
     by_kind: dict[str, list[Marks]] = {}
     try:
-        for properties, shape, coordinates in geometries(json.loads(read_text(path)), {}):
+        for properties, shape, rings in read_shapes(path, origin):
             kind = properties.get("classification") or properties.get("name") or UNCLASSIFIED
             if isinstance(kind, dict):
                 kind = kind.get("name") or ": ".join(kind["names"])
-            given = [[coordinates]] if shape == "Point" else coordinates
-            rings = to_level0(given, properties, origin)
             marks = Marks(rings[0]) if shape == "Point" else Marks(regions=(rings,))
             by_kind.setdefault(str(kind), []).append(marks)
     except MALFORMED as error:

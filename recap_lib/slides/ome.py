@@ -12,7 +12,6 @@ import openslide
 
 from recap_lib.core import limits
 from recap_lib.core.errors import SlideError, format_list
-from recap_lib.slides.plain import TO_PYRAMID
 from recap_lib.slides.tiles import CACHE_BYTES, JPEG, RGB, YCBCR, overlaps
 
 SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8")
@@ -28,6 +27,7 @@ MICROMETRES |= {"ft": 304800, "yd": 914400, "mi": 1.609344e9}
 MICROMETRES |= {"ua": 1.495978707e17, "ly": 9.4607304725808e21, "pc": 3.085677581e22}
 _GENERIC_CHANNEL = re.compile(r"(c|ch|channel)?[\W\d_]*|.*(bright|rgb|h&e).*")
 _NOT_A_SCAN = re.compile("label|macro|overview|thumbnail", re.IGNORECASE)
+TO_PYRAMID = "Convert it to a tiled, pyramidal TIFF."
 TRUNCATED = "The file is truncated: it ends before its image does. Copy it again."
 _EXPORT = "ReCAP reads 8-bit brightfield RGB in one focal plane: export the scan so."
 

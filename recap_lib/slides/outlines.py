@@ -5,7 +5,7 @@ QuPath counts from the corner of a slide's `bounds`, and everything else here fr
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from recap_lib.core.files import read_text
 GEOJSON_SUFFIXES = (".geojson", ".json")
 Polygon = list[np.ndarray]  # rings [N, 2]: the outline, then its holes
 Origin = tuple[int, int]
+Properties = Mapping[str, Any]  # of a feature
 LEFT_OUT = re.compile(
     r"ignore|exclude|art[ie]fact|(?<![a-z])(pen|ink|marker|folds?|blur\w*|bubbles?)(?![a-z])",
     re.IGNORECASE,
@@ -38,13 +39,10 @@ def read_drawn(path: Path, origin: Origin) -> Drawn:
     """A class or name such as Ignore* or Artifact marks a polygon to leave out."""
     drawn = Drawn([], [])
     try:
-        for properties, shape, polygon in geometries(json.loads(read_text(path)), {}):
-            if shape != "Polygon":
-                continue
+        for properties, _, rings in read_shapes(path, origin, ["Polygon"]):
             kind = properties.get("classification") or ""
             kinds = (kind.get("name"), kind.get("names")) if isinstance(kind, dict) else kind
             name = f"{kinds} {properties.get('name')}"
-            rings = to_level0(polygon, properties, origin)
             (drawn.leave_out if LEFT_OUT.search(name) else drawn.keep).append(rings)
     except MALFORMED as error:
         raise SlideError(
@@ -57,26 +55,29 @@ def read_drawn(path: Path, origin: Origin) -> Drawn:
     return drawn
 
 
-def to_level0(coordinates: Any, properties: Mapping[str, Any], origin: Origin) -> Polygon:
-    """A feature's rings in level-0 pixels. Its properties tell whether QuPath wrote it."""
-    is_qupath = properties.keys() & {"objectType", "object_type", "isLocked"}
-    rings = [np.array(ring, float)[:, :2] + (origin if is_qupath else 0) for ring in coordinates]
-    if not all(np.isfinite(ring).all() for ring in rings):
-        raise ValueError("a coordinate is not a number")
-    return rings
+def read_shapes(
+    path: Path, origin: Origin, wanted: Container[str] = ("Point", "Polygon")
+) -> Iterator[tuple[Properties, str, Polygon]]:
+    """Each shape's properties, type and rings in level-0 pixels. A point is one ring of one."""
+    for properties, shape, coordinates in _geometries(json.loads(read_text(path)), {}):
+        if shape in wanted:
+            is_qupath = properties.keys() & {"objectType", "object_type", "isLocked"}
+            given = [[coordinates]] if shape == "Point" else coordinates
+            rings = [np.array(ring, float)[:, :2] + (origin if is_qupath else 0) for ring in given]
+            if not all(np.isfinite(ring).all() for ring in rings):
+                raise ValueError("a coordinate is not a number")
+            yield properties, shape, rings
 
 
-def geometries(
-    node: Any, properties: Mapping[str, Any]
-) -> Iterator[tuple[Mapping[str, Any], str, Any]]:
+def _geometries(node: Any, properties: Properties) -> Iterator[tuple[Properties, str, Any]]:
     """Each single Point or Polygon: its feature's properties, its type and its coordinates."""
     if isinstance(node, list):
         for child in node:
-            yield from geometries(child, properties)
+            yield from _geometries(child, properties)
     elif node["type"] == "Feature":
-        yield from geometries(node["geometry"] or [], node.get("properties") or {})
+        yield from _geometries(node["geometry"] or [], node.get("properties") or {})
     elif node["type"].endswith("Collection"):
-        yield from geometries(node.get("features") or node.get("geometries") or [], properties)
+        yield from _geometries(node.get("features") or node.get("geometries") or [], properties)
     elif (shape := node["type"].removeprefix("Multi")) in ("Point", "Polygon"):
         parts = [node["coordinates"]] if node["type"] == shape else node["coordinates"]
         yield from ((properties, shape, part) for part in parts if part)
@@ -103,7 +104,7 @@ def tissue_geojson(mask: np.ndarray, downsample: float, origin: Origin) -> str:
         ring = (contour[:, 0] + 0.5) * downsample / 2 - origin
         polygons.setdefault(number if parent < 0 else parent, []).append(ring)
     properties = {"objectType": "annotation", "classification": TISSUE}
-    return _collection([_feature(rings, properties) for rings in polygons.values()])
+    return _collection((rings, properties) for rings in polygons.values())
 
 
 def tiles_geojson(
@@ -119,15 +120,14 @@ def tiles_geojson(
             "classification": KEPT if kept[number] else DROPPED,
             "measurements": {name: v if np.isfinite(v) else "NaN" for name, v in values.items()},
         }
-        features.append(_feature([square], properties))
+        features.append(([square], properties))
     return _collection(features)
 
 
-def _feature(rings: Polygon, properties: Mapping[str, Any]) -> dict[str, Any]:
-    closed = [np.vstack([ring, ring[:1]]).round(1).tolist() for ring in rings]
-    geometry = {"type": "Polygon", "coordinates": closed}
-    return {"type": "Feature", "geometry": geometry, "properties": properties}
-
-
-def _collection(features: list[dict[str, Any]]) -> str:
+def _collection(polygons: Iterable[tuple[Polygon, Properties]]) -> str:
+    features = []
+    for rings, properties in polygons:
+        closed = [np.vstack([ring, ring[:1]]).round(1).tolist() for ring in rings]
+        geometry = {"type": "Polygon", "coordinates": closed}
+        features.append({"type": "Feature", "geometry": geometry, "properties": properties})
     return json.dumps({"type": "FeatureCollection", "features": features}, separators=(",", ":"))

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from recap_lib.slides.pen import large_parts
+from recap_lib.slides.pen import large_parts, shrink
 
 FINEST_MPP = 8.0  # a fat cell's wall still darkens such a pixel, and a scanner's noise does not
 WALL_MM = 0.06  # no wall or fibre is wider
@@ -20,12 +20,9 @@ def pale_tissue(rgb: np.ndarray, mpp: float, stained: np.ndarray, ink: np.ndarra
     """Likely tissue outside the masks `stained` and `ink`."""
     if (scale := mpp / FINEST_MPP) > 0.9:
         return _search(rgb, mpp, stained, ink)
-    size = [max(1, round(side * scale)) for side in stained.shape[::-1]]
-    rgb, *masks = (
-        cv2.resize(image.view(np.uint8), size, interpolation=cv2.INTER_AREA)
-        for image in (rgb, stained, ink)
+    pale = _search(
+        shrink(rgb, scale), FINEST_MPP, shrink(stained, scale) > 0, shrink(ink, scale) > 0
     )
-    pale = _search(rgb, FINEST_MPP, masks[0] > 0, masks[1] > 0)
     return (cv2.resize(pale.view(np.uint8), stained.shape[::-1]) > 0) & ~stained & ~ink
 
 

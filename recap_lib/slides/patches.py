@@ -24,9 +24,9 @@ def patch_side(slide: Slide, settings: Patches) -> int:
     """
     scale = settings.mpp / slide.mpp
     power = 2.0 ** round(math.log2(scale))
-    side = max(
-        1, round(settings.size * (power if abs(scale / power - 1) <= SCALE_TOLERANCE else scale))
-    )
+    if abs(scale / power - 1) <= SCALE_TOLERANCE:
+        scale = power
+    side = max(1, round(settings.size * scale))
     if side > min(slide.width, slide.height):
         raise SlideError(
             f"The slide is too small: {slide.width} x {slide.height} px, where one patch takes "
@@ -100,9 +100,8 @@ def read_patch(slide: Slide, x: int, y: int, side: int, size: int) -> np.ndarray
     for top, left in product(range(0, size, step), repeat=2):
         height, width = patch[top : top + step, left : left + step].shape[:2]
         corner = x + round(left * scale), y + round(top * scale)
-        block = slide.read(
-            *corner, level, round(width * level_side / size), round(height * level_side / size)
-        )
+        extent = round(width * level_side / size), round(height * level_side / size)
+        block = slide.read(*corner, level, *extent)
         patch[top : top + step, left : left + step] = resize(block, width, height)
     return patch
 

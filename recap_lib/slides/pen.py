@@ -1,7 +1,5 @@
 """Marker ink on an overview. Pathologists circle the tumour, so ink would give the label away."""
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 
@@ -12,24 +10,23 @@ RIM_MM = 0.04
 MAX_PIXELS = 1_500_000
 
 
-@dataclass(frozen=True)
-class Ink:
-    mask: np.ndarray
-    stains: list[str]  # colours that looked like ink, and were kept for being everywhere
+def find_ink(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Its mask, and the colours that looked like ink but were kept for being everywhere.
 
-
-def find_ink(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> Ink:
-    """A stroke is wide, so a large overview is searched at a lower resolution."""
+    A stroke is wide, so a large overview is searched at a lower resolution.
+    """
     if (scale := (MAX_PIXELS / stained.size) ** 0.5) >= 1:
         return _search(rgb, mpp, stained)
-    size = [max(1, round(side * scale)) for side in stained.shape[::-1]]
-    small_rgb = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
-    small_stained = cv2.resize(stained.view(np.uint8), size, interpolation=cv2.INTER_AREA) > 0
-    ink = _search(small_rgb, mpp / scale, small_stained)
-    return Ink(cv2.resize(ink.mask.view(np.uint8), stained.shape[::-1]) > 0, ink.stains)
+    ink, stains = _search(shrink(rgb, scale), mpp / scale, shrink(stained, scale) > 0)
+    return cv2.resize(ink.view(np.uint8), stained.shape[::-1]) > 0, stains
 
 
-def _search(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> Ink:
+def shrink(image: np.ndarray, scale: float) -> np.ndarray:
+    size = [max(1, round(side * scale)) for side in image.shape[1::-1]]
+    return cv2.resize(image.view(np.uint8), size, interpolation=cv2.INTER_AREA)
+
+
+def _search(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Each colour has three rules. A slide carries that ink if a patch meets the strict one,
     which H&E does not. Patches that meet the middle one are then ink too, and so is whatever joins
     them and meets the loose one: a stroke thins out, and takes on the colour of what is under it.
@@ -75,7 +72,7 @@ def _search(rgb: np.ndarray, mpp: float, stained: np.ndarray) -> Ink:
             stains.append(colour)
         else:
             mask |= inked
-    return Ink(_within(mask, RIM_MM * 1000 / mpp) if mask.any() else mask, stains)
+    return _within(mask, RIM_MM * 1000 / mpp) if mask.any() else mask, stains
 
 
 def large_parts(mask: np.ndarray, pixels: float) -> np.ndarray:

@@ -20,19 +20,14 @@ def mask_picture(
     method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
     image = cv2.resize(overview.rgb, size, interpolation=method)
     gridded, scale = image.copy(), zoom / overview.downsample
-    for corner in coords:
-        start, end = (
-            np.round(point * scale).astype(int).tolist() for point in (corner, corner + side)
-        )
+    for start, end in (np.stack([coords, coords + side], 1) * scale).round().astype(int).tolist():
         cv2.rectangle(gridded, start, end, GRID, 1)
     opacity = min(0.7, side * scale / 30)  # a dense grid would hide the tissue
     image = cv2.addWeighted(gridded, opacity, image, 1 - opacity, 0)
     areas = segmentation.pale, segmentation.mask, segmentation.pen
     for area, colour in zip(areas, (PALE, OUTLINE, PEN), strict=True):
-        outline = cv2.resize(area.astype(np.uint8) * 255, size, interpolation=method) > 127
-        contours, _ = cv2.findContours(
-            outline.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE
-        )
+        resized = cv2.resize(area.astype(np.uint8) * 255, size, interpolation=method)
+        contours, _ = cv2.findContours(resized // 128, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
         cv2.drawContours(image, contours, -1, colour, 2)
 
     image = cv2.copyMakeBorder(image, 0, 30, 0, 0, cv2.BORDER_CONSTANT, value=(255, 255, 255))

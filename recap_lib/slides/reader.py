@@ -4,6 +4,7 @@ import logging
 import math
 import struct
 import threading
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -11,15 +12,17 @@ from typing import Any, Self
 import cv2
 import numpy as np
 import openslide
+from PIL import Image, UnidentifiedImageError
 
+from recap_lib.core import limits
 from recap_lib.core.errors import SlideError
 from recap_lib.slides.dicom import dicom_files, scan_file
-from recap_lib.slides.ome import TRUNCATED, OmeTiff, open_ome
-from recap_lib.slides.plain import is_plain, open_plain
+from recap_lib.slides.ome import TO_PYRAMID, TRUNCATED, OmeTiff, open_ome
 from recap_lib.slides.tiles import JpegLevel, jpeg_level
 
 PLAUSIBLE_MPP = (0.05, 10.0)
 LEVEL_TOLERANCE = 1.02  # a level that steps by 4 often reports 4.0001
+PLAIN_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")  # a microarray's core, or a crop
 PLAIN_TIFF_VENDORS = ("aperio", "generic-tiff")  # the others overlap or move their tiles
 # Mean absolute differences, out of 255, at which two decodes count as the same picture.
 ROUNDING_TOLERANCE, SHIFT_TOLERANCE = 0.5, 4.0
@@ -41,8 +44,8 @@ class Slide:
         if _is_truncated(self.path):
             raise SlideError(TRUNCATED)
         ome = open_ome(self.path)
-        self.is_plain = not ome.is_tiled if ome else is_plain(self.path)
-        handle: Any = ome or (open_plain(self.path) if self.is_plain else _open(self.path))
+        self.is_plain = not ome.is_tiled if ome else _is_plain(self.path)
+        handle: Any = ome or (_open_plain(self.path) if self.is_plain else _open(self.path))
         self._shared = handle if ome or self.is_plain else None  # these cannot spoil
         self._idle = [handle]  # an error spoils a handle for good, so no two reads share one
         self._sizes = handle.level_dimensions
@@ -157,6 +160,38 @@ def _open(path: Path) -> openslide.OpenSlide:
         ) from error
 
 
+def _is_plain(path: Path) -> bool:
+    """Whether it is named as an image, and is none of OpenSlide's tiled formats."""
+    return path.suffix.lower() in PLAIN_SUFFIXES and openslide.OpenSlide.detect_format(path) is None
+
+
+def _open_plain(path: Path) -> openslide.ImageSlide:
+    """Decoded whole. It states no resolution: a plain file's dpi is a printer's, not a scanner's.
+
+    Its pixels stay as they are stored, whatever orientation a camera noted.
+    """
+    too_large = "The image has too many pixels to be read whole"
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path) as image,
+        ):
+            pixels = image.width * image.height
+            limits.check(pixels, limits.PLAIN_PIXELS, too_large, TO_PYRAMID, SlideError)
+            if Image.getmodebase(image.mode) == "L":
+                raise SlideError("The image has no colour. Export the brightfield scan as RGB.")
+            mode = "RGBA" if image.has_transparency_data else "RGB"
+            return openslide.ImageSlide(image.convert(mode))
+    except Image.DecompressionBombError as error:
+        raise SlideError(f"{too_large}. {TO_PYRAMID}") from error
+    except (OSError, ValueError, SyntaxError) as error:  # Pillow's kinds for a damaged file
+        cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
+        raise SlideError(
+            f"ReCAP cannot read the image ({cause}). If it is damaged, copy it again; if it is in "
+            "another format, export it as RGB."
+        ) from error
+
+
 def _is_truncated(path: Path) -> bool:
     """OpenSlide calls a cut TIFF unsupported, or opens it and then fails tile by tile."""
     import tifffile
@@ -189,7 +224,7 @@ def takes_mpp(path: Path, default: float) -> bool:
         if ome := open_ome(path):
             agrees = math.isclose(_checked_mpp(ome, None), default, rel_tol=0.015)
             return agrees and not _is_plausible(ome.tag_mpp)
-        if not is_plain(file := scan_file(path) if path.is_dir() else path):
+        if not _is_plain(file := scan_file(path) if path.is_dir() else path):
             with _open(file) as handle:
                 _checked_mpp(handle, None)
             return False

@@ -103,11 +103,8 @@ def jpeg_level(path: Path, size: Size) -> JpegLevel | None:
 
     try:
         with tifffile.TiffFile(path) as tiff:
-            (page,) = (
-                candidate
-                for candidate in tiff.pages
-                if candidate.is_tiled and (candidate.imagewidth, candidate.imagelength) == size
-            )
+            tiled = (page for page in tiff.pages if page.is_tiled)
+            (page,) = (page for page in tiled if (page.imagewidth, page.imagelength) == size)
             layout = page.compression, page.samplesperpixel, page.bitspersample, page.planarconfig
             plain = (
                 layout == (JPEG, 3, 8, 1)

@@ -9,7 +9,7 @@ from recap_lib.params import Tissue
 from recap_lib.slides.outlines import Drawn, rasterise
 from recap_lib.slides.overview import Overview
 from recap_lib.slides.pale import MIN_REGION_MM2, pale_tissue
-from recap_lib.slides.pen import Ink, find_ink, large_parts
+from recap_lib.slides.pen import find_ink, large_parts
 
 BLACK = 40  # below this brightness, saturation is noise
 DARK_FIELD = 110  # a brightfield scan has a twentieth of its pixels brighter than this
@@ -38,22 +38,22 @@ def segment(overview: Overview, settings: Tissue) -> Segmentation:
     kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (settings.closing_px,) * 2)
     stained = (saturation > settings.saturation).astype(np.uint8)
     closed = cv2.morphologyEx(stained, cv2.MORPH_CLOSE, kernel)
-    ink = Ink(np.zeros(closed.shape, bool), [])
+    ink, stains = np.zeros(closed.shape, bool), list[str]()
     if settings.remove_pen:
-        ink = find_ink(overview.rgb, overview.mpp, stained > 0)
-        closed[ink.mask] = 0
+        ink, stains = find_ink(overview.rgb, overview.mpp, stained > 0)
+        closed[ink] = 0
 
     pixel_mm2 = (overview.mpp / 1000) ** 2
     mask, fragments, holes = _filter_by_area(closed, pixel_mm2, settings)
     # What only a high `min_area_mm2` drops is not pale.
     stained = mask | large_parts(closed > 0, MIN_REGION_MM2 / pixel_mm2)
-    pale = pale_tissue(overview.rgb, overview.mpp, stained, ink.mask)
+    pale = pale_tissue(overview.rgb, overview.mpp, stained, ink)
     if settings.keep_pale:
         closed[pale], pale = 1, np.zeros_like(pale)
         mask, fragments, holes = _filter_by_area(closed, pixel_mm2, settings)
-    mask &= ~ink.mask
+    mask &= ~ink
     counts = fragments, holes, float(mask.sum() * pixel_mm2)
-    return Segmentation(saturation, closed > 0, mask, *counts, ink.mask, ink.stains, pale)
+    return Segmentation(saturation, closed > 0, mask, *counts, ink, stains, pale)
 
 
 def _filter_by_area(
@@ -80,10 +80,11 @@ def _filter_by_area(
 def with_drawn(segmentation: Segmentation, overview: Overview, drawn: Drawn) -> Segmentation:
     """Areas to keep replace the segmentation, ink removal included. Others are cut out of it."""
     shape, nothing = segmentation.mask.shape, np.zeros_like(segmentation.mask)
+    if drawn.keep:
+        kept = rasterise(drawn.keep, shape, overview.downsample)
+        segmentation = replace(segmentation, mask=kept, pen=nothing, stains=[], pale=nothing)
     excluded = rasterise(drawn.leave_out, shape, overview.downsample)
-    mask = (
-        rasterise(drawn.keep, shape, overview.downsample) if drawn.keep else segmentation.mask
-    ) & ~excluded
+    mask = segmentation.mask & ~excluded
     hierarchy = cv2.findContours(mask.astype(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)[1]
     is_hole = hierarchy[0, :, 3] >= 0 if mask.any() else np.empty(0, bool)
     return replace(
@@ -92,9 +93,8 @@ def with_drawn(segmentation: Segmentation, overview: Overview, drawn: Drawn) -> 
         fragments=int((~is_hole).sum()),
         holes=int(is_hole.sum()),
         area_mm2=float(mask.sum() * (overview.mpp / 1000) ** 2),
-        pen=excluded | (nothing if drawn.keep else segmentation.pen),
-        stains=[] if drawn.keep else segmentation.stains,
-        pale=nothing if drawn.keep else segmentation.pale & ~excluded,
+        pen=segmentation.pen | excluded,
+        pale=segmentation.pale & ~excluded,
     )
 
 
