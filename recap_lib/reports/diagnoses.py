@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import takewhile
 
 from recap_lib.reports.mentions import CONTEXT, EARLY_PARTS, STATED, Part, status
 from recap_lib.reports.phrases import Speller
@@ -29,10 +30,7 @@ def diagnoses(report: Iterable[Part], spell: Speller) -> set[str]:
 
 
 def _name(match: re.Match[str]) -> str:
-    kind: list[str] = []
-    for word in re.findall("[a-z]+", match["kind"])[::-1]:
-        if word in words("not_in_a_diagnosis"):
-            break
-        kind.insert(0, word)
-    subtype = match["subtype"] not in (None, *words("not_in_a_diagnosis"))
-    return " ".join([*[match["subtype"]] * subtype, *kind, match["noun"].replace("-", " ")])
+    others = words("not_in_a_diagnosis")
+    kind = takewhile(lambda word: word not in others, re.findall("[a-z]+", match["kind"])[::-1])
+    subtype = [] if match["subtype"] in (None, *others) else [match["subtype"]]
+    return " ".join([*subtype, *reversed([*kind]), match["noun"].replace("-", " ")])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from recap_lib.reports.codes import IDENTIFIERS
+from recap_lib.reports.vocabulary import any_of
 
 _MONTH = (
     r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
@@ -50,7 +51,8 @@ _NOT_OF_A_THING = "".join(
     for thing in ("specimen", "stain", "test", "procedure", "tissue", "site", "marker")
 )
 _PATIENT_FIELD = rf"(?i:{_NOT_OF_A_THING}(?:patient(?:'s)? |sur|fore)?name|patient) ?: ?"
-_NAMES = re.compile(
+# The people and hospitals that a title, a degree or a label identifies.
+PROPER_NAMES = re.compile(
     rf"\b(?=[A-ZÀ-Þ]|\w+(?: out| name)?(?: ?:| by| with| to))"
     rf"(?:(?:Drs?|DR|Prof|Professor|Doctor|{_TITLE})\b\.?(?: {_NAME})?(?:,? {_DEGREE})?"
     rf"|{_NAME},? {_DEGREE}"
@@ -83,11 +85,6 @@ def without_numbers(text: str) -> str:
     return text
 
 
-def without_proper_names(sentence: str) -> str:
-    """Remove the people and hospitals that a title, a degree or a label identifies."""
-    return _NAMES.sub(" ", sentence)
-
-
 def own_names(report: str, known: Iterable[str] = ()) -> re.Pattern[str]:
     """Finds the patient wherever they are named: as the report introduces them, or by the `known`
     names and numbers. A name counts only with a capital, since Brown is also a colour."""
@@ -95,12 +92,7 @@ def own_names(report: str, known: Iterable[str] = ()) -> re.Pattern[str]:
     numbers = [name for name in known if re.search(r"\d", name)]
     names = [name for name in (*introduced, *known) if name not in numbers]
     words = {word for name in names for word in re.findall(r"[^\W\d_]{2,}", name)}
-    forms = {
-        form
-        for word in words
-        for form in (word.upper(), word.capitalize(), word)
-        if form[0].isupper()
-    }
+    forms = {form for word in words for form in (word.upper(), word.capitalize(), word)}
+    forms = {form for form in forms if form[0].isupper()}
     forms |= {number for number in numbers if len(number) >= MIN_ID_LENGTH}
-    either = "|".join(map(re.escape, sorted(forms, key=lambda form: (-len(form), form))))
-    return re.compile(rf"(?<!\w)(?:{either or '(?!)'})(?:['\u2019]s)?(?!\w)")
+    return re.compile(rf"(?<!\w)(?:{any_of(forms)})(?:['\u2019]s)?(?!\w)")

@@ -75,32 +75,26 @@ def _deciding(mentioned: list[Mention]) -> list[Mention]:
     nested = {mention.phrase for mention in mentioned if mention.status == NESTED}
     mentioned = [mention for mention in mentioned if mention.phrase not in nested]
     first = _first_place([m for m in mentioned if m.part != "addendum"])
-    concluded = [
-        mention
-        for mention in mentioned
-        if mention.part == "addendum" and pattern("concluding").search(mention.sentence)
-    ]
+    addenda = (m for m in mentioned if m.part == "addendum")
+    concluded = [m for m in addenda if pattern("concluding").search(m.sentence)]
+    names = {m.name for m in first}
     revisions = [m for m in mentioned if m.part == "revision"]
     if stated := [m for m in revisions if m.name and m.status in (STATED, LOOSE)]:
         return stated
-    if len({m.name for m in first}) < 2 and (stated := _most_severe(concluded, STATED)):
+    if len(names) < 2 and (stated := _most_severe(concluded, STATED)):
         agrees = first and first[0].name in {mention.name for mention in stated}
         return first if agrees or (first and _severity(stated[0]) < _severity(first[0])) else stated
-    withdrawn = [
-        mention
-        for mention in concluded
-        if mention.status == "negated" and mention.name in {m.name for m in first}
-    ]
+    withdrawn = [m for m in concluded if m.status == "negated" and m.name in names]
     if against := revisions + withdrawn:
         return [replace(against[0], name="")]
     return _first_place(mentioned)
 
 
 def _first_place(mentioned: list[Mention]) -> list[Mention]:
-    in_places = (
-        _most_severe([m for m in mentioned if m.part in at], status) for status, at in PLACES
-    )
-    return next(filter(None, in_places), [])
+    for status, where in PLACES:
+        if found := _most_severe([m for m in mentioned if m.part in where], status):
+            return found
+    return []
 
 
 def _most_severe(mentioned: list[Mention], status: str) -> list[Mention]:

@@ -15,6 +15,7 @@ MAX_EVIDENCE_LENGTH = 1000  # characters of a sentence that are kept as evidence
 STATED, LOOSE, NESTED = "stated", "not tied to a tumour", "part of another class's name"
 EARLY_PARTS = ("history", "frozen section", "gross")  # written before the diagnosis was known
 _LESION = pattern("other_lesion_after")
+_REVISED = re.compile(r"(?i)\b(?:revised|amended|corrected|integrated|addendum)$")
 _TIED_AFTER = re.compile(rf"(?:\W+\w+){{0,4}}?\W+{NOUN}|(?:\W+\w+){{0,2}}?\W+(?:sub)?type\b")
 _TIED_BEFORE = re.compile(rf"\b(?:{NOUN}|(?:sub)?type\b)(?:\W+(?!with\b)\w+){{0,4}}\W*$")
 
@@ -38,9 +39,7 @@ def parts(report: str) -> Iterator[Part]:
     for section in split_sections(report):
         heading = f"{revised} {section.heading}".strip()
         part, lines = _part(replace(section, heading=heading), part), list[str]()
-        last = re.search(
-            r"(?i)\b(?:revised|amended|corrected|integrated|addendum)$", section.text[-20:]
-        )
+        last = _REVISED.search(section.text[-20:])
         revised = last[0] if last else ""  # the parser takes "Diagnosis:" for the whole heading
         for sentence in sentences(section.text):
             late = pattern("late_headings").match(sentence)

@@ -131,9 +131,8 @@ class Phrases:
 
         kept: list[Match] = []
         ranked = sorted(candidates, key=rank)
-        for match in chain(
-            ranked, (m for whole in ranked for m in self._coordinated(whole, spelt))
-        ):
+        coordinated = (match for whole in ranked for match in self._coordinated(whole, spelt))
+        for match in chain(ranked, coordinated):
             if not any(_overlap(match, other) for other in kept):
                 kept.append(match)
         return sorted(kept, key=lambda match: match.start)

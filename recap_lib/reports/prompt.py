@@ -38,9 +38,8 @@ def build_prompt(
     patient's `names`."""
     selected = SOURCES[source](report, names=names)
     description = redact(selected)
-    person = " ".join(
-        filter(None, ["" if math.isnan(age) else f"{int(age)}-year-old", redact(sex)])
-    )
+    years = "" if math.isnan(age) else f"{int(age)}-year-old"
+    person = " ".join(filter(None, [years, redact(sex)]))
     site = redact(specimen).rstrip(".")
     demographics = " ".join(f"{part}." for part in (person, site and f"Specimen: {site}") if part)
     prompt = f"{demographics} {description}".strip()

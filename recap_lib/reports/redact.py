@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from recap_lib.reports.codes import CODES
 from recap_lib.reports.markers import ResultRemover, is_generic
 from recap_lib.reports.matching import WORD, Matcher
-from recap_lib.reports.vocabulary import words
+from recap_lib.reports.vocabulary import any_of, words
 
 _TOUCHING = re.compile(r"[ ,:()\[\]/'\"-]*")
 _BETWEEN_TERMS = re.compile(
@@ -53,16 +53,8 @@ class Redactor:
         self._companions = Matcher(words("companions"), words("spared"))
         # "3+4" has no letters to match tolerantly. A bare 0 or 1 is a code, not a name.
         literal = {term for term in extra if not re.search(r"[^\W\d]|^\d?$", term)}
-        literal |= {
-            form
-            for name in names
-            if re.search(r"[^\W\d]{3}", name)
-            for form in (name, name.upper())
-        }
-        longest_first = sorted(literal, key=lambda name: (-len(name), name))
-        either = (
-            "|".join(re.escape(name).replace(r"\+", r" ?\+ ?") for name in longest_first) or "(?!)"
-        )
+        names = [name for name in names if re.search(r"[^\W\d]{3}", name)]
+        either = any_of({*literal, *names, *map(str.upper, names)}).replace(r"\+", r" ?\+ ?")
         self._literal = re.compile(rf"(?<!\w)(?:{either})(?!\w)")
 
     def __call__(self, text: str) -> str:
@@ -70,13 +62,13 @@ class Redactor:
         while True:
             redacted = self._literal.sub(" ", CODES.sub(" ", self._without_results(text)))
             if redacted == text:  # codes first, so that none keeps a term from its companions
-                for start, end in reversed(self.spans(text)):
+                for start, end in reversed(self._spans(text)):
                     redacted = f"{redacted[:start]} {redacted[end:]}"
             if (redacted := tidy(redacted)) == text:
                 return text
             text = redacted
 
-    def spans(self, text: str) -> list[tuple[int, int]]:
+    def _spans(self, text: str) -> list[tuple[int, int]]:
         """Each diagnosis as a whole phrase: its terms, their companions and its article."""
         unlisted = [match.span() for match in _ANY_DIAGNOSIS.finditer(text)]
         if not (terms := self._terms.spans(text) + unlisted):
@@ -120,17 +112,15 @@ class ListRedactor(Redactor):
     def __call__(self, text: str) -> str:
         """Without `tidy`, which would take the sign from "ER (+)"."""
         text = self._literal.sub(" ", self._without_results(text))
-        for start, end in reversed(self.spans(text)):
-            text = f"{text[:start]} {text[end:]}"
-        return " ".join(text.split())
+        return " ".join(_blanked(text, self._terms.spans(text)).split())
 
-    def spans(self, text: str) -> list[tuple[int, int]]:
-        merged: list[tuple[int, int]] = []
-        for start, end in sorted(self._terms.spans(text)):
-            if merged and start < merged[-1][1]:
-                start, end = merged[-1][0], max(end, merged.pop()[1])
-            merged.append((start, end))
-        return merged
+
+def _blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    """With spaces in place of the `spans`, which may overlap."""
+    characters = list(text)
+    for start, end in spans:
+        characters[start:end] = " " * (end - start)
+    return "".join(characters)
 
 
 def _other_forms(term: str) -> Iterator[str]:
@@ -165,15 +155,10 @@ def tidy(text: str) -> str:
 
 
 def _paired_brackets(text: str) -> str:
-    characters, open_at = list(text), []
-    for i, character in enumerate(text):
-        if character in "([":
-            open_at.append(i)
-        elif character in ")]":
-            if open_at:
-                open_at.pop()
-            else:
-                characters[i] = " "
-    for i in open_at:
-        characters[i] = " "
-    return "".join(characters)
+    lone: list[re.Match[str]] = []
+    for bracket in re.finditer(r"[()\[\]]", text):
+        if bracket[0] in ")]" and lone and lone[-1][0] in "([":
+            lone.pop()
+        else:
+            lone.append(bracket)
+    return _blanked(text, (bracket.span() for bracket in lone))

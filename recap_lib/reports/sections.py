@@ -127,10 +127,7 @@ def _resolve(text: str, start: int, end: int, after: str) -> tuple[str, int, int
 
 
 def _starts_line(text: str, start: int) -> bool:
-    before = text[max(0, start - 5) : start]
-    if start > 5:
-        before = f"x{before}"  # so that ^ matches only at the start of the text
-    return bool(_STARTS_LINE.search(before))
+    return bool(_STARTS_LINE.search(text, max(0, start - 5), start))
 
 
 def _heading_at(text: str, tokens: list[re.Match[str]], i: int) -> tuple[str, int, int] | None:

@@ -23,9 +23,7 @@ _ITEM_NUMBER = re.compile(r"^(?:[-*•]+ ?|(?:Re )?[(#]?(?:\d{1,2}|[A-Z])[.):]+(
 def clean(text: str) -> str:
     """Without control characters, page numbers and runs of spaces."""
     text = unicodedata.normalize("NFC", text)
-    text = re.sub(
-        r"[\u00ad\u200b-\u200d\ufeff]", "", text.replace("\r\n", "\n").replace("\r", "\n")
-    )
+    text = re.sub(r"[\u00ad\u200b-\u200d\ufeff]", "", re.sub(r"\r\n?", "\n", text))
     text = _PAGE_MARKS.sub(" ", re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd]", " ", text))
     return re.sub(r" ?\n[ \n]*", "\n", re.sub(r"[^\S\n]+", " ", text)).strip()
 

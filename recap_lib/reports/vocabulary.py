@@ -21,6 +21,11 @@ def pattern(name: str) -> re.Pattern[str]:
     return re.compile("|".join(words(name)), re.I)
 
 
+def any_of(texts: set[str]) -> str:
+    """A pattern for the longest of these texts. Without any, it matches nothing."""
+    return "|".join(map(re.escape, sorted(texts, key=lambda text: (-len(text), text)))) or "(?!)"
+
+
 @cache
 def _lists() -> dict[str, list[str]]:
     texts = (file.read_text(encoding="utf-8") for file in FILES)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterable
 
 from recap_lib.reports.identifiers import (
+    PROPER_NAMES,
     own_names,
     without_false_stops,
     without_numbers,
-    without_proper_names,
 )
 from recap_lib.reports.later import ADDENDUM, AMENDED, SUPPLEMENT, later_parts, without_later_parts
 from recap_lib.reports.sentences import clean
@@ -66,7 +66,7 @@ def report_at_surgery(
     selected = dict.fromkeys(select(without_false_stops(part)) for part in parts)
     text = re.sub(" +", " ", without_numbers("\n".join(selected)))
     kept = (
-        _POINTER.sub(" ", patient.sub(" ", without_proper_names(sentence)))
+        _POINTER.sub(" ", patient.sub(" ", PROPER_NAMES.sub(" ", sentence)))
         for sentence in _sentences(text)
         if not _LATER_COURSE.search(sentence) and not _is_paperwork(sentence)
     )
