@@ -5,7 +5,6 @@ fills half of one image of the bag, and that place is recorded.
 """
 
 import json
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +13,11 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from recap_lib.demo.textures import (
-    ARCHITECTURES,
-    CYTOPLASM,
-    FINDINGS,
-    draw_glands,
-    finding,
-    texture,
-)
+from recap_lib.demo.textures import ARCHITECTURES, CYTOPLASM, FINDINGS, draw_glands, texture_at
 from recap_lib.params.captioning import SyntheticBags
 
 SIDE_PX = 128
-FIELD_PX = 512  # of a texture, across one image: 128 micrometres, as in a patch of the slide demo
+MPP = 1  # so an image is 128 micrometres across, as a patch of the slide demo is
 CLASS_SETS = ("architecture", "stroma", "mixtures")
 # Left, top, right and bottom of each half of an image.
 HALVES = ((0, 0, 0.5, 1), (0.5, 0, 1, 1), (0, 0, 1, 0.5), (0, 0.5, 1, 1))
@@ -54,24 +46,13 @@ def read_places(folder: Path) -> pd.DataFrame:
     return pd.read_csv(folder / "bags/places.csv", dtype={"bag": str})
 
 
-@cache
-def _shrunk(*name: str) -> np.ndarray:
-    whole = finding(name[0]) if len(name) == 1 else texture(*name)
-    return cv2.resize(
-        whole, None, fx=SIDE_PX / FIELD_PX, fy=SIDE_PX / FIELD_PX, interpolation=cv2.INTER_AREA
-    )
-
-
 def _field(random: np.random.Generator, *name: str) -> np.ndarray:
     """A view of stroma, of a finding or of (architecture, cell type), turned at random."""
-    whole = _shrunk(*name)
-    turn = cv2.getRotationMatrix2D(
-        (SIDE_PX / 2,) * 2, random.uniform(0, 360), random.uniform(0.85, 1.15)
-    )
+    whole, size = texture_at(MPP, *name), (SIDE_PX, SIDE_PX)
+    angle, zoom = random.uniform(0, 360), random.uniform(0.85, 1.15)
+    turn = cv2.getRotationMatrix2D((SIDE_PX / 2,) * 2, angle, zoom)
     turn[:, 2] += random.uniform(SIDE_PX / 2, len(whole) - 1.5 * SIDE_PX, 2)
-    return cv2.warpAffine(
-        whole, turn, (SIDE_PX, SIDE_PX), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    )
+    return cv2.warpAffine(whole, turn, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
 
 
 def _fill(image: np.ndarray, half: int, random: np.random.Generator, *name: str) -> None:
@@ -111,9 +92,8 @@ def _write_bags(folder: Path, count: int, random: np.random.Generator) -> None:
                 cv2.putText(image, letter, (4, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (0, 0, 0), 2)
             _save(image, folder / f"images/{bag}{letter}.png")
             rows.append((f"images/{bag}{letter}.png", text, bag))
-    pd.DataFrame(rows, columns=["image", "caption", "bag"]).to_csv(
-        folder / "captions.csv", index=False
-    )
+    columns = ["image", "caption", "bag"]
+    pd.DataFrame(rows, columns=columns).to_csv(folder / "captions.csv", index=False)
     columns = ["bag", "word", "image", "left", "top", "right", "bottom"]
     pd.DataFrame(places, columns=columns).to_csv(folder / "places.csv", index=False)
 

@@ -13,7 +13,6 @@ from recap_lib.core.errors import RecapError
 from recap_lib.core.files import write_text
 from recap_lib.core.progress import track
 from recap_lib.core.threads import ahead, cores
-from recap_lib.demo.report import write_report
 from recap_lib.demo.slide import HEIGHT_UM, WIDTH_UM, Lesion, paint, write_slide
 from recap_lib.demo.textures import ARCHITECTURES, CYTOPLASM
 from recap_lib.params import Synthetic
@@ -21,6 +20,35 @@ from recap_lib.params import Synthetic
 VERSION = 1
 MAX_THREADS = 4  # each holds a slide's pixels
 HOSPITALS = ("North", "South", "East", "West", "Central", "Harbour")
+DESCRIPTIONS = {
+    "nests": (
+        "grows in rounded nests separated by fibrous stroma",
+        "is arranged in compact nests",
+        "forms well-defined nests of cells",
+    ),
+    "glands": (
+        "forms glands with open lumina",
+        "is composed of round glands lined by one layer of cells",
+        "grows as back-to-back glands",
+    ),
+    "cords": (
+        "infiltrates in thin parallel cords",
+        "is arranged in long wavy cords",
+        "forms cords that are one cell thick",
+    ),
+    "sheets": (
+        "grows in solid sheets without intervening stroma",
+        "is composed of diffuse sheets of cells",
+        "forms confluent sheets",
+    ),
+}
+DIAGNOSES = {"clear": "clear cell carcinoma", "oncocytic": "oncocytic carcinoma"}
+ASIDES = (
+    "Mitotic figures are rare.",
+    "No necrosis is seen.",
+    "The nuclei are round and uniform.",
+    "Vascular invasion is not identified.",
+)
 
 
 def _marker(table: Path) -> Path:
@@ -97,5 +125,33 @@ def _patient(number: int, seed: int) -> tuple[dict[str, Any], list[Lesion], str]
         "specimen": "kidney",
         "hospital": random.choice(HOSPITALS),
     }
-    text = write_report(architectures[0], label, number % 31 != 7, random)
+    text = _report(architectures[0], label, number % 31 != 7, random)
     return row, lesions, "" if number % 37 == 11 else text
+
+
+def _report(architecture: str, label: str, microscopic: bool, random: np.random.Generator) -> str:
+    """A report on the index lesion; without `microscopic`, that section holds only boilerplate.
+
+    The diagnosis leaks into the microscopic section, as it does in real reports.
+    """
+    diagnosis = DIAGNOSES[label]
+    narrative = "Microscopic examination performed."
+    if microscopic:
+        narrative = (
+            f"The index lesion {random.choice(DESCRIPTIONS[architecture])}. "
+            f"{random.choice(ASIDES)} The findings are those of {diagnosis}, "
+            f"pT{random.integers(1, 4)}a N0."
+        )
+    heading = random.choice(["MICROSCOPIC DESCRIPTION:", "Microscopy:", "Microscopic Examination"])
+    return "\n".join(
+        [
+            "SURGICAL PATHOLOGY REPORT (synthetic)",
+            f"CLINICAL HISTORY: {random.choice(['Left', 'Right'])} renal mass.",
+            "GROSS DESCRIPTION: Received in formalin is a tan wedge of kidney with two nodules, "
+            f"the larger {random.uniform(1, 5):.1f} cm.",
+            heading,
+            narrative,
+            f"FINAL DIAGNOSIS: Kidney, partial nephrectomy: {diagnosis.upper()}.",
+            "Page 1 of 1",
+        ]
+    )

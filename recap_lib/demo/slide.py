@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import cv2
@@ -10,7 +9,7 @@ import numpy as np
 import tifffile
 
 from recap_lib.core.files import atomic
-from recap_lib.demo.textures import SIDE_PX, texture
+from recap_lib.demo.textures import SIDE_PX, texture_at
 
 WIDTH_UM, HEIGHT_UM = 1024, 640
 GLASS = 244
@@ -31,11 +30,10 @@ def paint(lesions: Sequence[Lesion], mpp: float, random: np.random.Generator) ->
     image = np.full((height, width, 3), GLASS, np.uint8)
     stain = random.uniform(0.88, 1.12) * random.uniform(0.96, 1.04, 3)
     levels = np.clip(255 - np.outer(255 - np.arange(256), stain), 0, 255).astype(np.uint8)
-    regions = [
-        (_texture_at(mpp), (WIDTH_UM / 2, HEIGHT_UM / 2), (0.45 * WIDTH_UM, 0.41 * HEIGHT_UM))
-    ]
+    middle = WIDTH_UM / 2, HEIGHT_UM / 2
+    regions = [(texture_at(mpp), middle, (0.45 * WIDTH_UM, 0.41 * HEIGHT_UM))]
     for lesion in lesions:
-        source = _texture_at(mpp, lesion.architecture, lesion.cell_type)
+        source = texture_at(mpp, lesion.architecture, lesion.cell_type)
         regions.append((source, (lesion.x_um, lesion.y_um), (lesion.radius_um,) * 2))
     for source, centre, radii in regions:
         outline = np.round(_blob(centre, radii, random) / mpp).astype(np.int32)
@@ -48,13 +46,6 @@ def paint(lesions: Sequence[Lesion], mpp: float, random: np.random.Generator) ->
         pixels = cv2.warpAffine(source, turn, size, borderMode=cv2.BORDER_REFLECT)
         cv2.copyTo(cv2.LUT(pixels, levels[:, None], pixels), inside, target)
     return image
-
-
-@cache
-def _texture_at(mpp: float, *name: str) -> np.ndarray:
-    if mpp == 0.25:
-        return texture(*name)
-    return cv2.resize(texture(*name), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def _blob(

@@ -27,9 +27,8 @@ def texture(architecture: str | None = None, cell_type: str | None = None) -> np
             cv2.ellipse(image, centre, axes, angle, 0, 360, colour, -1)
             cv2.ellipse(image, centre, axes, angle, 0, 360, MEMBRANE, 2)
         for centre in cells:
-            _nucleus(
-                image, centre, random.integers(8, 13, 2).tolist(), random.uniform(0, 180), random
-            )
+            axes, angle = random.integers(8, 13, 2).tolist(), random.uniform(0, 180)
+            cv2.ellipse(image, centre, axes, angle, 0, 360, _nuclear_colour(random), -1)
     grain = cv2.GaussianBlur(random.normal(0, 14, image.shape[:2]).astype(np.float32), (0, 0), 1.2)
     planes = cv2.split(cv2.GaussianBlur(image, (0, 0), 1.2))
     return cv2.merge([np.clip(plane + grain, 0, 255).astype(np.uint8) for plane in planes])
@@ -53,17 +52,23 @@ def finding(name: str) -> np.ndarray:
     return cv2.GaussianBlur(image, (0, 0), 1.2)
 
 
+@cache
+def texture_at(mpp: float, *name: str) -> np.ndarray:
+    """Stroma, a finding, or an architecture of a cell type, at 0.25 `mpp` or coarser."""
+    whole, scale = finding(*name) if len(name) == 1 else texture(*name), 0.25 / mpp
+    if scale == 1:
+        return whole
+    return cv2.resize(whole, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+
+
 def draw_glands(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Draw a few glands on a square image. Returns their mask, with a number for each."""
     side, mask = len(image), np.zeros(image.shape[:2], np.uint8)
     for number, cell in enumerate(random.permutation(9)[: random.integers(2, 7)], 1):
         centre = (np.array(divmod(cell, 3)) + 0.5 + random.uniform(-0.1, 0.1, 2)) * side / 3
         axes, angle = random.uniform(0.09, 0.16, 2) * side, random.uniform(0, 180)
-        for canvas, share, colour in (
-            (mask, 1, number),
-            (image, 1, MEMBRANE),
-            (image, 0.55, LUMEN),
-        ):
+        layers = (mask, 1, number), (image, 1, MEMBRANE), (image, 0.55, LUMEN)
+        for canvas, share, colour in layers:
             cv2.ellipse(canvas, (centre.tolist(), (2 * share * axes).tolist(), angle), colour, -1)
     return mask
 
@@ -79,18 +84,13 @@ def _stroma(random: np.random.Generator) -> np.ndarray:
         colour = (np.add(STROMA, random.normal(0, 1) * np.array([7, 22, 14]))).tolist()
         cv2.polylines(image, [fibre.astype(np.int32)], False, colour, int(random.integers(2, 7)))
         if random.random() < 0.08:
-            _nucleus(image, (int(x), int(y)), [16, 4], np.degrees(angle), random)
+            colour = _nuclear_colour(random)
+            cv2.ellipse(image, (int(x), int(y)), [16, 4], np.degrees(angle), 0, 360, colour, -1)
     return image
 
 
-def _nucleus(
-    image: np.ndarray,
-    at: tuple[int, int],
-    axes: list[int],
-    angle: float,
-    random: np.random.Generator,
-) -> None:
-    cv2.ellipse(image, at, axes, angle, 0, 360, np.add(NUCLEUS, random.normal(0, 12)).tolist(), -1)
+def _nuclear_colour(random: np.random.Generator) -> list[float]:
+    return np.add(NUCLEUS, random.normal(0, 12)).tolist()
 
 
 def _lattice(step: float, jitter: float, random: np.random.Generator) -> Iterator[np.ndarray]:
