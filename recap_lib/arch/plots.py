@@ -2,11 +2,11 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -39,6 +39,10 @@ def _picture(axes: Axes, rgb: np.ndarray) -> None:
     axes.set_axis_off()
 
 
+def _plain_numbers(axis: Axis) -> None:
+    axis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter())
+
+
 def _wrapped(text: str, width: int, lines: int = 3) -> str:
     """An undertrained captioner writes control characters, which no font can draw."""
     text = "".join(letter if letter.isprintable() else " " for letter in text)
@@ -49,9 +53,8 @@ def bags(rows: Sequence[tuple[str, Sequence[np.ndarray]]]) -> Figure:
     """A row per bag: its text above its images. Figures carry no scale, so there is no bar."""
     columns = max(4, *(len(images) for _, images in rows))
     figure = AnyScriptFigure((1.5 * columns, 1.85 * len(rows)))
-    for part, (text, images) in zip(
-        figure.subfigures(len(rows), squeeze=False)[:, 0], rows, strict=True
-    ):
+    parts = figure.subfigures(len(rows), squeeze=False)[:, 0]
+    for part, (text, images) in zip(parts, rows, strict=True):
         part.suptitle(_wrapped(text, 24 * columns, 2), x=0.01, ha="left", fontsize=8)
         for place, rgb in enumerate(images, 1):
             _picture(part.add_subplot(1, columns, place), rgb)
@@ -71,17 +74,13 @@ def caption_statistics(table: pd.DataFrame) -> Figure:
         shares = np.histogram(rows["words"], edges)[0] / len(rows)
         lengths.stairs(shares, edges, color=_colour(number), linewidth=1.4, label=label)
         counts, width = rows["images"].value_counts().sort_index(), 0.85 / len(datasets)
-        bars = sizes.bar(
-            counts.index + (number - (len(datasets) - 1) / 2) * width,
-            counts,
-            width,
-            color=_colour(number),
-        )
+        offset = (number - (len(datasets) - 1) / 2) * width
+        bars = sizes.bar(counts.index + offset, counts, width, color=_colour(number))
         sizes.bar_label(bars, fontsize=6, rotation=90 * (len(datasets) > 1), padding=2)
     lengths.set(title="(a) Caption length", xlabel="words", ylabel="share of bags")
     line_legend(lengths, lengths.patches, fontsize=7)
     sizes.set(title="(c) Bag size", xlabel="images", ylabel="bags", yscale="log")
-    sizes.yaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter())
+    _plain_numbers(sizes.yaxis)
     sizes.set_ylim(0.7, 4 * len(table))
     sizes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     first, first_rows = next(iter(datasets.items()))
@@ -104,12 +103,9 @@ def cut_figures(cuts: Sequence[CutFigure]) -> Figure:
         _picture(axes, cut.rgb)
         axes.set_title(shorten(cut.name), fontsize=7)
         for (left, top, right, bottom), kept in zip(cut.boxes, cut.suggested, strict=True):
-            style: dict[str, Any] = (
-                {"edgecolor": GREEN} if kept else {"edgecolor": BLUE, "ls": "--"}
-            )
-            axes.add_patch(
-                Rectangle((left, top), right - left, bottom - top, fill=False, linewidth=2, **style)
-            )
+            box = Rectangle((left, top), right - left, bottom - top, fill=False, linewidth=2)
+            box.set(edgecolor=GREEN if kept else BLUE, linestyle="-" if kept else "--")
+            axes.add_patch(box)
     return figure
 
 
@@ -132,9 +128,8 @@ def probe_grid(table: pd.DataFrame) -> Figure:
     datasets = dict(list(table.groupby("dataset", sort=False)))
     figure, all_axes = panels(len(datasets), 3.3, 3.6)
     for axes, (name, probes) in zip(all_axes, datasets.items(), strict=True):
-        labels = probes["features"] + (", depth " + probes["depth"].astype(str)).where(
-            probes["features"] == "ImageNet", ""
-        )
+        depths = ", depth " + probes["depth"].astype(str)
+        labels = probes["features"] + depths.where(probes["features"] == "ImageNet", "")
         cells = 100 * probes.assign(row=labels).pivot_table("accuracy", "row", "hidden", sort=False)
         axes.imshow(cells, cmap="viridis", aspect="auto")
         middle = (cells.max(axis=None) + cells.min(axis=None)) / 2
@@ -162,25 +157,14 @@ def word_attention(
         for axes, (word, attention) in zip(grid[row, 1:], words, strict=True):
             _picture(axes, rgb.mean(2, keepdims=True).repeat(3, 2).astype(np.uint8))
             extent = (-0.5, rgb.shape[1] - 0.5, rgb.shape[0] - 0.5, -0.5)
-            overlay = axes.imshow(
-                attention[row] / attention.max(),
-                "viridis",
-                vmin=0,
-                vmax=1,
-                alpha=0.55,
-                extent=extent,
-                interpolation="bilinear",
-            )
+            overlay = axes.imshow(attention[row] / attention.max(), "viridis", extent=extent)
+            overlay.set(clim=(0, 1), alpha=0.55, interpolation="bilinear")
             share = f": {attention[row].sum():.0%}" if rows > 1 else ""
             axes.set_title(shorten(word, 16) + share, fontsize=9)
     if words:
-        figure.colorbar(
-            overlay, ax=grid, label="attention / word's peak", shrink=0.9, aspect=14 * rows
-        )
-    lines = [
-        _wrapped(f"{kind}: {text}", 105, 2)
-        for kind, text in (("True", caption), ("Generated", generated))
-    ]
+        label = "attention / word's peak"
+        figure.colorbar(overlay, ax=grid, label=label, shrink=0.9, aspect=14 * rows)
+    lines = _wrapped(f"True: {caption}", 105, 2), _wrapped(f"Generated: {generated}", 105, 2)
     figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=8)
     return figure
 
@@ -193,29 +177,16 @@ def dimension(curves: pd.DataFrame, summary: pd.DataFrame) -> Figure:
         for number, (name, runs) in enumerate(rows.groupby("dataset", sort=False)):
             curve, colour = runs.dropna(subset="size"), _colour(number)
             marker = MARKERS[number // len(PALETTE) % len(MARKERS)]
-            lines.plot(
-                curve["size"].astype(float),
-                curve["score"],
-                marker=marker,
-                markersize=4,
-                color=colour,
-                label=shorten(name),
-            )
-            lines.axhline(
-                runs["score"][runs["size"].isna()].item(), color=colour, linestyle=":", linewidth=1
-            )
+            (line,) = lines.plot(curve["size"].astype(float), curve["score"], color=colour)
+            line.set(marker=marker, markersize=4, label=shorten(name))
+            all_free = runs["score"][runs["size"].isna()].item()
+            lines.axhline(all_free, color=colour, linestyle=":", linewidth=1)
             area = summary.set_index("dataset").at[name, "inverse area"]
             drawn = bars.barh(number, area if np.isfinite(area) else 0, 0.6, color=colour)
             bars.bar_label(drawn, [f"{area:.2f}"], padding=2)
-        lines.set(
-            title=task.capitalize(),
-            xscale="log",
-            xlabel="size of the subspace",
-            ylabel=rows["metric"].iloc[0],
-        )
-        lines.xaxis.set(
-            major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter()
-        )
+        lines.set(title=task.capitalize(), xscale="log")
+        lines.set(xlabel="size of the subspace", ylabel=rows["metric"].iloc[0])
+        _plain_numbers(lines.xaxis)
         line_legend(lines, lines.lines[::2], fontsize=7)  # the others are dotted
         bars.set_yticks(range(number + 1), [shorten(name) for name in rows["dataset"].unique()])
         bars.set(xlabel="inverse area under the curve", ylim=(max(number, 2) + 0.6, -0.6))

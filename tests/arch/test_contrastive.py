@@ -3,7 +3,7 @@
 import torch
 
 from recap_lib.arch.data.dataset import Dataset
-from recap_lib.arch.models.contrastive import Contrasting
+from recap_lib.arch.models.tasks import Contrasting
 
 
 def test_cpc_crops_overlap_by_half_and_its_context_sees_no_lower_row():

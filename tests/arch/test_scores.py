@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from recap_lib.arch.models.scores import cider, inverse_area, panoptic_quality
-from recap_lib.arch.models.segmenting import pixel_kinds, to_objects
+from recap_lib.arch.models.tasks import pixel_kinds, to_objects
 
 
 def test_panoptic_quality_by_hand():

@@ -8,7 +8,7 @@ import torch
 from captioned import checked
 
 import recap_lib as rl
-from recap_lib.arch.models import judging, training
+from recap_lib.arch.models import training
 from recap_lib.arch.models.methods import build, load_model
 from recap_lib.arch.steps.datasets import generated
 from recap_lib.arch.steps.pretraining import encoders
@@ -41,7 +41,7 @@ def judged(monkeypatch, errors):
     def judge(_, model, step):
         return [(s, errors.get((step, s), 9)) for s in model.start.settings.shares_at(step)]
 
-    monkeypatch.setattr(judging.Judge, "__call__", judge)
+    monkeypatch.setattr(training.Judge, "__call__", judge)
 
 
 @pytest.mark.slow
@@ -109,14 +109,14 @@ def test_the_judge_reads_no_test_image_and_only_the_set_that_was_left_out(starte
         return look(self, examples, *args)
 
     monkeypatch.setattr(type(model), "look", noting)
-    [(share, error)] = judging.Judge(job.spec.start)(model, 3)
+    [(share, error)] = training.Judge(job.spec.start)(model, 3)
     assert share == 0 and seen == {"train", "validation"}
     labels = np.random.default_rng(0).permutation([patch.labels for patch in data.examples])
     shuffled = data.holding(
         replace(patch, labels=tuple(label))
         for patch, label in zip(data.examples, labels, strict=True)
     )
-    assert error < judging.probe_error(model, shuffled, training.Loader(64))
+    assert error < training.probe_error(model, shuffled, training.Loader(64))
 
 
 def test_an_image_that_another_set_tests_on_judges_nothing(caption_study, imagenet, here):

@@ -88,17 +88,13 @@ def _release(data: Any, origin: Path, pictures: dict[str, Picture]) -> list[Samp
             bags[str(row["figure_id"]), ""].append(row)
         else:
             bags["", caption or row["uuid"]].append(row)
-    return [
-        Sample(
-            f"{origin.parent.name}/{figure or rows[0]['uuid']}",
-            tuple(
-                pictures.get(row["uuid"]) or Picture(origin.parent / "images" / row["uuid"])
-                for row in rows
-            ),
-            one_caption([row["caption"] or "" for row in rows]),
-        )
-        for (figure, _), rows in bags.items()
-    ]
+    samples, folder = [], origin.parent
+    for (figure, _), rows in bags.items():
+        ids = [row["uuid"] for row in rows]
+        images = tuple(pictures.get(uuid) or Picture(folder / "images" / uuid) for uuid in ids)
+        captions = one_caption([row["caption"] or "" for row in rows])
+        samples.append(Sample(f"{folder.name}/{figure or ids[0]}", images, captions))
+    return samples
 
 
 def kept_rows(path: Path, source: DatasetSource) -> pd.DataFrame:
@@ -123,9 +119,7 @@ def _table(path: Path, source: DatasetSource) -> list[Sample]:
             one_caption([re.sub(r"^'(?=[=+@-])", "", caption) for caption in rows["caption"]]),
             group=rows["group"].max(),
             origins=tuple(rows["origins"].explode().dropna().unique()),
-            role=next(
-                (role for role in ("test", "validation", "train") if role in {*rows["role"]}), ""
-            ),
+            role=min(rows["role"], key=("test", "validation", "train", "").index),
         )
         for name, rows in table.groupby(bags)
     ]
@@ -136,14 +130,11 @@ def _coco(data: dict[str, Any], origin: Path, root: Path) -> list[Sample]:
         captions = defaultdict(list)
         for annotation in data["annotations"]:
             captions[annotation["image_id"]].append(_tidy(annotation["caption"]))
-        return [
-            Sample(
-                str(image["id"]),
-                (Picture(root / image["file_name"]),),
-                tuple(filter(None, captions[image["id"]])),
-            )
-            for image in data["images"]
-        ]
+        samples = []
+        for image in data["images"]:
+            texts = tuple(filter(None, captions[image["id"]]))
+            samples.append(Sample(str(image["id"]), (Picture(root / image["file_name"]),), texts))
+        return samples
     except (KeyError, TypeError) as error:
         raise RecapError(
             f"{origin} lacks {error}, which COCO's captions have. Give a captions_*.json."

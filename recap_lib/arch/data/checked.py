@@ -121,9 +121,8 @@ def check(
     def hash_all() -> list[str]:
         return [*track(ahead(_hash, present, cores()), listed.name, len(present), nested=True)]
 
-    content = dict(
-        zip(present, store.cached("pixels", code_key(_hash), key, hash_all), strict=True)
-    )
+    hashes = store.cached("pixels", code_key(_hash), key, hash_all)
+    content = dict(zip(present, hashes, strict=True))
     missing = [picture for picture, there in exists.items() if not there]
     unreadable = [picture for picture, digest in content.items() if not digest]
     usable = listed.usable({*missing, *unreadable})

@@ -1,5 +1,6 @@
 """The classes that hold a dataset of any kind: captions, classes or masks."""
 
+from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -43,12 +44,7 @@ class Dataset:
 
     def pictures(self) -> list[Picture]:
         """Every image and every mask."""
-        return [
-            picture
-            for example in self.examples
-            for picture in (*example.pictures, example.mask)
-            if picture
-        ]
+        return [p for example in self.examples for p in (*example.pictures, example.mask) if p]
 
     def holding(self, examples: Iterable[Sample]) -> "Dataset":
         return replace(self, examples=tuple(examples))
@@ -67,10 +63,8 @@ class Dataset:
 
 def varied(bags: list[Sample], count: int, most_images: int = 3) -> list[Sample]:
     """`count` bags, cycling through the sizes up to `most_images`. Larger bags come last."""
-    count_by_size: dict[int, int] = {}
-    ranked = []
-    for place, bag in enumerate(bags):
-        size = len(bag.pictures)
-        count_by_size[size] = count_by_size.get(size, 0) + 1
+    count_by_size, ranked = Counter[int](), []
+    for place, size in enumerate(len(bag.pictures) for bag in bags):
+        count_by_size[size] += 1
         ranked.append((size > most_images, count_by_size[size], size, place))
     return [bags[place] for *_, place in sorted(ranked)[:count]]

@@ -78,13 +78,8 @@ def _documents(path: Path) -> list[Path]:
 def tidy_caption(caption: str) -> str:
     """Without its figure number, and without credits."""
     caption = " ".join(caption.split())
-    caption = re.sub(r"^fig(ure|\.)?\s*\d+([.-]\d+)*\s*[.:|]?\s*", "", caption, flags=re.IGNORECASE)
-    return re.sub(
-        r"\s*\((credit|micrographs? provided)\b([^()]|\([^()]*\))*\)",
-        "",
-        caption,
-        flags=re.IGNORECASE,
-    )
+    caption = re.sub(r"(?i)^fig(ure|\.)?\s*\d+([.-]\d+)*\s*[.:|]?\s*", "", caption)
+    return re.sub(r"(?i)\s*\((credit|micrographs? provided)\b([^()]|\([^()]*\))*\)", "", caption)
 
 
 def _checked(name: str, caption: str, image: bytes) -> CaptionedFigure:
@@ -106,9 +101,8 @@ def _listed(file: Path) -> Iterator[tuple[str, str, Path]]:
         if entry.get("figType") == "Figure":
             rendered = Path(entry.get("renderURL", "none").replace("\\", "/"))
             tails = [Path(*rendered.parts[start:]) for start in range(len(rendered.parts))]
-            candidates = [
-                root / tail for root in (file.parent, file.parent.parent) for tail in tails
-            ]
+            roots = file.parent, file.parent.parent
+            candidates = [root / tail for root in roots for tail in tails]
             image_file = next(filter(Path.is_file, candidates), file.parent / rendered.name)
             name = rendered.stem if "renderURL" in entry else f"{file.stem}-{number}"
             yield name, entry.get("caption", ""), image_file

@@ -12,7 +12,6 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from recap_lib.core.errors import RecapError
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp")
-CACHE_BYTES = 2**30
 SHOWN_PX = 256  # in a figure
 Box = tuple[int, int, int, int]  # left, top, right, bottom
 
@@ -83,18 +82,3 @@ def _open_zip(file: Path, _mtime_ns: int) -> zipfile.ZipFile:
         return zipfile.ZipFile(file)
     except (OSError, zipfile.BadZipFile) as error:
         raise RecapError(f"{file} is not a whole zip archive. Download it again.") from error
-
-
-class PictureCache:
-    """Decoded pictures, up to CACHE_BYTES. All are used equally often, so none is evicted."""
-
-    def __init__(self, short_px: int) -> None:
-        self._short_px, self._room = short_px, CACHE_BYTES
-        self._held: dict[Picture, np.ndarray] = {}
-
-    def __getitem__(self, picture: Picture) -> np.ndarray:
-        if (pixels := self._held.get(picture)) is None:
-            pixels = picture.rgb(self._short_px)
-            if pixels.nbytes <= self._room:
-                self._held[picture], self._room = pixels, self._room - pixels.nbytes
-        return pixels

@@ -64,23 +64,19 @@ def _draw(
 def straddling(dataset: Dataset, content: Mapping[Picture, str]) -> list[str]:
     """Examples that the data's own split separates from their group, or from their copy."""
     examples = dataset.examples
-    mixed = (
-        group for group in _groups(examples, content) if len({examples[i].role for i in group}) > 1
-    )
+    groups = _groups(examples, content)
+    mixed = (group for group in groups if len({examples[i].role for i in group}) > 1)
     return [examples[group[0]].group or examples[group[0]].name for group in mixed]
 
 
 def _groups(examples: Sequence[Sample], content: Mapping[Picture, str]) -> list[list[int]]:
     joined, first = DisjointSet(range(len(examples))), dict[Hashable, int]()
     for number, example in enumerate(examples):
-        for tie in _ties(example, content):
+        ties: list[Hashable] = [content[picture] for picture in example.pictures]
+        if example.captions and not example.slide:  # many slides share a diagnosis
+            ties.append(("caption", re.sub(r"\W+", "", example.captions[0].casefold())))
+        if example.group:
+            ties.append(("group", example.group))
+        for tie in ties:
             joined.merge(number, first.setdefault(tie, number))
     return sorted(sorted(group) for group in joined.subsets())
-
-
-def _ties(example: Sample, content: Mapping[Picture, str]) -> Iterator[Hashable]:
-    yield from (content[picture] for picture in example.pictures)
-    for caption in () if example.slide else example.captions[:1]:  # many slides share a diagnosis
-        yield "caption", re.sub(r"\W+", "", caption.casefold())
-    if example.group:
-        yield "group", example.group

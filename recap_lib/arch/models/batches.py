@@ -6,11 +6,12 @@ from itertools import count
 import numpy as np
 
 from recap_lib.arch.data.dataset import Sample
-from recap_lib.arch.data.pictures import Box, Picture, PictureCache
+from recap_lib.arch.data.pictures import Box, Picture
 from recap_lib.arch.models.augment import augment, find_letters, resize
 from recap_lib.core.errors import RecapError
 from recap_lib.params.captioning import Augment
 
+CACHE_BYTES = 2**30  # of decoded pictures. All are used equally often, so none is evicted
 MicroBatch = list[list[Sample]]  # what passes through the encoder at once: examples for each task
 
 
@@ -72,7 +73,8 @@ class Loader:
 
     def __init__(self, side_px: int, augmentation: Augment | None = None) -> None:
         self._side_px, self._augmentation = side_px, augmentation
-        self._cache = PictureCache(2 * side_px if augmentation else side_px)
+        self._decoded: dict[Picture, np.ndarray] = {}
+        self._room = CACHE_BYTES
         self._letters: dict[Picture, Box | None] = {}
 
     def __call__(
@@ -85,7 +87,10 @@ class Loader:
     def _view(
         self, example: Sample, picture: Picture, random: np.random.Generator | None
     ) -> np.ndarray:
-        rgb = self._cache[picture]
+        if (rgb := self._decoded.get(picture)) is None:
+            rgb = picture.rgb(2 * self._side_px if self._augmentation else self._side_px)
+            if rgb.nbytes <= self._room:
+                self._decoded[picture], self._room = rgb, self._room - rgb.nbytes
         if random is None or self._augmentation is None:
             return resize(rgb, self._side_px)
         is_figure = bool(example.captions) and not example.slide

@@ -87,8 +87,7 @@ class CaptionHead(nn.Module):
         self, tokens: Tensor, cells: Tensor, padding: Tensor, *, backward: bool = False
     ) -> Tensor:
         """[B, T]: -log p of each token, in the caption's order; 0 for those not predicted."""
-        order = _reversal(tokens) if backward else None
-        ordered = tokens if order is None else tokens.gather(1, order)  # [B, T]
+        ordered = _reversed(tokens, tokens) if backward else tokens  # [B, T]
         states, _ = self.decode(ordered[:, :-1], cells, padding, backward=backward)  # [B, T-1, H]
         targets = ordered[:, 1:]  # [B, T-1]
         scored = targets != PAD
@@ -96,11 +95,11 @@ class CaptionHead(nn.Module):
         losses = functional.cross_entropy(logits, targets[scored], reduction="none")
         losses = losses.new_zeros(scored.shape).masked_scatter(scored, losses)  # [B, T-1]
         losses = functional.pad(losses, (1, 0))  # [B, T]
-        return losses if order is None else losses.gather(1, order)
+        return _reversed(losses, tokens) if backward else losses
 
 
-def _reversal(tokens: Tensor) -> Tensor:
-    """The indices that reverse each caption and leave its padding at the end."""
+def _reversed(values: Tensor, tokens: Tensor) -> Tensor:
+    """Each caption's values [B, T] from its last token to its first, and then its padding."""
     positions = torch.arange(tokens.shape[1], device=tokens.device)  # [T]
     lengths = (tokens != PAD).sum(1, keepdim=True)  # [B, 1]
-    return torch.where(positions < lengths, lengths - 1 - positions, positions)
+    return values.gather(1, torch.where(positions < lengths, lengths - 1 - positions, positions))

@@ -13,10 +13,9 @@ from torch import nn
 
 from recap_lib.arch.data.dataset import Dataset
 from recap_lib.arch.models.batches import Loader, epochs
-from recap_lib.arch.models.contrastive import Contrasting
 from recap_lib.arch.models.model import MultiTaskModel, new_encoder
 from recap_lib.arch.models.starting import StartingPoint
-from recap_lib.arch.models.tasks import Captioning, Classifying, EncoderTask
+from recap_lib.arch.models.tasks import Captioning, Classifying, Contrasting, EncoderTask
 from recap_lib.arch.models.tokens import train_tokenizer
 from recap_lib.encoders.weights import cannot_load, read_weights
 from recap_lib.params.captioning import Backbone, Captioner, Cpc

@@ -1,8 +1,10 @@
 """Frozen features at five depths, and the decoders that Table 1 trains on them (section 3.3)."""
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -64,52 +66,36 @@ def probe(
     """A decoder of `hidden` layers. Its dropout and checkpoint are chosen on validation alone."""
     train = features[roles == "train"]
     scaled = (features - train.mean(0)) / (train.std(0) + 1e-6)
-    data = {
-        role: tuple(
-            torch.from_numpy(array[roles == role]).to(best_device()) for array in (scaled, truth)
-        )
+    (x, y), (x_validation, y_validation), (x_test, y_test) = (
+        [torch.from_numpy(array[roles == role]).to(best_device()) for array in (scaled, truth)]
         for role in ("train", "validation", "test")
-    }
+    )
     multi_label = bool((truth.sum(1) > 1).any())
-    fits = [
-        _fit(data, multi_label, hidden, dropout, settings, seed) for dropout in settings.dropouts
-    ]
-    return max(fits, key=lambda fit: (fit.validation, -fit.loss))
-
-
-def _fit(
-    data: Mapping[str, tuple[Tensor, ...]],
-    multi_label: bool,
-    hidden: int,
-    dropout: float,
-    settings: Probe,
-    seed: int,
-) -> Probed:
-    torch.manual_seed(seed)
-    x, y = data["train"]
-    x_validation, y_validation = data["validation"]
-    widths = [x.shape[1], *[settings.width] * hidden]
-    layers: list[nn.Module] = []
-    for inputs, outputs in zip(widths, [*widths[1:], y.shape[1]], strict=True):
-        layers += [nn.Dropout(dropout), nn.Linear(inputs, outputs), nn.ReLU()]
-    decoder = nn.Sequential(*layers[:-1]).to(x.device)
+    widths = [x.shape[1], *[settings.width] * hidden, y.shape[1]]
     rate = 1e-3 if hidden else 1 / x.shape[1] ** 0.5 / 10  # narrow features need larger weights
-    optimiser = torch.optim.Adam(decoder.parameters(), rate, fused=True)
-    best, weights = (-1.0, 0.0), {}
-    for step in range(1, settings.steps + 1):
-        batch = torch.randint(len(x), (BATCH,), device=x.device)
-        optimiser.zero_grad()
-        class_losses(decoder.train()(x[batch]), y[batch], multi_label).mean().backward()
-        optimiser.step()
-        if step % max(1, settings.steps // CHECKS) == 0:
-            with torch.no_grad():
-                logits = decoder.eval()(x_validation)
-                accuracy = correctness(logits, y_validation, multi_label).mean().item()
-                loss = class_losses(logits, y_validation, multi_label).mean().item()
-            if (accuracy, -loss) > best:
-                best = accuracy, -loss
-                weights = {name: tensor.clone() for name, tensor in decoder.state_dict().items()}
-    decoder.load_state_dict(weights)
+
+    def checks(dropout: float) -> Iterator[tuple[float, float, float, nn.Module]]:
+        """Train, and yield the validation accuracy and loss, the dropout and the decoder."""
+        torch.manual_seed(seed)
+        layers: list[nn.Module] = []
+        for inputs, outputs in pairwise(widths):
+            layers += [nn.Dropout(dropout), nn.Linear(inputs, outputs), nn.ReLU()]
+        decoder = nn.Sequential(*layers[:-1]).to(x.device)
+        optimiser = torch.optim.Adam(decoder.parameters(), rate, fused=True)
+        for step in range(1, settings.steps + 1):
+            batch = torch.randint(len(x), (BATCH,), device=x.device)
+            optimiser.zero_grad()
+            class_losses(decoder.train()(x[batch]), y[batch], multi_label).mean().backward()
+            optimiser.step()
+            if step % max(1, settings.steps // CHECKS) == 0:
+                with torch.no_grad():
+                    logits = decoder.eval()(x_validation)
+                    accuracy = correctness(logits, y_validation, multi_label).mean().item()
+                    loss = class_losses(logits, y_validation, multi_label).mean().item()
+                yield accuracy, loss, dropout, copy.deepcopy(decoder)
+
+    every_check = chain.from_iterable(map(checks, settings.dropouts))
+    accuracy, loss, dropout, decoder = max(every_check, key=lambda check: (check[0], -check[1]))
     with torch.no_grad():
-        test = correctness(decoder.eval()(data["test"][0]), data["test"][1], multi_label)
-    return Probed(dropout, best[0], -best[1], test.cpu().numpy())
+        test = correctness(decoder(x_test), y_test, multi_label)
+    return Probed(dropout, accuracy, loss, test.cpu().numpy())

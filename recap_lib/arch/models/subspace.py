@@ -12,8 +12,14 @@ from recap_lib.arch.models.fastfood import Fastfood
 from recap_lib.arch.models.methods import ModelSpec, build
 from recap_lib.arch.models.model import MultiTaskModel, new_encoder
 from recap_lib.arch.models.scores import cider, panoptic_quality
-from recap_lib.arch.models.segmenting import Segmenting, to_objects
-from recap_lib.arch.models.tasks import Captioning, Classifying, correctness, indicators
+from recap_lib.arch.models.tasks import (
+    Captioning,
+    Classifying,
+    Segmenting,
+    correctness,
+    indicators,
+    to_objects,
+)
 from recap_lib.arch.models.training import MOST_VALIDATED, accumulate, draw_steps
 from recap_lib.core.progress import track
 from recap_lib.params.captioning import Backbone, Captioner, Subspace
@@ -27,9 +33,8 @@ def model_for(
     if data.kind == "masks":
         torch.manual_seed(seed)
         encoder = new_encoder(network)
-        return MultiTaskModel(
-            encoder, [Segmenting(data, encoder.widths, network.image_px)], network
-        )
+        task = Segmenting(data, encoder.widths, network.image_px)
+        return MultiTaskModel(encoder, [task], network)
     if data.kind == "captions":
         return build(ModelSpec(network, data, captioner), seed)
     return build(ModelSpec(network, classes=[data]), seed)
@@ -88,13 +93,9 @@ def held_out_score(model: MultiTaskModel, most_images: int, *, shuffled: bool = 
         shown = [examples[i] for i in np.random.default_rng(0).permutation(len(examples))]
     batches = model.look(shown, Loader(model.network.image_px), most_images)
     if isinstance(task, Segmenting):
-        predicted = (
-            kinds for _, stages in batches for kinds in task.logits(stages).argmax(1).cpu().numpy()
-        )
-        return panoptic_quality(
-            (task.truth([example])[0], to_objects(kinds))
-            for example, kinds in zip(examples, predicted, strict=True)
-        )
+        kinds = (image for _, stages in batches for image in task.logits(stages).argmax(1).cpu())
+        predicted = (to_objects(image.numpy()) for image in kinds)
+        return panoptic_quality(zip(map(task.truth, examples), predicted, strict=True))
     if isinstance(task, Captioning):
         generated = [caption(task, maps, BEAM) for maps in model.bag_maps(shown, most_images)]
         references = [[task.as_learned(text) for text in bag.captions] for bag in examples]

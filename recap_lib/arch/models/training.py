@@ -1,20 +1,27 @@
 """Pre-training: Adam, every task at every step, early stopping, and resuming."""
 
+import copy
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
+from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
 
+from recap_lib.arch.data.dataset import Dataset
 from recap_lib.arch.models.batches import Loader, MicroBatch, epochs, mix, pack, thinned
-from recap_lib.arch.models.judging import Judge
 from recap_lib.arch.models.model import MultiTaskModel
+from recap_lib.arch.models.starting import StartingPoint
+from recap_lib.arch.models.tasks import indicators
 from recap_lib.core.devices import is_out_of_memory
 from recap_lib.core.errors import RecapError
 from recap_lib.core.progress import track
@@ -25,6 +32,8 @@ Checkpoint = tuple[dict[str, np.ndarray], dict[str, Any]]
 LoadedStep = list[tuple[MicroBatch, list[np.ndarray | None]]]
 CHECKPOINT_SECONDS = 60
 MOST_VALIDATED = 2000  # examples of a task
+MOST_PROBED = 1000  # images of each set, to fit a judge's probe; and as many to score it
+PENALTIES = np.logspace(0, 4, 9)
 LONGEST_EPOCH = 2000  # steps
 CLIP = 10  # the largest gradient norm
 
@@ -102,6 +111,39 @@ def validate(model: MultiTaskModel, loader: Loader, most_images: int) -> list[fl
     return losses
 
 
+class Judge:
+    """Whether training has improved on a pre-trained start, by a probe that sees no test image."""
+
+    def __init__(self, start: StartingPoint) -> None:
+        self._start, self._loader = start, cache(Loader)
+
+    def __call__(self, model: MultiTaskModel, step: int) -> Iterator[tuple[float, float]]:
+        """Each share of the trained weights, with the mean error of its probes."""
+        start, trained = self._start, model.encoder.state_dict()
+        candidate = MultiTaskModel(copy.deepcopy(model.encoder), [], model.network)
+        for share in start.settings.shares_at(step):
+            candidate.encoder.load_state_dict(start.averaged(trained, share))
+            loader = self._loader(start.input_px(model.network.image_px, share))
+            errors = [probe_error(candidate, data, loader) for data in start.judges]
+            yield share, float(np.mean(errors))
+
+
+def probe_error(model: MultiTaskModel, data: Dataset, loader: Loader) -> float:
+    """A ridge regression's Brier score on the validation images: on a few hundred, it moves far
+    less by chance than accuracy does."""
+
+    def features_and_truth(role: str) -> tuple[np.ndarray, np.ndarray]:
+        examples = thinned(data.having(role), MOST_PROBED)
+        pooled = [maps[-1].mean((2, 3)).cpu() for _, maps in model.look(examples, loader, 16)]
+        return np.concatenate(pooled, dtype=float), indicators(examples, data.classes)
+
+    training, (features, truth) = features_and_truth("train"), features_and_truth("validation")
+    if not (np.isfinite(training[0]).all() and np.isfinite(features).all()):
+        return np.inf
+    probe = make_pipeline(StandardScaler(), RidgeCV(PENALTIES)).fit(*training)
+    return float(np.square(probe.predict(features).clip(0, 1) - truth).sum(1).mean())
+
+
 def pretrain(
     model: MultiTaskModel,
     schedule: Schedule,
@@ -168,11 +210,8 @@ def _optimiser(model: MultiTaskModel, schedule: Schedule) -> torch.optim.Adam:
 
 def _epoch_steps(model: MultiTaskModel, most_images: int) -> int:
     """Steps for one pass over the captions, or else over the largest set, up to LONGEST_EPOCH."""
-    passes = {task.data.kind: 0 for task in model.tasks}
-    for task in model.tasks:
-        steps = len(list(pack(task.data.having("train"), most_images)))
-        passes[task.data.kind] = max(passes[task.data.kind], steps)
-    return passes.get("captions") or min(max(passes.values()), LONGEST_EPOCH)
+    passes = [len([*pack(task.data.having("train"), most_images)]) for task in model.tasks]
+    return passes[0] if model.tasks[0].data.kind == "captions" else min(max(passes), LONGEST_EPOCH)
 
 
 def _log_check(
@@ -183,12 +222,9 @@ def _log_check(
     judge: Judge | None,
 ) -> bool:
     """Add a check to the log. True if it is the best so far."""
-    log.history += [
-        {"step": log.step, "task": task.data.name, "train": train, "validation": validation}
-        for task, train, validation in zip(
-            model.tasks, train_losses, validation_losses, strict=True
-        )
-    ]
+    for task, train, validation in zip(model.tasks, train_losses, validation_losses, strict=True):
+        losses = {"train": train, "validation": validation}
+        log.history.append({"step": log.step, "task": task.data.name, **losses})
     shares = model.start.settings.shares_at(log.step) if model.start else (1,)
     errors = {shares[-1]: sum(validation_losses)}
     if judge:

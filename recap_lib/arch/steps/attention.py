@@ -88,9 +88,8 @@ class TrainedCaptioner:
                     top, bottom, left, right = (int(len(upsampled) * edge) for edge in edges)
                     on_region, on_image = upsampled[top:bottom, left:right].sum(), upsampled.sum()
                     rows.append((region.word, on_region, 0.5 / len(maps), on_image, 1 / len(maps)))
-        table = pd.DataFrame(
-            rows, columns=["word", "on the thing", "its area", "on its image", "that area"]
-        )
+        columns = ["word", "on the thing", "its area", "on its image", "that area"]
+        table = pd.DataFrame(rows, columns=columns)
         return table.groupby("word").mean().astype(float).round(2).reset_index()
 
 

@@ -114,9 +114,8 @@ def datasets(
     captions = found.for_pretraining("captions")
     others = [[d] for d in found if not (d.pretrain and d.data.kind == "captions")]
     for group in filter(None, [captions, *others]):
-        found.by_name.update(
-            (d.name, d) for d in split_together(group, settings.splits, settings.seed)
-        )
+        for dataset in split_together(group, settings.splits, settings.seed):
+            found.by_name[dataset.name] = dataset
     listings = [(d.key, d.pretrain, d.counts(), d.warnings()) for d in found]
     return found, {"the datasets": [listings, found.bag_statistics().to_dict("list")]}
 

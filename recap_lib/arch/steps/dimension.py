@@ -53,9 +53,8 @@ def train_and_store(
     model = model_for(data, settings.network, captioner, seed)
     train_in_subspace(model, size, settings, seed)
     score = partial(held_out_score, model, settings.batch_images)
-    save_json(
-        path, {"score": score(), "shuffled": None if size else score(shuffled=True)}, checksum=True
-    )
+    scores = {"score": score(), "shuffled": None if size else score(shuffled=True)}
+    save_json(path, scores, checksum=True)
 
 
 @step(needs=[dimension_sets], settings=["dimension", "seed"], writes="dimension.csv")
@@ -90,9 +89,8 @@ def dimension_summary(curves: pd.DataFrame) -> pd.DataFrame:
         else:
             d90 = f"over {sizes[-1]:,}"
         rows.append((task, name, inverse_area(sizes, curve["score"].tolist()), d90, free))
-    return pd.DataFrame(
-        rows, columns=["task", "dataset", "inverse area", "size for 90%", "all weights free"]
-    )
+    columns = ["task", "dataset", "inverse area", "size for 90%", "all weights free"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def dimension_warnings(curves: pd.DataFrame) -> list[str]:

@@ -61,20 +61,18 @@ class PretrainedEncoders:
                 f"{cut} of {len(captions)} training captions are cut at captioner.max_tokens, "
                 f"{settings.captioner.max_tokens}."
             )
-        if unconverged := [
+        unconverged = ", ".join(
             NAMES[method]
             for method, job in self.jobs.items()
             if job.log["best_step"] == settings.pretrain.schedule(method).steps
             and not (job.spec.start and job.spec.start.judges)
-        ]:
-            warnings.append(
-                f"The validation loss of {', '.join(unconverged)} was lowest at the last step."
-            )
-        return warnings + [
-            f"{NAMES[method]} {warning}"
-            for method, job in self.jobs.items()
-            if (warning := _start_warning(method, job))
-        ]
+        )
+        if unconverged:
+            warnings.append(f"The validation loss of {unconverged} was lowest at the last step.")
+        for method, job in self.jobs.items():
+            if warning := _start_warning(method, job):
+                warnings.append(f"{NAMES[method]} {warning}")
+        return warnings
 
 
 def _start_warning(method: str, job: Pretraining) -> str:

@@ -66,9 +66,8 @@ def probe_and_store(
 
 @dataclass(frozen=True)
 class Probes:
-    rows: (
-        pd.DataFrame
-    )  # of COLUMNS. `correct` has each test image's score; `seed` is pre-training's
+    # Of COLUMNS. `correct` has each test image's score; `seed` is pre-training's.
+    rows: pd.DataFrame
     datasets: list[CheckedDataset]
     jobs: dict[tuple[str, str, int], Pretraining]  # by dataset, method and seed
     not_run: dict[tuple[str, str], str]  # by dataset and method, the reason
@@ -106,10 +105,8 @@ def probes(
         folders |= {names: job.folder for names, job in jobs.items() if names[0] == dataset.name}
         for names, folder in folders.items():
             depths = [*range(1 if names[1] == IMAGENET else LAST, LAST + 1)]
-            weights, inputs = (
-                store.digest(*model_files(folder)),
-                (depths, settings.probe, settings.seed),
-            )
+            weights = store.digest(*model_files(folder))
+            inputs = depths, settings.probe, settings.seed
             key = make_key("probes", code, weights, dataset.key, *inputs)
             paths[names] = path = store.path("probes", key, ".safetensors")
             tasks[path] = partial(probe_and_store, path, folder, dataset.data, *inputs)

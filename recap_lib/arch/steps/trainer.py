@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 # Encoders take hours, and features are keyed by their files. So their keys leave out the code for
 # as long as it is the pinned code, which is known to give this version's results.
-VERSION, PINNED_CODE = 1, "306101a9df738b94a367207bde5b1145"
+VERSION, PINNED_CODE = 1, "25139a7ab2461752b85dee45383a81e3"
 NAMES = {"random": "Random", "ss": "SS", "mtl": "MTL", "mic": "MIC", "mtl_mic": "MTL+MIC"}
 
 

@@ -95,9 +95,8 @@ class TransferScores:
             name = f"{data.name} ({len(data.classes)}{', multi-label' * data.multi_label})"
             row = {"Dataset (classes)": name, "Tested": str(len(data.having("test")))}
             for score in scores[scores["dataset"] == data.name].itertuples():
-                row[score.method] = _in_points(
-                    score.value, score.low, score.high, score.seed_sd, sign
-                )
+                estimate = score.value, score.low, score.high, score.seed_sd
+                row[score.method] = _in_points(*estimate, sign)
             not_run = self.probes.not_run.items()
             rows.append(row | {m: f"not run: {why}" for (d, m), why in not_run if d == data.name})
         return pd.DataFrame(rows).drop(columns=["I-L"] if sign else [])
@@ -148,18 +147,13 @@ def _scale_note(trainer: Trainer, imagenet: str, start: str | None) -> str:
     )
     narrow = f" with {network.channels} channels in place of 64" if network.channels != 64 else ""
     others = ", ".join(f"{NAMES[method]} {steps:,}" for method, steps in pretrain.steps_for.items())
-    steps = f"at most {pretrain.steps:,} steps"
+    size, steps = f"{network.image_px} px", f"at most {pretrain.steps:,} steps"
     note = f"ImageNet is {Path(imagenet).name}, at its own input size. "
     if start:
-        note += (
-            f"The others start from {Path(start).name}, and were trained at {network.image_px} px "
-            f"for {steps}"
-        )
+        note += f"The others start from {Path(start).name}, and were trained at {size} for {steps}"
     else:
-        note += (
-            f"The others are ResNet-18s{narrow}, at {network.image_px} px: Random is untrained, "
-            f"and the rest were trained from scratch for {steps}"
-        )
+        note += f"The others are ResNet-18s{narrow}, at {size}: Random is untrained, "
+        note += f"and the rest were trained from scratch for {steps}"
     note += f" ({others})." if others else "."
     if images := trained + validated:
         note += f" MIC had {images:,} captioned images, {trained:,} of them to train on;"
