@@ -1,13 +1,14 @@
 """Cutting a prediction in two: a call for a class, or a risk group.
 
-A threshold is chosen on one model's out-of-fold rows of predictions.csv, and then locked.
+A threshold is chosen on one model's out-of-fold rows of predictions.csv, and then locked. Each cut
+has the column of predictions.csv that it is `of`, the `column` that new patients' predictions gain,
+and the `setting` that gives it again, whatever the patients.
 """
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -21,47 +22,6 @@ LOW_RISK, HIGH_RISK = RISK_GROUPS
 MIN_USEFUL_RATE = 0.25  # a sensitivity or specificity that an aim for the other has left
 
 
-class Cut(ABC):
-    """What `Task.cut` gives."""
-
-    column: ClassVar[str]  # that new patients' predictions gain
-    setting: Threshold  # that gives this cut again, whatever the patients
-
-    @property
-    @abstractmethod
-    def of(self) -> str:
-        """The column of predictions.csv that is cut."""
-
-    @property
-    @abstractmethod
-    def rule(self) -> str:
-        """How the threshold is chosen, for a caption."""
-
-    @abstractmethod
-    def choose(self, rows: pd.DataFrame) -> float | None:
-        """None if these patients cannot give a threshold."""
-
-    @abstractmethod
-    def apply(self, rows: pd.DataFrame, threshold: float) -> np.ndarray:
-        """Each row's cell of `column`."""
-
-    @abstractmethod
-    def events(self, rows: pd.DataFrame) -> pd.Series:
-        """For each labelled row, whether the patient has what the cut is meant to find."""
-
-    @abstractmethod
-    def scores(self, rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
-        """Of one model's labelled rows."""
-
-    def readable(self, scores: pd.DataFrame) -> pd.DataFrame:
-        """All models' `scores`, for a page."""
-        return scores
-
-    def shortfalls(self, scores: pd.DataFrame) -> list[str]:
-        """Sentences on the models that clearly miss their threshold's aim, or pay dearly for it."""
-        return []
-
-
 def refuse_threshold(setting: Threshold) -> None:
     """For a task without classes."""
     if setting != Threshold():
@@ -71,7 +31,7 @@ def refuse_threshold(setting: Threshold) -> None:
 
 
 @dataclass(frozen=True)
-class Call(Cut):
+class Call:
     """One class against the rest. It is called where its probability reaches the threshold."""
 
     column = "call"
@@ -112,16 +72,18 @@ class Call(Cut):
 
     @property
     def rule(self) -> str:
+        """How the threshold is chosen, for a caption."""
         aims = [f"a {name} of {100 * share:g}%" for name, share in self._aims.items()]
         aim = aims[0] if aims else "the highest sum of sensitivity and specificity"
         return f"{self.positive} is called where {self.of} reaches a threshold chosen for {aim}"
 
     def events(self, rows: pd.DataFrame) -> pd.Series:
+        """For each labelled row, whether the patient has what the cut is meant to find."""
         return rows["label"] == self.positive
 
     def choose(self, rows: pd.DataFrame) -> float | None:
         """It lies halfway to the next patient of the other side, which costs nothing here and
-        leaves a margin for new patients."""
+        leaves a margin for new patients. None if these patients cannot give one."""
         sides = rows[self.events(rows)], rows[~self.events(rows)]
         positives, negatives = (np.sort(side[self.of].to_numpy(float)) for side in sides)
         if not (len(positives) and len(negatives)):
@@ -160,10 +122,12 @@ class Call(Cut):
         )
 
     def readable(self, scores: pd.DataFrame) -> pd.DataFrame:
+        """All models' `scores`, for a page."""
         table = with_intervals(scores, ["model", "threshold", "chosen_on"], "metric")
         return table.rename(columns={"ppv": "PPV", "npv": "NPV"})
 
     def shortfalls(self, scores: pd.DataFrame) -> list[str]:
+        """Sentences on the models that clearly miss their threshold's aim, or pay dearly for it."""
         sentences = []
         for name, share in self._aims.items():
             short = scores[(scores["metric"] == name) & (scores["high"] < share)]
@@ -188,22 +152,15 @@ class Call(Cut):
 
 
 @dataclass(frozen=True)
-class RiskGroups(Cut):
+class RiskGroups:
     """High risk is above the training patients' median."""
 
-    column = "risk_group"
+    of, column = "risk", "risk_group"
+    rule = "High risk is above the median risk (in a cross-validation, each fold's own)"
     setting: Threshold
 
     def __post_init__(self) -> None:
         refuse_threshold(self.setting)
-
-    @property
-    def of(self) -> str:
-        return "risk"
-
-    @property
-    def rule(self) -> str:
-        return "High risk is above the median risk (in a cross-validation, each fold's own)"
 
     def events(self, rows: pd.DataFrame) -> pd.Series:
         return rows["event"] == 1
@@ -222,6 +179,15 @@ class RiskGroups(Cut):
             [(name, kept.sum(), int(people["event"][kept].sum())) for name, kept in groups.items()],
             columns=[self.column, "patients", "events"],
         )
+
+    def readable(self, scores: pd.DataFrame) -> pd.DataFrame:
+        return scores
+
+    def shortfalls(self, scores: pd.DataFrame) -> list[str]:
+        return []
+
+
+Cut = Call | RiskGroups  # what `Task.cut` gives
 
 
 def _lowest_kept(values: np.ndarray, patients: int, share: float) -> float:
