@@ -9,23 +9,35 @@ from matplotlib.figure import Figure
 
 from recap_lib.plots.agreement import (
     bland_altman,
+    confusion,
     level_confusion,
     level_spread,
     predicted_against_true,
 )
-from recap_lib.plots.attention import extremes, heatmap, shaded_words, word_map
-from recap_lib.plots.auditing import audit, heatmap_scores, steering
-from recap_lib.plots.cohort import classes, coverage, folds, histogram, label_coverage
-from recap_lib.plots.comparing import ablations, efficiency, projection
-from recap_lib.plots.features import feature_map, feature_matrix, slide_scatter, token_similarity
-from recap_lib.plots.hazards import forest
-from recap_lib.plots.matrices import matrix, per_patch
+from recap_lib.plots.attention import extremes, heatmap, shaded_words, steering, word_map
+from recap_lib.plots.cohort import classes, coverage, flow, folds, histogram, label_coverage
+from recap_lib.plots.features import (
+    feature_map,
+    feature_matrix,
+    matrix,
+    per_patch,
+    projection,
+    slide_scatter,
+    token_similarity,
+)
+from recap_lib.plots.forests import (
+    ablations,
+    audit,
+    forest,
+    gain,
+    heatmap_scores,
+    scores,
+    subgroups,
+)
 from recap_lib.plots.probabilities import calibration, precision_recall, roc
-from recap_lib.plots.reviewing import flow, gain
-from recap_lib.plots.subgroups import subgroups
 from recap_lib.plots.survival import horizon_calibration, kaplan_meier, risk_groups
 from recap_lib.plots.tissue import contact_sheet, patch_grid, patches, segmentation
-from recap_lib.plots.training import confusion, learning_curves, scores
+from recap_lib.plots.training import efficiency, learning_curves
 from recap_lib.tasks import Task
 
 

@@ -1,5 +1,5 @@
-"""How well predicted levels and numbers agree with the labels. Each figure takes predictions.csv,
-and has a panel for each model."""
+"""How well predicted classes, levels and numbers agree with the labels. Each figure takes
+predictions.csv, and has a panel for each model."""
 
 from typing import Any
 
@@ -7,25 +7,30 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from recap_lib.plots.style import GUIDE, confusion_grid, model_colour, notice, panels, shorten
+from recap_lib.params import Threshold
+from recap_lib.plots.style import (
+    GUIDE,
+    MAX_COLOURED_CLASSES,
+    by_model,
+    count_grid,
+    model_colour,
+    notice,
+    shorten,
+    table_panels,
+)
+from recap_lib.tasks import Task
 from recap_lib.tasks.ordinal import Ordinal, mean_level, median_level
-
-UNLABELLED = "Nothing to compare: no patient has a label that the models know."
+from recap_lib.tasks.subtype import Subtype, decisions
 
 
 def _by_model(
     rows: pd.DataFrame, width: float, height: float
 ) -> tuple[Figure, list[tuple[Axes, str, pd.DataFrame]]]:
-    models = rows.groupby("model", sort=False)
-    if not len(models):
-        return notice(UNLABELLED), []
-    figure, all_axes = panels(len(models), width, height, per_row=3 if len(models) in (5, 6) else 4)
-    drawn = [(axes, str(model), of) for axes, (model, of) in zip(all_axes, models, strict=True)]
-    for axes, model, _ in drawn:
-        axes.set_title(shorten(model))
-    return figure, drawn
+    """Large panels stand two in a row."""
+    if not (models := by_model(rows)):
+        return notice("Nothing to compare: no patient has a label that the models know."), []
+    return table_panels(models, width, height, 2 if width > 4 else 4 if len(models) == 4 else 3)
 
 
 def _levels(predictions: pd.DataFrame) -> tuple[Ordinal, pd.DataFrame]:
@@ -43,15 +48,46 @@ def _numbers(predictions: pd.DataFrame) -> pd.DataFrame:
     return patients["predicted"].mean().reset_index()
 
 
-def _name_levels(axes: Axes, task: Ordinal) -> None:
-    names = [shorten(level, 14) for level in task.classes]
-    slanted: dict[str, Any] = {"rotation": 45, "ha": "right"} if max(map(len, names)) > 5 else {}
-    axes.set_xticks(range(len(names)), names, **slanted)
-    axes.set_yticks(range(len(names)), names)
-
-
 def _dots(axes: Axes, x: Any, y: Any, model: str) -> None:
     axes.plot(x, y, "o", color=model_colour(model), markersize=3, markeredgewidth=0, alpha=0.55)
+
+
+def _decided(rows: pd.DataFrame, task: Task | None) -> tuple[np.ndarray, str]:
+    """Each row's class, and by what rule if that is a threshold."""
+    if "call" in rows:
+        return decisions(rows), "at the run's threshold"
+    if isinstance(task, Subtype) and task.threshold != Threshold():
+        call = task.cut(task.threshold, rows["label"])
+        if call and (threshold := call.choose(rows)) is not None:
+            decided = task.at_threshold(call, threshold).decide(task.read(rows)[1])
+            rule = f"{shorten(call.positive, 12)} from {threshold:.3g}"
+            return np.take(task.classes, decided), rule
+    return decisions(rows), ""
+
+
+def _confusion(axes: Axes, counts: pd.DataFrame, names: tuple[str, ...]) -> None:
+    """Rows are the true classes, and a cell is shaded by its share of its row."""
+    counts = counts.reindex(index=names, columns=names).fillna(0)
+    count_grid(axes, counts, counts.div(counts.sum(axis=1).clip(lower=1), axis=0).to_numpy())
+    axes.set(xlabel="Predicted", ylabel="True", aspect="equal")
+
+
+def confusion(predictions: pd.DataFrame, task: Task | None = None) -> Figure:
+    """Patients by true and predicted class, shaded by their share of the true class.
+
+    A patient counts once, shared among the seeds or splits that tested them. The decisions are
+    those at the `task`'s threshold, if it has one.
+    """
+    names = Subtype.of_table(predictions).classes
+    side = 1.9 + (0.25 if len(names) > MAX_COLOURED_CLASSES else 0.4) * len(names)
+    figure, drawn = _by_model(predictions, side, side)
+    for axes, _, rows in drawn:
+        guessed, rule = _decided(rows, task)
+        weights = 1 / rows.groupby("case_id")["label"].transform("size").to_numpy()
+        counts = pd.crosstab(rows["label"].to_numpy(), guessed, weights, aggfunc="sum")
+        _confusion(axes, counts, names)
+        axes.set_xlabel(f"Predicted\n{rule}".strip())
+    return figure
 
 
 def level_confusion(predictions: pd.DataFrame) -> Figure:
@@ -61,9 +97,8 @@ def level_confusion(predictions: pd.DataFrame) -> Figure:
     figure, drawn = _by_model(rows, side, side + 0.1)
     for axes, _, patients in drawn:
         truth, probabilities = task.read(patients)
-        counts = np.zeros((len(task.classes),) * 2, int)
-        np.add.at(counts, (truth, median_level(probabilities)), 1)
-        confusion_grid(axes, pd.DataFrame(counts, task.classes, task.classes))
+        counts = pd.crosstab(*np.take(task.classes, [truth, median_level(probabilities)]))
+        _confusion(axes, counts, task.classes)
     return figure
 
 
@@ -71,22 +106,17 @@ def level_spread(predictions: pd.DataFrame) -> Figure:
     """The mean of each patient's probabilities over the levels, by their true level."""
     task, rows = _levels(predictions)
     figure, drawn = _by_model(rows, 1.6 + 0.32 * len(task.classes), 2.9)
+    names = [shorten(level, 14) for level in task.classes]
     for axes, model, patients in drawn:
         truth, probabilities = task.read(patients)
-        expected, present = mean_level(probabilities), np.unique(truth)
-        _dots(
-            axes, truth + np.random.default_rng(0).uniform(-0.2, 0.2, len(truth)), expected, model
-        )
-        axes.boxplot(
-            [expected[truth == level] for level in present],
-            positions=present,
-            widths=0.6,
-            showfliers=False,
-            medianprops={"color": "black"},
-        )
-        _name_levels(axes, task)
-        axes.set(xlim=(-0.5, task.outputs + 0.5), ylim=(-0.1, task.outputs + 0.1))
-        axes.set(xlabel="True level", ylabel="Expected level")
+        expected = mean_level(probabilities)
+        jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(truth))
+        _dots(axes, truth + jitter, expected, model)
+        boxes, places = [expected[truth == level] for level in range(len(names))], range(len(names))
+        axes.boxplot(boxes, sym="", positions=places, widths=0.6, medianprops={"color": "black"})
+        axes.set_xticks(places, names, rotation=90 * (max(map(len, names)) > 5))
+        axes.set_yticks(places, names)
+        axes.set(xlabel="True level", ylabel="Expected level", ylim=(-0.1, task.outputs + 0.1))
     return figure
 
 
@@ -98,8 +128,7 @@ def predicted_against_true(predictions: pd.DataFrame) -> Figure:
         axes.plot(ends, ends, **GUIDE)
         _dots(axes, patients["label"], patients["predicted"], model)
         axes.set(xlabel="Label", ylabel="Predicted", aspect="equal")
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(4))
+        axes.locator_params(nbins=4)
     return figure
 
 
@@ -113,7 +142,7 @@ def bland_altman(predictions: pd.DataFrame) -> Figure:
         for sign in (-1, 1) if len(errors) > 1 else ():
             axes.axhline(errors.mean() + sign * 1.96 * errors.std(), **GUIDE)
         axes.set(xlabel="Mean of label and prediction", ylabel="Predicted minus label")
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.locator_params("x", nbins=4)
         if axes is not drawn[0][0]:
             axes.sharex(drawn[0][0])
             axes.sharey(drawn[0][0])

@@ -6,64 +6,52 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.colors import Normalize, TwoSlopeNorm
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from recap_lib.plots.fonts import AnyScriptFigure
 from recap_lib.plots.style import (
     BLUE,
     GREEN,
     ORANGE,
     SKY,
     YELLOW,
-    aspect,
     letter_widths,
     panels,
-    scale_bar,
     shorten,
-    show_slide,
-    squares,
+    style_legend,
 )
+from recap_lib.plots.tissue import scale_bar, show_in_grey, show_slide, slide_panels, squares
 from recap_lib.slides.marks import Marks
 from recap_lib.slides.overview import Overview
 from recap_lib.stats.metrics import percentiles
 from recap_lib.tasks.base import ColourBar
 
 LINE_CHARACTERS = 96
-TINT: dict[str, Any] = {"cmap": "viridis", "alpha": 0.45, "linewidths": 0, "antialiased": False}
-VEIL: dict[str, Any] = {"color": "#E8DCC0", "alpha": 0.8, "linewidths": 0, "antialiased": False}
-BELOW: dict[str, Any] = {
-    "loc": "upper center",
-    "bbox_to_anchor": (0.5, 0),
-    "ncols": 2,
-    "fontsize": 8,
-}
+TINT = 0.45  # a map's opacity
+VEIL: dict[str, Any] = {"color": "#E8DCC0", "alpha": 0.8}
+SWATCH = {"marker": "s", "markersize": 8, "markeredgewidth": 0, "linestyle": ""}
+BELOW: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 2}
 MARK_COLOURS = (YELLOW, GREEN, SKY, ORANGE)  # none of them is a stain's
 
 
 def _backdrop(
-    axes: Axes, overview: Overview | None, coords: np.ndarray, side: int, *, grey: bool = False
+    axes: Axes, overview: Overview | None, coords: np.ndarray, side: int, *, grey: bool
 ) -> None:
-    """Under a map the tissue is grey, so that its stain does not shift the map's colours."""
-    if overview and grey:
-        show_slide(axes, overview, overview.rgb.mean(2), cmap="gray", vmin=0, vmax=255)
-    elif overview:
-        show_slide(axes, overview)
+    if overview:
+        (show_in_grey if grey else show_slide)(axes, overview)
     else:
         (left, top), (right, bottom) = coords.min(0), coords.max(0) + side
         axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal", xlabel="x", ylabel="y")
 
 
-def _ranks(axes: Axes, coords: np.ndarray, side: int, scores: np.ndarray) -> ScalarMappable:
+def _ranks(axes: Axes, coords: np.ndarray, side: int, scores: np.ndarray, label: str) -> None:
     """Percentiles, since a few patches may take all the attention and leave the rest cold."""
-    return squares(axes, coords, side, array=percentiles(scores), clim=(0, 100), **TINT)
+    colours = squares(axes, coords, side, array=percentiles(scores), clim=(0, 100), alpha=TINT)
+    _colour_bar(axes, colours, label)
 
 
 def heatmap(
@@ -89,34 +77,18 @@ def heatmap(
         titles.append("Evidence")
     if evidence is None or not kept.all():
         titles.append("Selection")
-    width = min(3.7, 12.4 / len(titles))
-    shape = aspect(overview) if overview else 0.8
-    figure, all_axes = panels(len(titles), width, (width - 0.15) * shape + 0.95)
+    figure, all_axes = slide_panels(overview, titles, min(3.7, 12.4 / len(titles)), below=0.85)
     panel = dict(zip(titles, all_axes, strict=True))
     for title, axes in panel.items():
         _backdrop(axes, overview, coords, side, grey=title in ("Attention", "Evidence"))
-        axes.set_title(title)
-        if unseen is not None and len(unseen) and title != "Slide":
-            squares(axes, unseen, side, **VEIL)
     if unseen is not None and len(unseen):
-        key = Patch(color=VEIL["color"], alpha=VEIL["alpha"], linewidth=0)
-        panel["Attention"].legend(
-            [key], ["never looked at"], loc="lower right", fontsize=7, frameon=True
-        )
-    _colour_bar(panel["Attention"], _ranks(panel["Attention"], coords, side, scores), "Percentile")
-    if evidence is not None and colour_bar:
-        _amounts(panel["Evidence"], coords, side, evidence, neutral, colour_bar)
-    elif evidence is not None:
-        norm = TwoSlopeNorm(float(np.clip(neutral, 1e-6, 1 - 1e-6)), 0, 1)
-        options = TINT | {"array": evidence.to_numpy(), "norm": norm, "cmap": "RdBu_r"}
-        name = shorten(str(evidence.name), 20)
-        label = "Risk" if name == "risk" else f"Chance of {name}"
-        _colour_bar(
-            panel["Evidence"],
-            squares(panel["Evidence"], coords, side, **options),
-            f"{label}, from the patch alone",
-        )
-        panel["Evidence"].set_title(f"Evidence for {name}")
+        for title in panel.keys() - {"Slide"}:
+            squares(panel[title], unseen, side, **VEIL)
+        key = {"never looked at": SWATCH | VEIL}
+        style_legend(panel["Attention"], key, loc="lower right", frameon=True)
+    _ranks(panel["Attention"], coords, side, scores, "Percentile")
+    if evidence is not None:
+        _evidence(panel["Evidence"], coords, side, evidence, neutral, colour_bar)
     if marks:
         _marks(panel["Slide"], marks)
     if "Selection" in panel:
@@ -124,20 +96,27 @@ def heatmap(
     return figure
 
 
-def _amounts(
-    axes: Axes, coords: np.ndarray, side: int, evidence: pd.Series, neutral: float, bar: ColourBar
+def _evidence(
+    axes: Axes,
+    coords: np.ndarray,
+    side: int,
+    evidence: pd.Series,
+    neutral: float,
+    bar: ColourBar | None,
 ) -> None:
+    """Without a `bar`, the evidence is a chance."""
+    name = shorten(str(evidence.name), 20)
+    axes.set_title("Evidence: red is above the patient's" if bar else f"Evidence for {name}")
+    bar = bar or ColourBar("Risk" if name == "risk" else f"Chance of {name}", 0, 1)
     margin = 1e-6 * (bar.high - bar.low)
-    centre = float(np.clip(neutral, bar.low + margin, bar.high - margin))
-    options = TINT | {"norm": TwoSlopeNorm(centre, bar.low, bar.high), "cmap": "RdBu_r"}
-    colours = squares(axes, coords, side, array=evidence.to_numpy(), **options)
+    norm = TwoSlopeNorm(np.clip(neutral, bar.low + margin, bar.high - margin), bar.low, bar.high)
+    colours = squares(axes, coords, side, array=evidence, norm=norm, cmap="RdBu_r", alpha=TINT)
     drawn = _colour_bar(axes, colours, f"{bar.title}, from the patch alone")
     drawn.ax.set_xscale("linear")
     if bar.ticks:
         drawn.set_ticks(range(len(bar.ticks)), labels=[shorten(name, 8) for name in bar.ticks])
     else:
         drawn.set_ticks(MaxNLocator(4))
-    axes.set_title("Evidence: red is above the patient's")
 
 
 def _colour_bar(axes: Axes, colours: ScalarMappable, label: str) -> Colorbar:
@@ -147,52 +126,72 @@ def _colour_bar(axes: Axes, colours: ScalarMappable, label: str) -> Colorbar:
 
 def _marks(axes: Axes, marks: Mapping[str, Marks]) -> None:
     axes.set_autoscale_on(False)
-    keys = []
-    for colour, marked in zip(cycle(MARK_COLOURS), marks.values()):
+    keys = {}
+    for colour, (kind, marked) in zip(cycle(MARK_COLOURS), marks.items()):
         size = 16 if len(marked.points) < 1000 else 1
         x, y = marked.points.T
         axes.scatter(x, y, s=size, c=colour, edgecolors="black", linewidths=size / 40)
         for ring in (ring for region in marked.regions for ring in region):
             axes.plot(*ring.T, color=colour, linewidth=1.2)
-        keys.append(Line2D([], [], color=colour, marker="o", markeredgecolor="black", linestyle=""))
+        keys[kind] = {"color": colour, "marker": "o", "markeredgecolor": "black", "linestyle": ""}
     names = [f"marked: {shorten(kind, 20)}".removesuffix(": marked") for kind in marks]
-    axes.legend(keys, names, **BELOW, handletextpad=0.1)
+    style_legend(axes, keys, names, **BELOW, handletextpad=0.1)
 
 
 def _selection(axes: Axes, coords: np.ndarray, side: int, kept: np.ndarray) -> None:
-    keys = {f"kept ({kept.sum():,})": (BLUE, 0.15), f"dropped ({(~kept).sum():,})": ("0.15", 0.6)}
-    for chosen, (colour, alpha) in zip((kept, ~kept), keys.values(), strict=True):
-        options = {"color": colour, "alpha": alpha, "linewidths": 0, "antialiased": False}
-        squares(axes, coords[chosen], side, **options)
-    swatches = [Patch(color=colour, alpha=alpha, linewidth=0) for colour, alpha in keys.values()]
-    axes.legend(swatches, keys, **BELOW)
+    keys = {}
+    for name, chosen, colour, alpha in (
+        ("kept", kept, BLUE, 0.15),
+        ("dropped", ~kept, "0.15", 0.6),
+    ):
+        squares(axes, coords[chosen], side, color=colour, alpha=alpha)
+        keys[f"{name} ({chosen.sum():,})"] = SWATCH | {"color": colour, "alpha": alpha}
+    style_legend(axes, keys, **BELOW, handletextpad=0.1)
 
 
 def word_map(
     overview: Overview | None, coords: np.ndarray, side: int, scores: np.ndarray, word: str
 ) -> Figure:
-    figure, (axes,) = panels(1, 5, 4 * (aspect(overview) if overview else 0.8) + 0.4)
+    title = f"The word \N{LEFT DOUBLE QUOTATION MARK}{word}\N{RIGHT DOUBLE QUOTATION MARK}"
+    figure, (axes,) = slide_panels(overview, [title], 4.5, below=0.85)
     _backdrop(axes, overview, coords, side, grey=True)
-    figure.colorbar(_ranks(axes, coords, side, scores), shrink=0.7, label="Match, percentile")
-    axes.set_title(f"The word \N{LEFT DOUBLE QUOTATION MARK}{word}\N{RIGHT DOUBLE QUOTATION MARK}")
+    _ranks(axes, coords, side, scores, "Match, percentile")
+    return figure
+
+
+def steering(
+    overview: Overview, coords: np.ndarray, side: int, scores: np.ndarray, from_report: np.ndarray
+) -> Figure:
+    """One slide under two reports: the report's term [2, N], and the whole score S [2, N]."""
+    maps = {"The report's term": from_report, "Patch score S": scores}
+    titles = ["Own report", *maps, "Another patient's report", *maps]
+    figure, all_axes = slide_panels(overview, titles, 3.3, below=0, per_row=3)
+    slides, *columns = np.array(all_axes).reshape(2, 3).T
+    for axes in slides:
+        show_slide(axes, overview)
+    for column, values in zip(columns, maps.values(), strict=True):
+        values = values - np.median(values, axis=1, keepdims=True)  # a softmax ignores a shift
+        low, high = np.percentile(values, [1, 99])
+        norm = Normalize(low, max(high, low + 1e-6))
+        for axes, by_patch in zip(column, values, strict=True):
+            show_in_grey(axes, overview)
+            cells = squares(axes, coords, side, array=by_patch, norm=norm, alpha=TINT)
+        figure.colorbar(cells, ax=list(column), shrink=0.6, label="Minus the slide's median")
     return figure
 
 
 def extremes(most: np.ndarray, least: np.ndarray, mpp: float) -> Figure:
     """The most and the least attended patches, a row of each."""
     columns = max(len(most), len(least), 1)
-    figure = AnyScriptFigure((1.45 * columns + 0.3, 3))
-    rows = {"Most attended": most, "Least attended": least}
-    for row, (name, patches) in zip(
-        figure.subplots(2, columns, squeeze=False), rows.items(), strict=True
-    ):
-        for axes in row:
-            axes.set(xticks=[], yticks=[], frame_on=False)
-        for axes, pixels in zip(row, patches, strict=False):
-            axes.imshow(pixels)
-        row[0].set_ylabel(name)
+    figure, all_axes = panels(2 * columns, 1.45, 1.5, columns, beside=0.3)
+    for axes in all_axes:
+        axes.set(xticks=[], yticks=[], frame_on=False)
+    for first, name, patches in ((0, "Most attended", most), (columns, "Least attended", least)):
+        for place, pixels in enumerate(patches, first):
+            all_axes[place].imshow(pixels)
+        all_axes[first].set_ylabel(name)
         if len(patches):
-            scale_bar(row[0], patches.shape[2], mpp)
+            scale_bar(all_axes[first], patches.shape[2], mpp)
     return figure
 
 
@@ -205,9 +204,7 @@ def shaded_words(words: pd.Series) -> Figure:
         places.append((column, line))
         column += letter_widths(word) + 1
     figure, (axes,) = panels(1, 8, 0.24 * (line + 1) + 0.75)
-    shades = ScalarMappable(
-        Normalize(min(words.min(), 0), max(words.max(), 1e-9)), colormaps["Oranges"]
-    )
+    shades = ScalarMappable(Normalize(min(words.min(), 0), max(words.max(), 1e-9)), "Oranges")
     for (word, weight), (column, line) in zip(words.items(), places, strict=True):
         colour = shades.to_rgba(weight)
         axes.barh(line, letter_widths(word) + 0.6, 0.82, column - 0.3, color=colour)

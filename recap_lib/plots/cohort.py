@@ -1,11 +1,12 @@
-"""Counts of patients, slides and tokens."""
+"""Counts of patients, slides and tokens, and the patient flow diagram."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from recap_lib.plots.style import (
     BLUE,
@@ -17,30 +18,35 @@ from recap_lib.plots.style import (
     legend,
     panels,
     shorten,
+    whole_ticks,
 )
+
+LINE_INCHES, LINE_CHARACTERS = 0.16, 44
+
+
+def _name_bars(axes: Axes, names: Sequence[str], xlabel: str, ylabel: str = "") -> None:
+    """For horizontal bars at 0, 1, 2 and so on, from the top down."""
+    axes.set_yticks(range(len(names)), [shorten(str(name), 36) for name in names])
+    axes.set(xlabel=xlabel, ylabel=ylabel, ylim=(len(names) - 0.4, -0.6), xmargin=0.1)
+    whole_ticks(axes.xaxis)
 
 
 def classes(patients: pd.DataFrame, order: Sequence[str] = ()) -> Figure:
     """Patients per class, and the share of each class that has a report."""
     labels = patients["label"].replace("", "unlabelled")
-    groups = patients.groupby(pd.Categorical(labels, _in_order(labels, order)), observed=True)
-    figure, (left, right) = panels(2, 4, _bars_height(len(groups)))
-    names = [shorten(name) for name in groups.groups]
-    colours = class_colours(patients["label"][patients["label"] != ""])
+    names, colours = _in_order(labels, order), class_colours({*patients["label"]} - {""})
     if len(colours) > MAX_COLOURED_CLASSES:
         colours = dict.fromkeys(colours, BLUE)
-    bar_colours = [colours.get(name, GREY) for name in groups.groups]
-    positions = np.arange(len(names))
-    left.bar_label(left.barh(positions, groups.size(), color=bar_colours), padding=3)
-    right.bar_label(
-        right.barh(positions, 100 * groups["report"].mean(), color=bar_colours),
-        fmt="%.0f",
-        padding=3,
-    )
-    for axes, label in ((left, "Patients"), (right, "With a report (%)")):
-        axes.set_yticks(positions, names)
-        axes.set(xlabel=label, ylabel="Class", ylim=(len(names) - 0.4, -0.6))
-    right.set(xlim=(0, 108), ylabel="", yticklabels=[])
+    figure, (left, right) = panels(2, 4, _bars_height(len(names)))
+    reports = patients["report"].groupby(labels)
+    for axes, values in ((left, reports.size()), (right, 100 * reports.mean())):
+        bars = axes.barh(
+            range(len(names)), values[names], color=[colours.get(n, GREY) for n in names]
+        )
+        axes.bar_label(bars, fmt="%.0f", padding=3)
+    _name_bars(left, names, "Patients", "Class")
+    _name_bars(right, [""] * len(names), "With a report (%)")
+    right.set_xlim(0, 108)
     return figure
 
 
@@ -62,7 +68,7 @@ def folds(table: pd.DataFrame, order: Sequence[str] = ()) -> Figure:
             continue
         for name, below in (shown.cumsum(axis=1) - shown).items():
             axes.bar(shown.index.astype(str), shown[name], bottom=below, color=colours[name])
-        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+        whole_ticks(axes.yaxis)
     if not many:
         legend(figure, {name: colours[name] for name in names})
     return figure
@@ -72,12 +78,10 @@ def coverage(table: pd.DataFrame) -> Figure:
     """Per class, the patients whose prompt holds report text, and those whose does not."""
     counts = table.set_index("label")
     figure, (axes,) = panels(1, 7, _bars_height(len(counts)))
-    colours, positions = dict(zip(counts, (BLUE, ORANGE, GREY), strict=True)), range(len(counts))
+    colours = dict(zip(counts, (BLUE, ORANGE, GREY), strict=True))
     for name, before in (counts.cumsum(axis=1) - counts).items():
-        axes.barh(positions, counts[name], left=before, color=colours[name])
-    axes.set_yticks(positions, [shorten(str(name)) for name in counts.index])
-    axes.set(xlabel="Patients", ylabel="Class", ylim=(len(counts) - 0.4, -0.6))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.barh(range(len(counts)), counts[name], left=before, color=colours[name])
+    _name_bars(axes, counts.index, "Patients", "Class")
     legend(figure, colours)
     return figure
 
@@ -85,13 +89,9 @@ def coverage(table: pd.DataFrame) -> Figure:
 def label_coverage(table: pd.DataFrame) -> Figure:
     """Patients by the class that was read, or by the reason why none was."""
     figure, (axes,) = panels(1, 6, _bars_height(len(table)))
-    positions = np.arange(len(table))
-    bars = axes.barh(positions, table["patients"], color=np.where(table["read"], BLUE, GREY))
-    axes.bar_label(bars, padding=3)
-    axes.set_yticks(positions, [shorten(outcome, 36) for outcome in table["outcome"]])
-    axes.set(xlabel="Patients", xlim=(0, 1.1 * table["patients"].max()))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.invert_yaxis()
+    colours = np.where(table["read"], BLUE, GREY)
+    axes.bar_label(axes.barh(range(len(table)), table["patients"], color=colours), padding=3)
+    _name_bars(axes, table["outcome"], "Patients")
     legend(figure, {"labelled": BLUE, "abstained": GREY})
     return figure
 
@@ -103,9 +103,40 @@ def histogram(values: pd.Series, label: str, counted: str) -> Figure:
     edges = np.arange(values.min(), values.max() + step + 1, step) - 0.5
     axes.hist(values, edges.tolist(), color=BLUE)
     axes.set(xlabel=label, ylabel=counted)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    whole_ticks(axes.xaxis, axes.yaxis)
     return figure
+
+
+def flow(stages: pd.DataFrame) -> Figure:
+    """From `steps.patient_flow`: a box a stage, and beside each arrow those who were left out."""
+    boxes = []  # from the top: its text, and whether it stands aside
+    for stage in stages.itertuples():
+        if stage.left_out:
+            boxes.append((_wrapped(f"{stage.left_out:,} left out: {stage.reason}"), True))
+        counts = f"{stage.patients:,} patients, {stage.slides:,} slides"
+        boxes.append((_wrapped(stage.stage, counts, stage.detail), False))
+    heights = [(text.count("\n") + 3.2) * LINE_INCHES for text, _ in boxes]
+    figure, (axes,) = panels(1, 6.6, sum(heights))
+    axes.set(xlim=(0, 1), ylim=(sum(heights), 0))
+    axes.set_axis_off()
+    arrow = {"arrowstyle": "-|>", "color": "black", "linewidth": 0.8, "shrinkA": 5, "shrinkB": 5}
+    top, above = 0.0, None
+    for (text, aside), height in zip(boxes, heights, strict=True):
+        middle, top = top + height / 2, top + height
+        box = {"boxstyle": "square,pad=0.5", "fc": "0.95" if aside else "white", "lw": 0.8}
+        place = {"ha": "left" if aside else "center", "va": "center"}
+        drawn = axes.text(0.5 if aside else 0.26, middle, text, place, bbox=box)
+        if aside:
+            axes.annotate("", (0, 0.5), (0.26, middle), drawn, "data", arrow | {"shrinkA": 0})
+            continue
+        if above:
+            axes.annotate("", (0.5, 1), (0.5, 0), drawn, above, arrow)
+        above = drawn
+    return figure
+
+
+def _wrapped(*lines: str) -> str:
+    return "\n".join(textwrap.fill(line, LINE_CHARACTERS) for line in lines if line)
 
 
 def _in_order(labels: pd.Series, order: Sequence[str]) -> list[str]:

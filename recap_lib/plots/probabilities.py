@@ -1,25 +1,26 @@
 """Each class's ROC, precision-recall and calibration curves, from predictions.csv."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from recap_lib.params import Threshold
 from recap_lib.plots.style import (
     GUIDE,
     MAX_COLOURED_CLASSES,
+    by_model,
     class_colours,
-    class_panels,
     legend,
     line_legend,
     model_line,
     notice,
     panels,
     shorten,
+    style_legend,
 )
 from recap_lib.stats import metrics
 from recap_lib.stats.cuts import Call
@@ -46,18 +47,34 @@ def shown_classes(predictions: pd.DataFrame, task: Task | None = None) -> list[s
     return [name for name in classes if name in present]
 
 
-def _titles(predictions: pd.DataFrame, names: list[str]) -> list[str]:
+def _class_panels(
+    predictions: pd.DataFrame, names: list[str], xlabel: str, ylabel: str, below: float = 0
+) -> tuple[Figure, list[Axes]]:
+    """A panel from 0 to 1 for each class, with `below` inches under it. Many classes get small
+    panels, which share their axes' labels."""
+    many = len(names) > MAX_COLOURED_CLASSES
+    side, per_row, letters = (1.9, 6, 14) if many else (3.5, 3, 28)
+    figure, all_axes = panels(len(names), side, side + below, per_row)
     counts = predictions.drop_duplicates("case_id")["label"].value_counts()
-    width = 14 if len(names) > MAX_COLOURED_CLASSES else 28
-    return [f"{shorten(name, width)} ({counts[name]} of {counts.sum()})" for name in names]
+    for axes, name in zip(all_axes, names, strict=True):
+        title = f"{shorten(name, letters)} ({counts[name]} of {counts.sum()})"
+        axes.set_title(title, fontsize=8 if many else 10, y=1)
+        axes.set(xlim=(0, 1), ylim=(0, 1.02))
+        if many:
+            axes.set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+            axes.tick_params(labelsize=7)
+        else:
+            axes.set(xlabel=xlabel, ylabel=ylabel)
+    if many:
+        figure.supxlabel(xlabel, fontsize=10)
+        figure.supylabel(ylabel, fontsize=10)
+    return figure, all_axes
 
 
-def _model_legend(figure: Figure, models: list[str], title: str = "") -> None:
+def _model_legend(figure: Figure, models: Iterable[str], title: str = "") -> None:
     figure.set_figwidth(figure.get_figwidth() + 1.3)
-    keys = [Line2D([], [], **model_line(model)) for model in models]
-    figure.legend(
-        keys, models, loc="outside right upper", fontsize=8, title=title, title_fontsize=8
-    )
+    keys = {model: model_line(model) for model in models}
+    style_legend(figure, keys, loc="outside right upper", title=title)
 
 
 def _class_aucs(
@@ -90,14 +107,14 @@ def roc(
     A curve is the mean of its folds' curves. Its interval resamples patients, or their `groups`.
     """
     names = shown_classes(predictions, task)
-    models = dict(list(predictions.groupby("model", sort=False))) if names else {}
+    models = by_model(predictions) if names else {}
     aucs = {model: _class_aucs(rows, names, groups, seed) for model, rows in models.items()}
     if not (names := [name for name in names if any(name in of for of in aucs.values())]):
         return notice("No ROC curve: too few patients of a class can be compared.")
     many = len(names) > MAX_COLOURED_CLASSES
     below = 0 if many else 0.2 + 0.17 * len(models)
-    titles = _titles(predictions, names)
-    figure, all_axes = class_panels(titles, "False positive rate", "True positive rate", below)
+    labels = "False positive rate", "True positive rate"
+    figure, all_axes = _class_panels(predictions, names, *labels, below)
     for model, rows in models.items():
         folds, by_pairs = metrics.fits_of(rows), not metrics.splits_overlap(rows)
         for axes, name in zip(all_axes, names, strict=True):
@@ -112,7 +129,7 @@ def roc(
         line_legend(axes, [*axes.lines], **options)
         axes.plot([0, 1], [0, 1], alpha=0.4 if many else 1, **GUIDE)
     if many:
-        _model_legend(figure, [*models], "AUC (95% interval) of")
+        _model_legend(figure, models, "AUC (95% interval) of")
     return figure
 
 
@@ -134,17 +151,15 @@ def precision_recall(predictions: pd.DataFrame, task: Task | None = None) -> Fig
     """A panel for each class against the rest."""
     if not (names := shown_classes(predictions, task)):
         return notice("No precision-recall curve: no patient has one of the classes.")
-    models = dict(list(predictions.groupby("model", sort=False)))
-    figure, all_axes = class_panels(
-        _titles(predictions, names), "Recall (sensitivity)", "Precision"
-    )
+    models = by_model(predictions)
+    figure, all_axes = _class_panels(predictions, names, "Recall (sensitivity)", "Precision")
     shares = predictions.drop_duplicates("case_id")["label"].value_counts(normalize=True)
     for axes, name in zip(all_axes, names, strict=True):
         for model, rows in models.items():
             given = (rows["label"] == name).to_numpy(), rows[f"p_{name}"].to_numpy()
             axes.plot(RECALLS, _precisions(*given, metrics.fits_of(rows)), **model_line(model))
         axes.axhline(shares[name], **GUIDE)
-    _model_legend(figure, [*models])
+    _model_legend(figure, models)
     return figure
 
 
@@ -171,11 +186,10 @@ def calibration(predictions: pd.DataFrame, task: Task | None = None) -> Figure:
     names, models = [*table["class"].unique()], [*table["model"].unique()]
     xlabel, ylabel = "Predicted probability", "Observed share"
     if many := len(names) > MAX_COLOURED_CLASSES:
-        figure, all_axes = class_panels(_titles(predictions, names), xlabel, ylabel)
+        figure, all_axes = _class_panels(predictions, names, xlabel, ylabel)
         _model_legend(figure, models)
     else:
-        figure, all_axes = panels(len(models), 2.8, 2.8)
-        figure.set_figwidth(figure.get_figwidth() + 1)
+        figure, all_axes = panels(len(models), 2.8, 2.8, beside=1)
         legend(figure, colours := class_colours(names))
         for axes, model in zip(all_axes, models, strict=True):
             axes.set(title=model, xlim=(0, 1), ylim=(0, 1), xlabel=xlabel, ylabel=ylabel)

@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
+from matplotlib.ticker import MaxNLocator
 
 from recap_lib.core.kernel import show_figures
 from recap_lib.names import MAJORITY, MODELS
 from recap_lib.plots.fonts import AnyScriptFigure
-from recap_lib.slides.overview import Overview
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 BLUE, ORANGE, GREEN, RED, PINK, SKY, YELLOW = PALETTE = (
@@ -33,7 +33,6 @@ USERS_COLOURS = ("#882255", "#332288", "#999933", "#44AA99")  # from Paul Tol's 
 MARKERS = "os^Dv<>"
 GUIDE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 0.8}  # a reference line
 MAX_COLOURED_CLASSES = len(PALETTE)  # more are told apart by their place, or by a marker too
-LEGEND_ROWS = 16
 
 matplotlib.rcParams.update(
     {
@@ -52,34 +51,37 @@ matplotlib.rcParams.update(
 show_figures()
 
 
-def panels(count: int, width: float, height: float, per_row: int = 4) -> tuple[Figure, list[Axes]]:
-    """A figure of `count` panels, each `width` by `height` inches."""
+def panels(
+    count: int, width: float, height: float, per_row: int = 4, beside: float = 0
+) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, each `width` by `height` inches, with `beside` more for a key."""
     columns = max(1, min(count, per_row))
     rows = -(-max(count, 1) // columns)
-    figure = AnyScriptFigure((width * columns, height * rows))
+    figure = AnyScriptFigure((width * columns + beside, height * rows))
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
-def class_panels(
-    titles: Sequence[str], xlabel: str, ylabel: str, below: float = 0
-) -> tuple[Figure, list[Axes]]:
-    """A panel from 0 to 1 for each class, with `below` inches under it. Many classes get small
-    panels, which share their axes' labels."""
-    many = len(titles) > MAX_COLOURED_CLASSES
-    side, per_row = (1.9, 6) if many else (3.5, 3)
-    figure, all_axes = panels(len(titles), side, side + below, per_row)
-    for axes, title in zip(all_axes, titles, strict=True):
-        axes.set(xlim=(0, 1), ylim=(0, 1.02))
-        axes.set_title(title, fontsize=8 if many else 10, y=1)
-        if many:
-            axes.set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
-            axes.tick_params(labelsize=7)
-        else:
-            axes.set(xlabel=xlabel, ylabel=ylabel)
-    if many:
-        figure.supxlabel(xlabel, fontsize=10)
-        figure.supylabel(ylabel, fontsize=10)
-    return figure, all_axes
+def by_model(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    return dict(list(rows.groupby("model", sort=False)))
+
+
+def table_panels(
+    tables: Mapping[str, pd.DataFrame],
+    width: float,
+    height: float,
+    per_row: int = 4,
+    beside: float = 0,
+) -> tuple[Figure, list[tuple[Axes, str, pd.DataFrame]]]:
+    """A titled panel for each of the `tables`, given together with its title and its table."""
+    figure, all_axes = panels(len(tables), width, height, per_row, beside)
+    for axes, title in zip(all_axes, tables, strict=True):
+        axes.set_title(title)
+    return figure, list(zip(all_axes, tables, tables.values(), strict=True))
+
+
+def whole_ticks(*axes: Axis) -> None:
+    for axis in axes:
+        axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
 
 
 def count_grid(axes: Axes, counts: pd.DataFrame, shares: np.ndarray) -> None:
@@ -98,13 +100,6 @@ def count_grid(axes: Axes, counts: pd.DataFrame, shares: np.ndarray) -> None:
     axes.spines[:].set_visible(False)
 
 
-def confusion_grid(axes: Axes, counts: pd.DataFrame) -> None:
-    """Rows are the true classes, and a cell is shaded by its share of its row."""
-    cells = counts.to_numpy()
-    count_grid(axes, counts, cells / np.maximum(cells.sum(1, keepdims=True), 1))
-    axes.set(xlabel="Predicted", ylabel="True", aspect="equal")
-
-
 def notice(sentence: str) -> Figure:
     """In place of a figure that has nothing to show."""
     figure = AnyScriptFigure((6, 0.4))
@@ -121,13 +116,17 @@ def marker(place: int) -> str:
     return MARKERS[(place + place // len(PALETTE)) % len(MARKERS)]
 
 
-def legend_columns(entries: int) -> int:
-    return max(1, -(-entries // LEGEND_ROWS))
-
-
 def legend(figure: Figure, colours: Mapping[str, str]) -> None:
     swatches = [Patch(color=colour) for colour in colours.values()]
     figure.legend(swatches, [shorten(name) for name in colours], loc="outside right upper")
+
+
+def style_legend(
+    place: Figure | Axes, styles: Mapping[Any, Any], names: Sequence[str] = (), **options: Any
+) -> None:
+    """A line in each of the `styles`, under its key or else under one of the `names`."""
+    keys = [Line2D([], [], **style) for style in styles.values()]
+    place.legend(keys, names or styles, fontsize=8, title_fontsize=8, **options)
 
 
 def line_legend(axes: Axes, lines: Sequence[Artist], **options: Any) -> None:
@@ -162,45 +161,3 @@ def model_line(model: str) -> dict[str, Any]:
 
 def shorten(name: str, most: int = 28) -> str:
     return name if len(name) <= most else f"{name[: most - 1]}\N{HORIZONTAL ELLIPSIS}"
-
-
-def aspect(overview: Overview) -> float:
-    """Height over width, within what a panel can show."""
-    return float(np.clip(overview.rgb.shape[0] / overview.rgb.shape[1], 0.35, 1.4))
-
-
-def show_slide(
-    axes: Axes, overview: Overview, image: np.ndarray | None = None, **options: object
-) -> None:
-    """The overview, or an image of its size, in level-0 pixels and with a scale bar."""
-    height, width = np.multiply(overview.rgb.shape[:2], overview.downsample)
-    axes.imshow(overview.rgb if image is None else image, extent=(0, width, height, 0), **options)  # type: ignore[arg-type]
-    axes.set_axis_off()
-    scale_bar(axes, width, overview.mpp / overview.downsample)
-
-
-def scale_bar(axes: Axes, width_px: float, mpp: float) -> None:
-    quarter = width_px * mpp / 4
-    power = 10 ** np.floor(np.log10(quarter))
-    length = max(step * power for step in (1, 2, 5) if step * power <= quarter)
-    label = f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} µm"
-    bar = AnchoredSizeBar(
-        axes.transData,
-        length / mpp,
-        label,
-        "lower left",
-        pad=0.2,
-        sep=2,
-        size_vertical=width_px / 150,
-        fontproperties={"size": 7},
-    )
-    bar.patch.set(alpha=0.8, linewidth=0)
-    axes.add_artist(bar)
-
-
-def squares(axes: Axes, coords: np.ndarray, side: int, **options: object) -> PolyCollection:
-    """A square per patch, on axes that `show_slide` set up."""
-    corners = coords[:, None] + side * np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
-    collection = PolyCollection(corners, rasterized=len(coords) > 2000, **options)  # type: ignore[arg-type]
-    axes.add_collection(collection, autolim=False)
-    return collection

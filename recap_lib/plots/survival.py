@@ -8,12 +8,20 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from recap_lib.cohort.endpoints import Endpoint
-from recap_lib.plots.hazards import p_text, ratio_text
+from recap_lib.plots.forests import p_text, ratio_text
 from recap_lib.plots.probabilities import calibration_line
-from recap_lib.plots.style import BLUE, GUIDE, RED, marker, notice, panels
+from recap_lib.plots.style import (
+    BLUE,
+    GUIDE,
+    RED,
+    by_model,
+    marker,
+    notice,
+    style_legend,
+    table_panels,
+)
 from recap_lib.stats.survival import calibration_by_risk, in_years, risk_curves
 
 COLOURS = {"low risk": BLUE, "high risk": RED}
@@ -24,18 +32,18 @@ def kaplan_meier(curves: Mapping[str, pd.DataFrame], per_row: int = 4) -> Figure
     """A panel for each title, from one model's rows of `steps.risk_curves`."""
     if not curves:
         return notice("No patient has a time and an event, so there are no curves.")
-    figure, all_axes = panels(len(curves), 3.1, 3.3, per_row)
-    for axes, (title, model_curves) in zip(all_axes, curves.items(), strict=True):
+    figure, drawn = table_panels(curves, 3.1, 3.3, per_row)
+    for axes, title, model_curves in drawn:
         _panel(axes, model_curves)
         axes.set_title(title, fontsize=9, pad=26)
-    keys = [Line2D([], [], color=colour) for colour in COLOURS.values()]
-    figure.legend(keys, COLOURS, loc="outside upper center", ncols=2)
+    keys = {group: {"color": colour} for group, colour in COLOURS.items()}
+    style_legend(figure, keys, loc="outside upper center", ncols=2)
     return figure
 
 
 def risk_groups(predictions: pd.DataFrame, groups: pd.Series | None = None) -> Figure:
     """The same from predictions.csv, with a panel for each model."""
-    return kaplan_meier(dict(list(risk_curves(predictions, groups).groupby("model", sort=False))))
+    return kaplan_meier(by_model(risk_curves(predictions, groups)))
 
 
 def _with_endpoint(label: str, endpoint: Endpoint) -> str:
@@ -62,11 +70,8 @@ def _panel(axes: Axes, curves: pd.DataFrame) -> None:
             write(count, int(tick), row, ha="center", color=colour)
     axes.text(0.5, 1.02, _comparison(curves.iloc[0]), transform=axes.transAxes, ha="center", size=8)
     endpoint = Endpoint.of_table(curves)
-    label = (
-        "Survival probability"
-        if endpoint.is_death
-        else _with_endpoint("Share event-free", endpoint)
-    )
+    label = _with_endpoint("Share event-free", endpoint)
+    label = "Survival probability" if endpoint.is_death else label
     axes.set(xlim=(0, last), ylim=(0, 1.02), xticks=ticks, xlabel="Years", ylabel=label)
 
 
@@ -74,8 +79,6 @@ def _comparison(test: pd.Series) -> str:
     log_rank = "no test" if np.isnan(test["p"]) else p_text(test["p"])
     if test["p"] < 0.05 and test["reversed"]:
         log_rank += ", reversed"
-    if "hazard_ratio" not in test:  # curves that an earlier version saved
-        return f"Log-rank: {log_rank}"
     ratio = ratio_text(*test[["hazard_ratio", "ratio_low", "ratio_high"]])
     return f"HR {ratio}\nLog-rank: {log_rank}"
 
@@ -91,18 +94,15 @@ def horizon_calibration(predictions: pd.DataFrame) -> Figure:
         years: {"color": shades[i], "marker": marker(i), "ms": 3.5, "linewidth": 1}
         for i, years in enumerate(horizons)
     }
-    models = table.groupby("model", sort=False)
-    figure, all_axes = panels(len(models), 3, 3)
+    figure, drawn = table_panels(by_model(table), 3, 3)
     top = min(1, 1.05 * table[["predicted", "high"]].max(axis=None))
     event = "risk of death" if endpoint.is_death else "risk of an event"
-    for axes, (model, rows) in zip(all_axes, models, strict=True):
+    for axes, _, rows in drawn:
         axes.axline((0, 0), slope=1, **GUIDE)
         for years, points in rows.groupby("years"):
             calibration_line(axes, points, **styles[years])
-        axes.set(title=model, xlim=(0, top), ylim=(0, top), ylabel="Observed (Kaplan-Meier)")
+        axes.set(xlim=(0, top), ylim=(0, top), ylabel="Observed (Kaplan-Meier)")
         axes.set_xlabel(_with_endpoint(f"Predicted {event}", endpoint))
-    keys = [Line2D([], [], **style) for style in styles.values()]
     names = [f"by {in_years(years)}" for years in horizons]
-    columns = 2 * min(len(models), 4)
-    figure.legend(keys, names, loc="outside upper center", ncols=columns, fontsize=8)
+    style_legend(figure, styles, names, loc="outside upper center", ncols=2 * min(len(drawn), 4))
     return figure
