@@ -3,7 +3,6 @@
 import ast
 import hashlib
 import re
-import time
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from pathlib import Path
@@ -17,14 +16,11 @@ Name = tuple[str, str]  # a module, and a name at its top level; "" for all of t
 Stamps = tuple[tuple[Path, int, int], ...]
 
 
+FILES = sorted(file for kind in ("py", "yaml", "jinja") for file in ROOT.rglob(f"*.{kind}"))
+
+
 def _stamps() -> Stamps:
-    return _stamps_in(int(time.monotonic()))
-
-
-@lru_cache(maxsize=1)
-def _stamps_in(second: int) -> Stamps:
-    files = sorted(file for kind in ("py", "yaml", "jinja") for file in ROOT.rglob(f"*.{kind}"))
-    return tuple((file, (stat := file.stat()).st_mtime_ns, stat.st_size) for file in files)
+    return tuple((f, (s := f.stat()).st_mtime_ns, s.st_size) for f in FILES if f.exists())
 
 
 AT_IMPORT = _stamps()
@@ -53,19 +49,18 @@ def code_key(*roots: Any, sentences: bool = True) -> str:
 @cache
 def _code_key(roots: tuple[Name, ...], sentences: bool, stamps: Stamps) -> str:
     waiting, seen, parts = [*roots], set[Name](), set[str]()
-    modified = {file: nanoseconds for file, nanoseconds, _ in stamps}
     while waiting:
         if (found := waiting.pop()) in seen or not (file := _file(found[0])):
             continue
         seen.add(found)
         if not found[1] and file.name == "__init__.py":
             waiting += [(f"{found[0]}.{other.stem}", "") for other in file.parent.glob("[!_]*.py")]
-        hashes, named = _definition(found, file, modified[file], sentences)
+        hashes, named = _definition(found, file, file.stat().st_mtime_ns, sentences)
         parts.update(hashes)
         waiting += named
     files = {file for module, _ in seen if (file := _file(module))}
-    readers = {file.parent for file in files if "yaml" in _top_level(file, modified[file])}
-    lists = {file for file in modified if file.suffix == ".yaml" and file.parent in readers}
+    readers = {file.parent for file in files if "yaml" in _top_level(file, file.stat().st_mtime_ns)}
+    lists = {file for file, *_ in stamps if file.suffix == ".yaml" and file.parent in readers}
     edited = _edited(tuple(stamp for stamp in stamps if stamp[0] in files | lists))
     return _hash([sorted(parts), [data.read_bytes() for data in sorted(lists)], edited])
 

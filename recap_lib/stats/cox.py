@@ -1,5 +1,6 @@
 """Hazard ratios from Cox's proportional hazards model, with Efron's handling of tied times."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,13 +12,24 @@ from recap_lib.stats.metrics import Z_95
 if TYPE_CHECKING:
     from statsmodels.duration.hazard_regression import PHReg
 
-    from recap_lib.stats.survival import FollowUp
-
 MAX_STEPS = 60
 MAX_GAIN_LEFT = 1e-6  # in log-likelihood, that a further step may promise at a peak
 MIN_OWN_INFORMATION = 1e-9  # the share of a term's information that the earlier terms do not hold
 MAX_VARIANCE_GROWTH = 1e6  # during the fit; beyond it, a term has no finite value
 MAX_LOG_RATIO = 10.0  # of an interval's end, for a unit and for two standard deviations
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    died: np.ndarray  # 1 for the event, whichever it is, or 0
+    days: np.ndarray
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame) -> "FollowUp":
+        return cls(rows["event"].to_numpy(), rows["time_days"].to_numpy())
+
+    def __getitem__(self, rows: np.ndarray) -> "FollowUp":
+        return FollowUp(self.died[rows], self.days[rows])
 
 
 def _independent_terms(information: np.ndarray) -> list[int]:
@@ -123,7 +135,7 @@ def _codes(names: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def hazard_ratios(
-    truth: "FollowUp",
+    truth: FollowUp,
     design: pd.DataFrame,
     strata: np.ndarray | None = None,
     groups: np.ndarray | None = None,

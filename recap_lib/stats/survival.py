@@ -3,13 +3,12 @@
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from recap_lib.cohort.endpoints import Endpoint
-from recap_lib.stats.cox import hazard_ratios
+from recap_lib.stats.cox import FollowUp, hazard_ratios
 from recap_lib.stats.intervals import LUCK_OF_RATIOS, Sampling
 from recap_lib.stats.metrics import Z_95, fold_members, ranked_pairs, share_of_pairs
 
@@ -19,19 +18,6 @@ REACHED_DAYS = 365  # a year of follow-up: five years are often 1825 days
 RISK_GROUPS = ("low risk", "high risk")
 MAX_QUANTILES, MIN_QUANTILE_PATIENTS = 5, 20
 CURVE_COLUMNS = ["years", "alive", "low", "high"]
-
-
-@dataclass(frozen=True)
-class FollowUp:
-    died: np.ndarray  # 1 for the event, whichever it is, or 0
-    days: np.ndarray
-
-    @classmethod
-    def of(cls, rows: pd.DataFrame) -> "FollowUp":
-        return cls(rows["event"].to_numpy(), rows["time_days"].to_numpy())
-
-    def __getitem__(self, rows: np.ndarray) -> "FollowUp":
-        return FollowUp(self.died[rows], self.days[rows])
 
 
 def concordant_pairs(truth: FollowUp, risk: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -141,7 +141,7 @@ def test_an_edited_file_is_a_changed_input(here):
         (here / "r/001.hl7").write_text(message(obx(text, "MICRO")))
         study = rl.open_study(cohort)
         assert pipeline.prompts(study).table.at["001", "prompt"] == f"41-year-old. {text}"
-        keys.add(study.read["cohort.reports"])
+        keys.add(study.key_parts(pipeline.prompts)["data: cohort.reports"])
     assert len(keys) == 2
 
 

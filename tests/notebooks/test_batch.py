@@ -106,14 +106,17 @@ def users_study(here, line):
 @pytest.mark.slow
 def test_stop_ends_the_workers_fits_and_says_what_is_kept(here):
     users_study(here, "pathlib.Path('started').touch(); time.sleep(3600)")
-    code = "import recap_lib as rl\ntry: rl.steps.train(rl.open_study('p.yaml'))\n"
+    code = (
+        "import signal; signal.signal(2, signal.default_int_handler)\n"  # also in a background job
+    )
+    code += "import recap_lib as rl\ntry: rl.steps.train(rl.open_study('p.yaml'))\n"
     code += "except KeyboardInterrupt as stop: print(stop)"
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     process = subprocess.Popen([sys.executable, "-c", code], start_new_session=True, **options)
     while not (here / "started").exists() and process.poll() is None:
         time.sleep(0.1)
     os.killpg(process.pid, signal.SIGINT)  # as Jupyter and a terminal do
-    log = process.communicate(timeout=600)[0]
+    log = process.communicate(timeout=120)[0]
     assert "Traceback" not in log and "is kept" in log.splitlines()[-1]
 
 

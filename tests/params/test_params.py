@@ -3,8 +3,10 @@ import sys
 
 import pytest
 from conftest import ROOT
+from making import write_feature_cohort
 
-from recap_lib.batch import NOTEBOOKS, choose_steps
+import recap_lib as rl
+from recap_lib.batch import choose_steps
 from recap_lib.cli import main
 from recap_lib.core.errors import RecapError
 from recap_lib.core.store import make_key
@@ -186,23 +188,11 @@ def test_the_command_names_a_bad_step_and_a_missing_file(here, capsys):
     assert "t.csv does not exist" in capsys.readouterr().err
 
 
-def test_only_the_steps_that_apply_run():
-    assert choose_steps(load_params(COHORT), []) == [
-        "cohort",
-        "tissue",
-        "embed",
-        "train",
-        "audit",
-        "umap",
-        "heatmaps",
-        "review",
-    ]
-    features = load_params({"name": "x", "table": "t", "features": "f", "reports": "r"})
-    assert choose_steps(features, []) == [
-        step
-        for step in NOTEBOOKS
-        if step not in {"labels_from_reports", "tissue", "predict", "efficiency", "your_own_model"}
-    ]
-    assert "audit" in choose_steps(load_params(COHORT, {"folds": {"file": "s.csv"}}), [])
+def test_only_the_steps_that_apply_run(here):
+    usual = ["embed", "train", "audit", "umap", "heatmaps", "review"]
+    assert choose_steps(rl.open_study(COHORT), []) == ["cohort", "tissue", *usual]
+    (here / "r.csv").write_text("case_id,text\n001,Nests of cells.\n")
+    features = rl.open_study(write_feature_cohort(here, 4) | {"reports": "r.csv"})
+    assert choose_steps(features, []) == ["cohort", "reports", *usual]
     assert choose_steps(features, ["efficiency"]) == ["efficiency"]
     assert choose_steps(features, ["05_train", "embed"]) == ["embed", "train"]

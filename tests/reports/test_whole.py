@@ -145,7 +145,7 @@ def test_a_prognosis_reads_the_diagnosis_and_the_audit_calls_it_fair(cohort):
     assert what_whole_keeps(study[pipeline.prompts], 256).startswith(
         "40 of 60 reports lost an addendum"
     )
-    audit = pipeline.audit_table(study).table
+    audit = pipeline.audit_table(study)
     stages = audit[audit["check"].str.startswith("text_")]["check"]
     assert {*stages} == {"text_whole_report", "text_redacted", "text_described"}
     finding = rl.verdict(audit)[0]
@@ -174,4 +174,4 @@ def test_a_label_that_the_report_may_hold_stays_redacted_with_a_warning(cohort):
         .any()
     )
     assert pipeline.prompts(study).warnings() == [WHOLE_HOLDS_ANSWER]
-    assert pipeline.audit_table(study).caveats[0] == WHOLE_HOLDS_ANSWER
+    assert pipeline.audit_table(study).attrs["caveats"][0] == WHOLE_HOLDS_ANSWER

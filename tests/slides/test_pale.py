@@ -105,6 +105,7 @@ def test_a_mask_stored_without_the_measure_stays_unless_it_is_empty(here):
     for path in here.glob("runs/_store/tissue/*/*.h5"):
         with h5py.File(path, "r+") as file:
             del file.attrs["pale_mm2"]
+        path.with_name(f".{path.name}.sha256").unlink()  # that version wrote none
     before = stored(here, "tissue")[f"{key}.h5"]
     log = pipeline.grids(rl.Study(study.params)).table
     assert stored(here, "tissue")[f"{key}.h5"] == before

@@ -45,7 +45,7 @@ def test_repeated_draws_are_kept_apart_and_averaged(here):
         .who_was_scored()
         .startswith("16 of 30 patients were scored; 14 left out: 14 in")
     )
-    audit = pipeline.audit_table(study).table.set_index(["check", "model", "metric"])["value"]
+    audit = pipeline.audit_table(study).set_index(["check", "model", "metric"])["value"]
     assert audit["intact", "mean", "auc"] == pytest.approx(mean_auc)
 
 

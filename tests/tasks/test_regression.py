@@ -12,7 +12,6 @@ from recap_lib.core.errors import RecapError
 from recap_lib.names import MODELS
 from recap_lib.paper.collection import collections_in
 from recap_lib.stats import metrics
-from recap_lib.steps.data.prompts import redacted_tests, redaction_terms
 from recap_lib.tasks import task_scored_by
 from recap_lib.tasks.regression import Regression
 
@@ -65,7 +64,7 @@ def test_the_numbers_make_quartiles_and_no_redaction_terms(here):
     assert study.patients["label"].iloc[[0, 1, -1]].tolist() == ["quartile 1", "", "quartile 4"]
     tested = study.folds.query("role == 'test'")
     assert pd.crosstab(tested["fold"], tested["label"]).to_numpy().tolist() == [[5] * 4] * 2
-    assert redaction_terms(study) == redacted_tests(study) == []
+    assert study[pipeline.prompts].terms == study[pipeline.prompts].redaction.tests == []
     assert "in 10 fields" in pipeline.prompts(study).table["prompt"].iloc[0]
 
 

@@ -119,7 +119,7 @@ def test_real_risk_is_found_in_the_image_and_in_the_text_and_audited(here, tiny_
     last = curves.groupby("group")["alive"].last()
     assert last["low risk"] > last["high risk"] + 0.2 and curves["p"].max() < 1e-4
     assert not curves["reversed"].any()
-    findings = rl.verdict(pipeline.audit_table(study).table)
+    findings = rl.verdict(pipeline.audit_table(study))
     assert "outcome" in findings[0].sentence and "text" in findings[0].sentence
     assert not findings[0].warning
     assert not any("AUC" in finding.sentence for finding in findings)
