@@ -33,13 +33,19 @@ def open_either(params: Params | CaptionParams) -> Workspace:
     return CaptionStudy(params)
 
 
-def choose_steps(study: Workspace, names: Sequence[str]) -> list[str]:
-    """The named steps in the order in which they run; with no names, all that apply."""
+def _check_names(study: Workspace, names: Sequence[str]) -> tuple[list[str], set[str]]:
+    """All steps in their order, and those that are named."""
     known = [step.name for step in study.sections] + [*LESSONS] * isinstance(study, Study)
     wanted = {name.removesuffix(".ipynb").lstrip("0123456789_") for name in names}
     for name in sorted(wanted - {*known}):
         task = study.params.cohort.task
         raise RecapError(f"There is no step '{name}' for the task {task}. {suggest(name, known)}")
+    return known, wanted
+
+
+def choose_steps(study: Workspace, names: Sequence[str]) -> list[str]:
+    """The named steps in the order in which they run; with no names, all that apply."""
+    known, wanted = _check_names(study, names)
     if isinstance(study, Study) and not names and study.settings.predict.run:
         return ["predict"]
     if "tissue" in wanted and not steps.tissue.applies(study):
@@ -58,9 +64,10 @@ def run_steps(
     are deleted. Returns the run's folder, if any step was run.
     """
     with long_step("still working"), Kernel() as kernel:
+        study = open_either(params)
+        _check_names(study, names)
         if isinstance(params, Params):
             check_inputs(params, file)
-        study = open_either(params)
         if not (chosen := choose_steps(study, names)):
             return None
         sections = {step.name: step for step in study.sections if step.name in chosen}

@@ -142,7 +142,7 @@ class _Reading:
                 self.named.append((where[1], where[2]))
             case ast.Constant() | ast.JoinedStr() if not self._sentences and _is_sentence(node):
                 return
-            case ast.Name(name) if name in self._scope and name not in local:
+            case ast.Name(name, ast.Load()) if name in self._scope and name not in local:
                 self.named.append((self._module, name))
             case ast.FunctionDef() | ast.Lambda():
                 local |= _bound(node)

@@ -82,6 +82,7 @@ class Walk:
         self._homes, self._library, self._from_source = homes, library, from_source
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that no id is reused
         self.user_modules: set[str] = set()
+        self.user_files: dict[str, str] = {}  # by the qualified name of each function
         self.digest = hashlib.sha256(repr(self._describe(roots)).encode()).hexdigest()[:32]
 
     def _follows(self, name: str | None) -> bool:
@@ -119,6 +120,8 @@ class Walk:
             case type():
                 return value.__module__.partition(".")[0], value.__qualname__
             case FunctionType() if self._follows(value.__globals__.get("__name__")):
+                if value.__globals__.get("__name__") in self.user_modules:
+                    self.user_files[value.__code__.co_qualname] = value.__code__.co_filename
                 defaults = value.__defaults__, value.__kwdefaults__
                 return value.__code__, defaults, vars(value), *_named_by(value, self._from_source)
             case FunctionType():  # it may be another package's decorator around the user's code

@@ -167,7 +167,7 @@ class Workspace(Pipeline, Described):
             self.call(step, page=filled)
             items, record.items = filled.items, filled.public
             record.run |= provenance.of_step(time.monotonic() - start)
-            save_json(stored, {"items": items}, checksum=True)
+            save_json(stored, {"items": items})
             writer.finish()
         return Shown(self, step.needs[0], items)
 

@@ -25,7 +25,7 @@ def work(clock, items, seconds_per_item, **options):
 @pytest.mark.parametrize(
     ("items", "seconds_per_item", "nested", "lines"),
     [
-        (40, 1, False, ["Work: 15/40 in 15 s", "Work: 30/40 in 30 s", "Work: 40/40 in 40 s"]),
+        (16, 1, False, ["Work: 6/16 in 6 s", "Work: 12/16 in 12 s", "Work: 16/16 in 16 s"]),
         (2, 20, False, ["Work: 1/2 in 20 s", "Work: 2/2 in 40 s"]),
         (3, 0, False, ["Work: 3/3 in 0 s"]),
         (0, 0, False, []),

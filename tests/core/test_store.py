@@ -31,16 +31,16 @@ def test_the_store_refuses_paths_in_keys_and_files_from_the_future(tmp_path):
 
 @pytest.mark.parametrize("suffix", [".h5", ".safetensors", ".json"])
 def test_a_changed_number_in_a_well_formed_file_is_found_by_its_checksum(tmp_path, suffix):
-    path, number = tmp_path / f"stored{suffix}", np.array([0x31313131], "<i4")
+    path, number = tmp_path / "_store" / f"stored{suffix}", np.array([0x31313131], "<i4")
     if suffix == ".h5":
         with create_h5(path) as file:
             file["numbers"] = number
     elif suffix == ".safetensors":
         save_tensors(path, {"numbers": number}, {})
     else:
-        save_json(path, {"number": 1111}, checksum=True)
+        save_json(path, {"number": 1111})
     assert not is_damaged(path)
-    shutil.copytree(tmp_path, copy := tmp_path / "copy", ignore=shutil.ignore_patterns("copy"))
+    shutil.copytree(path.parent, copy := tmp_path / "copy")
     assert not is_damaged(copy / path.name)
     path.write_bytes(path.read_bytes().replace(b"1111", b"1121"))
     assert is_damaged(path) and not is_stored(path) and not path.exists()

@@ -97,8 +97,8 @@ class Mine(rl.Model):
 
 
 def users_study(here, line):
-    (here / "mine.py").write_text(SLOW_MODEL.format(line))
-    settings = {"train": {"models": ["mine.Mine"]}, "compute": {"workers": 2}}
+    (here / "slow.py").write_text(SLOW_MODEL.format(line))
+    settings = {"train": {"models": ["slow.Mine"]}, "compute": {"workers": 2}}
     params = {"cohort": write_feature_cohort(here), "settings": settings}
     (here / "p.yaml").write_text(yaml.safe_dump(params))
 
@@ -123,14 +123,14 @@ def test_stop_ends_the_workers_fits_and_says_what_is_kept(here):
 @pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_an_error_in_a_users_forward_shows_their_line(here, workers):
     users_study(here, line := "return self.score(batch.features.mean(1) @ batch.features)")
-    with pytest.raises(rl.RecapError, match=r"mine\.py, line 10") as caught:
+    with pytest.raises(rl.RecapError, match=r"slow\.py, line 10") as caught:
         steps.train(rl.open_study("p.yaml", {"compute": {"workers": workers}}))
     assert line in str(caught.value) and "RuntimeError" in str(caught.value)
 
 
 @pytest.mark.slow
 def test_a_line_from_a_worker_process_is_logged_once(here):
-    (here / "p.yaml").write_text(yaml.safe_dump({"cohort": write_feature_cohort(here, 4)}))
+    (here / "p.yaml").write_text(yaml.safe_dump({"cohort": write_feature_cohort(here, 20)}))
     cell = nbformat.v4.new_code_cell("import os, time; os.system('echo worked'); time.sleep(1)")
     language = {"kernelspec": {"name": "python3", "display_name": "", "language": "python"}}
     (here / "notebooks").mkdir()

@@ -29,7 +29,7 @@ CHROMIUM = (
 )
 CODE = """
 import numpy as np
-from recap_lib import plots, steps
+import recap_lib as rl
 from recap_lib.steps.analysis import widgets
 from recap_lib.steps.analysis.heatmaps.slide_maps import canvas
 from recap_lib.steps.data.tissue import grids

@@ -138,7 +138,7 @@ def test_a_full_disk_fails_no_slide(here, tiny_clip, monkeypatch, capsys, step):
     [("pathlib.Path.unlink", errno.EROFS), ("papermill.execute_notebook", errno.EDQUOT)],
 )
 def test_the_command_names_the_folder_that_it_cannot_write(here, monkeypatch, capsys, call, code):
-    (here / "p.yaml").write_text(yaml.safe_dump({"cohort": write_feature_cohort(here, 4)}))
+    (here / "p.yaml").write_text(yaml.safe_dump({"cohort": write_feature_cohort(here, 20)}))
     monkeypatch.setattr(call, refusal(code))
     assert main(["run", "p.yaml", "cohort"]) == 1
     assert capsys.readouterr().err.startswith(f"recap: Cannot write to {here / 'runs'}")
@@ -187,12 +187,12 @@ def test_a_folder_with_a_damaged_file_is_set_aside_and_not_deleted(here):
 
 
 def test_a_failing_disk_is_not_taken_for_damage(here, monkeypatch):
-    with create_h5(here / "a.h5"):
+    with create_h5(here / "_store/a.h5"):
         pass
     monkeypatch.setattr("hashlib.file_digest", refusal(errno.EIO))
     with pytest.raises(rl.RecapError, match="Check the disk"):
-        is_stored(here / "a.h5")
-    assert (here / "a.h5").exists()
+        is_stored(here / "_store/a.h5")
+    assert (here / "_store/a.h5").exists()
 
 
 def test_a_runs_damaged_models_are_listed_at_once_and_training_mends_them(here):

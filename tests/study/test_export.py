@@ -77,6 +77,14 @@ def test_saving_again_leaves_no_earlier_model_and_a_run_is_not_overwritten(here,
     assert "no slide or feature file" in capsys.readouterr().err
 
 
+def test_a_changed_weight_in_an_export_is_refused(here):
+    results_of(write(here, 20))[0].save("saved")
+    file = next(here.glob("saved/models/*_fold1*"))
+    file.write_bytes(file.read_bytes()[:-4] + b"1234")
+    with pytest.raises(rl.RecapError, match=f"damaged: {file.name}"):
+        rl.load_run("saved")
+
+
 def test_stray_files_and_people_stay_off_the_page(here, capsys):
     study = write(here, 40)
     (here / "features/Hospitaller.h5").touch()

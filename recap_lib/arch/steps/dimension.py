@@ -54,7 +54,7 @@ def train_and_store(
     train_in_subspace(model, size, settings, seed)
     score = partial(held_out_score, model, settings.batch_images)
     scores = {"score": score(), "shuffled": None if size else score(shuffled=True)}
-    save_json(path, scores, checksum=True)
+    save_json(path, scores)
 
 
 @step(needs=[dimension_sets], settings=["dimension", "seed"], writes="dimension.csv")

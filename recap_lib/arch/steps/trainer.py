@@ -10,7 +10,6 @@ from recap_lib.arch.data.checked import CheckedDataset, pooled
 from recap_lib.arch.steps.datasets import Datasets, datasets
 from recap_lib.core.code import code_key
 from recap_lib.core.errors import RecapError
-from recap_lib.core.files import atomic_folder
 from recap_lib.core.step import source, step
 from recap_lib.core.store import (
     Store,
@@ -21,6 +20,7 @@ from recap_lib.core.store import (
     save_json,
     save_tensors,
 )
+from recap_lib.core.store.checksums import checksummed_folder
 from recap_lib.encoders.weights import locate, model_files
 from recap_lib.params.captioning import Augment, CaptionParams, CaptionSettings, Schedule, Start
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 # Encoders take hours, and features are keyed by their files. So their keys leave out the code for
 # as long as it is the pinned code, which is known to give this version's results.
-VERSION, PINNED_CODE = 1, "25139a7ab2461752b85dee45383a81e3"
+VERSION, PINNED_CODE = 1, "6f91aa45b6c358592911886f090a9f23"
 NAMES = {"random": "Random", "ss": "SS", "mtl": "MTL", "mic": "MIC", "mtl_mic": "MTL+MIC"}
 
 
@@ -73,7 +73,7 @@ def pretrain_and_store(job: Pretraining) -> None:
         log = training.pretrain(model, *job.training, job.seed, resumed, save)
     else:
         methods.settle_norms(model, job.seed)
-    with atomic_folder(job.folder) as folder:
+    with checksummed_folder(job.folder) as folder:
         methods.save_model(model, folder, log.share)
         unused = () if job.spec.start else ("share", "judged")  # the file is in features' keys
         fields = {name: value for name, value in asdict(log).items() if name not in unused}

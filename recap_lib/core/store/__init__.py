@@ -1,5 +1,6 @@
 """Cached results, each under a key that says everything it was computed from."""
 
+from recap_lib.core.store.checksums import STORE_FOLDER
 from recap_lib.core.store.damage import is_damaged, is_stored, set_aside
 from recap_lib.core.store.formats import (
     FORMAT_VERSION,
@@ -12,7 +13,7 @@ from recap_lib.core.store.formats import (
     save_tensors,
 )
 from recap_lib.core.store.keys import make_key
-from recap_lib.core.store.store import STORE_FOLDER, Store
+from recap_lib.core.store.store import Store
 
 __all__ = [
     "FORMAT_VERSION",

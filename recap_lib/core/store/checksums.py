@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from recap_lib.core.files import atomic
+from recap_lib.core.files import atomic, atomic_folder, walk
+
+STORE_FOLDER = "_store"  # no cohort's name starts with an underscore
 
 
 @contextmanager
@@ -13,7 +15,16 @@ def checksummed(path: Path) -> Iterator[Path]:
     """As `atomic`. Two processes may store one result in different bytes, so each adds its own."""
     with atomic(path) as temporary:
         yield temporary
-        _add(path, sha256(temporary))
+        if STORE_FOLDER in path.parts:  # a folder for people holds no hidden files
+            _add(path, sha256(temporary))
+
+
+@contextmanager
+def checksummed_folder(path: Path) -> Iterator[Path]:
+    with atomic_folder(path) as temporary:
+        yield temporary
+        for file in [*walk(temporary)]:
+            _add(file, sha256(file))
 
 
 def matches_checksum(path: Path) -> bool | None:

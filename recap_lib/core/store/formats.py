@@ -14,7 +14,6 @@ import safetensors
 import safetensors.numpy
 
 from recap_lib.core.errors import RecapError
-from recap_lib.core.files import atomic
 from recap_lib.core.store.checksums import checksummed
 
 FORMAT_VERSION = 1
@@ -86,9 +85,9 @@ def load_tensors(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         return {name: file.get_tensor(name) for name in names}, json.loads(metadata["about"])
 
 
-def save_json(path: Path, data: Mapping[str, Any], *, checksum: bool = False) -> None:
+def save_json(path: Path, data: Mapping[str, Any]) -> None:
     text = json.dumps({"format_version": FORMAT_VERSION, **data}, indent=1) + "\n"
-    with (checksummed if checksum else atomic)(path) as temporary:
+    with checksummed(path) as temporary:
         temporary.write_bytes(text.encode())
 
 

@@ -17,7 +17,6 @@ from recap_lib.params import Compute
 
 T = TypeVar("T")
 K = TypeVar("K")
-STORE_FOLDER = "_store"  # no cohort's name starts with an underscore
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Store:
         """JSON data, computed only if there is none for this `code` and these `inputs`."""
         path = self.path(kind, make_key(kind, code, inputs), ".json")
         if not is_stored(path):
-            save_json(path, {"value": compute()}, checksum=True)
+            save_json(path, {"value": compute()})
         return load_json(path)["value"]
 
     def fill(self, jobs: Mapping[Path, Callable[[], Any]], what: str, **options: Any) -> None:

@@ -70,7 +70,7 @@ def _measure(result: CrossValidation, seed: int) -> dict[str, Any]:
 
 def _view(name: str, result: CrossValidation) -> pd.DataFrame:
     seed, first = result.experiment.settings.seed, result.jobs[0]
-    inputs = [job.key for job in result.jobs], result.recipe.code_now(), seed
+    inputs = [job.key for job in result.jobs], result.recipe.as_of_now().code, seed
     compute = partial(_measure, result, seed)
     measured = result.experiment.store.cached(
         "projections", code_key(lay_out, separation, _groups), inputs, compute

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from recap_lib.core.devices import best_device
 from recap_lib.core.errors import RecapError
-from recap_lib.core.files import atomic_folder
 from recap_lib.core.step import source
-from recap_lib.core.store import Store, make_key, set_aside
+from recap_lib.core.store import Store, is_stored, make_key, set_aside
+from recap_lib.core.store.checksums import checksummed_folder
 from recap_lib.encoders.weights import is_conch, locate, model_files, variant_of
 from recap_lib.params import Params
 
@@ -75,14 +75,14 @@ def find_encoder(
 
 def export_and_store(encoder: StoredEncoder) -> str:
     """Export the model if this machine would use that. Returns the reason if that failed."""
-    if not encoder.prefers_export or encoder.exported.exists():
+    if not encoder.prefers_export or is_stored(encoder.exported):
         return ""
     from recap_lib.encoders.exported import ExportError, export
     from recap_lib.encoders.image_models import load_image_model
 
     model = load_image_model(encoder.folder, encoder.variant)
     try:
-        with atomic_folder(encoder.exported) as folder:
+        with checksummed_folder(encoder.exported) as folder:
             export(model, encoder.size, folder, int8=encoder.precision == "int8")
     except ExportError as error:
         if encoder.precision == "int8":

@@ -78,4 +78,4 @@ def _compare_and_store(
     agreement = Agreement(
         encoder.precision, len(pixels), float(cosines.mean()), float(cosines.min())
     )
-    save_json(path, asdict(agreement), checksum=True)
+    save_json(path, asdict(agreement))

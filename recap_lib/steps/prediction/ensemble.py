@@ -1,5 +1,6 @@
 """A finished run's folds, as one ensemble, on a cohort of new patients."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -153,15 +154,17 @@ class Ensemble:
             f"with {how}: {', '.join(sizes)}."
         )
 
-    def run_warnings(self) -> list[str]:
-        """Those that hold for a single patient too."""
+    def run_warnings(self, overlap: Sequence[str] = ()) -> list[str]:
+        """Those that hold for a single patient too, around those of a cohort's `overlap`."""
         applied, (note, warns) = self.applied, unfamiliar_note(self.applied.run, self.newcomers)
         stale = f"The run is out of date, and is applied as it stands. {' '.join(applied.stale)}"
-        return [stale] * bool(applied.stale) + applied.unknown_models() + [note] * warns
+        return (
+            [stale] * bool(applied.stale) + [*applied.unknown_models(), *overlap] + [note] * warns
+        )
 
     def warnings(self) -> list[str]:
         run, people, features = self.applied.run, self.bags.patients.table, self.bags.features
-        sentences = overlap_warnings(run, self.newcomers) + self.run_warnings()
+        sentences = self.run_warnings(overlap_warnings(run, self.newcomers))
         if run.labels_were_read:
             sentences.append(f"The run was trained on {AGAINST_READ}.")
         if self.bags.patients.labels.are_read:

@@ -13,6 +13,7 @@ from recap_lib.cohort.endpoints import Endpoint
 from recap_lib.core.errors import RecapError, format_list
 from recap_lib.core.files import resolve, write_text, writing
 from recap_lib.core.store import load_json, load_tensors, save_json, save_tensors
+from recap_lib.core.store.checksums import sha256
 from recap_lib.params import Cohort, Threshold
 from recap_lib.stats.metrics import Estimate
 from recap_lib.steps.prediction.ensemble import NOT_FOR_DIAGNOSIS
@@ -57,6 +58,7 @@ def export(trained: TrainedRun, files: Mapping[str, Path], folder: Path) -> Path
         for name in {*earlier} - {*files}:
             (folder / "models" / Path(name).name).unlink(missing_ok=True)
     record = _shared_record(trained, bool(dropped or trained.rare_words_dropped))
+    record.checksums.update({name: sha256(folder / "models" / name) for name in files})
     save_json(folder / FILE, record.as_json())
     write_text(folder / CARD, "\n".join(_card(record)) + "\n")
     return folder / CARD

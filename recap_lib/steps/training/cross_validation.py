@@ -152,7 +152,7 @@ class CrossValidation(Described):
         return load_fitted(self.experiment.store, job)
 
     def warn_if_edited(self) -> None:
-        if self.recipe.code_now() != self.recipe.code:
+        if self.recipe.as_of_now().code != self.recipe.code:
             warnings.warn(
                 f"{self.name}, or a value that it reads, has changed since it was cross-validated. "
                 "This uses its old weights with the new code: cross-validate it again.",

@@ -1,7 +1,7 @@
 """What every cross-validation of a study shares, and planning and training a model's fits."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -46,7 +46,7 @@ class Experiment:
     def recipe(self, model: Any, loss: Callable[..., Any] | None = None, name: str = "") -> Recipe:
         """`model` is a built-in name, `file.Class` in the study folder, a class or a recipe."""
         if isinstance(model, Recipe):
-            return replace(model, code=model.code_now())
+            return model.as_of_now()
         chosen = model_named(model) if isinstance(model, str) else checked_model(model)
         if chosen.without_reports and not self.patients.may_read_reports:
             name, chosen = name or getattr(model, "__name__", model), chosen.without_reports

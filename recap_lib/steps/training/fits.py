@@ -3,16 +3,15 @@
 import linecache
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from recap_lib.core.code import ROOT
 from recap_lib.core.errors import RecapError
-from recap_lib.core.fingerprint import Walk, is_installed
+from recap_lib.core.fingerprint import Walk
 from recap_lib.core.parallel import send_by_value
 from recap_lib.core.store import Store, load_tensors, make_key, save_tensors
 from recap_lib.params import Fit, Recap
@@ -36,7 +35,8 @@ class Recipe:
     model: "type[Method]"
     loss: Callable[..., Any] | None  # None for the task's
     task: type[Task]
-    code: str = ""  # what `code_now` gave when it was planned
+    code: str = ""  # its fingerprint when it was planned
+    files: dict[str, str] = field(default_factory=dict, compare=False)  # of the user's functions
 
     @property
     def is_network(self) -> bool:
@@ -49,18 +49,16 @@ class Recipe:
         """Whether the class or the loss is not built in."""
         return self.loss is not None or not self.model.__module__.startswith("recap_lib.")
 
-    def code_now(self) -> str:
-        """The fingerprint of the model, its loss, its task and their training. It differs from
-        `code` once a notebook has changed something that the model reads."""
+    def as_of_now(self) -> "Recipe":
+        """With the fingerprint of the model, its loss, its task and their training. That differs
+        from `code` once a notebook has changed something that the model reads."""
         from recap_lib.mil.training import train
 
         if self.code and not self.is_users:
-            return self.code
+            return self
         walk = Walk((self.model, self.loss, self.task, train if self.is_network else None))
-        send_by_value(
-            walk.user_modules
-        )  # or a worker would import the file, which may have changed
-        return walk.digest
+        send_by_value(walk.user_modules)  # a worker would import a file that may have changed
+        return replace(self, code=walk.digest, files=walk.user_files)
 
 
 class ModelError(RecapError):
@@ -68,9 +66,7 @@ class ModelError(RecapError):
 
     def __str__(self) -> str:
         name, error, file, number = self.args
-        line = linecache.getline(
-            file, number
-        ).strip()  # only here, not in a worker, is a cell known
+        line = linecache.getline(file, number).strip()  # a worker would not know a cell
         place = "its cell" if not Path(file).exists() else file
         return f"{name} failed in {place}, line {number}:\n    {line}\n{error}"
 
@@ -121,16 +117,17 @@ def fit_and_store(store: Store, job: Job) -> str:
     try:
         return _fit_and_store(store, job)
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        users = [frame for frame in frames if _is_users(Path(frame.filename))]
-        if isinstance(error, RecapError) or not users:
+        files = job.recipe.files
+        places = [
+            (file, line)
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if (file := files.get(frame.f_code.co_qualname))
+            and frame.f_code.co_filename in (file, "<dynamic-code>")  # as a worker gets it
+        ]
+        if isinstance(error, RecapError) or not places:
             raise
         cause = f"{type(error).__name__}: {error}"
-        raise ModelError(job.recipe.name, cause, users[-1].filename, users[-1].lineno) from error
-
-
-def _is_users(file: Path) -> bool:
-    return file.is_absolute() and not (is_installed(file) or file.is_relative_to(ROOT))
+        raise ModelError(job.recipe.name, cause, *places[-1]) from error
 
 
 def _fit_and_store(store: Store, job: Job) -> str:

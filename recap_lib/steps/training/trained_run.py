@@ -13,6 +13,7 @@ from recap_lib.cohort.known_values import KnownValues
 from recap_lib.core.errors import RecapError, suggest
 from recap_lib.core.fingerprint import fingerprint, source_fingerprint
 from recap_lib.core.store import is_damaged, load_json, load_tensors
+from recap_lib.core.store.checksums import sha256
 from recap_lib.names import MODELS
 from recap_lib.stats.familiarity import Familiarity
 from recap_lib.stats.signature import MIN_PROFILE_CORRELATION, Signature, has_main_axes
@@ -42,6 +43,7 @@ class TrainedRun:
 
     models: dict[str, list[str]]  # the keys of each one's fits
     files: dict[str, str]  # by key, the name in models/
+    checksums: dict[str, str] = field(default_factory=dict)  # of an export's files, by that name
     seeds: dict[str, int] = field(default_factory=dict)
     code: dict[str, dict[str, str]] = field(default_factory=dict)  # as `code_of` gives it
 
@@ -86,14 +88,18 @@ class TrainedRun:
         record.setdefault("patient_count", len(record["patients"]))
         record["folder"] = folder
         run = cls(**{part.name: record[part.name] for part in fields(cls) if part.name in record})
-        files = run.model_files.items()
-        if lost := [name for name, file in files if not file.exists() or is_damaged(file)]:
+        if lost := [name for name in run.model_files if not run._is_whole(name)]:
             raise RecapError(
                 f"In {folder / 'models'}, these are missing or damaged: {', '.join(lost)}. They "
                 "are links, so move a run with `recap export`; or train again, which computes "
                 "only these."
             )
         return run
+
+    def _is_whole(self, name: str) -> bool:
+        if not (file := self.model_files[name]).exists() or is_damaged(file):
+            return False
+        return name not in self.checksums or sha256(file) == self.checksums[name]
 
     def as_json(self) -> dict[str, Any]:
         return {

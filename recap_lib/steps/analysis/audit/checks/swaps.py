@@ -140,7 +140,7 @@ def predict(subject: Subject) -> Predicted:
                 changed = exchanges(experiment.task, job.test, (experiment.settings.seed, number))
                 changed["reports_removed"] = [[bare[person.case_id] for person in job.test]]
                 people = {row: [[*map(vars, d)] for d in draws] for row, draws in changed.items()}
-                key = make_key("swaps", job.recipe.code_now(), job.key, people)
+                key = make_key("swaps", job.recipe.as_of_now().code, job.key, people)
                 stored.append((job, path := store.path("swaps", key, ".safetensors")))
                 tasks[path] = partial(_predict_and_store, store, job, changed, path)
     store.fill(tasks, "Swapping reports and slides", on_gpu=True)
