@@ -89,3 +89,26 @@ not_in_a_diagnosis: [
   right, lobe, primary, diagnosis, histologic, histological, tumor, within, involved, positive,
   containing, contains, identified, present, mild, moderate, severe, two, one, none, specimen,
   biopsy]
+
+# Whole words that tell a report's language. One that fits both lists is foreign.
+english_words:
+  - 'the|of|and|with|without|for|from|not|are|to|by|at|or|this|left|right|upper|lower|free|seen|one|two'
+  - 'cells?|nodes?|margins?|benign|malignant|diagnosis|report|specimen|tissue|size|clear|high|low|absent'
+  - 'breast|lungs?|liver|skin|brain|bladder|stomach|neck|bone|blood|tumour|disease|gross|name|present'
+  - '\w{3,}(?:ed|ing|ous|ness|[^aeiou]y|ic|ical)|\w*(?:ght|ough|own|ee[dpt]|ey)'
+foreign_words:
+  - '\w*[^\W\x00-\u03ff\u1e00-\u1fff\ufb00-\ufb06]{2}\w*|[\u0370-\u03ff]{3,}'  # other scripts
+  # Portuguese, Spanish and Italian
+  - 'de|da|d[ao]s|del|dell[aoe]|di|dei|las?|los|un[ao]?|uma|se[mn]|sin|senza|co[mn]|para|por'
+  - 'que|che|n[aã]o|hay|nel|nella|ness?un[ao]?|alt[oa]|ba[jsx]+o|baixo|grau|libres?|livres?|diagnosi'
+  - 'mama|mammella|p[ou]lm(?:[aã]o|[oó]n|one)|pr[oó]stata|ri[nñ][oó]n|rene|pele|piel|c[eé]lulas?|cellul(?:es?|a)'
+  - '\w{2,}(?:[cç][aã]o|[cç][oõ]es|ci[oó]n(?<!suspicion)|sión|[zs]ion[ei]|[eê]n[cz]i?a|iv[oi]s?|ad[oa]s?|ic[oi]s?|os[oi]|[ae]nt[ei]|ziat[oa])'
+  - '\w*(?:bi[oó]psia|[eo]ctom[ií]a|malign[oae]|benign[oae]|escamos\w+)|iperplasia|duttale|papilar|ne[ou]plasi[ae]s'
+  # French, German and Dutch
+  - 'du|des|les?|une|est|avec|sans|pas|dans|sur|aucune?|sein|rein|poumon|tumeur|gauche|droite?'
+  - 'der|die|dem|und|mit|ohne|kein\w{0,2}|nicht|nachweis|anhalt|eine?[mnrs]?|von|vom|im|ist|f[uü]r|bei|links|rechts|befund'
+  - 'het|een|van|geen|niet|zonder|voor|zijn|conclusie|biopt\w{0,2}|prostaat|\w*weefsel|\w*gewebe'
+  - '\w{3,}(?:[ncgh]ome?s?(?<!ndrome)(?<!outcome)|[ncf]oom|asie|opsie|omie|ique|aire|iert\w{0,2}|eerde?|isch\w{0,2}|ung(?:en)?|ie[fv]|tie|tif|sif|eux|euse)'
+  # Polish, Czech, the Nordic languages and Turkish
+  - 'bez|nie|rak|oraz|och|utan|uden|ingen|ikke|inte|ei|ile|yok'
+loan_phrases: ['\b(?-i:PAS)\b|technique|oblique|\bde novo|\bvon (?:hippel|brunn|meyenburg)|\bvan (?:nuys|gieson)|\bpara(?:-| ?aortic)|\.com\b']

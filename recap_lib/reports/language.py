@@ -1,0 +1,27 @@
+"""Whether a report is in the language of the headings, negations and terms that are known."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from recap_lib.reports.vocabulary import pattern
+
+NOT_ENGLISH = "not in English"
+# Chinese and Japanese have no spaces, so two of their characters count as a word.
+_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|\b[^\W\d_\u3040-\u9fff]{2,}\b")
+
+
+def is_english(text: str) -> bool:
+    """Unless more of its words are plainly foreign than plainly English. Most words of a diagnosis
+    are neither, so "Adenocarcinoma" passes."""
+    text = pattern("loan_phrases").sub(" ", unicodedata.normalize("NFC", text))
+    return sum(map(_vote, set(_WORD.findall(text)))) >= 0
+
+
+@lru_cache(maxsize=200_000)
+def _vote(word: str) -> int:
+    if pattern("foreign_words").fullmatch(word) and not (len(word) == 2 and word.isupper()):
+        return -1
+    if not word.isascii():  # with a capital, it may be a name such as Hürthle
+        return -1 if word.islower() and len(word) > 2 else 0
+    return 1 if pattern("english_words").fullmatch(word) else 0
