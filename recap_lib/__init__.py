@@ -40,6 +40,7 @@ _HOMES = {
     "open_prediction": "study.prediction",
     "open_study": "study.study",
     "publish": "report.workspace",
+    "read_fields": "reports.fields.reader",
     "save_run": "study.result",
     "score_heatmaps": "study.result",
     "show": "report.display",

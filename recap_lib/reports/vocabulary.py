@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-FILES = tuple(Path(__file__).with_name(f"{name}.yaml") for name in ("sections", "terms", "reading"))
+FILES = sorted(Path(__file__).parent.glob("*.yaml"))
 
 
 @cache

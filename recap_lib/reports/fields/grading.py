@@ -1,0 +1,100 @@
+"""The tumour's grade, and the prostate's Gleason patterns and grade group."""
+
+import re
+
+from recap_lib.reports.fields.text import (
+    DOUBTS,
+    Report,
+    Statement,
+    agreed,
+    current,
+    highest,
+    leading,
+)
+from recap_lib.reports.gleason import gleason_scores
+from recap_lib.reports.mentions import EARLY_PARTS
+from recap_lib.reports.vocabulary import pattern
+
+_LEVELS = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "v": 5, "well": 1, "mod": 2, "poor": 3, "un": 4}
+_LEVEL = r"(?:iv|[il1]{1,3}|[2-4])"  # OCR reads II as 11 or ll
+_RANGE = rf"(?P<range> ?(?:-|to|or|and) ?(?:g|grade)? ?{_LEVEL}\b(?![.,]\d| ?[cm]m))?"
+_DEGREE = r"(?:well|mod|poor)\w*"
+# In order of preference.
+_GRADES = [
+    re.compile(
+        rf"(?i)(?<!low.)(?<!high.)(?:\bgrade(?![a-z])(?: ?\([^()]{{1,40}}\)|\))?(?: is)?[ :;=.]{{0,4}}(?:grade |g ?)?|(?-i:(?<![\w-])(?:NH)?(?P<code>G) ?))"
+        rf"(?P<level>{_LEVEL})\b(?![.,]\d| ?[cm]m| ?\+| ?%| i+\b){_RANGE}"
+    ),
+    re.compile(
+        rf"(?i)\b(?P<level>well|mod|poor|un(?=\W?diff))\w*?(?: well)?(?P<range>\W{{1,3}}(?:(?:to|and)\W{{1,3}})?{_DEGREE})?"
+        r"\W{0,3}differ[ae]nt"
+    ),
+    re.compile(
+        r"(?i)\b(?:(?P<level>low|high)(?P<range> (?:to|and) \w+)?\W{1,2}grade\b|grade\W{1,3}(?P<after>low|high)\b)"
+    ),
+]
+_GROUP = re.compile(r"(?i)\bgrade group[ :=]{0,3}([1-5]|iv|v|i{1,3})\b(?! ?-)")
+_SECTION = re.compile(".+")
+
+
+def grade(report: Report) -> Statement | None:
+    """A numbered grade; else the differentiation; else a nuclear grade; else low or high.
+
+    Of two the higher counts. A range is none, and three are a form's options.
+    """
+    found: dict[float, list[Statement]] = {}
+    for rank, wanted in enumerate(_GRADES):
+        for match in report.find(wanted):
+            (before, after), said = report.around(match), match.groupdict()
+            if pattern("not_grade_before").search(before) or pattern("not_grade_after").match(
+                after
+            ):
+                continue
+            if said.get("code") and not pattern("grade_code").search(
+                f"{before[-40:]}@{after[:30]}"
+            ):
+                continue
+            if report.status(match) in (*DOUBTS, "negated") and not said["range"]:
+                continue
+            level = (said["level"] or said["after"]).lower()
+            value = level if rank == 2 else f"G{_number(level)}"
+            place = 1.5 if pattern("nuclear_grade").search(before) else rank
+            found.setdefault(place, []).append(report.states("" if said["range"] else value, match))
+    best = current(found[min(found)]) if found else []
+    levels = {statement.value for statement in best}
+    return (
+        None if "" in levels or len(levels) > 2 else highest(best, lambda v: v.replace("low", ""))
+    )
+
+
+def _number(level: str) -> int:
+    return int(level) if level in "2345" else _LEVELS.get(level) or len(level)
+
+
+def gleason(report: Report) -> Statement | None:
+    """A biopsy's score in the history does not count, unless it is a checklist's."""
+    found = []
+    for section in report.find(_SECTION, skip=()):
+        for score in gleason_scores(section[0]):
+            match = _SECTION.match(
+                report.text, section.start() + score.start, section.start() + score.end
+            )
+            assert match
+            is_early = report.part(match.start()) in EARLY_PARTS and ":" not in match[0]
+            if not is_early and report.status(match) != "an earlier diagnosis":
+                found.append(report.states(f"{score.primary}+{score.secondary}", match))
+    return leading(found, _group_of)
+
+
+def _group_of(score: str) -> int:
+    total = int(score[0]) + int(score[-1])
+    return 1 if total < 7 else 2 + (score[0] > "3") if total == 7 else min(5, total - 4)
+
+
+def grade_group(report: Report) -> Statement | None:
+    """It follows from the Gleason patterns. If one is stated too, both must agree."""
+    named = (m for m in report.find(_GROUP) if report.status(m) != "an earlier diagnosis")
+    found = [leading((report.states(str(_number(m[1].lower())), m) for m in named), str)]
+    if score := gleason(report):
+        found.append(Statement(str(_group_of(score.value)), score.evidence))
+    return agreed(statement._replace(revises=False) for statement in found if statement)

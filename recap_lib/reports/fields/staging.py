@@ -1,0 +1,99 @@
+"""T, N, M and the stage group, where a report states them."""
+
+import re
+
+from recap_lib.reports.fields.text import Report, Statement, leading
+
+# OCR reads 0 as O and 1 as l or I, and runs the three together: pT3bNOMX.
+_DIGITS = str.maketrans("OoQlIi", "000111")
+_SUB = r"(?: ?(?P<sub>mi(?=c?\b|cro)|[a-d](?![a-mq-z])|[A-D](?![A-FH-KOQS-Za-z])))?"
+_P = r"(?P<p>(?<![A-Za-z])[yYrm]{0,2}[pP] ?)?"
+_WORDS = r"(?:\(m\))?(?:(?: (?i:stage|category)(?:,? (?i:pathologic\w*))?)? ?:)? ?"
+_ENDS = r"(?![a-mq-z\d%]|[A-FH-KOQS-UW-Z]|[.,]\d+ ?[cm]m|-\d)"
+_LEVELS = {
+    "T": "[0-4l]|i(?=[ac]\\b)|I(?=[cN]|\\b)|(?<=T)(?:is|a)",
+    "N": "[0-3OoQlI]",
+    "M": "[01OoQlI]",
+}
+_PATTERNS = {
+    letter: re.compile(rf"{_P}{letter}{_WORDS}(?P<level>{levels}){_SUB}{_ENDS}")
+    for letter, levels in _LEVELS.items()
+}
+_GAP = r"(?: ?\([^()]{1,12}\))?[ ,;./:']{0,3}"
+_AFTER_ANOTHER = re.compile(
+    rf"(?:(?<![A-OQ-Z])T ?(?:[0-4lIXx]|is)|(?<![E-OQ-Z])N ?[0-3OolIXx]) ?(?:[a-dA-D]|mic?)?{_GAP}p?$"
+)
+_BEFORE_ANOTHER = re.compile(
+    rf"{_GAP}[pP]? ?(?:N ?[0-3OlIXx]|M ?[01OlXx])(?![a-z]{{2}}|[A-KOQS-UW-Z])"
+)
+_ONE_OF_SEVERAL = re.compile(r"p?[TN]\d[a-d]?\)?(?i:,| and| or| to|/|-) ?\(?p?(?P<letter>[TN])\d")
+_CUE = re.compile(
+    r"(?i)(?:stag(?:e|ed|ing)|TNM|AJCC|\(p?[TNM]\)|pathological [TNM]|(?:tumou?r )?extent(?: of invasion)?|classification|primary tumou?r"
+    r"|(?:regional lymph nodes|distant metastasis) ?:)(?: is| as|\W+\([^()]*\))?\W{0,6}$"
+)
+_CLINICAL = re.compile(
+    r"(?i:clinical(?:ly)?(?: sta ?g\w+)?(?: is| as)?\W{0,4})$|\b[yr]?c ?(?:T\S{1,12} ?)?$"
+)
+_STAGE = re.compile(
+    r"(?<![TNM] )(?i:\bp?stage(?: group(?:ing)?)?(?: \([^()]{1,25}\))?(?: is)?)[ :=]{0,3}p?"
+    r"(?P<level>IV|[Il]{1,3}|[0-4](?![a-c]? N))(?:[ -]?(?P<sub>[A-Ca-c][12]?)(?![.)] [A-Z]{3}))?(?![\w/-]|\.\d)"
+)
+_FIBROSIS = re.compile(
+    r"fibros|cirrho|hepatitis|batts|ishak|metavir|kidney disease|trichrome|dukes|unos|grade \d"
+)
+_GROUPS = {"0": "0", "1": "I", "2": "II", "3": "III", "4": "IV"}
+
+
+def category(report: Report, letter: str) -> Statement | None:
+    """The pathologist's T, N or M."""
+    found = []
+    for match in report.find(_PATTERNS[letter], skip=()):
+        level = (
+            match["level"] if match["level"] in ("is", "a") else match["level"].translate(_DIGITS)
+        )
+        if _is_category(report, match):
+            found.append(report.states(f"{letter}{level}{(match['sub'] or '').lower()}", match))
+    invasive = [statement for statement in found if statement.value not in ("Tis", "Ta")]
+    return leading(invasive or found, lambda value: value[:2])
+
+
+def _is_category(report: Report, match: re.Match[str]) -> bool:
+    """A bare `T2` may be a block, and `NO` a word. Those count only beside another category, or
+    after a word such as "stage"."""
+    before, after = (
+        report.text[max(0, match.start() - 50) : match.start()],
+        report.text[match.end() :][:30],
+    )
+    near = _ONE_OF_SEVERAL.finditer(before[-12:] + match[0] + after[:12])
+    if _CLINICAL.search(before) or any(pair[0].count(pair["letter"]) > 1 for pair in near):
+        return False
+    if report.status(match) in ("an earlier diagnosis", "an unticked option"):
+        return False
+    if match["p"]:
+        return True
+    if report.part(match.start()) == "history":
+        return False
+    if match[0][0] != "T" and _AFTER_ANOTHER.search(before):
+        return True
+    if before[-1:].isalnum():
+        return False
+    is_word = match["level"] in "OoQI" and re.match(r" [A-Za-z]{2}", after)
+    return bool(
+        _BEFORE_ANOTHER.match(after)
+        or (("stage" in match[0].lower() or _CUE.search(before)) and not is_word)
+    )
+
+
+def stage(report: Report) -> Statement | None:
+    """Only as stated: each organ has its own table."""
+    found = []
+    for match in report.find(_STAGE):
+        before, after = report.around(match)
+        if match["level"].isdigit() and not re.search(
+            r"pathologic\w* $|ajcc|tnm|figo|summary", before
+        ):
+            continue
+        if not (_FIBROSIS.search(before[-60:] + after[:30]) or re.search(r"clinical\w* $", before)):
+            level = _GROUPS.get(match["level"], match["level"].replace("l", "I"))
+            found.append(report.states(level + (match["sub"] or "").upper(), match))
+    return leading(found, lambda value: re.sub("[A-C].*", "", value))
