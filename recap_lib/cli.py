@@ -53,7 +53,9 @@ def _parser() -> argparse.ArgumentParser:
     help_text = "the new patients' params file; or one patient's slides or feature files"
     predict.add_argument("files", metavar="FILE", nargs="+", help=help_text)
     patient = predict.add_argument_group("with one patient's slides")
-    patient.add_argument("--report", type=Path, metavar="FILE", help=".txt, .hl7 or .pdf")
+    patient.add_argument(
+        "--report", type=Path, metavar="FILE", help=".txt, .hl7, .pdf, .docx, .rtf or .html"
+    )
     for name in ("age", "sex", "specimen", "mpp"):
         patient.add_argument(f"--{name}", default="", help="as in a table")
     patient.add_argument("--covariate", action="append", default=[], metavar="NAME=VALUE")

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +88,8 @@ def find_header(
                 f"{path} has more than one column named {format_list(repeated)}. Keep one of each."
             )
         return chosen
-    closest = max(headers, key=lambda header: (-len(lacking(header)), _width(header)), default=None)
+    likely = _above_rows(headers) or sorted(headers, key=_width, reverse=True)
+    closest = min(likely, key=lambda header: len(lacking(header)), default=None)
     if closest and closest.part.text:
         closest.part.text()  # raises if a wrong encoding is why no header fits
     wanted = [choices[0] for choices in required]
@@ -98,6 +99,18 @@ def find_header(
         f"Its header must name {' and '.join(wanted)}; it has: {present or 'nothing'}."
     )
     raise RecapError(f"{message} {remedy}" if remedy else message)
+
+
+def _above_rows(headers: Sequence[Header]) -> list[Header]:
+    """Those of several names whose next line fits under them, from the top. So a table's header
+    comes before any line of prose in its cells, and a title is not among them."""
+    filled = sorted(filter(_width, headers), key=lambda header: header.delimiter)
+    above = [
+        header
+        for header, below in pairwise(filled)
+        if below.line > header.line and 1 < _width(below) <= _width(header)
+    ]
+    return sorted(above, key=lambda header: (header.line, -_width(header)))
 
 
 def _width(header: Header) -> int:

@@ -1,4 +1,4 @@
-"""From one or two tables, and perhaps the files' names, to a row per slide."""
+"""From up to two tables, and perhaps the files' names, to a row per slide."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +13,7 @@ from recap_lib.cohort.endpoints import DEATH, Endpoint
 from recap_lib.cohort.ids import barcode, bare_name, owner, patient_id, slide_ids, tcga_hospital
 from recap_lib.cohort.missing import is_missing_label
 from recap_lib.cohort.slide_lists import one_slide_a_row
+from recap_lib.cohort.table import Recoding, recode
 from recap_lib.cohort.values import missing_note, tidy
 from recap_lib.core.errors import RecapError, format_list, suggest
 
@@ -27,6 +28,11 @@ class CohortTable:
     readings: pd.DataFrame  # how each column was read, for a person to check
     sources: dict[str, Named] = field(default_factory=dict)  # of the columns that get `notes`
     label_lines: dict[str, str] = field(default_factory=dict)  # by label: its first file and line
+    before_recoding: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def names_in(self, column: str) -> set[str]:
+        """All that a column calls its values, before `cohort.recode` and after."""
+        return {*self.before_recoding.get(column, ()), *self.slides.get(column, ())}
 
     def notes(self, cases: Collection[str]) -> dict[str, str]:
         """By column, a sentence on these patients' cells that count as missing."""
@@ -40,7 +46,7 @@ class CohortTable:
 
 
 def read_cohort(
-    path: Path,
+    path: Path | None,
     clinical: Path | None = None,
     columns: Mapping[str, str] | None = None,
     files: Callable[[], Sequence[PurePath]] = tuple,
@@ -50,14 +56,18 @@ def read_cohort(
     encoding: str | None = None,
     endpoint: Endpoint = DEATH,
     covariates: Sequence[str] = (),
+    recoding: Recoding | None = None,
 ) -> CohortTable:
     """A row per slide, sorted by patient and slide. `slide_file` is the name as it was given.
 
     `clinical` has a row per patient, and adds the columns that the table lacks. One that `columns`
     names wins, in whichever it is. If the table has no slides, each of `files()` goes to the
-    patient that it is named after.
+    patient that it is named after. Without a table, they are the slides.
     """
     named = [read_named(file, columns or {}, encoding) for file in (path, clinical) if file]
+    if not path:
+        named.insert(0, _tcga_files(files()))
+        path = named[0].path
     _check_chosen(named, columns or {})
     if survival:
         named = _of_endpoint(named, endpoint, columns or {}, needs_outcome)
@@ -79,7 +89,8 @@ def read_cohort(
         names = " or ".join(sorted(absent, reverse=True)).replace("status", "event")
         raise RecapError(
             f"{format_list(source.path for source in named)} has no column named {names}, which "
-            "survival needs. Add it, or say which column it is in cohort.columns."
+            "survival needs. Add it, say which column it is in cohort.columns, or give a table of "
+            "patients that has it in cohort.clinical."
         )
     blanks = BLANKS | OUTCOME if survival else BLANKS
     table = table.assign(**{name: blank for name, blank in blanks.items() if name not in table})
@@ -87,14 +98,35 @@ def read_cohort(
         known = table["time_days"].notna() & (table["status"] != "")
         table["time_days"] = table["time_days"].where(known)
         table["status"] = table["status"].where(known, "")
-    slides = _one_row_per_slide(path, table)
+    fixed = {"slide_id", "slide_file", "case_id", *(OUTCOME if survival else ())}
+    if refused := sorted(fixed & {*map(column_name, recoding or {})}):
+        raise RecapError(
+            f"cohort.recode cannot change {refused[0]}, which is an id or the follow-up. Correct "
+            "it in the table."
+        )
+    given = _one_row_per_slide(path, table)
+    slides = recode(given, recoding or {}, strict=needs_outcome)
     sources = {
         column: source
         for source in reversed(named)
         for column in {"label", "age"} & {*source.table}
         if not (survival and column == "label")  # which keeps nobody out of training
     }
-    return CohortTable(slides, _readings(named, notes, slides, survival, endpoint), sources, lines)
+    readings = _readings(named, notes, slides, survival, endpoint)
+    return CohortTable(slides, readings, sources, lines, given)
+
+
+def _tcga_files(files: Sequence[PurePath]) -> Named:
+    names = [file.as_posix() for file in files]
+    others = [name for name in names if not _patient_of_slide(name)]
+    if others or not names:
+        cause = f"These are not: {format_list(others, 3)}" if names else "The folder has none"
+        raise RecapError(
+            "cohort.table is missing, and only slides or features that are named by TCGA barcodes "
+            f"need none. {cause}. Give a table with the columns slide_id and case_id there."
+        )
+    table = pd.DataFrame({"slide_id": names}, dtype=object)
+    return Named(Path("the list of files"), table, "", {"slide_id": "the files' names"}, 1, [])
 
 
 def _label_lines(named: Sequence[Named], tables: Sequence[pd.DataFrame]) -> dict[str, str]:

@@ -11,18 +11,20 @@ import pandas as pd
 
 from recap_lib.cohort.columns import USUAL
 from recap_lib.cohort.dates import read_dates, stated_date, written_date
-from recap_lib.cohort.delimited import Header, find_header, read_under
+from recap_lib.cohort.delimited import Header, column_name, find_header, read_under
 from recap_lib.cohort.hl7 import current_reports, order_text, read_messages
 from recap_lib.cohort.ids import barcode, owner, patient_id
 from recap_lib.cohort.index_report import Report, accession_in, specimens
+from recap_lib.cohort.markup import DOCUMENT_SUFFIXES, plain_text, read_document
 from recap_lib.cohort.pdfs import Document, read_pdf
+from recap_lib.cohort.report_lines import one_report_a_row
 from recap_lib.core import limits
 from recap_lib.core.errors import RecapError
 from recap_lib.core.files import read_text, resolve, walk
 from recap_lib.core.progress import track
 from recap_lib.reports.whole import BETWEEN_REPORTS
 
-REPORT_SUFFIXES = (".txt", ".hl7", ".pdf")
+REPORT_SUFFIXES = (".txt", ".hl7", ".pdf", *DOCUMENT_SUFFIXES)
 NAMES = {
     "case_id": (*USUAL["case_id"], "patient_filename"),  # the last is TCGA-Reports'
     "text": ("text", "report", "report_text"),
@@ -62,16 +64,18 @@ def read_reports(
     pdf: Callable[[Path], Document] = read_pdf,
     *,
     encoding: str | None = None,
+    columns: Mapping[str, str] | None = None,
 ) -> Reports:
     """From a `case_id,text` table, or a folder of report files.
 
     `patients` gives the patient of each name that a file may have. Without it, all are read.
+    `columns` gives a table's own names for its columns.
     """
     reports = Reports()
     if path.is_dir():
         entries = _files(path, patients, pdf, reports, encoding)
     else:
-        entries = _rows(path, patients, encoding)
+        entries = _rows(path, patients, encoding, columns or {})
     by_case = defaultdict[str, list[Entry]](list)
     for entry in entries:
         if patients is not None and patients.get(entry.case_id) != entry.case_id:
@@ -90,7 +94,7 @@ def read_reports(
 def one_patients_reports(case_id: str, given: str | Path) -> Reports:
     """From a report's text, or its file."""
     reports, source, text = Reports(), "The report", str(given)
-    if isinstance(given, Path) or text.lower().endswith(REPORT_SUFFIXES):
+    if isinstance(given, Path) or ("\n" not in text and text.lower().endswith(REPORT_SUFFIXES)):
         source, text = text, _read_file(resolve(text), text, read_pdf, reports, None)
     if read := _of_patient([Entry(case_id, source, Report(text))], reports, None):
         reports.each = _with_days({case_id: read})
@@ -107,10 +111,10 @@ def _of_patient(entries: list[Entry], reports: Reports, encoding: str | None) ->
         if not found and source.lower().endswith(".hl7"):
             note = "has no HL7 version 2 segments. Save the report's text as .txt."
             reports.notes.append((source, note))
-        elif text := text.strip():
+        elif text := plain_text(text):
             plain += _dated_parts(report._replace(text=text))
         orders += found
-    return [*plain, *current_reports(orders)]
+    return plain + [r._replace(text=plain_text(r.text)) for r in current_reports(orders)]
 
 
 def _dated_parts(report: Report) -> list[Report]:
@@ -142,34 +146,47 @@ def _with_days(each: dict[str, list[Report]]) -> dict[str, list[Report]]:
 def _read_file(
     file: Path, name: str, pdf: Callable[[Path], Document], reports: Reports, encoding: str | None
 ) -> str:
-    if file.suffix.lower() != ".pdf":
+    if (suffix := file.suffix.lower()) not in (".pdf", *DOCUMENT_SUFFIXES):
         return read_text(file, encoding=encoding)
-    if (document := pdf(file)).note:
+    document = pdf(file) if suffix == ".pdf" else read_document(file)
+    if document.note:
         reports.notes.append((name, document.note))
     return document.text
 
 
-def _rows(path: Path, patients: Mapping[str, str] | None, encoding: str | None) -> Iterator[Entry]:
+def _rows(
+    path: Path, patients: Mapping[str, str] | None, encoding: str | None, columns: Mapping[str, str]
+) -> Iterator[Entry]:
     if path.suffix.lower() == ".hl7":
         raise RecapError(
             f"{path} is not a table. Put each patient's messages in a file named after them, and "
             "give the folder in cohort.reports."
         )
-    header = find_header(path, [*NAMES.values()], encoding=encoding)
+    choices = NAMES | {ours: (column_name(theirs),) for ours, theirs in columns.items()}
+    remedy = "Name yours in cohort.report_columns, as in {case_id: MRN, text: ReportValue}."
+    header = find_header(path, [*choices.values()], remedy=remedy, encoding=encoding)
     table = read_under(path, header)
-    ids, texts = (next(name for name in names if name in table) for names in NAMES.values())
+    found = {ours: next(name for name in names if name in table) for ours, names in choices.items()}
     if header.delimiter:
-        _refuse_merged_rows(path, table, header, ids, patients or {})
-        _refuse_broken_rows(path, table[ids], patients or {})
-    cases = table[ids].map(patient_id)
-    rows = zip(table.index, cases, table[texts], specimens(table, cases), strict=True)
+        _refuse_merged_rows(path, table, header, found["case_id"], found["text"], patients or {})
+        _refuse_broken_rows(path, table[found["case_id"]], patients or {})
+    named = {ours: table[theirs] for ours, theirs in found.items()}
+    table = table.drop(columns=[*found.values()]).assign(**named)
+    table = one_report_a_row(path, table.assign(case_id=table["case_id"].map(patient_id)))
+    cases = table["case_id"]
+    rows = zip(table.index, cases, table["text"], specimens(table, cases), strict=True)
     for line, case, text, (slide, accession, days, _) in rows:
         report = Report(text, "", (slide,) * (slide != case), accession, days)
         yield Entry(case, f"{path.name}, line {line}", report)
 
 
 def _refuse_merged_rows(
-    path: Path, table: pd.DataFrame, header: Header, ids: str, patients: Mapping[str, str]
+    path: Path,
+    table: pd.DataFrame,
+    header: Header,
+    ids: str,
+    texts: str,
+    patients: Mapping[str, str],
 ) -> None:
     """Two stray quotes make valid CSV. What shows them is another row's id inside a cell."""
 
@@ -182,7 +199,7 @@ def _refuse_merged_rows(
     place = header.names.index(ids)
     if place == len(header.names) - 1:
         row_id = re.compile(rf"{delimiter}{name}(?P<next>\n)")
-    elif place > min(header.names.index(text) for text in NAMES["text"] if text in table):
+    elif place > header.names.index(texts):
         row_id = re.compile(rf"{delimiter}{name}(?={delimiter}(?P<next>.|\n))")
     else:
         before = rf"(?:[^\n{delimiter}]*{delimiter}){{{place}}}"
@@ -226,7 +243,7 @@ def _files(
         if not case:
             reports.unmatched_ids.append(str(name))
         elif suffix not in REPORT_SUFFIXES:
-            note = "is neither .txt, .hl7 nor .pdf. Save it as one of them."
+            note = f"is none of {', '.join(REPORT_SUFFIXES)}. Save it as one of them."
             reports.notes.append((str(name), note))
         else:
             text = _read_file(file, str(name), pdf, reports, encoding)

@@ -1,5 +1,6 @@
-"""The table of slides: selecting its rows, and reducing it to a row per patient."""
+"""The table of slides: recoding it, selecting its rows, and reducing it to a row per patient."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,44 @@ from recap_lib.cohort.delimited import column_name
 from recap_lib.core.errors import RecapError, format_list, suggest
 
 Wanted = Mapping[str, Sequence[str] | Mapping[Any, Sequence[str]]]  # values, or {"not": values}
+Recoding = Mapping[str, Mapping[str, str]]  # by column, the new value of each old one
+
+
+def recode(table: pd.DataFrame, recoding: Recoding, *, strict: bool = True) -> pd.DataFrame:
+    """With each old value, in any letter case, replaced once. A new value of "" is unknown.
+
+    If `strict`, it is an error that the table lacks a column or an old value.
+    """
+    recoded = table.copy()
+    for name, changes in recoding.items():
+        if not strict and column_name(name) not in table:
+            continue
+        column = column_for("cohort.recode", name, table)
+        cells = _cells(table, column)
+        keys = cells.map(_comparable)
+        present = {*keys}
+        if strict and (absent := [old for old in changes if _comparable(old) not in present]):
+            hint = suggest(absent[0], sorted({*cells} - {""})) if cells.any() else "It is empty."
+            raise RecapError(f"cohort.recode: no row has the {column} '{absent[0]}'. {hint}")
+        spelt = {_comparable(new): new for new in changes.values()}
+        values = spelt | {_comparable(old): spelt[_comparable(new)] for old, new in changes.items()}
+        new = keys[keys.isin(values)].map(values)
+        if pd.api.types.is_numeric_dtype(table[column]):
+            numbers = pd.to_numeric(new, errors="coerce")
+            if len(words := new[numbers.isna() & (new != "")]):
+                raise RecapError(
+                    f"cohort.recode: {column} holds numbers, so it cannot become "
+                    f"'{words.iloc[0]}'. Give a number, or null."
+                )
+            new = numbers
+        recoded[column] = recoded[column].mask(keys.isin(values), new)
+    return recoded
+
+
+def _comparable(value: str) -> str:
+    """Plain YAML reads `yes` as true, and a spreadsheet may write 1 as 1.0."""
+    value = re.sub(r"^(\d+)[.,]0$", r"\1", value.casefold())
+    return {"yes": "true", "no": "false"}.get(value, value)
 
 
 def select_rows(slides: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:

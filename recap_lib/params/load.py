@@ -65,7 +65,7 @@ def load_either(cohort: Given, settings: Mapping[str, Any] | None = None) -> Par
     captioning = isinstance(given, Mapping) and (
         str(given.get("task")).strip() == "captioning"
         or "captions" in given
-        or ("classes" in given and not given.keys() & {"table", "reports"})
+        or ("classes" in given and not given.keys() & {"table", "reports", "slides", "features"})
     )
     try:
         if captioning:

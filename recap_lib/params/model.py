@@ -21,7 +21,7 @@ from pydantic_core import PydanticCustomError
 from recap_lib.core.errors import suggest
 from recap_lib.names import MODELS, TASKS
 from recap_lib.params.base import Named, Shared, Strict, Values, WordList, Words, as_list, as_values
-from recap_lib.params.validation import Selection, Threshold, as_selections
+from recap_lib.params.validation import Selection, Threshold, as_changes, as_selections
 
 MAX_GRID = 1000
 
@@ -64,6 +64,7 @@ Column = Literal[
     "slide_id", "case_id", "label", "time_days", "time_months", "time_years", "event", "censored",
     "age", "sex", "stage", "specimen", "hospital", "mpp",
 ]  # fmt: skip
+ReportColumn = Literal["case_id", "text", "line", "report_id", "report_date", "slide_id"]
 
 
 class Synthetic(Strict):
@@ -75,10 +76,11 @@ class Synthetic(Strict):
 
 class Cohort(Named):
     task: Annotated[Words, AfterValidator(_known_task)] = "subtype"
-    table: Words
+    table: Annotated[str, BeforeValidator(lambda given: "" if given is None else given)] = ""
     clinical: Words | None = None
     encoding: Annotated[Words, AfterValidator(_known_encoding)] | None = None
     columns: dict[Column, Words] = {}
+    recode: dict[Words, Annotated[dict[Words, str], BeforeValidator(as_changes)]] = {}
     select: Annotated[dict[Words, Selection], BeforeValidator(as_selections)] = {}
     order: Annotated[WordList, BeforeValidator(lambda given: as_values(as_list(given)))] = ()
     covariates: WordList = ()
@@ -93,6 +95,7 @@ class Cohort(Named):
     masks: Words | None = None
     annotations: Words | None = None
     reports: Words | None = None
+    report_columns: dict[ReportColumn, Words] = {}
     classes: dict[Words, Values] = {}
     redact: WordList = ()
     synthetic: Synthetic | None = None
@@ -100,7 +103,7 @@ class Cohort(Named):
     credit: Words | None = None
 
     ADDED = {"order": (), "covariates": (), "endpoint": None, "horizons_years": (1, 2, 5)}
-    ADDED |= {"known_at_baseline": (), "normal_slides": False}
+    ADDED |= {"known_at_baseline": (), "normal_slides": False, "recode": {}, "report_columns": {}}
 
     @field_validator("classes", mode="before")
     @classmethod
@@ -136,6 +139,8 @@ class Cohort(Named):
             raise ValueError("`masks` cannot change `features` made elsewhere. Remove one of them")
         if self.classes and not self.reports:
             raise ValueError("`classes` are read from reports. Give `reports` too")
+        if (self.synthetic or self.tcga) and not self.table:
+            raise ValueError("`synthetic` and `tcga` need `table`: where to write it")
         if self.synthetic and not (self.slides and self.reports):
             raise ValueError("`synthetic` needs `slides` and `reports`: where to write them")
         return self

@@ -1,4 +1,4 @@
-"""The keys that an external validation needs: who is held out, and the operating threshold."""
+"""Which rows a study takes, what their values become, and the operating threshold."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, Self
@@ -21,6 +21,21 @@ def as_selections(select: Any) -> Any:
                 "leave out, as {not: [A, B]}. Put yes, no, true and false in quotes"
             )
     return select
+
+
+def as_changes(changes: Any) -> dict[str, str]:
+    """One column's old and new values as text. Plain YAML may have read numbers or booleans."""
+    if not isinstance(changes, Mapping) or not all(
+        isinstance(new, str | int | float | None) and old not in (None, "")
+        for old, new in changes.items()
+    ):
+        raise ValueError("give each old value with its new one, as in {G1: low, G2: low, GX: null}")
+    texts = {str(old): "" if new is None else str(new) for old, new in changes.items()}
+    first: dict[str, str] = {}
+    for old, new in texts.items():
+        if first.setdefault(old.casefold(), new) != new:
+            raise ValueError(f"'{old}' is given twice, since letter case is ignored. Keep one")
+    return texts
 
 
 class Threshold(Strict):

@@ -82,8 +82,7 @@ class Run(Described):
         """A row for each model, laid out as the predictions.csv of `recap predict`.
 
         `slides` is one patient's slide or feature file, or a list of them. `report` is their
-        report's text, or its .txt, .hl7 or .pdf file. `covariates` are the run's, such as
-        `{"stage": "IIIA"}`.
+        report's text, or its file. `covariates` are the run's, such as `{"stage": "IIIA"}`.
         """
         files, settings = _files(slides), dict(self.settings or {})
         for parent in self.folder.parents:  # features and exports are kept beside the run's
@@ -184,7 +183,9 @@ def _with_features(
     rows = pd.DataFrame({"slide_id": [file.as_posix() for file in files], "case_id": case})
     with tempfile.TemporaryDirectory() as folder:  # so that the values are checked as a table's are
         rows.assign(**patient).to_csv(path := Path(folder, "patient.csv"), index=False)
-        read = read_cohort(path, survival=task.reads_follow_up, needs_outcome=False)
+        read = read_cohort(
+            path, survival=task.reads_follow_up, needs_outcome=False, recoding=study.cohort.recode
+        )
     paths: Any = {row.slide_id: Path(row.slide_file) for row in read.slides.itertuples()}
     table = SlideTable(
         read, paths, [], one_patients_reports(read.slides["case_id"][0], report), False, task

@@ -21,6 +21,10 @@ LINES = [
     "The cells form nests and cords in a dense stroma.",
     "There is no necrosis, and mitotic figures are rare.",
 ]
+DESCRIPTION = (
+    "Sections show crowded nests of polygonal cells with pale cytoplasm. "
+    "The nuclei are round and mitoses are rare."
+)
 
 
 def write_pdf(path, *, scan=False):
@@ -189,12 +193,8 @@ def study_of_case(real_data, here, case, params="params.yaml"):
 
 @pytest.mark.parametrize(("case", "count"), [("10-microscopic-headings", 5), ("11-hl7-report", 6)])
 def test_the_cases_of_headings_and_hl7(real_data, here, case, count):
-    description = (
-        "Sections show crowded nests of polygonal cells with pale cytoplasm. "
-        "The nuclei are round and mitoses are rare."
-    )
     study = study_of_case(real_data, here, case)
-    assert pipeline.prompts(study).table["prompt"].tolist() == [description] * count + [""] * (
+    assert pipeline.prompts(study).table["prompt"].tolist() == [DESCRIPTION] * count + [""] * (
         6 - count
     )
     assert pipeline.slide_table(study).report_warnings() == []
@@ -214,3 +214,17 @@ def test_the_case_of_one_stray_byte(real_data, here):
         pipeline.prompts(study_of_case(real_data, here, case))
     with pytest.raises(RecapError, match=r"reports\.csv, line 15: byte 0xB5"):
         read_reports(real_data.parent / "cases" / case / "reports.csv")
+
+
+@pytest.mark.parametrize(
+    ("case", "params", "count"),
+    [
+        ("15-report-in-a-row-per-line", "params.yaml", 7),
+        ("16-markup-in-report-text", "params.yaml", 6),
+        ("28-report-columns-and-word-files", "params_files.yaml", 6),
+    ],
+)
+def test_the_cases_of_hospitals_exports(real_data, here, case, params, count):
+    study = study_of_case(real_data, here, case, params)
+    assert pipeline.prompts(study).table["description"].tolist() == [DESCRIPTION] * count
+    assert pipeline.slide_table(study).report_warnings() == []

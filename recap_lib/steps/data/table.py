@@ -42,6 +42,8 @@ TABLE_SETTINGS = [
     for key in (
         "task",
         "columns",
+        "report_columns",
+        "recode",
         "encoding",
         "endpoint",
         "order",
@@ -91,12 +93,12 @@ def slide_folder(path: str, store: Store) -> Folder:
 
 
 def is_synthetic(cohort: Cohort) -> bool:
-    return bool(cohort.synthetic) or demo.is_generated(resolve(cohort.table))
+    return bool(cohort.synthetic) or bool(cohort.table and demo.is_generated(resolve(cohort.table)))
 
 
 @dataclass(frozen=True)
 class SlideTable:
-    """The checked table, before `cohort.select`."""
+    """The checked and recoded table, before `cohort.select`."""
 
     read: CohortTable
     paths: dict[str, Path | SlideError]  # each slide's file, or why it has none
@@ -217,7 +219,7 @@ def read_table(inputs: Inputs, cohort: Cohort, store: Store, *, needs_outcome: b
     task, paths, folder = task_named(cohort.task), inputs.cohort, inputs.folder
     task.check_cohort(cohort)
     read = read_cohort(
-        resolve(paths.table),
+        resolve(paths.table) if paths.table else None,
         resolve(paths.clinical) if paths.clinical else None,
         {str(ours): theirs for ours, theirs in cohort.columns.items()},
         folder.slides,
@@ -226,6 +228,7 @@ def read_table(inputs: Inputs, cohort: Cohort, store: Store, *, needs_outcome: b
         needs_outcome=needs_outcome,
         endpoint=Endpoint.of_cohort(cohort.model_dump()),
         covariates=cohort.covariates,
+        recoding=cohort.recode,
     )
     slides, reports = read.slides, Reports()
     if paths.reports:
@@ -234,7 +237,10 @@ def read_table(inputs: Inputs, cohort: Cohort, store: Store, *, needs_outcome: b
             i: c for ids in (slides["slide_id"], cases) for i, c in zip(ids, cases, strict=True)
         }
         pdf = partial(_stored_pdf, store)
-        reports = read_reports(resolve(paths.reports), names, pdf, encoding=cohort.encoding)
+        columns = {str(ours): theirs for ours, theirs in cohort.report_columns.items()}
+        reports = read_reports(
+            resolve(paths.reports), names, pdf, encoding=cohort.encoding, columns=columns
+        )
     unlisted = [file.name for file in folder.unlisted(slides["slide_file"])]
     flags = bool(paths.reports), task, cohort.normal_slides, is_synthetic(paths)
     return SlideTable(read, _paths(slides, folder), unlisted, reports, *flags)

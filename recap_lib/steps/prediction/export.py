@@ -158,6 +158,9 @@ def _inputs(run: TrainedRun) -> Iterator[str]:
         yield f"For its prompt: {format_list(run.demographics)}."
     if run.redact:
         yield f"Removed from the report: {', '.join(run.redact)}."
+    for name, changes in cohort["recode"].items():
+        pairs = ", ".join(f"{old} as {new or 'unknown'}" for old, new in changes.items())
+        yield f"In `{name}`, it reads {pairs}."
     for name in run.covariates:
         yield f"The covariate `{name}`: {run.values_of(name)}; or unknown."
 

@@ -43,7 +43,7 @@ from recap_lib.steps.data.tokens import Tokens, tokens
 from recap_lib.steps.training.trained_run import TrainedRun
 
 FROM_THE_RUN = ("tissue", "patches", "encoder", "prompt", "text", "train", "recap", "threshold")
-OF_THE_TASK = ("task", "order", "covariates", "endpoint", "horizons_years")
+OF_THE_TASK = ("task", "order", "covariates", "endpoint", "horizons_years", "recode")
 
 
 @dataclass(frozen=True)
@@ -175,6 +175,9 @@ def under_run(
         )
     cohort = params.cohort.model_dump() | {"name": prediction_folder(params).name}
     cohort |= {key: (Cohort.ADDED | run.cohort)[key] for key in OF_THE_TASK}
+    # The new file may add values that only its hospital has.
+    own, of_run = params.cohort.recode, run.cohort.get("recode", {})
+    cohort["recode"] = own | {name: own.get(name, {}) | of_run[name] for name in of_run}
     cohort["endpoint"] = Endpoint.of_cohort(run.cohort).name  # it may follow from its columns
     record = {key: value for key, value in run.as_json().items() if key != "params"}
     contents = {"the run that predicts it": [record, [*applied.models], ignored, stale]}
