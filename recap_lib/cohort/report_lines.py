@@ -3,6 +3,7 @@
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from recap_lib.cohort.dates import date_columns
@@ -58,8 +59,8 @@ def one_report_a_row(path: Path, table: pd.DataFrame) -> pd.DataFrame:
 
 def _in_order(path: Path, table: pd.DataFrame) -> pd.DataFrame:
     """By `line`, without rows that are given twice."""
-    numbers = pd.to_numeric(table["line"], errors="coerce")
-    if len(bad := table["line"][numbers.isna() & table["report"].duplicated(keep=False)]):
+    numbers = pd.to_numeric(table["line"].str.normalize("NFKC"), errors="coerce")
+    if len(bad := table["line"][~np.isfinite(numbers) & table["report"].duplicated(keep=False)]):
         raise RecapError(
             f"{path}, line {bad.index[0]}: {bad.iloc[0]!r} is no line number. Number each row of a "
             "report, or rename the column if it holds something else."

@@ -90,6 +90,7 @@ def test_the_index_report_is_found_among_lines(here, number, on_first_line_alone
         (rows_of(LINES + LATER, number=""), "a heading comes twice"),
         (rows_of(["A.", "B.", "C.", "D."], number=""), "whole reports, or the lines of one"),
         (rows_of(LINES, number="", line="first"), "line 2: 'first' is no line number"),
+        (rows_of(LINES, number="", line="inf"), "line 2: 'inf' is no line number"),
         (rows_of(LINES[:1]) + rows_of(LINES, "")[1:], "line 3, .*the patient's id is empty"),
     ],
 )

@@ -13,7 +13,7 @@ from recap_lib.cohort.table import recode
 from recap_lib.core.errors import RecapError
 from recap_lib.params import load_params
 
-MERGED = {"Label": {"ALPHOMA": "mild", "betoma": "Mild", "gammoma": "wild", "deltoma": None}}
+MERGED = {"Label": {"ALPHOMA": "etoma", "betoma": "Etoma", "gammoma": "zetoma", "deltoma": None}}
 
 
 @pytest.fixture
@@ -26,22 +26,30 @@ def cohort(here):
 
 def test_it_comes_before_select_and_covariates(cohort):
     labels = pipeline.patients(rl.open_study(cohort)).table["label"]
-    assert labels.tolist() == ["Mild", "Mild", "wild", "wild", ""] * 6
-    study = rl.open_study(cohort | {"select": {"label": "mild"}, "covariates": ["side"]})
+    assert labels.tolist() == ["Etoma", "Etoma", "zetoma", "zetoma", ""] * 6
+    study = rl.open_study(cohort | {"select": {"label": "etoma"}, "covariates": ["side"]})
     sides = pipeline.covariates(study).table["side"]
     assert sides.value_counts().to_dict() == {"left": 8, "right": 4}
 
 
 def test_old_and_new_names_are_both_known(cohort):
     read = pipeline.slide_table(rl.open_study(cohort)).read
-    assert read.names_in("label") == {"alphoma", "betoma", "gammoma", "deltoma", "Mild", "wild", ""}
+    assert read.names_in("label") == {
+        "alphoma",
+        "betoma",
+        "gammoma",
+        "deltoma",
+        "Etoma",
+        "zetoma",
+        "",
+    }
 
 
 @pytest.mark.xfail(strict=True, reason="prompts.py does not call names_in yet")
 def test_old_and_new_names_are_both_redacted(cohort):
     cohort["recode"] |= {"hospital": {"Zanzibar": "south"}}
     redact = pipeline.prompts(rl.open_study(cohort)).redact
-    for name in ("alphoma", "deltoma", "wild", "Zanzibar"):
+    for name in ("alphoma", "deltoma", "zetoma", "Zanzibar"):
         assert name not in redact(f"Sections show {name} cells with necrosis.")
 
 
@@ -60,7 +68,7 @@ def test_numbers_and_booleans_are_replaced_once(loader):
         ({"lable": {"a": "b"}}, "no column 'lable'. Did you mean 'label'"),
         ({"label": {"alfoma": "b"}}, "no row has the label 'alfoma'. Did you mean 'alphoma'"),
         ({"label": {"a": "b", "A": "c"}}, "'A' is given twice"),
-        ({"label": {"mild": ["alphoma", "betoma"]}}, "each old value with its new one"),
+        ({"label": {"etoma": ["alphoma", "betoma"]}}, "each old value with its new one"),
         ({"age": {50: "old"}}, "age holds numbers"),
         ({"Case ID": {"p000": "p001"}}, "cannot change case_id"),
     ],
@@ -77,12 +85,12 @@ def test_new_patients_get_the_recoding_of_a_run_and_of_its_export(cohort, here, 
     assert "deltoma as unknown" in (here / "exported/MODEL_CARD.md").read_text()
     table = pd.DataFrame({"label": ["betoma", "other"], "side": "L"})
     new = write_bags(here / "new", table, np.ones((2, 2, 4)))
-    new |= {"name": "new", "recode": {"label": {"other": "wild", "betoma": "wild"}}}
+    new |= {"name": "new", "recode": {"label": {"other": "zetoma", "betoma": "zetoma"}}}
     for run in ("runs/study", "exported"):
         study = rl.open_prediction(new, {"predict": {"run": run}})
         assert study.slides[["label", "side"]].to_numpy().tolist() == [
-            ["Mild", "left"],
-            ["wild", "left"],
+            ["Etoma", "left"],
+            ["zetoma", "left"],
         ]
         capsys.readouterr()
         rl.load_run(run).predict("features/p000.h5", covariates={"side": "L"})
