@@ -91,9 +91,9 @@ def run_steps(
 
 
 def _checked_before(name: str, chosen: Collection[str]) -> list[str]:
-    """All of them. But the labels' step must run even if those are too few, since it shows why,
+    """All of them. But labels and fields are read even if they are too few, to show why,
     and new patients are a study of their own."""
-    if name in ("labels_from_reports", "predict"):
+    if name in ("labels_from_reports", "fields", "predict"):
         return [name]
     return [other for other in chosen if other != "predict"]
 

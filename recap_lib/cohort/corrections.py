@@ -1,5 +1,6 @@
-"""Labels that a person has checked, read back from the sheet in which they did it."""
+"""Values that a person has checked, read back from the sheet in which they did it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -14,9 +15,10 @@ Row = dict[str, str]  # a patient's `read`, `given` and `status`
 
 
 def read_sheet(
-    path: Path, cases: pd.Index, classes: Sequence[str], written: Mapping[str, list[Row]]
+    path: Path, cases: pd.Index, levels: Sequence[str] | None, written: Mapping[str, list[Row]]
 ) -> pd.DataFrame:
-    """Its rows by `case_id`, with `checked` as a class, NO_CLASS, or "" if nobody has looked.
+    """Its rows by `case_id`, with `checked` as one of `levels`, or without any as a number; as
+    NO_CLASS; or as "" if nobody has looked.
 
     `written` has every row that was ever put there for a patient. A `read` or `given` that has
     been typed over counts as checked too.
@@ -25,21 +27,25 @@ def read_sheet(
     ids = sheet["case_id"].map(patient_id)
     known = look_up(ids, cases.to_series(), cases.to_series()).set_axis(sheet.index)
     sheet = sheet.assign(case_id=known.fillna(ids), checked=sheet.get("checked", ""))
-    spelt = {_normalised(name): name for name in (NO_CLASS, *classes)}
-    for line, row in sheet.iterrows():
+    spelt = {_normalised(name): name for name in (NO_CLASS, *(levels or ()))}
+    for line, row in sheet.to_dict("index").items():
         if not (verdict := row["checked"] or _edited_label(row, written.get(row["case_id"], []))):
             continue
-        if _normalised(verdict) not in spelt and row["case_id"] in cases:
+        if levels is None and re.fullmatch(r"\d*[.,]?\d{1,2}|\d+", verdict):
+            verdict = f"{float(verdict.replace(',', '.')):g}"
+        elif _normalised(verdict) not in spelt and row["case_id"] in cases:
+            cause = "a number without a unit."
+            if levels is not None:
+                cause = f"one of the classes. {suggest(verdict, spelt.values())}"
             raise RecapError(
-                f"{path}, line {line}: '{verdict}' is not one of the classes. "
-                f"{suggest(verdict, spelt.values())} Write {NO_CLASS} for a patient in none of "
-                "them, or add it to cohort.classes."
+                f"{path}, line {line}: '{verdict}' is not {cause} Write {NO_CLASS} for a patient "
+                "who has none, or add a class in the params file."
             )
         sheet.at[line, "checked"] = spelt.get(_normalised(verdict), verdict)
     return one_verdict_each(sheet, str(path))
 
 
-def _edited_label(row: pd.Series, versions: list[Row]) -> str:
+def _edited_label(row: Row, versions: list[Row]) -> str:
     """A sheet that stayed open during a run is saved with older rows, which nobody typed."""
 
     def changed(version: Row) -> list[str]:
@@ -63,4 +69,7 @@ def one_verdict_each(rows: pd.DataFrame, source: str) -> pd.DataFrame:
 
 def _normalised(cell: str) -> str:
     """A spreadsheet turns 01 into 1, and a person types any letter case."""
-    return " ".join(cell.casefold().removesuffix(".0").split()).lstrip("0") or cell[:1]
+    return (
+        " ".join(cell.casefold().replace(",", ".").removesuffix(".0").split()).lstrip("0")
+        or cell[:1]
+    )

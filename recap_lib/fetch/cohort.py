@@ -16,7 +16,7 @@ from recap_lib.cohort.ids import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFI
 from recap_lib.cohort.joining import read_cohort
 from recap_lib.cohort.report_files import read_reports
 from recap_lib.cohort.sources import Folder
-from recap_lib.cohort.table import excluded_examples, select_rows
+from recap_lib.cohort.table import excluded_examples, recode, select_rows
 from recap_lib.core.errors import RecapError, format_list
 from recap_lib.core.files import atomic, read_bytes, resolve, write_text
 from recap_lib.core.spreadsheet import to_csv
@@ -24,6 +24,7 @@ from recap_lib.fetch import gdc, regions, tcga
 from recap_lib.fetch.batch import announce, confirm, download_all
 from recap_lib.fetch.transfer import Remote, download
 from recap_lib.params import Params
+from recap_lib.params.fields import is_field
 
 T = TypeVar("T")
 FEATURE_BYTES = 30_000  # a slide's HIPT features, on average
@@ -128,12 +129,15 @@ def _outcomes(params: Params, cache: Path) -> None:
 def _chosen(params: Params, slides: pd.DataFrame, limit: int | None) -> pd.DataFrame:
     """The slides of the first `limit` patients of `cohort.select`, taking each class in turn."""
     cohort = params.cohort
-    if cohort.clinical and not {*map(column_name, cohort.select)} <= {*slides}:
+    select = {
+        k: v for k, v in cohort.select.items() if not (is_field(k) or k in cohort.from_fields)
+    }
+    if cohort.clinical and not {*map(column_name, select)} <= {*slides}:
         # `cohort.select` may also name the columns of `cohort.clinical`.
         table = read_named(resolve(cohort.clinical), {}, cohort.encoding).table
         further = table.drop_duplicates("case_id").set_index("case_id")
         slides = slides.join(further.drop(columns=slides.columns, errors="ignore"), "case_id")
-    slides = select_rows(slides, cohort.select)
+    slides = select_rows(recode(slides, cohort.table_recoding, strict=False), select)
     patients = slides.drop_duplicates("case_id").sort_values("case_id")
     turn = patients.groupby("label").cumcount()
     ranked = patients.assign(turn=turn).sort_values("turn", kind="stable")

@@ -12,6 +12,10 @@ from recap_lib.params.base import Strict, Values, WordList, Words, as_list, as_v
 PREFIX = "report."
 
 
+def is_field(column: str) -> bool:
+    return column.lower().startswith(PREFIX)
+
+
 def _names_as_text(classes: Any) -> Any:
     if not isinstance(classes, dict):
         return {} if classes is None else classes
@@ -62,7 +66,10 @@ class OwnField(Strict):
         return self
 
 
-OwnFields = dict[Annotated[str, AfterValidator(_field_name)], OwnField]
+OwnFields = Annotated[
+    dict[Annotated[str, AfterValidator(_field_name)], OwnField],
+    BeforeValidator(lambda given: given or {}),
+]
 
 
 def own_fields(given: Mapping[str, Any]) -> dict[str, OwnField]:

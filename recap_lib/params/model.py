@@ -21,6 +21,7 @@ from pydantic_core import PydanticCustomError
 from recap_lib.core.errors import suggest
 from recap_lib.names import MODELS, TASKS
 from recap_lib.params.base import Named, Shared, Strict, Values, WordList, Words, as_list, as_values
+from recap_lib.params.fields import Classes, OwnFields, is_field
 from recap_lib.params.validation import Selection, Threshold, as_changes, as_selections
 
 MAX_GRID = 1000
@@ -96,7 +97,8 @@ class Cohort(Named):
     annotations: Words | None = None
     reports: Words | None = None
     report_columns: dict[ReportColumn, Words] = {}
-    classes: dict[Words, Values] = {}
+    classes: Classes = {}
+    fields: OwnFields = {}
     redact: WordList = ()
     synthetic: Synthetic | None = None
     tcga: Literal["rcc", "nsclc", "brca", "brca_regions"] | None = None
@@ -104,27 +106,18 @@ class Cohort(Named):
 
     ADDED = {"order": (), "covariates": (), "endpoint": None, "horizons_years": (1, 2, 5)}
     ADDED |= {"known_at_baseline": (), "normal_slides": False, "recode": {}, "report_columns": {}}
+    ADDED |= {"fields": {}}
 
-    @field_validator("classes", mode="before")
-    @classmethod
-    def _names_as_text(cls, classes: Any) -> Any:
-        if not isinstance(classes, dict):
-            return {} if classes is None else classes
-        return {as_values(name)[0]: as_list(phrases) for name, phrases in classes.items()}
+    @property
+    def from_fields(self) -> dict[str, str]:
+        """Those of `columns` that are read from the reports."""
+        named = {ours: theirs.lower() for ours, theirs in self.columns.items()}
+        return {ours: theirs for ours, theirs in named.items() if is_field(theirs)}
 
-    @field_validator("classes")
-    @classmethod
-    def _distinct_phrases(cls, classes: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
-        owners: dict[str, str] = {}
-        for name, phrases in classes.items():
-            for phrase in phrases:
-                if not re.search(r"[^\W_]", phrase):
-                    raise ValueError(f"'{phrase}' is no phrase. Give words that the reports use")
-                if (owner := owners.setdefault(phrase.casefold(), name)) != name:
-                    raise ValueError(f"'{phrase}' is a phrase of {owner} and of {name}. Keep one")
-        if len({name.casefold() for name in classes}) < len(classes):
-            raise ValueError("two classes differ only in letter case. Join them")
-        return classes
+    @property
+    def table_recoding(self) -> dict[str, dict[str, str]]:
+        """That of the columns which are not read from the reports."""
+        return {k: v for k, v in self.recode.items() if not (is_field(k) or k in self.from_fields)}
 
     @property
     def embeds(self) -> bool:
@@ -139,6 +132,12 @@ class Cohort(Named):
             raise ValueError("`masks` cannot change `features` made elsewhere. Remove one of them")
         if self.classes and not self.reports:
             raise ValueError("`classes` are read from reports. Give `reports` too")
+        if others := sorted(self.from_fields.keys() - {"label", "stage"}):
+            raise ValueError(
+                f"`columns` cannot read {others[0]} from reports. Give a table's column"
+            )
+        if self.classes and "label" in self.from_fields:
+            raise ValueError("`classes` and `columns` both read the label from reports. Keep one")
         if (self.synthetic or self.tcga) and not self.table:
             raise ValueError("`synthetic` and `tcga` need `table`: where to write it")
         if self.synthetic and not (self.slides and self.reports):

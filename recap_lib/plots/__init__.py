@@ -15,7 +15,15 @@ from recap_lib.plots.agreement import (
     predicted_against_true,
 )
 from recap_lib.plots.attention import extremes, heatmap, shaded_words, steering, word_map
-from recap_lib.plots.cohort import classes, coverage, flow, folds, histogram, label_coverage
+from recap_lib.plots.cohort import (
+    classes,
+    coverage,
+    field_coverage,
+    flow,
+    folds,
+    histogram,
+    label_coverage,
+)
 from recap_lib.plots.features import (
     feature_map,
     feature_matrix,

@@ -96,6 +96,15 @@ def label_coverage(table: pd.DataFrame) -> Figure:
     return figure
 
 
+def field_coverage(table: pd.DataFrame) -> Figure:
+    """The share of the reports that gave each field."""
+    figure, (axes,) = panels(1, 6, _bars_height(len(table)))
+    axes.bar_label(axes.barh(range(len(table)), table["% of reports"], color=BLUE), padding=3)
+    _name_bars(axes, table["field"], "% of reports")
+    axes.set_xlim(0, 108)
+    return figure
+
+
 def histogram(values: pd.Series, label: str, counted: str) -> Figure:
     """The distribution of a count, such as patches per slide."""
     figure, (axes,) = panels(1, 5, 2.5)

@@ -61,7 +61,7 @@ def report_at_surgery(
 ) -> str:
     """What `select` takes of it, but for addenda, the later course, paperwork, dates, identifiers
     and names. `names` are the patient's own, as far as they are known."""
-    parts = [without_later_parts(clean(part)) for part in report.split(BETWEEN_REPORTS)]
+    parts = first_signed(report).split(BETWEEN_REPORTS)
     patient = own_names(clean(report), names)
     selected = dict.fromkeys(select(without_false_stops(part)) for part in parts)
     text = re.sub(" +", " ", without_numbers("\n".join(selected)))
@@ -72,6 +72,12 @@ def report_at_surgery(
     )
     ended = (re.sub(r"(?<=[\w)])$", ".", s.strip()) for s in kept if re.search(r"[^\W_]|\+", s))
     return re.sub(r" (?=[.,;](?!\w))", "", " ".join(" ".join(ended).split()))
+
+
+def first_signed(report: str) -> str:
+    """Without its addenda."""
+    parts = (without_later_parts(clean(part)) for part in report.split(BETWEEN_REPORTS))
+    return BETWEEN_REPORTS.join(parts)
 
 
 def has_later_part(report: str) -> bool:

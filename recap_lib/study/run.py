@@ -184,7 +184,10 @@ def _with_features(
     with tempfile.TemporaryDirectory() as folder:  # so that the values are checked as a table's are
         rows.assign(**patient).to_csv(path := Path(folder, "patient.csv"), index=False)
         read = read_cohort(
-            path, survival=task.reads_follow_up, needs_outcome=False, recoding=study.cohort.recode
+            path,
+            survival=task.reads_follow_up,
+            needs_outcome=False,
+            recoding=study.cohort.table_recoding,
         )
     paths: Any = {row.slide_id: Path(row.slide_file) for row in read.slides.itertuples()}
     table = SlideTable(
@@ -192,7 +195,9 @@ def _with_features(
     )
     unlabelled = Labels(table, {}, False, Path(folder), study.store)
     known: dict[Any, Any] = {slide_table: given(table, {}), labels: given(unlabelled, {})}
-    study = Study(study.params, substitutes={**study.substitutes, **known})
+    study = Study(
+        study.params, substitutes={**study.substitutes, **known}, _results={}
+    )  # no key tells two apart
     for slide in study[features].table.itertuples():
         if slide.status != "ok":
             hint = " Here, pass mpp=." if "mpp column" in slide.reason else ""

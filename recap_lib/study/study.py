@@ -85,7 +85,8 @@ class Study(Workspace):
 
     @property
     def figure_notes(self) -> list[str]:
-        return [AGAINST_READ] if self.cohort.classes and self[labels].are_read else []
+        read = self.cohort.classes or self.cohort.from_fields
+        return [AGAINST_READ] * bool(read and self[labels].are_read)
 
     def handed_out(self, value: Any) -> Any:
         if isinstance(value, CrossValidation):

@@ -44,9 +44,10 @@ def _answer(report: Report, match: re.Match[str]) -> Statement | None:
         return report.states("", match)
     denied = status == "negated" or bool(pattern("denied_before").search(before))
     for value in (ABSENT, PRESENT):
-        if (said := pattern(f"{value}_answer").match(answer)) and (is_field or not denied):
-            if "." not in lead[0] or re.match(r"[\w ]{0,12}[.\n]", answer[said.end() :]):
-                return report.states(value, match, after=lead.end() + said.end())
+        said = (is_field or not denied) and pattern(f"{value}_answer").match(answer)
+        # After a full stop it counts only if it stands alone: OCR may so end a field's name.
+        if said and ("." not in lead[0] or re.match(r"[\w ]{0,12}[.\n]", answer[said.end() :])):
+            return report.states(value, match, after=lead.end() + said.end())
     alone = report.part(match.start()) == "diagnosis" and not re.search(r"\w", before + rest)
     affirmed = (
         alone or pattern("present_before").search(before) or pattern("present_after").match(rest)

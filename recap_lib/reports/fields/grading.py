@@ -22,15 +22,17 @@ _DEGREE = r"(?:well|mod|poor)\w*"
 # In order of preference.
 _GRADES = [
     re.compile(
-        rf"(?i)(?<!low.)(?<!high.)(?:\bgrade(?![a-z])(?: ?\([^()]{{1,40}}\)|\))?(?: is)?[ :;=.]{{0,4}}(?:grade |g ?)?|(?-i:(?<![\w-])(?:NH)?(?P<code>G) ?))"
+        r"(?i)(?<!low.)(?<!high.)(?:\bgrade(?![a-z])(?: ?\([^()]{1,40}\)|\))?(?: is)?[ :;=.]{0,4}"
+        r"(?:grade |g ?)?|(?-i:(?<![\w-])(?:NH)?(?P<code>G) ?))"
         rf"(?P<level>{_LEVEL})\b(?![.,]\d| ?[cm]m| ?\+| ?%| i+\b){_RANGE}"
     ),
     re.compile(
-        rf"(?i)\b(?P<level>well|mod|poor|un(?=\W?diff))\w*?(?: well)?(?P<range>\W{{1,3}}(?:(?:to|and)\W{{1,3}})?{_DEGREE})?"
-        r"\W{0,3}differ[ae]nt"
+        rf"(?i)\b(?P<level>well|mod|poor|un(?=\W?diff))\w*?(?: well)?"
+        rf"(?P<range>\W{{1,3}}(?:(?:to|and)\W{{1,3}})?{_DEGREE})?\W{{0,3}}differ[ae]nt"
     ),
     re.compile(
-        r"(?i)\b(?:(?P<level>low|high)(?P<range> (?:to|and) \w+)?\W{1,2}grade\b|grade\W{1,3}(?P<after>low|high)\b)"
+        r"(?i)\b(?:(?P<level>low|high)(?P<range> (?:to|and) \w+)?\W{1,2}grade\b"
+        r"|grade\W{1,3}(?P<after>low|high)\b)"
     ),
 ]
 _GROUP = re.compile(r"(?i)\bgrade group[ :=]{0,3}([1-5]|iv|v|i{1,3})\b(?! ?-)")

@@ -8,8 +8,8 @@ from recap_lib.reports.vocabulary import pattern
 MAX_SIZE_MM = 500
 _NUMBER = r"(?<![\w.,])(?:\d{1,3}(?: ?[.,]\d{1,2}|\. \d(?= ?[xcX]))?|\.\d)"
 _SIZE = re.compile(
-    rf"(?i){_NUMBER}(?:(?: ?[cm]m)?\.? ?(?:[x\u00d7]|by)\.? ?\d{{0,3}}(?: ?[.,] ?)?\d{{1,2}}){{0,2}}\.?[ -]?"
-    r"(?P<unit>[cem]m|(?:centi|milli)met(?:er|re)s?)\b"
+    rf"(?i){_NUMBER}(?:(?: ?[cm]m)?\.? ?(?:[x\u00d7]|by)\.? ?"
+    r"\d{0,3}(?: ?[.,] ?)?\d{1,2}){0,2}\.?[ -]?(?P<unit>[cem]m|(?:centi|milli)met(?:er|re)s?)\b"
 )
 _MM_IN = {"mm": 1, "cm": 10}
 

@@ -12,14 +12,15 @@ MOST_NODES = 200
 _WORDS = {word: n for n, word in enumerate(words("numbers"))} | {"none": 0, "single": 1, "both": 2}
 _WORDS |= {word: 10 * n for n, word in enumerate(words("tens"), 2)}
 _N = (
-    rf"(?:(?<![\w./#])\d{{1,3}}(?![.,]?\d| ?(?:[cem]m\b|%|x ?\d))|\b(?:(?:{'|'.join(words('tens'))})[ -]{{1,2}})?"
-    rf"(?:{'|'.join(_WORDS)}))\b"
+    rf"(?:(?<![\w./#])\d{{1,3}}(?![.,]?\d| ?(?:[cem]m\b|%|x ?\d))"
+    rf"|\b(?:(?:{'|'.join(words('tens'))})[ -]{{1,2}})?(?:{'|'.join(_WORDS)}))\b"
 )
 _REPEATED = r"(?: ?\( ?\d+ ?\))?"  # as in "two (2)"
 _NODE = re.compile(r"(?i)nodes?\b|\bnodal|\bLNs?\b|(?-i:p ?N ?[0-3OXx])")
 _FRACTION = re.compile(
-    rf"(?P<positive>{_N}|(?<=\()o){_REPEATED}(?: ?/ ?|(?: (?:positive|involved|lymph|nodes?)){{0,3}}"
-    rf" (?:out )?of (?:the |a total of )?)(?P<examined>{_N}|(?<=/)\d{{1,3}}\b)(?!/\d)"
+    rf"(?P<positive>{_N}|(?<=\()o){_REPEATED}"
+    r"(?: ?/ ?|(?: (?:positive|involved|lymph|nodes?)){0,3} (?:out )?of (?:the |a total of )?)"
+    rf"(?P<examined>{_N}|(?<=/)\d{{1,3}}\b)(?!/\d)"
 )
 _SO_MANY = re.compile(
     rf"(?<!level )(?<!station )(?<!zone )(?<!part )(?<!no )(?P<count>{_N}){_REPEATED}\)?"
@@ -28,7 +29,8 @@ _SO_MANY = re.compile(
 )
 _TOTAL = {
     name: re.compile(
-        rf"(?i)(?:{'|'.join(words(f'nodes_{name}'))})(?: ?\([^()]*\))?(?: ?[:=]| is)?[ _]{{0,3}}(?P<count>{_N}|(?<=_)\d+|(?-i:O)\b)(?! ?/| of )"
+        rf"(?i)(?:{'|'.join(words(f'nodes_{name}'))})(?: ?\([^()]*\))?(?: ?[:=]| is)?"
+        rf"[ _]{{0,3}}(?P<count>{_N}|(?<=_)\d+|(?-i:O)\b)(?! ?/| of )"
     )
     for name in ("positive", "examined")
 }
@@ -49,7 +51,8 @@ def count_nodes(report: Report) -> tuple[Statement | None, Statement | None]:
         totals = [count for count in counted if count[:2] in stated][:1]
     counts = totals or _without_repeats(counted) or groups
     evidence = " | ".join(dict.fromkeys(count.evidence for count in counts))[:MAX_EVIDENCE_LENGTH]
-    positive, examined = (sum(count[i] or 0 for count in counts) for i in (0, 1))
+    positive = sum(count.positive or 0 for count in counts)
+    examined = sum(count.examined or 0 for count in counts)
     uncounted = any(count.positive is None for count in counts)
     if not (positive or totals):  # OCR may have lost the one line that mattered
         spread = (report.status(match) != "negated" for match in report.find(pattern("metastases")))
@@ -91,7 +94,7 @@ def _checklist(report: Report) -> list[Count]:
 
 def _groups(report: Report) -> list[Count]:
     spans = dict.fromkeys(map(report.sentence, report.find(_NODE)))
-    counts = []
+    counts: list[Count] = []
     for start, end in spans:
         ending = pattern("node_results").match(report.text, end)  # OCR may have cut it off
         if ending and not _NODE.search(ending[0]):

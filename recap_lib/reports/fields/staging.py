@@ -21,14 +21,16 @@ _PATTERNS = {
 }
 _GAP = r"(?: ?\([^()]{1,12}\))?[ ,;./:']{0,3}"
 _AFTER_ANOTHER = re.compile(
-    rf"(?:(?<![A-OQ-Z])T ?(?:[0-4lIXx]|is)|(?<![E-OQ-Z])N ?[0-3OolIXx]) ?(?:[a-dA-D]|mic?)?{_GAP}p?$"
+    r"(?:(?<![A-OQ-Z])T ?(?:[0-4lIXx]|is)|(?<![E-OQ-Z])N ?[0-3OolIXx])"
+    rf" ?(?:[a-dA-D]|mic?)?{_GAP}p?$"
 )
 _BEFORE_ANOTHER = re.compile(
     rf"{_GAP}[pP]? ?(?:N ?[0-3OlIXx]|M ?[01OlXx])(?![a-z]{{2}}|[A-KOQS-UW-Z])"
 )
 _ONE_OF_SEVERAL = re.compile(r"p?[TN]\d[a-d]?\)?(?i:,| and| or| to|/|-) ?\(?p?(?P<letter>[TN])\d")
 _CUE = re.compile(
-    r"(?i)(?:stag(?:e|ed|ing)|TNM|AJCC|\(p?[TNM]\)|pathological [TNM]|(?:tumou?r )?extent(?: of invasion)?|classification|primary tumou?r"
+    r"(?i)(?:stag(?:e|ed|ing)|TNM|AJCC|\(p?[TNM]\)|pathological [TNM]"
+    r"|(?:tumou?r )?extent(?: of invasion)?|classification|primary tumou?r"
     r"|(?:regional lymph nodes|distant metastasis) ?:)(?: is| as|\W+\([^()]*\))?\W{0,6}$"
 )
 _CLINICAL = re.compile(
@@ -36,7 +38,8 @@ _CLINICAL = re.compile(
 )
 _STAGE = re.compile(
     r"(?<![TNM] )(?i:\bp?stage(?: group(?:ing)?)?(?: \([^()]{1,25}\))?(?: is)?)[ :=]{0,3}p?"
-    r"(?P<level>IV|[Il]{1,3}|[0-4](?![a-c]? N))(?:[ -]?(?P<sub>[A-Ca-c][12]?)(?![.)] [A-Z]{3}))?(?![\w/-]|\.\d)"
+    r"(?P<level>IV|[Il]{1,3}|[0-4](?![a-c]? N))"
+    r"(?:[ -]?(?P<sub>[A-Ca-c][12]?)(?![.)] [A-Z]{3}))?(?![\w/-]|\.\d)"
 )
 _FIBROSIS = re.compile(
     r"fibros|cirrho|hepatitis|batts|ishak|metavir|kidney disease|trichrome|dukes|unos|grade \d"

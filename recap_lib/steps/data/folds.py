@@ -128,6 +128,8 @@ def drawn_folds(patients: Patients, file: str | None, params: Params) -> Splits:
 
 def _how_to_label(patients: Patients) -> str:
     slides, origins = patients.slides, patients.readings.set_index("column")["file"]
+    if patients.labels.from_field:
+        return "Few reports state it: the step fields shows how many, and why."
     if patients.labels.are_read:
         return "Add phrases to cohort.classes: the step labels_from_reports shows what is missed."
     if origins["label"] or patients.task.reads_follow_up:
@@ -178,7 +180,7 @@ def cohort(patients: Patients, covariates: Covariates, folds: Splits, page: Page
     page.table(patients.readings, "columns", "Where each column came from.")
     page.say(f"{len(patients.slides)} slides from {len(people)} patients. {task.note}".strip())
     page.warn(patients.cell_warnings("label", "age"))
-    page.warn(patients.labels.correction_notes(people.index))
+    page.warn(patients.reading_notes())
     covariates.add_to(page)
     caption = "Patients per class, and how many have a report."
     page.figure(plots.classes(people, task.classes), "classes", caption)

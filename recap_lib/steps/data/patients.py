@@ -11,6 +11,7 @@ from recap_lib.cohort.table import per_patient, select_rows, to_patients
 from recap_lib.core.errors import RecapError, SlideError, format_list, no_such
 from recap_lib.core.step import step
 from recap_lib.params import Cohort, Params, Threshold
+from recap_lib.steps.data.fields import Fields, used_fields
 from recap_lib.steps.data.labels import Labels, labels
 from recap_lib.steps.data.table import SlideTable, slide_table
 from recap_lib.tasks import Task
@@ -19,7 +20,7 @@ FROZEN = r"TCGA-\w\w-\w{4}-\w{3}-\d\d-[TBM]S"
 NOT_USED = "not used"
 PATIENT_SETTINGS = [
     f"cohort.{key}"
-    for key in ("task", "select", "order", "horizons_years", "endpoint", "columns", "mpp")
+    for key in ("task", "select", "order", "horizons_years", "endpoint", "columns", "mpp", "recode")
 ]
 
 
@@ -27,6 +28,7 @@ PATIENT_SETTINGS = [
 class Patients:
     source: SlideTable
     labels: Labels
+    fields: Fields
     cohort: Cohort  # its PATIENT_SETTINGS
     slides: pd.DataFrame  # `label` is what the folds are stratified by, such as died or not
     table: pd.DataFrame  # by `case_id`: label, age, sex, specimen, slides, and whether reported
@@ -68,11 +70,27 @@ class Patients:
             values = format_list(self.labels.classes, 8), (self.slides["label"] == "").sum()
             origin = "cohort.classes", "the reports"
             readings.loc[readings["column"] == "label", "read from":] = (*origin, *values)
+        for ours, theirs in self.cohort.from_fields.items():
+            values = (
+                format_list(sorted({*self.slides[ours]} - {""}), 8),
+                (self.slides[ours] == "").sum(),
+            )
+            readings.loc[readings["column"] == ours, "read from":] = (
+                theirs,
+                "the reports",
+                *values,
+            )
         if mpp := self.cohort.mpp:
             unread = (readings["column"] == "mpp") & (readings["file"] == "")
             columns = ["read from", "values", "slides without"]
             readings.loc[unread, columns] = "cohort.mpp", f"{mpp:g}", 0
         return readings
+
+    def reading_notes(self) -> list[str]:
+        """On what was read from their reports, and corrected."""
+        sheets = self.labels, *self.fields.used_sheets
+        notes = [note for sheet in sheets for note in sheet.correction_notes(self.table.index)]
+        return notes + (self.fields.warnings() if self.fields.used else [])
 
     def cell_warnings(self, *columns: str) -> list[str]:
         """On cells in these columns that are filled, yet count as missing."""
@@ -112,21 +130,24 @@ class Patients:
         )
 
 
-@step(needs=[slide_table, labels], settings=PATIENT_SETTINGS)
-def patients(table: SlideTable, labels: Labels, params: Params) -> Patients:
+@step(needs=[slide_table, labels, used_fields], settings=PATIENT_SETTINGS)
+def patients(table: SlideTable, labels: Labels, fields: Fields, params: Params) -> Patients:
     """Select the slides, and reduce them to a row per patient."""
-    return select_patients(table, labels, params.cohort)
+    return select_patients(table, labels, fields, params.cohort)
 
 
 def select_patients(
     source: SlideTable,
     labels: Labels,
+    fields: Fields,
     cohort: Cohort,
     classes: Sequence[str] = (),
     class_counts: Mapping[str, int] | None = None,
 ) -> Patients:
     """New patients need no outcome, and get the `classes` of the run that predicts them."""
-    slides, kind, are_new = source.slides, source.task_class, class_counts is not None
+    kind, are_new = source.task_class, class_counts is not None
+    source = fields.added_to(source, cohort, strict=not are_new)
+    slides = source.slides
     if labels.in_use:
         slides = slides.assign(label=slides["case_id"].map(labels.table["label"]))
     slides = select_rows(slides, cohort.select)
@@ -141,4 +162,4 @@ def select_patients(
     table["report"] = table.index.isin([*source.reports])
     task = kind.of_cohort(cohort, classes or kind.classes_among(slides["label"]))
     counts = table["label"].value_counts().to_dict() if class_counts is None else class_counts
-    return Patients(source, labels, cohort, slides, table, task, counts)
+    return Patients(source, labels, fields, cohort, slides, table, task, counts)

@@ -28,6 +28,7 @@ from recap_lib.core.files import resolve
 from recap_lib.core.step import source, step
 from recap_lib.core.store import Store
 from recap_lib.params import Cohort, Params
+from recap_lib.params.fields import is_field
 from recap_lib.params.inputs import KEYS, check_inputs
 from recap_lib.slides.foreign import rank
 from recap_lib.tasks import Task, task_named
@@ -221,14 +222,14 @@ def read_table(inputs: Inputs, cohort: Cohort, store: Store, *, needs_outcome: b
     read = read_cohort(
         resolve(paths.table) if paths.table else None,
         resolve(paths.clinical) if paths.clinical else None,
-        {str(ours): theirs for ours, theirs in cohort.columns.items()},
+        {str(ours): theirs for ours, theirs in cohort.columns.items() if not is_field(theirs)},
         folder.slides,
         survival=task.reads_follow_up,
         encoding=cohort.encoding,
         needs_outcome=needs_outcome,
         endpoint=Endpoint.of_cohort(cohort.model_dump()),
         covariates=cohort.covariates,
-        recoding=cohort.recode,
+        recoding=cohort.table_recoding,
     )
     slides, reports = read.slides, Reports()
     if paths.reports:

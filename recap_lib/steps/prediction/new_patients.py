@@ -26,6 +26,7 @@ from recap_lib.steps.data.encoder import (
     image_encoder,
 )
 from recap_lib.steps.data.features import Features, features
+from recap_lib.steps.data.fields import Fields, used_fields
 from recap_lib.steps.data.labels import Labels, labels
 from recap_lib.steps.data.models import Classes
 from recap_lib.steps.data.patients import PATIENT_SETTINGS, Patients, patients, select_patients
@@ -43,7 +44,7 @@ from recap_lib.steps.data.tokens import Tokens, tokens
 from recap_lib.steps.training.trained_run import TrainedRun
 
 FROM_THE_RUN = ("tissue", "patches", "encoder", "prompt", "text", "train", "recap", "threshold")
-OF_THE_TASK = ("task", "order", "covariates", "endpoint", "horizons_years", "recode")
+OF_THE_TASK = ("task", "order", "covariates", "endpoint", "horizons_years", "recode", "fields")
 
 
 @dataclass(frozen=True)
@@ -74,13 +75,13 @@ def new_table(inputs: Inputs, params: Params, store: Store) -> SlideTable:
     return read_table(inputs, params.cohort, store, needs_outcome=False)
 
 
-@step(needs=[applied_run, slide_table, labels], settings=PATIENT_SETTINGS)
+@step(needs=[applied_run, slide_table, labels, used_fields], settings=PATIENT_SETTINGS)
 def new_patients(
-    applied: AppliedRun, table: SlideTable, labels: Labels, params: Params
+    applied: AppliedRun, table: SlideTable, labels: Labels, fields: Fields, params: Params
 ) -> Patients:
     """With the run's classes."""
     run = applied.run
-    return select_patients(table, labels, params.cohort, run.classes, run.class_counts)
+    return select_patients(table, labels, fields, params.cohort, run.classes, run.class_counts)
 
 
 @step(needs=[applied_run, patients], settings=["cohort.covariates"])
@@ -178,6 +179,7 @@ def under_run(
     # The new file may add values that only its hospital has.
     own, of_run = params.cohort.recode, run.cohort.get("recode", {})
     cohort["recode"] = own | {name: own.get(name, {}) | of_run[name] for name in of_run}
+    cohort["fields"] = params.cohort.model_dump()["fields"] | cohort["fields"]
     cohort["endpoint"] = Endpoint.of_cohort(run.cohort).name  # it may follow from its columns
     record = {key: value for key, value in run.as_json().items() if key != "params"}
     contents = {"the run that predicts it": [record, [*applied.models], ignored, stale]}

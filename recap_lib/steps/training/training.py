@@ -124,8 +124,8 @@ class Training(Evaluation):
     def warnings(self) -> list[str]:
         """What a reader of the scores should know."""
         bags, task, groups, folds = self.bags, self.task, self.groups, self.lineup.experiment.folds
-        sentences = [SCORED_ON_READ] * (labels := bags.patients.labels).are_read
-        sentences += labels.correction_notes(bags.patients.table.index) + folds.warnings()
+        sentences = [SCORED_ON_READ] * bags.patients.labels.are_read
+        sentences += bags.patients.reading_notes() + folds.warnings()
         if groups is not None and (count := groups[self.rows["case_id"]].nunique()) < FEW_GROUPS:
             sentences.append(
                 f"The intervals speak of a new {groups.name}, and are wide because there are only "

@@ -8,6 +8,7 @@ import pandas as pd
 from recap_lib import __version__
 from recap_lib.names import MODELS
 from recap_lib.params import Params
+from recap_lib.params.fields import PREFIX
 from recap_lib.stats import metrics
 from recap_lib.stats.intervals import LUCK_OF_RATIOS, LUCK_OF_SCORES, Sampling
 from recap_lib.steps.analysis.review.flow import patient_flow
@@ -67,6 +68,13 @@ def _cohort(evaluation: Evaluation, labels: Labels) -> Iterator[str]:
             yield f"We checked {checked.sum():,} of the labels, and corrected {changed:,}."
         elif labels.are_read:
             yield "None was checked."
+    for sheet in patients.fields.used_sheets:
+        rows = sheet.table.loc[patients.table.index]
+        yield (
+            f"{PREFIX}{sheet.field} was read from the reports by rule for "
+            f"{(rows['read'] != '').sum():,} of {len(rows):,} patients, and checked for "
+            f"{(rows['checked'] != '').sum():,}."
+        )
     if left_out := patients.source.other_specimens(patients.slides):
         counted = (f"{kind} ({len(names):,})" for kind, names in left_out.items())
         yield f"We did not use {_listed(counted)}."
