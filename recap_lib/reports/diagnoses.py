@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import takewhile
 
-from recap_lib.reports.mentions import CONTEXT, EARLY_PARTS, STATED, Part, status
+from recap_lib.reports.mentions import CONTEXT, EARLY_PARTS, STATED, Part, citations, status
 from recap_lib.reports.phrases import Speller
 from recap_lib.reports.vocabulary import words
 
@@ -18,8 +18,10 @@ _DIAGNOSIS = re.compile(
 def diagnoses(report: Iterable[Part], spell: Speller) -> set[str]:
     """Such as "papillary renal cell carcinoma"; from comments only if it has no other."""
     by_part: dict[bool, set[str]] = {True: set(), False: set()}
-    for part, _, lines in report:
-        for line in map(spell, lines if part not in EARLY_PARTS else ()):
+    for part, heading, lines in report:
+        cited = citations(heading, lines)
+        own = (line for i, line in enumerate(lines) if i not in cited)
+        for line in map(spell, own if part not in EARLY_PARTS else ()):
             for match in _DIAGNOSIS.finditer(line):
                 before = line[: match.start("noun")][-CONTEXT:]
                 after = line[match.end() :][:CONTEXT]

@@ -4,7 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from recap_lib.reports.diagnoses import diagnoses
-from recap_lib.reports.mentions import LOOSE, NESTED, STATED, Mention, Part, mentions, parts
+from recap_lib.reports.language import NOT_ENGLISH, is_english
+from recap_lib.reports.mentions import (
+    GENERAL,
+    LOOSE,
+    NESTED,
+    OTHER_GRADE,
+    STATED,
+    Mention,
+    Part,
+    mentions,
+    parts,
+)
 from recap_lib.reports.phrases import Phrases
 from recap_lib.reports.vocabulary import pattern
 
@@ -34,13 +45,15 @@ class LabelReader:
         self._phrases = Phrases(classes)
 
     def mentions(self, report: str) -> list[Mention]:
-        return mentions(parts(report), self._phrases)
+        return self._mentions(list(parts(report)))
 
     def __call__(self, report: str) -> Reading:
         if not report.strip():
             return Reading("", "no report", "")
+        if not is_english(report):
+            return Reading("", NOT_ENGLISH, "")
         parsed = list(parts(report))
-        if not (mentioned := mentions(parsed, self._phrases)):
+        if not (mentioned := self._mentions(parsed)):
             return Reading("", "no class is named", "")
         if deciding := _deciding(mentioned) or self._fallback(parsed, mentioned):
             first = {mention.name: mention for mention in deciding[::-1]}
@@ -55,9 +68,19 @@ class LabelReader:
         reason = f"in the {nearest.part}" if nearest.status == STATED else nearest.status
         return Reading("", f"only {reason}", nearest.sentence)
 
+    def _mentions(self, report: list[Part]) -> list[Mention]:
+        """The grade of a dysplasia or the like is the case's only where there is no cancer."""
+        found = mentions(report, self._phrases)
+        if all(m.status != OTHER_GRADE for m in found) or self._unlisted_cancers(report):
+            return found
+        return [
+            replace(m, status=STATED, secondary=True) if m.status == OTHER_GRADE else m
+            for m in found
+        ]
+
     def _fallback(self, report: list[Part], mentioned: list[Mention]) -> list[Mention]:
         """Where OCR has lost the final diagnosis, or its heading: the one class that is named."""
-        doubted = any(mention.status not in (STATED, LOOSE) for mention in mentioned)
+        doubted = any(mention.status not in (STATED, LOOSE, GENERAL) for mention in mentioned)
         has_diagnosis = any(part == "diagnosis" and lines for part, _, lines in report)
         if doubted or has_diagnosis or diagnoses(report, self._phrases.spell):
             return []
@@ -72,13 +95,13 @@ class LabelReader:
 def _deciding(mentioned: list[Mention]) -> list[Mention]:
     """An addendum overrules when it says that it revises; or when it draws a conclusion of its
     own, unless the diagnosis had several tumours, of which it may mean just one."""
-    nested = {mention.phrase for mention in mentioned if mention.status == NESTED}
-    mentioned = [mention for mention in mentioned if mention.phrase not in nested]
+    nested = {mention.name for mention in mentioned if mention.status == NESTED}
+    mentioned = [mention for mention in mentioned if mention.name not in nested]
     first = _first_place([m for m in mentioned if m.part != "addendum"])
     addenda = (m for m in mentioned if m.part == "addendum")
     concluded = [m for m in addenda if pattern("concluding").search(m.sentence)]
     names = {m.name for m in first}
-    revisions = [m for m in mentioned if m.part == "revision"]
+    revisions = [m for m in mentioned if m.part == "revision" and m.status != GENERAL]
     if stated := [m for m in revisions if m.name and m.status in (STATED, LOOSE)]:
         return stated
     if len(names) < 2 and (stated := _most_severe(concluded, STATED)):

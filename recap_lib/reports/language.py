@@ -5,6 +5,7 @@ import unicodedata
 from functools import lru_cache
 
 from recap_lib.reports.vocabulary import pattern
+from recap_lib.reports.whole import BETWEEN_REPORTS
 
 NOT_ENGLISH = "not in English"
 # Chinese and Japanese have no spaces, so two of their characters count as a word.
@@ -13,9 +14,10 @@ _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|\b[^\W\d_\u3040-\u9fff]{2,}\b")
 
 def is_english(text: str) -> bool:
     """Unless more of its words are plainly foreign than plainly English. Most words of a diagnosis
-    are neither, so "Adenocarcinoma" passes."""
+    are neither, so "Adenocarcinoma" passes. Of a patient's joined reports, each must pass."""
     text = pattern("loan_phrases").sub(" ", unicodedata.normalize("NFC", text))
-    return sum(map(_vote, set(_WORD.findall(text)))) >= 0
+    reports = (set(_WORD.findall(report)) for report in text.split(BETWEEN_REPORTS))
+    return all(sum(map(_vote, found)) >= 0 for found in reports)
 
 
 @lru_cache(maxsize=200_000)

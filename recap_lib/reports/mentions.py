@@ -5,14 +5,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from recap_lib.reports.phrases import NOUN, Match, Phrases
+from recap_lib.reports.matching import WORD
+from recap_lib.reports.phrases import GRADE_RANGE, NOUN, Match, Phrases
 from recap_lib.reports.sections import Section, split_sections
 from recap_lib.reports.sentences import sentences
 from recap_lib.reports.vocabulary import pattern
 
-CONTEXT = 160  # characters on either side of a phrase in which its qualifiers are sought
+CONTEXT = 240  # characters on either side of a phrase in which its qualifiers are sought
 MAX_EVIDENCE_LENGTH = 1000  # characters of a sentence that are kept as evidence
 STATED, LOOSE, NESTED = "stated", "not tied to a tumour", "part of another class's name"
+GENERAL, OTHER_GRADE, EMPTY = "a general statement", "another lesion's grade", "an empty field"
 EARLY_PARTS = ("history", "frozen section", "gross")  # written before the diagnosis was known
 _LESION = pattern("other_lesion_after")
 _REVISED = re.compile(r"(?i)\b(?:revised|amended|corrected|integrated|addendum)$")
@@ -46,7 +48,9 @@ def parts(report: str) -> Iterator[Part]:
             if late or (part in EARLY_PARTS and pattern("final_headings").search(sentence)):
                 yield part, heading, lines
                 part, heading, lines = "addendum" if late else "diagnosis", "", []
-            lines.append(sentence)
+            label = sentence[-30:-1]  # of an empty field, whose colon `sentences` drops
+            is_empty = f"{label}:" in section.text and f"{label}." not in section.text
+            lines.append(f"{sentence[:-1]}:" if is_empty else sentence)
         yield part, heading, lines
 
 
@@ -72,28 +76,75 @@ def mentions(report: Iterable[Part], phrases: Phrases) -> list[Mention]:
     for part, heading, lines in report:
         if lines and part in ("checklist", "addendum"):  # as in "Histologic grade: 2"
             lines = [f"{heading} {lines[0]}".strip(), *lines[1:]]
-        spelt = [phrases.spell(line) for line in lines]
+        lines = _joined(lines)
+        spelt, cited = [phrases.spell(line) for line in lines], citations(heading, lines)
         for i, line in enumerate(spelt):
             revises = part == "addendum" and pattern("revising").search(f"{heading} {line}")
             if not (matches := phrases.matches(line)):
-                if revises and re.search(r"\w{3}oma\b", line):
+                if revises and i not in cited and re.search(r"\w{3}oma\b", line):
                     mentioned.append(Mention("", "", "revision", STATED, lines[i]))
                 continue
             following = "".join(filter(pattern("runs_on").match, spelt[i + 1 : i + 2]))
+            may_be_stock = part == "addendum" or pattern("assays").search(line)
             in_line = []
             for match in matches:
                 before = line[: match.start][-CONTEXT:]
                 after = f"{line[match.end :][:CONTEXT]} {following}"
                 if phrases.words.keys() & {"adenoma", "polyp"}:  # then it is no other lesion
                     after = after.replace("adenoma", "tumor")
-                state = status(before, line[match.start : match.end], after)
+                text = line[match.start : match.end]
+                state = status(before, text, after)
+                if i in cited or (may_be_stock and _in_passing(before, text, lines[i])):
+                    state = GENERAL
+                elif part == "checklist" and _is_bare_field(before, text, after):
+                    state = EMPTY
                 beside = pattern("secondary_before").search(before) or _LESION.match(after)
                 place, sentence = "revision" if revises else part, lines[i][:MAX_EVIDENCE_LENGTH]
                 in_line.append(
                     Mention(match.name, match.phrase, place, state, sentence, bool(beside))
                 )
-            mentioned += _resolve_neighbours(in_line, matches, line)
+            mentioned += _resolve_neighbours(_resolve_ranges(in_line, matches, line), matches, line)
     return mentioned
+
+
+def _joined(lines: list[str]) -> list[str]:
+    joined: list[str] = []
+    for line in lines:
+        continues = joined and pattern("continues").match(line)
+        joined.append(f"{joined.pop()[:-1]}, {line}" if continues else line)
+    return joined
+
+
+def citations(heading: str, lines: list[str]) -> set[int]:
+    """Which of a part's sentences cite a paper, or are its title."""
+    cited = set[int]()
+    for i, line in enumerate(lines):
+        if pattern("references").match(line) or pattern("references").match(heading):
+            return cited | {*range(i, len(lines))}
+        if pattern("authors").search(line):
+            cited.add(i + 1)
+        if pattern("titled").search(line):
+            cited.add(i)
+        if (journal := pattern("journal").search(line)) and "(" not in line[: journal.start()]:
+            cited.add(i)
+            if journal.start() < 30:  # only the journal's name comes first
+                cited.add(i - 1)
+    return cited
+
+
+def _in_passing(before: str, phrase: str, sentence: str) -> bool:
+    """A tumour that is named, and not said to be this patient's."""
+    if pattern("this_case_before").search(before) or pattern("result_phrases").search(phrase):
+        return False
+    return bool(pattern("passing_before").search(before) or pattern("plurals").search(sentence))
+
+
+def _is_bare_field(before: str, phrase: str, after: str) -> bool:
+    """The name of a checklist's finding, which OCR has parted from its colon and its value."""
+    is_name = pattern("finding_phrases").match(phrase) and not pattern("affirming_values").search(
+        phrase
+    )
+    return bool(is_name and re.search(r"(?:^|: ?)$", before) and not WORD.search(after))
 
 
 def status(before: str, phrase: str, after: str) -> str:
@@ -108,17 +159,25 @@ def status(before: str, phrase: str, after: str) -> str:
     invasive = invasive or re.match(r"(?:\W+\w+){0,2}\W+in\W*situ\W+and\W+invasive", after)
     if has("unticked_before") and not has("ticked_before"):
         return "an unticked option"
+    if re.fullmatch(r"g\d", phrase) and _names_block(before, after):
+        return "a block's name"
+    if (has("general_before") or has("general_after")) and not has("this_case_before"):
+        return GENERAL
     in_list = has("negated_list_before") and has("negated_list_after")
-    if has("negated_before") or has("negated_after") or in_list:
+    if has("negated_before") or has("negated_after") or in_list or _denied(before):
         return "negated"
     if has("uncertain_after") or has("uncertain_before"):
         return "uncertain"
     if has("earlier_before") or has("earlier_after"):
         return "an earlier diagnosis"
+    if pattern("finding_phrases").match(phrase) and (value := _value(before, after)):
+        return value
     if any(pattern(f"{kind}_phrases").search(phrase) for kind in ("precursor", "benign")):
         return STATED
     if has("other_lesion_before"):
         return "another lesion"
+    if re.search(r"grade(?:\W+\w+)?$", phrase) and _grades_other_lesion(before, after):
+        return OTHER_GRADE
     if pattern("result_phrases").search(phrase) and not names_tumour:
         return STATED
     if (has("in_situ_after") or has("in_situ_before")) and not invasive:
@@ -131,7 +190,53 @@ def status(before: str, phrase: str, after: str) -> str:
     if has("feature_after") or has("feature_before"):
         return "a feature"
     alone = not before and re.fullmatch(r"(?: cell)?\W*", after)  # the value of a form's field
-    return STATED if alone or _TIED_AFTER.match(after) or _TIED_BEFORE.search(before) else LOOSE
+    tied = _TIED_AFTER.match(after) or _TIED_BEFORE.search(before)
+    is_variant = re.search("variant|subtype", phrase) or has("variant_after")
+    return STATED if alone or tied or is_variant else LOOSE
+
+
+def _denied(before: str) -> bool:
+    denials = pattern("denials").finditer(before)
+    return any(not pattern("clause_ends").search(before, denial.end()) for denial in denials)
+
+
+def _names_block(before: str, after: str) -> bool:
+    """A G3 is a grade where it opens a statement, or stands beside a tumour or its stage."""
+    opens = not before and not re.match(r" ?[:=-]| \w", after)
+    graded = opens or pattern("grading").search(before + after)
+    return bool(pattern("block_before").search(before) or not graded)
+
+
+def _grades_other_lesion(before: str, after: str) -> bool:
+    follows = pattern("graded_lesion_before").search(before) and not _TIED_AFTER.match(after)
+    return bool(follows or pattern("graded_lesion_after").match(after))
+
+
+def _value(before: str, after: str) -> str:
+    """The status that a count or a field's value gives a finding; "" if it has neither."""
+    if pattern("zero_before").search(before):
+        return "negated"
+    if not (field := pattern("field_after").match(after)):
+        return ""
+    if pattern("doubting_values").match(after, field.end()):
+        return "uncertain"
+    if pattern("denying_values").match(after, field.end()):
+        return "negated"
+    if pattern("affirming_values").match(after, field.end()):
+        return STATED
+    return EMPTY if ":" in field[0] else ""
+
+
+def _resolve_ranges(mentioned: list[Mention], matches: list[Match], line: str) -> list[Mention]:
+    """A range such as "low to high grade" states both its ends, if each has a class."""
+    changed = list(mentioned)
+    for span in GRADE_RANGE.finditer(line):
+        ends = [i for i, m in enumerate(matches) if m.start < span.end() and span.start() < m.end]
+        if len(ends) > 1:
+            changed[ends[0]] = replace(changed[ends[0]], status=changed[ends[-1]].status)
+        elif ends and span[0] not in line[matches[ends[0]].start : matches[ends[0]].end]:
+            changed[ends[0]] = replace(changed[ends[0]], status="uncertain")
+    return changed
 
 
 def _resolve_neighbours(mentioned: list[Mention], matches: list[Match], line: str) -> list[Mention]:
@@ -156,13 +261,31 @@ def _resolve_neighbours(mentioned: list[Mention], matches: list[Match], line: st
         elif "variant" in first.phrase:
             loser = i + 1
         elif re.match(" variant of", between):
-            loser = i
+            loser = _general_or_variant(second, first, i + 1, i)
         elif "variant" in second.phrase or (
             nouns == [True, False] and re.match(r" (?:type|variant|subtype)", after)
         ):
             loser = i  # "adenocarcinoma, mucinous type"
-        elif pattern("variant_after").match(after):
-            loser = i + 1  # "papillary carcinoma, follicular variant"
+        elif pattern("variant_after").match(after) or (
+            after.startswith(" type") and _has_noun(first) and not _has_noun(second)
+        ):
+            loser = _general_or_variant(first, second, i, i + 1)
         if loser is not None:
             changed[loser] = replace(changed[loser], status=NESTED)
     return changed
+
+
+def _general_or_variant(
+    general: Match, variant: Match, as_general: int, as_variant: int
+) -> int | None:
+    """Which gives way. The tall cell variant of papillary carcinoma is a class of its own, but its
+    follicular variant is no follicular carcinoma."""
+    if re.fullmatch(NOUN, general.phrase) or not pattern("types_and_variants").search(
+        variant.phrase
+    ):
+        return as_general
+    return as_variant if _has_noun(variant) or not _has_noun(general) else None
+
+
+def _has_noun(match: Match) -> bool:
+    return bool(re.search(rf"\b{NOUN}", match.phrase))

@@ -11,6 +11,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from recap_lib.core.errors import RecapError
+from recap_lib.reports.gleason import gleason_scores
 from recap_lib.reports.matching import WORD, fold
 from recap_lib.reports.vocabulary import pattern, words
 
@@ -24,6 +25,11 @@ _JOINED_BEFORE = re.compile(rf"\b(\w+)(?: cell)?{_JOINER}$")
 _JOINED_AFTER = re.compile(rf"{_JOINER}(\w+)")
 _GAP = r"[^\w;]{1,4}(?:(?!(?:with|and|or|no(?! spec)|not|situ|vs)\b)\w+[^\w;]{1,4}){0,5}?"
 _ROMAN = {"1": "i", "2": "ii", "3": "iii", "4": "iv", "5": "v"}
+_GRADE = rf"(?:{'|'.join(words('grade_words'))})(?:ly)?"
+_OTHER_END = rf"{words('grade_joiner')[0]}{_GRADE}\W{{1,3}}(?:differentiated|grade)\b"
+GRADE_RANGE = re.compile(rf"\b{_GRADE}{_OTHER_END}")
+_VARIANT = re.compile(rf"(?:.*{NOUN} )?(.+) (?:variant|subtype)\b.*")
+_GLEASON_SUM = re.compile(r"gleason\D*\b([6-9]|10)")
 
 
 class Speller:
@@ -95,9 +101,12 @@ class Phrases:
         self.spell = Speller(word for _, phrase in given for word in WORD.findall(phrase.lower()))
         spelt = dict.fromkeys((name, self.spell(phrase)) for name, phrase in given)
         implied = not any(pattern("precursor_phrases").search(phrase) for _, phrase in spelt)
+        self._scores = {entry: found[0] for entry in spelt if (found := gleason_scores(entry[1]))}
+        self._sums = {e: int(total[1]) for e in spelt if (total := _GLEASON_SUM.fullmatch(e[1]))}
         self._forms = [
             (name, phrase, re.compile(rf"(?<!\w)(?:{text})s?(?!\w)"), form)
             for name, phrase in spelt
+            if (name, phrase) not in self._scores
             for form, text in _forms(re.findall(r"[^\W_]+|\+", phrase), implied)
         ]
         self._any = re.compile("|".join(text.pattern for _, _, text, _ in self._forms) or "(?!)")
@@ -112,9 +121,10 @@ class Phrases:
     def matches(self, spelt: str) -> list[Match]:
         """In text that has been through `spell`. Of two that overlap, the one stays whose phrase
         holds the other's, or else the one that is more as it was given."""
-        if not self._any.search(spelt):
+        candidates = [*self._gleason(spelt)] if self._scores or self._sums else []
+        if not (candidates or self._any.search(spelt)):
             return []
-        candidates = [
+        candidates += [
             Match(name, phrase, *match.span(), form)
             for name, phrase, text, form in self._forms
             for match in islice(text.finditer(spelt), MAX_MATCHES_PER_FORM)
@@ -137,6 +147,18 @@ class Phrases:
                 kept.append(match)
         return sorted(kept, key=lambda match: match.start)
 
+    def _gleason(self, spelt: str) -> Iterator[Match]:
+        """A score fits the phrases that give its two patterns, or only their sum."""
+        for score in gleason_scores(spelt):
+            patterns = score.primary, score.secondary
+            fits = [
+                e
+                for e, given in self._scores.items()
+                if (given.primary, given.secondary) == patterns
+            ]
+            fits = fits or [entry for entry, total in self._sums.items() if total == sum(patterns)]
+            yield from (Match(*entry, score.start, score.end) for entry in fits)
+
     def _coordinated(self, match: Match, spelt: str) -> Iterator[Match]:
         """A class that shares its noun with this one: "ductal and lobular carcinoma", "B2/B3"."""
         before = _JOINED_BEFORE.search(spelt, max(0, match.start - 60), match.start)
@@ -155,6 +177,12 @@ def _forms(phrase: list[str], invasion_implied: bool) -> Iterator[tuple[int, str
     first, *rest = phrase
     if not rest or first in {"no", "non", "negative"}:
         return
+    if variant := _VARIANT.fullmatch(" ".join(phrase)):
+        kind = _sequence_pattern(variant[1].split())
+        yield SPREAD, rf"{kind}\W{{1,3}}(?:variant|subtype|type)"
+        yield REVERSED, f"(?:variant|subtype) ?[:=] ?{kind}"
+    elif re.fullmatch(_GRADE, first) and rest in (["differentiated"], ["grade"]):
+        yield SPREAD, f"{first.removesuffix('ly')}(?:ly)?(?={_OTHER_END})"
     if first == "invasive":
         yield SPREAD, f"invasive{_GAP}{_sequence_pattern(rest)}"
         yield REVERSED, f"{_sequence_pattern(rest)}{_GAP}invasive"
@@ -167,12 +195,18 @@ def _forms(phrase: list[str], invasion_implied: bool) -> Iterator[tuple[int, str
                 kind, noun = _sequence_pattern(phrase[:cut]), _sequence_pattern(phrase[cut:])
                 yield SPREAD, f"{kind}{_GAP}{noun}"
                 yield REVERSED, f"{noun}{_GAP}{kind}(?!{_GAP}{NOUN})"
+                yield REVERSED, f"{kind}(?= (?:variant|subtype))"
     elif rest[-1] in {"positive", "negative"}:
         yield REVERSED, f"{rest[-1]} for {_sequence_pattern(phrase[:-1])}"
     elif rest[-1] in {"grade", "type"}:
         yield REVERSED, f"{rest[-1]} ?[:=] ?{_sequence_pattern(phrase[:-1])}"
     elif first == "grade" and rest[0].isdigit():
-        yield SPREAD, f"g{_sequence_pattern(rest)}"
+        yield SPREAD, rf"g(?!i\b(?!\W+well)){_sequence_pattern(rest)}"
+    elif first == "gleason":
+        yield (
+            SPREAD,
+            rf"gleason\W?s?(?:\W+(?:sum|score|grade|of|is))*\W+{_sequence_pattern(rest[-1:])}",
+        )
     elif first == "type":
         yield SPREAD, f"who {_sequence_pattern(rest)}"
 
@@ -181,7 +215,12 @@ def _sequence_pattern(phrase: list[str]) -> str:
     form = ""
     for before, word in zip(["", *phrase], phrase, strict=False):
         level = next((pair for pair in _ROMAN.items() if word in pair), None)
-        spelt = f"(?:{'|'.join(level)})" if level else re.escape(word)
+        spelt = rf"(?:{'|'.join(level)})(?!s)" if level else re.escape(word)
+        if level and before == "grade":  # not "low grade, 3 cm"
+            form += r"(?!(?:(?<=low.grade)|(?<=high.grade)|(?<=ate.grade))[,;])"
+            spelt += f"(?!{pattern('quantity_after').pattern})"
+        if before in {"positive", "negative"}:  # a colon starts the next field
+            form += "(?! ?:)"
         if word == "carcinoma" and before:
             spelt = "(?:(?:adeno|micro)?carcinoma|cancer|ca)"
         elif word.endswith("al") and len(word) > 5:  # "duct carcinoma"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from recap_lib.reports.language import is_english
 from recap_lib.reports.redact import Redactor
 from recap_lib.reports.sections import microscopic_description, morphology_sentences
 from recap_lib.reports.whole import report_at_surgery
@@ -35,8 +36,8 @@ def build_prompt(
     names: Sequence[str] = (),
 ) -> PatientPrompt:
     """Leaves out whatever is unknown. The hospital is never part of a prompt, nor are the
-    patient's `names`."""
-    selected = SOURCES[source](report, names=names)
+    patient's `names`; nor is a report in another language, which cannot be redacted."""
+    selected = SOURCES[source](report, names=names) if is_english(report) else ""
     description = redact(selected)
     years = "" if math.isnan(age) else f"{int(age)}-year-old"
     person = " ".join(filter(None, [years, redact(sex)]))

@@ -28,6 +28,14 @@ HER2 = {"+": ["HER2 positive"], "-": ["HER2 negative"]}
 LEVEL = {"low": ["low grade"], "high": ["high grade"]}
 POLYP = {"TA": ["tubular adenoma"], "SSL": ["sessile serrated"], "N": ["nevus"]}
 PLEURA = {"E": ["epithelioid"], "S": ["sarcomatoid"], "B": ["biphasic"]}
+NODES = {"N1": ["lymph nodes positive", "node positive", "positive lymph nodes"]}
+N_STAGE = NODES | {"N0": ["lymph nodes negative"]}
+LVI = {"L1": ["lymphovascular invasion"]}
+LVI_PRESENT = {"L1": ["lymphovascular invasion present"]}
+TALL = {"P": ["papillary thyroid carcinoma", "papillary carcinoma"], "T": ["tall cell"]}
+GLEASON = {"GG1": ["Gleason 3+3"], "GG2": ["Gleason score 3+4=7"], "GG3": ["Gleason 4+3"]}
+SUMS = {"6": ["Gleason 6"], "7": ["Gleason score 7"]}
+DIFFERENTIATION = {"G2": ["moderately differentiated"], "G3": ["poorly differentiated"]}
 DX = "FINAL DIAGNOSIS:\n"
 
 
@@ -196,3 +204,244 @@ def test_the_reader_abstains_and_says_why(classes, report, status):
 def test_the_evidence_is_the_sentence_as_written():
     report = f"HISTORY: Papillary carcinoma.\n{DX}Margins free. Chromophebe CARCINOMA, 3 cm."
     assert LabelReader(KIDNEY)(report).evidence == "Chromophebe CARCINOMA, 3 cm."
+
+
+def read(classes, diagnosis):
+    """The label, or else why there is none."""
+    reading = LabelReader(classes)(DX + diagnosis)
+    return reading.label or reading.status
+
+
+@pytest.mark.parametrize(
+    ("diagnosis", "result"),
+    [
+        ("Carcinoma, low grade, 3 cm.", "no class is named"),
+        ("Carcinoma, low grade (3.5 x 2 cm).", "no class is named"),
+        ("Carcinoma, low-grade, 3 separate nodules.", "no class is named"),
+        ("Carcinoma, low grade (3 foci).", "no class is named"),
+        ("Carcinoma of the GI tract. Its grade is high.", "no class is named"),
+        ("Carcinoma. Stains were attempted on G3.", "only a block's name"),
+        ("Carcinoma is seen in blocks A1, B2 and G3.", "only a block's name"),
+        ("Carcinoma in one lymph node (G3).", "only a block's name"),
+        ("Carcinoma.\nG3: fat, sampled.", "only a block's name"),
+        ("Carcinoma, grade 2 (slide G3).", "low"),
+        ("Carcinoma, grade 3, 2 cm.", "high"),
+        ("Carcinoma, high grade (grade 3 of 3).", "high"),
+        ("Carcinoma of the colon (G3).", "high"),
+        ("pT2 pN0 G3 R0", "high"),
+        ("Carcinoma, grade 3. Chronic hepatitis, grade 1.", "high"),
+        ("Invasive carcinoma, grade 1.\nDuctal carcinoma in situ, nuclear grade 3.", "low"),
+    ],
+)
+def test_a_size_or_a_block_is_no_grade(diagnosis, result):
+    assert read(GRADE, diagnosis) == result
+
+
+@pytest.mark.parametrize(
+    ("diagnosis", "result"),
+    [
+        ("Lymph nodes positive: 0/15", "only negated"),
+        ("Lymph nodes positive:\n0 of 15", "only negated"),
+        ("Lymph nodes positive 0/15", "only negated"),
+        ("Lymph nodes positive for carcinoma (0/15).", "only negated"),
+        ("Number of positive lymph nodes: none", "only negated"),
+        ("Positive lymph nodes = 0", "only negated"),
+        ("0/15 lymph nodes positive.", "only negated"),
+        ("Zero of fifteen axillary lymph nodes are positive.", "only negated"),
+        ("There are 0 positive lymph nodes.", "only negated"),
+        ("Lymph nodes positive/examined: 0/15", "only negated"),
+        ("Lymph nodes positive:\nLymph nodes examined: 2", "only an empty field"),
+        ("Lymph nodes positive: 10/15", "N1"),
+        ("Lymph nodes positive: 2 of 15", "N1"),
+        ("10/20 lymph nodes positive.", "N1"),
+        ("One lymph node positive for carcinoma (0.4 cm).", "N1"),
+        ("Lymph nodes: negative (0/15).", "N0"),
+    ],
+)
+def test_a_count_decides_whether_nodes_are_positive(diagnosis, result):
+    assert read(N_STAGE, diagnosis) == result
+
+
+@pytest.mark.parametrize("classes", [LVI, LVI_PRESENT])
+@pytest.mark.parametrize(
+    ("value", "label"),
+    [
+        (": No definite invasion seen", ""),
+        (":", ""),
+        (":\nPerineural invasion: Present", ""),
+        (":\nMargins: free", ""),
+        (": ____", ""),
+        (": N/A", ""),
+        (": Cannot be determined", ""),
+        (": Present / Absent", ""),
+        (" present: No", ""),
+        (" present:", ""),
+        (" (LVI): negative", ""),
+        (" (-)", ""),
+        (" - none seen", ""),
+        ("\nNot identified", ""),
+        (": Present", "L1"),
+        (":\nPresent\nPerineural invasion: No", "L1"),
+        (" present: Yes", "L1"),
+        (" is present.", "L1"),
+    ],
+)
+def test_a_field_is_read_by_its_value(classes, value, label):
+    assert LabelReader(classes)(f"{DX}Carcinoma.\nLymphovascular invasion{value}").label == label
+
+
+@pytest.mark.parametrize(
+    "lesion",
+    [
+        "high grade PIN",
+        "high-grade prostatic intraepithelial neoplasia",
+        "prostatic intraepithelial neoplasia (PIN), high grade",
+        "focal high grade glandular dysplasia",
+    ],
+)
+def test_a_precursor_does_not_grade_the_cancer_beside_it(lesion):
+    other = f"\nB. Prostate: {lesion}."
+    assert read(LEVEL, f"A. Bladder: urothelial carcinoma.{other}") == "only another lesion's grade"
+    assert read(LEVEL, f"A. Bladder: urothelial carcinoma.{other}\nHistologic grade: low") == "low"
+    assert read(LEVEL, f"A. Bladder: high grade urothelial carcinoma.{other}") == "high"
+    assert read(LEVEL, other) == "high"
+
+
+@pytest.mark.parametrize("heading", ["ADDENDUM", "COMMENT"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Roe A, et al. Papillary carcinoma: a review of its diagnosis. Mod Pathol 2001;14:1-9.",
+        "Papillary carcinoma revisited. Mod Pathol. 2001;14(2):1-9.",
+        "Roe A et al: Papillary carcinoma and its mimics.",
+        "Stains were done.\nReferences:\n1. Papillary carcinoma today.",
+        "This assay has been validated in papillary carcinoma.",
+        "This test is intended as an aid in the diagnosis of papillary carcinoma.",
+        "MET mutations confer sensitivity to inhibitors in papillary carcinoma.",
+        "Papillary carcinoma is usually positive for this marker.",
+        "Papillary carcinomas harbor this mutation.",
+        "The drug is indicated for papillary carcinoma.",
+    ],
+)
+def test_a_title_or_a_stock_sentence_is_no_diagnosis(heading, text):
+    assert read(KIDNEY, f"Oncocytoma.\n{heading}: {text}") == "only a general statement"
+    assert read(KIDNEY, f"Chromophobe carcinoma.\n{heading}: {text}") == "CH"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "On review, the tumor in the left kidney is a papillary carcinoma.",
+        "The results of the gene tests are in favor of papillary carcinoma.",
+        "The findings support a diagnosis of papillary carcinoma, which is usually indolent.",
+        "The stains are consistent with papillary carcinoma (Mod Pathol 2001;14:1-9).",
+    ],
+)
+def test_an_addendum_about_this_patient_still_decides(text):
+    assert read(KIDNEY, f"Chromophobe carcinoma.\nADDENDUM: {text}") == "P"
+
+
+@pytest.mark.parametrize(
+    "denial",
+    [
+        "There is no evidence in any of the many sections examined from this specimen of",
+        "No morphologic or immunohistochemical evidence of residual or recurrent invasive",
+        "There is no evidence, even after deeper levels were cut, of",
+        "The sections do not show any of the features that are required for a diagnosis of",
+        "Deeper levels and stains fail to reveal",
+        "Negative for dysplasia, intestinal metaplasia, Helicobacter organisms, and invasive",
+        "No definite residual viable invasive moderately differentiated gland-forming",
+        "None of the twelve cores from the left and right lobes contains",
+        "The appearances are not consistent with",
+        "No histological features to suggest the presence of an underlying invasive",
+    ],
+)
+def test_a_denial_reaches_to_the_end_of_its_clause(denial):
+    assert read(CERVIX, f"{denial} adenocarcinoma.") == "only negated"
+
+
+@pytest.mark.parametrize(
+    "lead",
+    [
+        "No evidence of dysplasia in the overlying mucosa, but there is",
+        "No evidence of vascular invasion; margins involved by",
+        "There is no evidence of necrosis in this moderately differentiated invasive",
+        "The cells are negative for p40 and p63 and CK5 in a pattern consistent with",
+        "No lymphovascular invasion is seen near the invasive moderately differentiated",
+    ],
+)
+def test_a_denial_reaches_no_further(lead):
+    assert read(CERVIX, f"{lead} adenocarcinoma.") == "A"
+
+
+@pytest.mark.parametrize(
+    "phrase",
+    [
+        "tall cell",
+        "tall cell variant",
+        "tall cell carcinoma",
+        "papillary thyroid carcinoma, tall cell variant",
+        "tall cell variant of papillary thyroid carcinoma",
+    ],
+)
+@pytest.mark.parametrize(
+    ("diagnosis", "label"),
+    [
+        ("Papillary thyroid carcinoma, tall cell variant.", "T"),
+        ("Papillary carcinoma (2 cm), left upper lobe, tall cell subtype.", "T"),
+        ("Tall cell variant of papillary carcinoma.", "T"),
+        ("Papillary thyroid carcinoma.\nTall cell variant.", "T"),
+        (
+            "Papillary thyroid carcinoma.\nHistologic type: Papillary carcinoma, tall cell variant",
+            "T",
+        ),
+        ("Papillary thyroid carcinoma with tall cell features.", "P"),
+        ("Papillary thyroid carcinoma, not the tall cell variant.", "P"),
+    ],
+)
+def test_a_variant_comes_before_its_general_class(phrase, diagnosis, label):
+    assert read(TALL | {"T": [phrase]}, diagnosis) == label
+
+
+@pytest.mark.parametrize(
+    ("classes", "score", "result"),
+    [
+        (GLEASON, "Gleason score 7 (4+3)", "GG3"),
+        (GLEASON, "Gleason's grade 3 + 4 (7/10), tertiary pattern 5", "GG2"),
+        (GLEASON, "Gleason score (primary + secondary pattern): 4 + 3", "GG3"),
+        (GLEASON, "acinar.\nPrimary Gleason pattern: 4\nSecondary Gleason pattern: 3", "GG3"),
+        (GLEASON, "Gleason score 7 (4+3).\nA small focus is Gleason 3+3=6", "several classes"),
+        (GLEASON, "Gleason 4+3=9", "no class is named"),
+        (SUMS, "Gleason 4+3", "7"),
+        (SUMS, "Gleason's sum: 6", "6"),
+    ],
+)
+def test_a_gleason_score_is_read_in_any_spelling(classes, score, result):
+    assert read(classes, f"Adenocarcinoma, {score}.") == result
+
+
+@pytest.mark.parametrize(
+    ("grade", "result"),
+    [
+        ("moderately to poorly", "several classes"),
+        ("poorly to moderately", "several classes"),
+        ("moderate-to-poorly", "several classes"),
+        ("moderately/poorly", "several classes"),
+        ("moderately to focally poorly", "several classes"),
+        ("well to moderately", "only uncertain"),
+        ("poorly", "G3"),
+    ],
+)
+def test_a_range_of_grades_is_neither_of_its_ends(grade, result):
+    assert read(DIFFERENTIATION, f"Invasive {grade} differentiated carcinoma.") == result
+    assert read(DIFFERENTIATION, f"Carcinoma, {grade} differentiated.") == result
+
+
+def test_a_range_within_one_class_is_that_class():
+    classes = {"low": ["well differentiated", "moderately differentiated"]}
+    assert read(classes, "Well to moderately differentiated carcinoma.") == "low"
+
+
+def test_another_language_gives_no_label():
+    reading = LabelReader(PROSTATE)("Próstata: Hiperplasia benigna. Ausência de adenocarcinoma.")
+    assert (reading.label, reading.status) == ("", "not in English")

@@ -11,6 +11,7 @@ from recap_lib.names import REFERENCE
 from recap_lib.report.section import Page, section
 from recap_lib.reports.diagnoses import diagnoses
 from recap_lib.reports.labels import LabelReader
+from recap_lib.reports.language import NOT_ENGLISH
 from recap_lib.reports.mentions import parts
 from recap_lib.reports.phrases import Speller
 from recap_lib.stats.metrics import Estimate, wilson
@@ -61,7 +62,10 @@ def describe_labels(labels: Labels) -> list[str]:
     """Sentences that hold no report text."""
     table = labels.table
     read, reported = table[table["read"] != ""], int((table["status"] != "no report").sum())
-    sentences = [f"{len(read):,} of {reported:,} reports gave a label."]
+    sentences = [
+        f"{len(read):,} of {reported:,} reports gave a label.",
+        *_language_warnings(labels),
+    ]
     if len(both := read[read["given"] != ""]):
         sentences.append(
             f"The table's labels are used. The reports disagree with "
@@ -78,6 +82,15 @@ def describe_labels(labels: Labels) -> list[str]:
             "the rows with `sample` 1 to 50."
         )
     return sentences
+
+
+def _language_warnings(labels: Labels) -> list[str]:
+    foreign = (labels.table["status"] == NOT_ENGLISH).sum()
+    warning = (
+        f"The reports of {foreign:,} patients are not in English, so they gave no label. "
+        f"Translate them, or fill in `checked` in {FILE}."
+    )
+    return [warning] if foreign else []
 
 
 def disagreements(labels: Labels) -> pd.DataFrame:
@@ -115,8 +128,9 @@ def labels_from_reports(labels: Labels, page: Page) -> None:
     if not labels.classes:
         page.say("No labels are read until cohort.classes names the classes and their phrases.")
         return
-    page.say(*describe_labels(labels))
-    page.warn(labels.warnings())
+    foreign = _language_warnings(labels)
+    page.say(*(sentence for sentence in describe_labels(labels) if sentence not in foreign))
+    page.warn(foreign + labels.warnings())
     coverage = label_coverage(labels)
     page.figure(plots.label_coverage(coverage), "coverage", "What the reports gave, and why not.")
     page.table(coverage.drop(columns="read"), "counts", "The same, in numbers.")

@@ -7,12 +7,14 @@ from functools import cached_property
 import pandas as pd
 
 from recap_lib.core.code import code_key
+from recap_lib.core.errors import format_list
 from recap_lib.core.progress import track
 from recap_lib.core.step import step
 from recap_lib.core.store import Store
 from recap_lib.params import Params
 from recap_lib.report.section import Page, section
 from recap_lib.reports import whole
+from recap_lib.reports.language import is_english
 from recap_lib.reports.markers import tested
 from recap_lib.reports.prompt import build_prompt
 from recap_lib.reports.redact import ListRedactor, Redactor
@@ -100,16 +102,28 @@ class Prompts:
         counts = pd.crosstab(people["label"].replace("", "unlabelled"), kind)
         return counts.reindex(columns=kinds, fill_value=0).rename_axis(columns=None).reset_index()
 
+    def language_warnings(self) -> list[str]:
+        texts, undescribed = self.patients.reports, self.table.index[self.table["selected"] == ""]
+        foreign = [case for case in undescribed if not is_english(texts.get(case, ""))]
+        warning = (
+            f"The reports of {len(foreign):,} patients are not in English, so they cannot be "
+            f"redacted, and their prompts hold only demographics: {format_list(foreign)}. "
+            "Translate them."
+        )
+        return [warning] if foreign else []
+
     def caveats(self) -> list[str]:
         reads_whole = self.source == "whole" and bool(self.patients.reports)
-        return [WHOLE_HOLDS_ANSWER] if reads_whole and not self.keeps_diagnosis else []
+        holds_answer = reads_whole and not self.keeps_diagnosis
+        return [WHOLE_HOLDS_ANSWER] * holds_answer + self.language_warnings()
 
     def warnings(self) -> list[str]:
         if self.source == "whole":
             return self.caveats()
         if self.source == "morphology":
             return [
-                "These prompts include text written at sign-out. Read the audit before the scores."
+                *self.caveats(),
+                "These prompts include text written at sign-out. Read the audit before the scores.",
             ]
         described = self.table["description"][self.patients.table["report"]] != ""
         warning = (
@@ -117,7 +131,7 @@ class Prompts:
             "they can guide little. If they describe the tissue elsewhere, set prompt.source to "
             "morphology."
         )
-        return [warning] if described.mean() < 0.5 else []
+        return self.caveats() + ([warning] if described.mean() < 0.5 else [])
 
     def example_patient(self) -> str:
         """One to show: by preference, one whose text is short and was changed by redaction."""
