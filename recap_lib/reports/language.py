@@ -10,12 +10,15 @@ from recap_lib.reports.whole import BETWEEN_REPORTS
 NOT_ENGLISH = "not in English"
 # Chinese and Japanese have no spaces, so two of their characters count as a word.
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|\b[^\W\d_\u3040-\u9fff]{2,}\b")
+_ABBREVIATION = re.compile(r"(?<![A-Z] )\b[A-Z]{3}\b(?! [A-Z])")
 
 
 def is_english(text: str) -> bool:
     """Unless more of its words are plainly foreign than plainly English. Most words of a diagnosis
     are neither, so "Adenocarcinoma" passes. Of a patient's joined reports, each must pass."""
     text = pattern("loan_phrases").sub(" ", unicodedata.normalize("NFC", text))
+    if not text.isupper():
+        text = _ABBREVIATION.sub(" ", text)
     reports = (set(_WORD.findall(report)) for report in text.split(BETWEEN_REPORTS))
     return all(sum(map(_vote, found)) >= 0 for found in reports)
 

@@ -38,8 +38,8 @@ denials:
   - '(?:^|[:;] ?|\bthere (?:is|are|was|were) |\b(?:show|reveal|contain)(?:s|ed)? )no(?= )(?!(?:[ /-]\w+){0,3} (?:invasion|involvement|extension|necrosis))'
   - '\b(?:negative for|free of)(?!.*\b(?:consistent|compatible|keeping|support|confirm|indicat|typical|characteristic|diagnos))'
 clause_ends:
-  - '[;:]|\.(?!\d)|\s-|-\s|\b(?:but|however|although|though|whereas|while|which|except|apart|aside|besides|beyond|only|favou?r\w*|(?:than|from|to|by|near|in|within) the(?=(?:[ -](?!of|for|contain|show|reveal)\w+){0,6} $)|in (?:this|an?|the (?:\w+ )?(?:setting|background)))\b'
-  - '(?<!consistent )(?<!compatible )(?<!keeping )\bwith\b(?! (?:\w+ )?(?:immuno|stain|levels))|\band (?:an?|the|there|is|are|shows?|positive)\b|\b(?:identified|seen|present|noted) (?!to|that|in|on|of|for|with)'
+  - '[;:]|\.(?!\d)|\s-|-\s|\b(?:but|however|although|though|whereas|while|which|except|apart|aside|besides|beyond|only|positive|favou?r\w*|(?:than|from|to|by|near|in|within) the(?=(?:[ -](?!of|for|contain|show|reveal)\w+){0,6} $)|(?:in|of) this(?!.* of )|in (?:an?|the (?:\w+ )?(?:setting|background)))\b'
+  - '(?<!consistent )(?<!compatible )(?<!keeping )\bwith\b(?! (?:\w+ )?(?:immuno|stain|levels))|\band (?:an?|the|there|is|are|shows?)\b|\b(?:identified|seen|present|noted) (?!to|that|in|on|of|for|with)'
   - ',(?! (?:in|on|after|even|despite|either|including|of|for)\b|(?:(?:[ /-]\w+){1,5},)*(?:[ /-]\w+){0,5} (?:n?or|and) (?:\w+[ -]){0,4}$)'
 negated_list_before: ['\b(?:no (?:\w+ )?(?:evidence|signs?) of|negative for)(?:(?:[ -]\w+){1,5},)+(?:[ -]\w+){0,2} $']
 negated_list_after: ['^(?: \w+){0,3}(?:,(?: \w+){1,3})*,? (?:n?or|and) ']
@@ -111,7 +111,8 @@ assays: ['\b(?:assays?|tests?|testing|mutations?|genes?|probes?|inhibitors?|anti
 passing_before: ['\b(?:in|of|for|from|among|with|including)(?:[ ,/-]+(?!(?:is|are|was|as|now)\b)\w+){0,8}[ -]$']
 plurals: ['(?:(?<!granul)omas|cancers)\b']
 this_case_before:
-  - '\b(?:(?:consistent|compatible|keeping) with|(?:those|that|features|diagnostic|indicative|typical|characteristic|focus|foci|areas?|component|evidence) (?:of|for)|(?:positive|negative) for|(?:support|confirm|favou?r|show|reveal|represent|contain|demonstrat|indicat)(?:e|e?s|ed|ing)?(?<!indicated)|(?:nodes?|tissue) with|classified as|(?:revised|amended|changed|corrected)(?: from[\w ]+)? to|(?<!in the )(?<!for the )diagnosis|this(?! (?:\w+ )?(?:test|assay|mutation|antibody|marker))|patient.s)(?:[ ,:/-]+(?!in\b|for\b|that\b|is\b|has\b|have\b)\w+){0,7}[ :-]+$'
+  - '\b(?:(?:consistent|compatible|keeping) with|(?:those|that|features|diagnostic|indicative|typical|characteristic|focus|foci|fragments?|areas?|component|evidence|free) (?:of|for)|(?:positive|negative) for|(?:support|confirm|favou?r|show|reveal|represent|contain|demonstrat|indicat)(?:e|e?s|ed|ing)?(?<!indicated)|(?:nodes?|tissue) with|classified as|(?:revised|amended|changed|corrected)(?: from[\w ]+)? to|(?<!in the )(?<!for the )diagnosis|this(?! (?:\w+ )?(?:test|assay|mutation|antibody|marker))|patient.s)(?:[ ,:/-]+(?!in\b|for\b|that\b|is\b|has\b|have\b)\w+){0,7}[ :-]+$'
+  - '\b(?:on|in|of) the(?:[ -](?!(?:of|for|in|with)\b)\w+){0,3} $'
 # A reference. Its title follows its authors, or comes before its journal.
 references: ['^(?:selected )?(?:references?|bibliography|literature|citations?) ?(?::|\.$)']
 authors: ['\bet\.? al\W*$|(?-i:\b[A-Z][a-z]+ [A-Z]{1,2}, [A-Z][a-z]+ [A-Z]{1,2}\.$)']
@@ -149,18 +150,19 @@ english_words:
   - 'breast|lungs?|liver|skin|brain|bladder|stomach|neck|bone|blood|tumour|disease|gross|name|present'
   - '\w{3,}(?:ed|ing|ous|ness|[^aeiou]y|ic|ical)|\w*(?:ght|ough|own|ee[dpt]|ey)'
 foreign_words:
-  - '\w*[^\W\x00-\u03ff\u1e00-\u1fff\ufb00-\ufb06]{2}\w*|[\u0370-\u03ff]{3,}'  # other scripts
+  - '\w*[^\W\x00-\u03ff\u1e00-\u1fff\ufb00-\ufb06]{2}\w*|[\u3040-\u9fff]|[\u0370-\u03ff]{3,}'  # other scripts
   # Portuguese, Spanish and Italian
   - 'de|da|d[ao]s|del|dell[aoe]|di|dei|las?|los|un[ao]?|uma|se[mn]|sin|senza|co[mn]|para|por'
-  - 'que|che|n[aã]o|hay|nel|nella|ness?un[ao]?|alt[oa]|ba[jsx]+o|baixo|grau|libres?|livres?|diagnosi'
+  - '(?:ob|os)serva(?:no?|m)?|que|che|n[aã]o|hay|nel|nella|ness?un[ao]?|alt[oa]|ba[jsx]+o|baixo|grau|libres?|livres?|diagnosi'
   - 'mama|mammella|p[ou]lm(?:[aã]o|[oó]n|one)|pr[oó]stata|ri[nñ][oó]n|rene|pele|piel|c[eé]lulas?|cellul(?:es?|a)'
   - '\w{2,}(?:[cç][aã]o|[cç][oõ]es|ci[oó]n(?<!suspicion)|sión|[zs]ion[ei]|[eê]n[cz]i?a|iv[oi]s?|ad[oa]s?|ic[oi]s?|os[oi]|[ae]nt[ei]|ziat[oa])'
-  - '\w*(?:bi[oó]psia|[eo]ctom[ií]a|malign[oae]|benign[oae]|escamos\w+)|iperplasia|duttale|papilar|ne[ou]plasi[ae]s'
+  - '\w*(?:bi[oó]psia|[eo]ctom[ií]a|malign[oae]|benign[oae]|escamos\w+|celular|mioma|mentos?|menti|uterin[oa])|iperplasia|duttale|papilar|ne[ou]plasi[ae]s'
   # French, German and Dutch
   - 'du|des|les?|une|est|avec|sans|pas|dans|sur|aucune?|sein|rein|poumon|tumeur|gauche|droite?'
   - 'der|die|dem|und|mit|ohne|kein\w{0,2}|nicht|nachweis|anhalt|eine?[mnrs]?|von|vom|im|ist|f[uü]r|bei|links|rechts|befund'
-  - 'het|een|van|geen|niet|zonder|voor|zijn|conclusie|biopt\w{0,2}|prostaat|\w*weefsel|\w*gewebe'
+  - 'het|een|van|geen|niet|zonder|voor|zijn|conclusie|biopt\w{0,2}|prostaat|\w*weefsel|\w*(?:gewebe|frei|knoten|weisbar)'
   - '\w{3,}(?:[ncgh]ome?s?(?<!ndrome)(?<!outcome)|[ncf]oom|asie|opsie|omie|ique|aire|iert\w{0,2}|eerde?|isch\w{0,2}|ung(?:en)?|ie[fv]|tie|tif|sif|eux|euse)'
   # Polish, Czech, the Nordic languages and Turkish
-  - 'bez|nie|rak|oraz|och|utan|uden|ingen|ikke|inte|ei|ile|yok'
-loan_phrases: ['\b(?-i:PAS)\b|technique|oblique|\bde novo|\bvon (?:hippel|brunn|meyenburg)|\bvan (?:nuys|gieson)|\bpara(?:-| ?aortic)|\.com\b']
+  - 'bez|brak|nie|rak|oraz|och|utan|uden|ingen|ikke|inte|ei|ile|yok'
+# Names and terms that English has taken over.
+loan_phrases: ['\b(?-i:PAS|D[aeiu]|Del|El|L[aeo]s?|V[ao]n)\b|technique|oblique|lentigo maligna|\bde novo|\bvon (?:hippel|brunn|meyenburg|willebrand)|\bpara(?:-| ?aortic)|\.com\b']

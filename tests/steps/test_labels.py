@@ -9,7 +9,8 @@ from making import read_csv, write_feature_cohort
 
 import recap_lib as rl
 from recap_lib.batch import choose_steps
-from recap_lib.steps.analysis.labels import commonest_diagnoses, label_accuracy
+from recap_lib.steps.analysis.labels import commonest_diagnoses, describe_labels, label_accuracy
+from recap_lib.steps.data.prompts import prompts
 
 CLASSES = {"Alpha": ["alphoid"], "Beta": ["betoid", "type B"]}
 QUICK = {"folds": {"k": 2}, "train": {"steps": 40, "width": 8, "learning_rate": 0.02}}
@@ -211,3 +212,15 @@ def test_running_a_step_again_sees_a_correction_without_opening_the_study_again(
     assert (
         pipeline.labels(study).table.at["004", "label"] == study.patients.at["004", "label"] == ""
     )
+
+
+def test_a_report_in_another_language_gives_no_label_and_no_prompt(cohort):
+    reports = read_csv("reports.csv").set_index("case_id")
+    reports.loc["003", "text"] = "Biópsia: ausência de betoid carcinoma."
+    reports.to_csv("reports.csv")
+    study = rl.open_study(cohort | {"table": "labelled.csv"}, {"prompt": {"source": "whole"}})
+    labels, texts = pipeline.labels(study), study[prompts]
+    assert labels.table.at["003", "status"] == "not in English"
+    assert "not in English" in describe_labels(labels)[1]
+    assert list(texts.table.loc[["003", "004"], "description"] != "") == [False, True]
+    assert "not in English" in texts.warnings()[-1]

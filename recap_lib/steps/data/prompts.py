@@ -103,8 +103,8 @@ class Prompts:
         return counts.reindex(columns=kinds, fill_value=0).rename_axis(columns=None).reset_index()
 
     def language_warnings(self) -> list[str]:
-        texts, undescribed = self.patients.reports, self.table.index[self.table["selected"] == ""]
-        foreign = [case for case in undescribed if not is_english(texts.get(case, ""))]
+        texts, cases = self.patients.reports, self.patients.table.index
+        foreign = [case for case in cases if not is_english(texts.get(case, ""))]
         warning = (
             f"The reports of {len(foreign):,} patients are not in English, so they cannot be "
             f"redacted, and their prompts hold only demographics: {format_list(foreign)}. "
