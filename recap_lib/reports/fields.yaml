@@ -34,7 +34,7 @@ perineural_invasion:
 partial_names: ['(?:venous|blood)(?:(?!lymph|small).)*']  # denying these leaves the lymphatics open
 tnm_nearby: ['(?-i:p ?[TN] ?[0-4lOX]|\b[LV] ?[01O]\W{1,2}[VR] ?[01O])']
 before_answer:
-  - '(?:(?:,| and| or|/)(?: \w+){1,3} (?:invasion|extension))?(?: (?:by|of) (?:\w+ ){0,2}?(?:tumou?r|\w+oma|neoplasm))?(?: ?\([^()]{1,30}\)){0,2}(?: (?:identified|present) ?(?=[:?]))?(?: ?[?:;,.=''"-]){0,3}(?: (?:is|are|was|were|has been))? ?(?:[\[(_ ]*x[\])_ ]+)?'
+  - '(?:(?:,| and| or|/)(?: \w+){1,3} (?:invasion|extension))?(?: (?:by|of) (?:\w+ ){0,2}?(?:tumou?r|\w+oma|neoplasm))?(?: ?\([^()]{1,30}\)){0,2}(?: (?:identified|present) ?(?=[:?]))?(?: ?[?:;,.=''"-]){0,3}(?: (?:is|are|was|were|has been))? ?(?:\[ ?\] ?[a-z ]+)*(?:[\[(_ ]*x[\])_ ]+)?'
 unknown_answer:
   - 'indeterminate|equivocal|suspect|suspici|possibl|probabl|cannot|can not|unknown|uncertain|n/?a\b|not (?:specified|applicable|assess|evaluable|stated|reported|exclu|ruled)|\[ ?\]|(?:yes|no|present|absent)\W{1,3}(?:\w\W+)?(?:yes|no|present|absent)\b(?! \w)'
 absent_answer: ['(?:also )?(?:not\.? ?(?:\w+ly )?(?:in?denti|seen|present|found|detect|noted|observed|appreciated|evident|apparent|demonstrated|involved)\w*|absent|none|no|negative|nil|uninvolved)\b']
@@ -50,14 +50,14 @@ margin: ['\bmargins?(?:\(s\))?(?!\w)|\b(?:excision|resection|incision) lines?\b'
 other_margins: ['in.?situ|\b[dl]?cis\b|dysplasia|\bpin\b|panin|benign (?:\w+ )?glands|\bgrossly|pushing|infiltrative|frozen']
 free_margin_after:
   - '[^.:;]{0,70}?(?:[:;-] ?(?:\w+ ){0,3}?)?\b(?:negative|free|uninvolved|not involved|clear\b(?! cell)|no (?:evidence|tumou?r|carcinoma|malignancy|invasive)|without (?:tumou?r|neoplas)|unremarkable|benign)'
-  - '(?: [\w ]{0,25})?\?? ?: ?(?:no|absent|not identified|r[0o])\b'
+  - '(?: [\w ]{0,35})?\?? ?: ?(?:no|absent|not identified|r[0o])\b'
 free_margin_before: ['\b(?:negative|free|uninvolved|clear)(?: [\w,]+){0,4} $|\b(?:no|not|without)\b[^:;]*\b(?:at|to|in|involv\w+) [^:;]*$']
 involved_margin_after:
   - '(?: of \w+| status| \([^()]*\))?(?: ?[:,-]| is| are| shows?)* ?(?:focal(?:ly)? |extensively |microscopically )?(?:positive|involved)\b(?![\w ]{0,30}[?:](?! ?(?:yes|present)))'
   - '(?: involve\w+(?: by [\w ]+)?)?\?? ?: ?(?:yes|present)\b'
 involved_margin_before:
   - '\b(?:(?<!of )positive|(?:involvement|infiltration) (?:of|at)|(?:present|identified|seen) (?:\w+ly )?at|extend\w+ (?:\w+ly )?to|involv(?:es|ing)|transected at)(?: (?!within|less|\d|for\b|with\b|and\b)[\w/-]+){0,5} $'
-residual_tumour: ['(?-i:(?:(?<=[MV][01X])|(?<=VO)|(?<=[MVG][0-4OX][ ,;])|(?<=[MVG][0-4OX][,;] )|(?<=locally ))R ?[012O])\b(?!\.\d)']
+residual_tumour: ['(?-i:(?:(?<=[MNV][0-3X])|(?<=VO)|(?<=[MNVGn][0-4OX][ ,;])|(?<=[MNVGn][0-4OX][,;] )|(?<=locally ))R ?[012O])\b(?!\.\d)']
 new_margins: ['\b(?:new|additional|final|revised|re-?excis\w+|re-?resect\w+)(?: \w+){0,3} margin']
 
 # Grades. In grade_code, @ stands for the G2.

@@ -43,7 +43,7 @@ def parts(report: str) -> Iterator[Part]:
         part, lines = _part(replace(section, heading=heading), part), list[str]()
         last = _REVISED.search(section.text[-20:])
         revised = last[0] if last else ""  # the parser takes "Diagnosis:" for the whole heading
-        for sentence in sentences(section.text):
+        for sentence in sentences(section.text, values=section.kind == "checklist"):
             late = pattern("late_headings").match(sentence)
             if late or (part in EARLY_PARTS and pattern("final_headings").search(sentence)):
                 yield part, heading, lines

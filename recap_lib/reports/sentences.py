@@ -28,8 +28,11 @@ def clean(text: str) -> str:
     return re.sub(r" ?\n[ \n]*", "\n", re.sub(r"[^\S\n]+", " ", text)).strip()
 
 
-def sentences(text: str) -> list[str]:
-    """The sentences of cleaned text, with broken lines joined and list numbers dropped."""
+def sentences(text: str, *, values: bool = False) -> list[str]:
+    """The sentences of cleaned text, with broken lines joined and list numbers dropped.
+
+    With `values`, those without a word are kept too, such as the 2 after "Grade:".
+    """
     lines: list[str] = []
     for line in text.split("\n"):
         runs_on = line[:1].islower() or line.startswith(("CELL", "TYPE", "CARCINOMA"))
@@ -40,6 +43,9 @@ def sentences(text: str) -> list[str]:
         else:
             lines.append(line)
     mended = (_FALSE_STOP.sub(lambda stop: stop[1] or "", line) for line in lines)
-    pieces = (piece for line in mended for piece in re.split(r"(?<=[.!?]) +", line))
-    stripped = (_ITEM_NUMBER.sub("", piece).strip(" .,;:-") for piece in pieces)
-    return [f"{sentence}." for sentence in stripped if re.search(r"[^\W\d]{2}", sentence)]
+    pieces = [piece for line in mended for piece in re.split(r"(?<=[.!?]) +", line)]
+    stripped = [_ITEM_NUMBER.sub("", piece).strip(" .,;:-") for piece in pieces]
+    if values and pieces and not stripped[0]:
+        stripped[0] = pieces[0].strip(" .,;:-")
+    wanted = r"[^\W\d]{2}|\d" if values else r"[^\W\d]{2}"
+    return [f"{sentence}." for sentence in stripped if re.search(wanted, sentence)]

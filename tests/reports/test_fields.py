@@ -41,6 +41,7 @@ def read(text, heading="FINAL DIAGNOSIS:\n", **options):
         ("History of pT1 urothelial carcinoma. Now carcinoma, pT3a.", ("T3a", None, None)),
         ("Tumor is in blocks T1 and T2. NO TUMOR AT THE INK. IT DOES NOT INVADE.", (None,) * 3),
         ("Lymph node, subinnominate, N2 station: PENDING. SUBINNOMINATE.", (None,) * 3),
+        ("MINOR COMPONENT. MINIMAL CHANGE. STAGE: MICROSCOPIC NOTE.", (None,) * 3),
         ("Stage:\n[ ] pT1\n[x] pT2\n[ ] pT3", ("T2", None, None)),
         ("Stage: pT1: small. pT2: larger. pT3: largest.", (None,) * 3),
         ("Carcinoma, pT3 pN0.\nADDENDUM: The stage is revised to pT2.", ("T2", "N0", None)),

@@ -26,7 +26,7 @@ def cohort(here):
 
 
 def check(field, column, cells):
-    sheet = read_csv(file := f"runs/study/fields/{field}.csv").set_index("case_id")
+    sheet = read_csv(file := f"runs/study/fields/{field}.csv").astype(object).set_index("case_id")
     for case, cell in cells.items():
         sheet.loc[case, column] = cell
     sheet.to_csv(file, sep=";")
@@ -64,7 +64,8 @@ def test_two_patients_in_one_batch_kernel_get_their_own_predictions(cohort, monk
 
 
 def test_every_field_has_a_sheet_whose_corrections_are_used_and_kept(cohort, capsys):
-    study = rl.open_study(cohort | {"covariates": ["report.t"]}, QUICK)
+    cohort |= {"covariates": ["report.t"], "columns": {"label": "report.grade"}}
+    study = rl.open_study(cohort, QUICK)
     steps.fields(study)
     assert "Zanzibar" in read_csv(study.folder / "fields/grade.csv")["evidence"][0]
     check("t", "checked", {"000": "t2", "001": "none"})
@@ -74,7 +75,7 @@ def test_every_field_has_a_sheet_whose_corrections_are_used_and_kept(cohort, cap
     for _ in range(2):
         steps.fields(study)
         table = read_csv(study.folder / "fields.csv").set_index("case_id")
-        assert table["t"][:3].tolist() == ["T2", "", "T1b"] and table.at["002", "size_mm"] == "4.5"
+        assert table["t"][:3].tolist() == ["T2", "", "T1b"] and table.at["002", "size_mm"] == 4.5
     assert study.bag("000").covariates == {"report.t": 2}
     steps.cohort(study)
     assert "2 labels are used as corrected in fields/t.csv" in capsys.readouterr().out

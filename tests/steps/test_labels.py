@@ -9,7 +9,7 @@ from making import read_csv, write_feature_cohort
 
 import recap_lib as rl
 from recap_lib.batch import choose_steps
-from recap_lib.steps.analysis.labels import commonest_diagnoses, describe_labels, label_accuracy
+from recap_lib.steps.analysis.labels import commonest_diagnoses, describe_labels
 from recap_lib.steps.data.prompts import prompts
 
 CLASSES = {"Alpha": ["alphoid"], "Beta": ["betoid", "type B"]}
@@ -109,12 +109,12 @@ def test_a_sheet_that_stayed_open_during_a_run_corrects_nothing(cohort, here):
 
 
 def test_accuracy_comes_from_the_unbroken_random_sample_alone(cohort):
-    assert label_accuracy(pipeline.labels(opened(cohort))) == (0, None)
+    assert pipeline.labels(opened(cohort)).accuracy() == (0, None)
     sheet = read_csv(SHEET).set_index("case_id")
     assert list(sheet.index[:10]) != sorted(sheet.index[:10])
     picked = dict.fromkeys(sheet.index[[4, 15, 16]], "none")
     edit("checked", sheet["read"][:10].to_dict() | picked)
-    size, accuracy = label_accuracy(pipeline.labels(opened(cohort)))
+    size, accuracy = pipeline.labels(opened(cohort)).accuracy()
     assert (size, *accuracy) == pytest.approx((10, 0.9, 0.5958, 0.9821), abs=1e-4)
 
 

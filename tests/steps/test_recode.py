@@ -45,7 +45,6 @@ def test_old_and_new_names_are_both_known(cohort):
     }
 
 
-@pytest.mark.xfail(strict=True, reason="prompts.py does not call names_in yet")
 def test_old_and_new_names_are_both_redacted(cohort):
     cohort["recode"] |= {"hospital": {"Zanzibar": "south"}}
     redact = pipeline.prompts(rl.open_study(cohort)).redact

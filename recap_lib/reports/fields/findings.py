@@ -21,7 +21,8 @@ def presence(report: Report, name: re.Pattern[str], code: str = "(?!)") -> State
         if answer and not (answer.value == ABSENT and pattern("partial_names").fullmatch(match[0])):
             found.append(answer)
     coded = re.compile(
-        rf"(?:(?<![A-Za-z])p?|(?<=[\dOa-c])){code}\.? ?(?:[01O](?=[LVRP]|\b)|[Il]\b)(?![.,/-]\d)"
+        rf"(?:(?<![A-Za-z])p?|(?<=[\dOa-c])){code}\.? ?(?:[01O](?=[LVRP]|\b)|[Il]\b)"
+        r"(?![.,/-]\d| vert| lymph| node)"
     )
     for match in report.find(coded):
         if pattern("tnm_nearby").search(report.text, max(0, match.start() - 45), match.end() + 30):

@@ -20,7 +20,7 @@ _NODE = re.compile(r"(?i)nodes?\b|\bnodal|\bLNs?\b|(?-i:p ?N ?[0-3OXx])")
 _FRACTION = re.compile(
     rf"(?P<positive>{_N}|(?<=\()o){_REPEATED}"
     r"(?: ?/ ?|(?: (?:positive|involved|lymph|nodes?)){0,3} (?:out )?of (?:the |a total of )?)"
-    rf"(?P<examined>{_N}|(?<=/)\d{{1,3}}\b)(?!/\d)"
+    rf"(?P<examined>{_N}|(?<=/)\d{{1,3}}\b)(?!/\d| ?[cm]m\b)"
 )
 _SO_MANY = re.compile(
     rf"(?<!level )(?<!station )(?<!zone )(?<!part )(?<!no )(?P<count>{_N}){_REPEATED}\)?"
@@ -57,7 +57,7 @@ def count_nodes(report: Report) -> tuple[Statement | None, Statement | None]:
     if not (positive or totals):  # OCR may have lost the one line that mattered
         spread = (report.status(match) != "negated" for match in report.find(pattern("metastases")))
         uncounted |= any(count.positive != 0 for count in groups) or any(spread)
-    complete = totals or len(counted) == len(groups) or len(counts) == 1
+    complete = totals or (not uncounted and (len(counted) == len(groups) or len(counts) == 1))
     return (
         Statement(str(positive), evidence) if counts and not uncounted else None,
         Statement(str(examined), evidence) if complete and positive <= examined > 0 else None,

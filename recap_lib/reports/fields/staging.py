@@ -2,18 +2,18 @@
 
 import re
 
-from recap_lib.reports.fields.text import Report, Statement, leading
+from recap_lib.reports.fields.text import NOT_OF_THIS, Report, Statement, leading
 
 # OCR reads 0 as O and 1 as l or I, and runs the three together: pT3bNOMX.
 _DIGITS = str.maketrans("OoQlIi", "000111")
-_SUB = r"(?: ?(?P<sub>mi(?=c?\b|cro)|[a-d](?![a-mq-z])|[A-D](?![A-FH-KOQS-Za-z])))?"
-_P = r"(?P<p>(?<![A-Za-z])[yYrm]{0,2}[pP] ?)?"
+_SUB = r"(?: ?(?P<sub>(?i:mi(?=c?\b|cro))|[a-d](?![a-mq-z])|[A-D](?![A-FH-KOQS-Za-z]))[12]?)?"
+_P = r"(?P<p>(?<![A-Za-z])[yYrm]{0,2}(?:[pP] ?|[on](?=T\d[a-d]? ?N)))?"
 _WORDS = r"(?:\(m\))?(?:(?: (?i:stage|category)(?:,? (?i:pathologic\w*))?)? ?:)? ?"
 _ENDS = r"(?![a-mq-z\d%]|[A-FH-KOQS-UW-Z]|[.,]\d+ ?[cm]m|-\d)"
 _LEVELS = {
     "T": "[0-4l]|i(?=[ac]\\b)|I(?=[cN]|\\b)|(?<=T)(?:is|a)",
     "N": "[0-3OoQlI]",
-    "M": "[01OoQlI]",
+    "M": r"[01OoQl]|I\b",
 }
 _PATTERNS = {
     letter: re.compile(rf"{_P}{letter}{_WORDS}(?P<level>{levels}){_SUB}{_ENDS}")
@@ -34,7 +34,8 @@ _CUE = re.compile(
     r"|(?:regional lymph nodes|distant metastasis) ?:)(?: is| as|\W+\([^()]*\))?\W{0,6}$"
 )
 _CLINICAL = re.compile(
-    r"(?i:clinical(?:ly)?(?: sta ?g\w+)?(?: is| as)?\W{0,4})$|\b[yr]?c ?(?:T\S{1,12} ?)?$"
+    r"(?i:clinical(?:ly)?(?: sta ?g\w+)?(?: is| as)?\W{0,4}|\b(?-i:[yr]?c) ?)"
+    r"(?:[TN]\S{1,6},? ?){0,2}$"
 )
 _STAGE = re.compile(
     r"(?<![TNM] )(?i:\bp?stage(?: group(?:ing)?)?(?: \([^()]{1,25}\))?(?: is)?)[ :=]{0,3}p?"
@@ -68,23 +69,23 @@ def _is_category(report: Report, match: re.Match[str]) -> bool:
         report.text[match.end() :][:30],
     )
     near = _ONE_OF_SEVERAL.finditer(before[-12:] + match[0] + after[:12])
-    if _CLINICAL.search(before) or any(pair[0].count(pair["letter"]) > 1 for pair in near):
+    is_option = any(pair[0].count(pair["letter"]) > 1 for pair in near)
+    if _CLINICAL.search(before) or (is_option and "from" not in before[-20:]):
         return False
-    if report.status(match) in ("an earlier diagnosis", "an unticked option"):
+    if report.status(match) in NOT_OF_THIS:
         return False
     if match["p"]:
         return True
     if report.part(match.start()) == "history":
         return False
-    if match[0][0] != "T" and _AFTER_ANOTHER.search(before):
+    if (other := _AFTER_ANOTHER.search(before)) and match[0][0] not in ("T", other[0][0]):
         return True
     if before[-1:].isalnum():
         return False
-    is_word = match["level"] in "OoQI" and re.match(r" [A-Za-z]{2}", after)
-    return bool(
-        _BEFORE_ANOTHER.match(after)
-        or (("stage" in match[0].lower() or _CUE.search(before)) and not is_word)
-    )
+    if match[0][0] != "M" and "I" not in match[0] and _BEFORE_ANOTHER.match(after):
+        return True
+    is_word = match["level"] in "OoQI" and re.match(r" ?[A-Za-z]{2}", after)
+    return not is_word and bool("stage" in match[0].lower() or _CUE.search(before))
 
 
 def stage(report: Report) -> Statement | None:

@@ -6,10 +6,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from recap_lib.reports.mentions import CONTEXT, EARLY_PARTS, MAX_EVIDENCE_LENGTH, parts, status
+from recap_lib.reports.mentions import (
+    CONTEXT,
+    EARLY_PARTS,
+    GENERAL,
+    MAX_EVIDENCE_LENGTH,
+    citations,
+    parts,
+    status,
+)
 from recap_lib.reports.vocabulary import pattern
 
-DOUBTS = ("uncertain", "an unticked option", "an earlier diagnosis")
+NOT_OF_THIS = ("an unticked option", "an earlier diagnosis", GENERAL)
+DOUBTS = ("uncertain", *NOT_OF_THIS)
 _SENTENCE_END = re.compile(r"\. |\n")
 
 
@@ -23,8 +32,11 @@ class Report:
     """Its `text` has a line for each section, and a full stop after each sentence."""
 
     def __init__(self, report: str) -> None:
-        self.parts = [*parts(report)]
-        lines = [f"{' '.join([heading, *said]).strip()}\n" for _, heading, said in self.parts]
+        self.parts, lines = [*parts(report)], []
+        for _, heading, said in self.parts:
+            cited = citations(heading, said)
+            own = (sentence for i, sentence in enumerate(said) if i not in cited)
+            lines.append(f"{' '.join([heading, *own]).strip()}\n")
         self.text, self._starts = "".join(lines), [0, *accumulate(map(len, lines))]
         self._ends = [0, *(end.end() for end in _SENTENCE_END.finditer(self.text))]
 

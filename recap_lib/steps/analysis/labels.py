@@ -14,7 +14,6 @@ from recap_lib.reports.labels import LabelReader
 from recap_lib.reports.language import NOT_ENGLISH
 from recap_lib.reports.mentions import parts
 from recap_lib.reports.phrases import Speller
-from recap_lib.stats.metrics import Estimate, wilson
 from recap_lib.steps.data.labels import FILE, Labels, label_sheet
 from recap_lib.steps.training.cross_validation import planned
 from recap_lib.steps.training.experiment import Experiment, experiment
@@ -47,17 +46,6 @@ def commonest_diagnoses(labels: Labels, count: int = 20) -> pd.DataFrame:
     return pd.DataFrame(counts.most_common(count), columns=["diagnosis", "reports"])
 
 
-def label_accuracy(labels: Labels) -> tuple[int, Estimate | None]:
-    """The size of the checked random sample, and the share of it that was read rightly, with
-    Wilson's 95% interval. The sample ends at the first row of its order that is unchecked: a
-    person who picks rows picks doubtful ones."""
-    table = labels.table.dropna(subset="sample").sort_values("sample")
-    sample = table[(table["checked"] != "").cummin()]
-    if sample.empty:
-        return 0, None
-    return len(sample), wilson(int((sample["checked"] == sample["read"]).sum()), len(sample))
-
-
 def describe_labels(labels: Labels) -> list[str]:
     """Sentences that hold no report text."""
     table = labels.table
@@ -73,7 +61,7 @@ def describe_labels(labels: Labels) -> list[str]:
         )
     if checked := (table["checked"] != "").sum():
         sentences.append(f"{checked:,} labels were checked in {FILE}, and are used as checked.")
-    size, accuracy = label_accuracy(labels)
+    size, accuracy = labels.accuracy()
     if accuracy:
         sentences.append(f"In a random sample of {size}, the reader's accuracy is {accuracy}.")
     elif labels.are_read:

@@ -20,12 +20,12 @@ from recap_lib.params.fields import PREFIX, OwnField, is_field
 from recap_lib.report.section import Page, section
 from recap_lib.report.writer import Kept
 from recap_lib.reports.fields.reader import COLUMNS, all_fields, stated_values
-from recap_lib.reports.language import is_english
+from recap_lib.reports.language import NOT_ENGLISH, is_english
 from recap_lib.reports.whole import first_signed
 from recap_lib.steps.data.sheet import Sheet
 from recap_lib.steps.data.table import SlideTable, slide_table
 
-NOT_READ, NO_REPORT, FOREIGN = "not stated, or unclear", "no report", "not in English"
+NOT_READ, NO_REPORT = "not stated, or unclear", "no report"
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,9 @@ class Fields:
     @cached_property
     def unread(self) -> pd.Series:
         """By `case_id`, why a field would have no value."""
-        reasons = {c: NOT_READ if is_english(text) else FOREIGN for c, text in self.texts.items()}
+        reasons = {
+            c: NOT_READ if is_english(text) else NOT_ENGLISH for c, text in self.texts.items()
+        }
         cases = pd.Index(self.source.slides["case_id"].unique(), name="case_id")
         return pd.Series(reasons, dtype=object).reindex(cases, fill_value=NO_REPORT)
 
@@ -101,7 +103,7 @@ class Fields:
         return replace(table, read=replace(table.read, slides=slides))
 
     def warnings(self) -> list[str]:
-        foreign = self.unread.index[self.unread == FOREIGN]
+        foreign = self.unread.index[self.unread == NOT_ENGLISH]
         sentence = (
             f"{len(foreign)} reports are not in English, and give no field: {format_list(foreign)}."
         )

@@ -155,7 +155,7 @@ class Prompts:
 def prompts(patients: Patients, params: Params, store: Store) -> Prompts:
     """Take each report's description, and redact it."""
     cohort, task, asked = params.cohort, patients.task, words(params.cohort.redact)
-    labels = patients.source.slides["label"] if task.labels_are_names else ()
+    labels = patients.source.read.names_in("label") if task.labels_are_names else ()
     classes = words(labels, patients.cohort.order, cohort.classes)
     class_words = words(classes, *cohort.classes.values())
     stated = [patients.cohort.columns.get("label", ""), *cohort.redact]
@@ -172,7 +172,7 @@ def words(*lists: Iterable[str]) -> list[str]:
 
 
 def hospital_names(patients: Patients) -> list[str]:
-    return words(patients.source.slides.get("hospital", ()))
+    return words(patients.source.read.names_in("hospital"))
 
 
 def what_whole_keeps(prompts: Prompts, max_tokens: int) -> str:

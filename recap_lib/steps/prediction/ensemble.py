@@ -207,7 +207,7 @@ class Ensemble:
     def _prompt_warnings(self) -> list[str]:
         if not (readers := self._report_readers):
             return []
-        sentences, present = [], demographics(self.bags.patients)
+        sentences, present = self.bags.prompts.language_warnings(), demographics(self.bags.patients)
         if bare := (self.bags.prompts.table["description"][self.newcomers.index] == "").sum():
             sentences.append(
                 f"{bare} patients have no report text, so their prompt for {', '.join(readers)} "

@@ -155,6 +155,7 @@ class Training(Evaluation):
                 "case_id."
             )
         if readers := [name for name, model in self.models.items() if model.reads_report()]:
+            sentences += bags.prompts.language_warnings()
             described = bags.prompts.table["description"][[*bags.labelled]] != ""
             if described.mean() < 0.5:
                 sentences.append(
