@@ -76,3 +76,7 @@ not_size_before: ['\bnod(?:es?|al)\b|metasta|margin|deposit|area diameter|field|
 not_size_after: ['\W{0,2}(?:\w+ ){0,2}?(?:from|away|to the|of the|or less|or more|but not|deep|in depth|thick|margin|lymph|node|in length)']
 bound_before: ['[<>\u2264\u2265]|\b(?:than|under|over|below|above|least|up to)\b']
 other_subject: [':.*:|,.*\w{2}.*:|\b(?:not|no|pending|and|negative)\b']
+
+# For inferring what is not stated
+spread: ['inva|exten|infiltr|involv|confined|limited|penetrat']
+spread_denied: ['\b(?:no|not|negative|without|free|absent|uninvolved)\b']
