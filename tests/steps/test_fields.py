@@ -3,6 +3,8 @@
 import pandas as pd
 import pipeline
 import pytest
+import yaml
+from commands import RECAP, run
 from making import read_csv, write_feature_cohort
 
 import recap_lib as rl
@@ -112,3 +114,13 @@ def test_for_survival_an_addendum_gives_no_field(cohort):
 def test_a_wrong_field_is_named(cohort, change, about):
     with pytest.raises(rl.RecapError, match=about):
         steps.cohort(rl.open_study(cohort | change, QUICK))
+
+
+@pytest.mark.slow
+def test_the_notebook_reads_a_cohort_and_logs_no_text(cohort, here):
+    (here / "p.yaml").write_text(yaml.safe_dump({"cohort": cohort}))
+    log = run(here, *RECAP, "run", "p.yaml", "fields")
+    assert "30 reports were read" in log and "zanzibar" not in log.lower()
+    shown = (here / "runs/study/notebooks/15_fields.ipynb").read_text()
+    assert all(text in shown for text in ("N1b", "ki67", "Stage pT3b", "probability"))
+    assert read_csv(here / "runs/study/fields.csv").at[0, "t"] == ""  # though one was inferred

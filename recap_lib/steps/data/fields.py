@@ -19,7 +19,7 @@ from recap_lib.params import Cohort, Params
 from recap_lib.params.fields import PREFIX, OwnField, is_field
 from recap_lib.report.section import Page, section
 from recap_lib.report.writer import Kept
-from recap_lib.reports.fields.reader import COLUMNS, all_fields, stated_values
+from recap_lib.reports.fields.reader import COLUMNS, all_fields, stated_values, with_inferred
 from recap_lib.reports.language import NOT_ENGLISH, is_english
 from recap_lib.reports.whole import first_signed
 from recap_lib.steps.data.sheet import Sheet
@@ -52,6 +52,12 @@ class Fields:
             "fields", code, given, lambda: stated_values(self.texts, all_fields(self.own))
         )
         return pd.DataFrame(rows, columns=COLUMNS)
+
+    @cached_property
+    def inferred(self) -> pd.DataFrame:
+        """The rows that `read_fields` adds with `infer`. They never enter the table."""
+        rows = with_inferred(self.stated, pd.Series(self.texts, dtype=object), all_fields(self.own))
+        return rows[rows["source"] == "inferred"].reset_index(drop=True)
 
     @cached_property
     def unread(self) -> pd.Series:
