@@ -19,6 +19,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 _HOMES = {
+    "Archive": "study.archive",
     "Bag": "mil.bags",
     "Batch": "mil.bags",
     "LabelReader": "reports.labels",
@@ -33,8 +34,10 @@ _HOMES = {
     "compare": "study.result",
     "cross_validate": "study.result",
     "embed_slide": "study.run",
+    "fit_archive": "study.archive",
     "hazard_ratios": "study.result",
     "heatmap": "study.result",
+    "load_archive": "study.archive",
     "load_run": "study.run",
     "open_caption_study": "arch.study",
     "open_prediction": "study.prediction",

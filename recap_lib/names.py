@@ -24,6 +24,8 @@ class BuiltIn(NamedTuple):
 MODELS = {
     "linear": BuiltIn("recap_lib.mil.linear:MeanLinear", "Linear on mean features",
         "a linear model of the average patch", "black"),
+    "archive": BuiltIn("recap_lib.mil.taught:ArchiveLinear", "Linear in the archive's space",
+        "a linear model in a space that other patients' reports taught", "green :"),
     "mean": BuiltIn("recap_lib.mil.baselines:MeanPool", "Mean-pooling",
         "a small network in which all patches count alike", "sky"),
     "abmil": BuiltIn("recap_lib.mil.baselines:Abmil", "ABMIL",

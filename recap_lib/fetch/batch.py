@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from recap_lib.core.errors import RecapError
 from recap_lib.core.progress import progress_bar
-from recap_lib.fetch.transfer import Remote, download
+from recap_lib.fetch.transfer import NotFound, Remote, download
 
 CONNECTIONS = 4
 CONFIRM_ABOVE_BYTES = 5 * 10**9
@@ -42,7 +42,7 @@ def confirm(size: int) -> bool:
     return input("Go on? [y/N] ").strip().lower() in {"y", "yes"}
 
 
-def download_all(files: Sequence[Remote]) -> None:
+def download_all(files: Sequence[Remote], *, all_exist: bool = True) -> None:
     """Failures are raised at the end. Only `MAX_FAILURES_IN_A_ROW` stop the other files."""
     if not files:
         return
@@ -56,6 +56,8 @@ def download_all(files: Sequence[Remote]) -> None:
                 download(remote, stop)
                 failed_in_a_row.clear()
         except RecapError as error:
+            if isinstance(error, NotFound) and not all_exist:
+                return
             if not stop.is_set():
                 failures.append(str(error))
                 failed_in_a_row.append(remote)
@@ -70,12 +72,14 @@ def download_all(files: Sequence[Remote]) -> None:
             stop.set()
     for future in futures:
         future.result()
+    lacking = sum(not remote.path.exists() for remote in files)
     if failures:
-        lacking = sum(not remote.path.exists() for remote in files)
         raise RecapError(
             f"{lacking} of {len(files)} files did not arrive. {failures[0]}\nThe rest are kept, "
             "and a run treats a missing slide as a failed one."
         )
+    if lacking:
+        print(f"The source lacks {lacking:,} of these files. A run lists their slides as failed.")
 
 
 def _wait_with_progress(pending: set[Future[None]], files: Sequence[Remote]) -> None:

@@ -44,16 +44,21 @@ def fetch(params: Params, options: Options) -> bool:
     if not cohort.tcga:
         raise RecapError(
             f"The cohort '{cohort.name}' has nothing to fetch. For TCGA, set cohort.tcga to rcc, "
-            "nsclc, brca or brca_regions, as the shipped params files do."
+            "nsclc, brca, brca_regions or archive, as the shipped params files do."
         )
     if cohort.tcga == "brca_regions":
         return _fetch_regions(params, options)
-    organ, cache = tcga.ORGANS[cohort.tcga], resolve(cohort.table).parent / "downloads"
-    topics = {"labels": True, "hipt": True, "reports": cohort.reports, "slides": cohort.embeds}
+    organ, cache = tcga.ORGANS.get(cohort.tcga), resolve(cohort.table).parent / "downloads"
+    topics = {"labels": organ, "archive": not organ, "hipt": True, "reports": cohort.reports}
+    topics["slides"] = cohort.embeds
     print(*(tcga.TERMS[topic] for topic, used in topics.items() if used), sep="\n", flush=True)
     _outcomes(params, cache)
-    sources = [tcga.slide_list(organ, cache), tcga.outcomes(cache)]
-    build = partial(_build_from, sources, partial(tcga.slide_table, organ))
+    build = partial(_build_from, tcga.archive_lists(cache), tcga.archive_table)
+    if organ:
+        sources = [tcga.slide_list(organ, cache), tcga.outcomes(cache)]
+        build = partial(_build_from, sources, partial(tcga.slide_table, organ))
+    elif cohort.embeds:
+        raise RecapError("The archive is fetched as features. Give cohort.features.")
     slides = _table(params, build, cache, options)
     chosen = _chosen(params, slides, options.limit)
     folder = resolve(cohort.features or cohort.slides or "")
@@ -64,7 +69,7 @@ def fetch(params: Params, options: Options) -> bool:
         for slide in chosen["slide_id"]
         if not (present and any(file.suffix.lower() in suffixes for file in present.matches(slide)))
     ]
-    if cohort.embeds:
+    if organ and cohort.embeds:
         files = _slides(wanted, organ, folder, options.manifest)
         size = sum((file.size or 0) - file.held for file in files)
     else:
@@ -77,9 +82,9 @@ def fetch(params: Params, options: Options) -> bool:
     if options.dry_run or not (options.yes or confirm(size)):
         return False
     _reports(params, {*slides["case_id"]})
-    if (folds := params.settings.folds.file) and not resolve(folds).exists():
+    if organ and (folds := params.settings.folds.file) and not resolve(folds).exists():
         _write(resolve(folds), _build_from(tcga.splits(organ, cache), tcga.split_table), cache)
-    download_all(files)
+    download_all(files, all_exist=bool(organ))  # HIPT lacks some of TCGA-OT's slides
     return True
 
 

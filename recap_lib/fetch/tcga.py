@@ -17,6 +17,7 @@ from recap_lib.fetch.transfer import Remote
 
 HIPT = "mahmoodlab/HIPT/c22f0ecf40fe6bba965e7c79d48808d1cf6a66c8"
 HIPT_SPLITS = "mahmoodlab/HIPT/66faa86e1cddfbaf4599f0b9fb7af71d03b9312b"
+TITAN = "mahmoodlab/TITAN/33042f5eea6691e8a40ed219474607fc876a19a2"
 CDR = "1b5f413e-a8d1-4d10-92eb-7c4ae739ed81"
 ONE_HOSPITAL = {  # each has several names among TCGA's source sites
     r".*Mayo.*": "Mayo",
@@ -30,6 +31,9 @@ TERMS = {
         "Subtype labels: HIPT (Chen et al., CVPR 2022). Outcomes: TCGA-CDR (Liu et al., Cell 2018)."
     ),
     "reports": "Reports: TCGA-Reports (Kefeli and Tatonetti, Patterns 2024), MIT licence.",
+    "archive": (
+        "Slide list, classes and splits: TCGA-OT (Ding et al., TITAN, 2024), under CC BY-NC-ND 4.0."
+    ),
     "slides": "Slides: the TCGA Research Network's open-access data, from the NCI's GDC.",
     "hipt": (
         "HIPT's files are under Apache-2.0 with the Commons Clause, for non-commercial academic "
@@ -108,6 +112,22 @@ def slide_table(organ: Organ, listed: Path, cdr: Path) -> pd.DataFrame:
     )
     order = ["slide_id", "case_id", "label", "age", "sex", "hospital", "time_days", "event"]
     return table[order].sort_values("slide_id", ignore_index=True)
+
+
+def archive_lists(folder: Path) -> list[Remote]:
+    names = (f"tcga-ot_{split}.csv" for split in ("train", "val", "test"))
+    return [Remote(github_url(f"{TITAN}/datasets/{name}"), folder / name) for name in names]
+
+
+def archive_table(*files: Path) -> pd.DataFrame:
+    """TCGA-OT's slides. Their labels only score an archive, and teach it nothing."""
+    tables = [
+        read_delimited(file, ["slide_id", "case_id", "oncotreecode"])
+        .rename(columns={"oncotreecode": "label"})[["slide_id", "case_id", "label"]]
+        .assign(ot_split=file.stem.rpartition("_")[2])
+        for file in files
+    ]
+    return pd.concat(tables).sort_values("slide_id", ignore_index=True)
 
 
 def report_table(corpus: Path, cases: set[str]) -> pd.DataFrame:

@@ -31,6 +31,10 @@ TIMEOUT = (15, 120)  # to connect, and between bytes
 CHUNK = 2**16
 
 
+class NotFound(RecapError):
+    """The server has no such file."""
+
+
 class BadBody(Exception):
     """The server replied, but not with the expected content."""
 
@@ -82,7 +86,7 @@ def _check(reply: requests.Response) -> None:
     if reply.status_code in RETRY.status_forcelist:
         raise _download_error(reply.url, status)
     if not reply.ok:
-        raise RecapError(
+        raise (NotFound if reply.status_code == 404 else RecapError)(
             f"{reply.url} was refused ({status}). It may have moved or been withdrawn."
         )
 

@@ -37,6 +37,7 @@ class Method:
     reads: ClassVar[tuple[str, ...]] = ("patches",)  # any of INPUTS
     scores_patches: ClassVar[bool] = True  # whether its attention is worth a heatmap
     is_steered: ClassVar[bool] = False  # whether it gives `Output.steering`
+    is_taught: ClassVar[bool] = False  # whether other patients' reports teach it first
     joins: ClassVar[tuple[str, ...]] = ()  # built-in models that are fitted first, and joined
     without_reports: ClassVar["type[Method] | None"] = None  # what runs where none may be read
 

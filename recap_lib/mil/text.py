@@ -15,10 +15,10 @@ from scipy.sparse import csr_array
 from recap_lib.mil.bags import Bag
 from recap_lib.mil.fitted import Fitted, targets
 from recap_lib.mil.linear import held_out_logits
+from recap_lib.stats.space import COMMON
 from recap_lib.tasks import Task
 
 MAX_NGRAMS = 20_000
-COMMON = 10  # patients. A rarer word may be a name, and is in no model that is shared
 MIN_TEXTS_TO_DROP_RARE = (
     100  # from which training leaves rarer words out, so that an export changes nothing
 )

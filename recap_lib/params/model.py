@@ -101,7 +101,7 @@ class Cohort(Named):
     fields: OwnFields = {}
     redact: WordList = ()
     synthetic: Synthetic | None = None
-    tcga: Literal["rcc", "nsclc", "brca", "brca_regions"] | None = None
+    tcga: Literal["rcc", "nsclc", "brca", "brca_regions", "archive"] | None = None
     credit: Words | None = None
 
     ADDED = {"order": (), "covariates": (), "endpoint": None, "horizons_years": (1, 2, 5)}

@@ -25,6 +25,7 @@ from recap_lib.plots.cohort import (
     label_coverage,
 )
 from recap_lib.plots.features import (
+    archive_map,
     feature_map,
     feature_matrix,
     matrix,

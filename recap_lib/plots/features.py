@@ -134,6 +134,17 @@ def slide_scatter(means: pd.DataFrame, labels: pd.Series) -> Figure:
     return figure
 
 
+def archive_map(points: pd.DataFrame) -> Figure:
+    """Slides by `x` and `y`, in the style of their `group`."""
+    styles = _styles(points["group"])
+    columns = _legend_columns(len(styles))
+    figure, (axes,) = panels(1, 6, 5.2, beside=1.7 * columns)
+    _scatter(axes, points, styles, points["method"].iloc[0])
+    axes.set(xticks=[], yticks=[])
+    style_legend(figure, styles, [*map(shorten, styles)], loc="outside right upper", ncols=columns)
+    return figure
+
+
 def projection(tables: Mapping[str, pd.DataFrame]) -> Figure:
     """A row for each title's umap.csv, and a panel per view."""
     columns = max(shown["view"].nunique() for shown in tables.values())

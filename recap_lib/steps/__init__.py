@@ -6,6 +6,7 @@ train.predictions           # ordinary objects inside
 """
 
 from recap_lib.steps.analysis.ablations import ablations
+from recap_lib.steps.analysis.archive import archive
 from recap_lib.steps.analysis.audit.auditing import audit
 from recap_lib.steps.analysis.efficiency import efficiency
 from recap_lib.steps.analysis.heatmaps.drawing import heatmaps
@@ -22,4 +23,4 @@ from recap_lib.steps.training.training import train
 
 # In the order in which they run. Labels and fields come first, since the folds may need them.
 IN_ORDER = [labels_from_reports, fields, cohort, tissue, reports, embed, train]
-IN_ORDER += [audit, ablations, efficiency, umap, heatmaps, review, predict]
+IN_ORDER += [audit, ablations, efficiency, umap, heatmaps, review, archive, predict]

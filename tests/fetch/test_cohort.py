@@ -103,3 +103,17 @@ def test_the_clinical_table_is_fetched_and_can_select(server, here):
     assert main(["fetch", file]) == 0
     assert (here / clinical).read_bytes() == server.files[tcga.CDR]
     assert [path.stem for path in here.glob("data/tcga/rcc_features/*")] == [SLIDES[1]]
+
+
+def test_the_archive_is_fetched_though_the_source_lacks_a_slide(server, here, capsys):
+    for split, slide, case in zip(("train", "val", "test"), SLIDES, CASES, strict=False):
+        listed = f"slide_id,case_id,OncoTreeCode\n{slide},{case},CCRCC\n"
+        server.files[f"tcga-ot_{split}.csv"] = listed.encode()
+    del server.files[f"{SLIDES[1]}.pt"]
+    assert main(["fetch", "params/tcga_archive.yaml"]) == 0
+    printed = capsys.readouterr().out
+    assert "CC BY-NC-ND" in printed and "lacks 1 of" in printed
+    study = rl.open_study("params/tcga_archive.yaml")
+    assert study.slides["ot_split"].tolist() == ["train", "val", "test"]
+    assert study.slides["hospital"].all() and len(pipeline.patients(study).reports) == 3
+    assert [*pipeline.features(study).usable.index] == [SLIDES[0], SLIDES[2]]

@@ -1,18 +1,23 @@
 """Widgets for someone who steps through a notebook. A batch run skips them."""
 
+import html
 import io
+from base64 import b64encode
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import yaml
 
+from recap_lib.core.errors import RecapError, SlideError
 from recap_lib.core.kernel import is_interactive
 from recap_lib.params import Tissue
 from recap_lib.slides.overview import read_overview
 from recap_lib.slides.tissue import segment
 from recap_lib.stats.metrics import percentiles
 from recap_lib.steps.analysis.heatmaps.slide_maps import Heatmap
-from recap_lib.steps.data.slides import Pixels
+from recap_lib.steps.data.slides import Pixels, pixels
 from recap_lib.steps.data.tissue import Grids
 
 SLIDERS = {
@@ -81,6 +86,47 @@ def _advice(slide_id: str, changed: dict[str, Any]) -> str:
         f"# Under `settings`, for this slide:\ntissue_by_slide: {for_slide}\n"
         f"# or for all:\ntissue: {for_cohort}"
     )
+
+
+def search_box(archive: Any, query: str) -> Any:
+    """A box for words or a `slide_id`, above the nearest slides and their thumbnails."""
+    if not is_interactive():
+        return None
+    import ipywidgets as widgets
+
+    box = widgets.Text(
+        query, description="Search", continuous_update=False, layout={"width": "50em"}
+    )
+    results = widgets.HTML()
+
+    def redraw(_: object = None) -> None:
+        try:
+            results.value = search_results(archive.search(box.value, 8), archive.study[pixels])
+        except RecapError as error:
+            results.value = html.escape(str(error))
+
+    box.observe(redraw, "value")
+    redraw()
+    return widgets.VBox([box, results])
+
+
+def search_results(found: pd.DataFrame, pixels: Pixels) -> str:
+    """As HTML: a card for each slide."""
+    from PIL import Image
+
+    cards = []
+    for row in found.itertuples():
+        picture = ""
+        with suppress(SlideError):
+            Image.fromarray(pixels.thumbnail(row.slide_id, 200).rgb).save(
+                data := io.BytesIO(), "jpeg"
+            )
+            picture = f'<img src="data:image/jpeg;base64,{b64encode(data.getvalue()).decode()}">'
+        lines = row.slide_id, f"{row.score:.2f} {row.hospital}", row.diagnosis[:150]
+        text = "".join(f"<div>{html.escape(line)}</div>" for line in lines)
+        cards.append(f'<div style="width:200px;overflow-wrap:anywhere">{picture}{text}</div>')
+    style = "display:flex;flex-wrap:wrap;gap:1em"
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(cards)}</div>'
 
 
 def view_heatmap(pixels: Pixels, heatmap: Heatmap) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from recap_lib.cohort.folds import Split
 from recap_lib.core.errors import RecapError, no_such
 from recap_lib.core.step import step
 from recap_lib.core.store import Store, is_stored
@@ -17,9 +18,11 @@ from recap_lib.steps.data.bags import Bags, bags
 from recap_lib.steps.data.encoder import encoder_key
 from recap_lib.steps.data.folds import Splits, folds
 from recap_lib.steps.data.labels import CIRCULAR
+from recap_lib.steps.data.lookalikes import twin_patients
 from recap_lib.steps.data.models import checked_model, model_named
 from recap_lib.steps.data.patients import Patients
 from recap_lib.steps.data.tokens import read_tokens
+from recap_lib.steps.data.topics import FEWEST_REPORTS, ReportTopics, report_topics
 from recap_lib.steps.training.fits import (
     ClassPrompts,
     Job,
@@ -35,6 +38,7 @@ from recap_lib.tasks import Task
 class Experiment:
     bags: Bags
     folds: Splits
+    topics: ReportTopics
     task: Task
     settings: Settings  # those of training
     store: Store
@@ -70,6 +74,8 @@ class Experiment:
             return CIRCULAR
         if model.reads_any("covariates") and not self.bags.covariates.columns:
             return "it needs cohort.covariates, such as [age, stage]"
+        if model.is_taught and len(self.topics.terms) < FEWEST_REPORTS:
+            return f"it is taught by reports, and needs {FEWEST_REPORTS} that name a diagnosis"
         samples = any(fit.patches for fit in settings.train.candidates())
         if samples and (reason := model.needs_whole_bags(settings.recap)):
             return reason
@@ -100,6 +106,26 @@ class Experiment:
             tuple(tuple(keys[text] for text in row) for row in texts), settings.top_k
         )
 
+    def _teachers(self, split: Split) -> tuple[Example, ...]:
+        """All who have a report, with a label or not; but no test patient, and nobody who shares a
+        slide or a held-out hospital with one."""
+        from recap_lib.mil.taught import TERM_SEPARATOR
+
+        held, groups = {*split.test}, self.folds.groups
+        if groups is not None:
+            held |= {*groups.index[groups.isin(groups[[*held]])]}
+        held = held.union(*(t for t in twin_patients(self.store, self.bags.slides) if held & {*t}))
+        return tuple(
+            Example(
+                case,
+                features=one.features,
+                size=one.size,
+                prompt=TERM_SEPARATOR.join(sorted(terms)),
+            )
+            for case, one in self.bags.everyone.items()
+            if case not in held and (terms := self.topics.terms.get(case))
+        )
+
     def plan(
         self, model: Any, people: Mapping[str, Example] | None = None, seed: int | None = None
     ) -> list[Job]:
@@ -127,6 +153,7 @@ class Experiment:
                     recap=network.recap_settings(settings.recap) if network else None,
                     parts=tuple(part[i] for part in parts),
                     class_prompts=class_prompts,
+                    teachers=self._teachers(split) if recipe.model.is_taught else (),
                 )
                 for fit in (settings.train.candidates() if network else [None])
             ]
@@ -155,13 +182,15 @@ class Experiment:
 
 
 @step(
-    needs=[folds, bags],
+    needs=[folds, bags, report_topics],
     settings=[
         *(f"train.{key}" for key in Train.model_fields if key != "models"),
         *("recap", "mi_zero", "seed", "encoder.image"),
     ],
 )
-def experiment(folds: Splits, bags: Bags, params: Params, store: Store) -> Experiment:
+def experiment(
+    folds: Splits, bags: Bags, topics: ReportTopics, params: Params, store: Store
+) -> Experiment:
     """All that a cross-validation needs but the model."""
     task = bags.patients.deciding(params.settings.train.balance)
-    return Experiment(bags, folds, task, params.settings, store)
+    return Experiment(bags, folds, topics, task, params.settings, store)

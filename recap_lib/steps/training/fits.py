@@ -91,6 +91,7 @@ class Job:
     recap: Recap | None = None
     parts: tuple["Job", ...] = ()
     class_prompts: ClassPrompts | None = None
+    teachers: tuple[Example, ...] = ()
 
     @property
     def depends_on_seed(self) -> bool:
@@ -98,7 +99,8 @@ class Job:
 
     @cached_property
     def key(self) -> str:
-        people = [list(map(vars, role)) for role in (self.train, self.validation, self.test)]
+        roles = self.train, self.validation, self.test, self.teachers
+        people = [list(map(vars, role)) for role in roles]
         settings = self.seed, self.fit, self.recap, self.class_prompts
         parts = [part.key for part in self.parts]
         return make_key("fit", self.recipe.code, self.task.identity, people, settings, parts)
@@ -156,6 +158,8 @@ def _fit_and_store(store: Store, job: Job) -> str:
 
 
 def _further_inputs(store: Store, job: Job) -> dict[str, Any]:
+    if job.teachers:
+        return {"teachers": bag_reader(store)(job.teachers)}
     if job.class_prompts:
         vectors = [
             np.concatenate([read_tokens(store, key, pooled=True) for key in keys])

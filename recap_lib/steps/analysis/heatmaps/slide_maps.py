@@ -77,6 +77,8 @@ class Heatmap(Described):
         """The slide and its marks, beside the attention and the evidence."""
         from recap_lib import plots
 
+        if self.word and not self.predicted:  # an archive's, which has no model behind it
+            return plots.word_map(self.overview, self.coords, self.side, self.word_map, self.word)
         given = self.overview, self.coords, self.side, self.scores, self.kept
         evidence = self.evidence.get(self.predicted)
         return plots.heatmap(
