@@ -33,7 +33,7 @@ def presence(report: Report, name: re.Pattern[str], code: str = "(?!)") -> State
 
 def _answer(report: Report, match: re.Match[str]) -> Statement | None:
     """Its value is "" for an answer such as "indeterminate"."""
-    (before, rest), after = report.around(match), report.text[match.end() :][:ANSWER_LENGTH]
+    (before, rest), after = report.around(match), report.following(match, ANSWER_LENGTH)
     lead = pattern("before_answer").match(after)
     assert lead  # it may be empty
     status, answer = report.status(match), after[lead.end() :]
@@ -43,16 +43,17 @@ def _answer(report: Report, match: re.Match[str]) -> Statement | None:
     doubted = status in DOUBTS or pattern("doubted_before").search(before)
     if pattern("unknown_answer").match(answer) or (doubted and not is_field):
         return report.states("", match)
+    before = pattern("not_negations").sub("", before)
     denied = status == "negated" or bool(pattern("denied_before").search(before))
+    denied = denied and not pattern("own_clause").search(f"{before[-20:]}@{rest}")
     for value in (ABSENT, PRESENT):
         said = (is_field or not denied) and pattern(f"{value}_answer").match(answer)
         # After a full stop it counts only if it stands alone: OCR may so end a field's name.
         if said and ("." not in lead[0] or re.match(r"[\w ]{0,12}[.\n]", answer[said.end() :])):
             return report.states(value, match, after=lead.end() + said.end())
     alone = report.part(match.start()) == "diagnosis" and not re.search(r"\w", before + rest)
-    affirmed = (
-        alone or pattern("present_before").search(before) or pattern("present_after").match(rest)
-    )
+    affirmed = alone or pattern("present_before").search(before)
+    affirmed = affirmed or pattern("present_after").match(rest)
     if is_field or not (denied or affirmed):
         return None
     return report.states(ABSENT if denied else PRESENT, match)
@@ -71,34 +72,38 @@ def category(report: Report, phrases: Phrases) -> Statement | None:
 
 def margins(report: Report) -> Statement | None:
     """Positive if any is. None if a positive margin may have been excised again."""
-    found = []
-    for match in report.find(pattern("margin")):
-        before, after = report.around(match)
-        if not re.search(r"\w\w", after):  # OCR ends a field's name with a full stop
-            after = ":" + report.text[match.end() + 1 :][:ANSWER_LENGTH].partition(". ")[0]
-            after = (
-                after
-                if re.match(r"(?i):\W*(?:free|negative|uninvolved|positive|involved)", after)
-                else ""
-            )
-        if (
-            pattern("other_margins").search(before[-60:] + after[:60])
-            or report.status(match) in DOUBTS
-        ):
-            continue
-        if pattern("free_margin_after").match(after) or pattern("free_margin_before").search(
-            before
-        ):
-            found.append(report.states(NEGATIVE, match, after=len(after)))
-        elif pattern("involved_margin_after").match(after) or pattern(
-            "involved_margin_before"
-        ).search(before):
-            found.append(report.states(POSITIVE, match, after=len(after)))
-    for match in report.find(pattern("residual_tumour")):
-        found.append(report.states(POSITIVE if match[0][-1] in "12" else NEGATIVE, match))
+    found = [s for match in report.find(pattern("margin")) if (s := _margin(report, match))]
+    for value in (POSITIVE, NEGATIVE):
+        said = report.find(pattern(f"{value}_excision"))
+        found += [report.states(value, m) for m in said if not _is_other_margin(report, m)]
     worst = highest(found)
-    return (
-        None
-        if worst and worst.value == POSITIVE and any(report.find(pattern("new_margins")))
-        else worst
-    )
+    is_positive = worst and worst.value == POSITIVE
+    return None if is_positive and report.find(pattern("new_margins")) else worst
+
+
+def _is_other_margin(report: Report, match: re.Match[str]) -> bool:
+    """Another lesion's, a doubtful one, or one that is only advised."""
+    before, after = report.around(match)
+    nearby = pattern("along_with_invasive").sub("", f"{before[-60:]}@{after[:60]}")
+    return bool(pattern("other_margins").search(nearby)) or report.status(match) in DOUBTS
+
+
+def _margin(report: Report, match: re.Match[str]) -> Statement | None:
+    before, after = report.around(match)
+    if not re.search(r"\w\w", after):  # OCR ends a field's name with a full stop
+        value = report.following(match, ANSWER_LENGTH)[1:].partition(". ")[0]
+        after = (
+            f":{value}"
+            if re.match(r"(?i)\W*(?:free|negative|(?:un)?involved|positive)", value)
+            else ""
+        )
+    if _is_other_margin(report, match):
+        return None
+    denied = pattern("free_margin_before").search(before)
+    free = pattern("free_margin_after").match(after)
+    involved = pattern("involved_margin_after").match(after)
+    involved = involved or pattern("involved_margin_before").search(before)
+    # In "margin involved, nodes negative", the last word is about something else.
+    if involved and not denied and (not free or re.search(r"(?:[,;]| and | but )[^:]*$", free[0])):
+        return report.states(POSITIVE, match, after=len(after))
+    return report.states(NEGATIVE, match, after=len(after)) if denied or free else None

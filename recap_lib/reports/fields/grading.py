@@ -1,9 +1,11 @@
 """The tumour's grade, and the prostate's Gleason patterns and grade group."""
 
 import re
+from collections.abc import Callable
 
 from recap_lib.reports.fields.text import (
     DOUBTS,
+    MOST_MENTIONS,
     Report,
     Statement,
     agreed,
@@ -23,19 +25,23 @@ _DEGREE = r"(?:well|mod|poor)\w*"
 _GRADES = [
     re.compile(
         r"(?i)(?<!low.)(?<!high.)(?:\bgrade(?![a-z])(?: ?\([^()]{1,40}\)|\))?(?: is)?[ :;=.]{0,4}"
-        r"(?:grade |g ?)?|(?-i:(?<![\w-])(?:NH)?(?P<code>G) ?))"
-        rf"(?P<level>{_LEVEL})\b(?![.,]\d| ?[cm]m| ?\+| ?%| i+\b){_RANGE}"
+        r"(?:grade |g ?)?|\b(?:figo(?= [1-3]\b)|isup|fuhrman) |(?-i:(?<![\w-])(?:NH)?(?P<code>G) ?))"
+        rf"(?P<level>{_LEVEL})(?:(?<=3)[ab])?\b(?![.,]\d| ?[cm]m| ?\+| ?%| i+\b){_RANGE}"
     ),
     re.compile(
         rf"(?i)\b(?P<level>well|mod|poor|un(?=\W?diff))\w*?(?: well)?"
         rf"(?P<range>\W{{1,3}}(?:(?:to|and)\W{{1,3}})?{_DEGREE})?\W{{0,3}}differ[ae]nt"
+        r"|\bdifferentiation(?: by [a-z ]{1,20})?: (?P<after>well|mod|poor)\w*\."
     ),
     re.compile(
         r"(?i)\b(?:(?P<level>low|high)(?P<range> (?:to|and) \w+)?\W{1,2}grade\b"
         r"|grade\W{1,3}(?P<after>low|high)\b)"
     ),
 ]
-_GROUP = re.compile(r"(?i)\bgrade group[ :=]{0,3}([1-5]|iv|v|i{1,3})\b(?! ?-)")
+_GROUP = re.compile(
+    r"(?i)\b(?:grade group[ :=]{0,3}|(?-i:GG) ?)([1-5]|iv|v|i{1,3})\b(?! ?- ?[1-5]\b)"
+)
+_RESECTION = re.compile("(?i)ectomy|seminal vesicle")
 _SECTION = re.compile(".+")
 
 
@@ -48,13 +54,14 @@ def grade(report: Report) -> Statement | None:
     for rank, wanted in enumerate(_GRADES):
         for match in report.find(wanted):
             (before, after), said = report.around(match), match.groupdict()
-            if pattern("not_grade_before").search(before) or pattern("not_grade_after").match(
-                after
-            ):
+            if pattern("not_grade_before").search(before):
                 continue
-            if said.get("code") and not pattern("grade_code").search(
+            is_block = said.get("code") and not pattern("grade_code").search(
                 f"{before[-40:]}@{after[:30]}"
-            ):
+            )
+            if is_block or pattern("not_grade_after").match(after):
+                continue
+            if said["range"] and re.search(r"(?:low|high).grade \($", before):  # its definition
                 continue
             if report.status(match) in (*DOUBTS, "negated") and not said["range"]:
                 continue
@@ -75,17 +82,30 @@ def _number(level: str) -> int:
 
 def gleason(report: Report) -> Statement | None:
     """A biopsy's score in the history does not count, unless it is a checklist's."""
-    found = []
+    found = {}
     for section in report.find(_SECTION, skip=()):
         for score in gleason_scores(section[0]):
-            match = _SECTION.match(
-                report.text, section.start() + score.start, section.start() + score.end
-            )
+            start, end = section.start() + score.start, section.start() + score.end
+            match = _SECTION.match(report.text, start, end)
             assert match
-            is_early = report.part(match.start()) in EARLY_PARTS and ":" not in match[0]
-            if not is_early and report.status(match) != "an earlier diagnosis":
-                found.append(report.states(f"{score.primary}+{score.secondary}", match))
-    return leading(found, _group_of)
+            if report.part(start) not in EARLY_PARTS or ":" in match[0]:
+                found[match] = f"{score.primary}+{score.secondary}"
+    return _of_the_case(report, found, _group_of)
+
+
+def _of_the_case(
+    report: Report, values: dict[re.Match[str], str], level: Callable[[str], int]
+) -> Statement | None:
+    """The overall one; else of biopsies the highest. A comment may only list the grades."""
+    if len(values) > MOST_MENTIONS:
+        return None
+    own = [match for match in values if report.status(match) != "an earlier diagnosis"]
+    own = [match for match in own if report.part(match.start()) != "comment"] or own
+    overall = [match for match in own if pattern("overall_before").search(report.around(match)[0])]
+    found = [report.states(values[match], match) for match in own]
+    if overall and not any(statement.revises for statement in found):
+        return leading((report.states(values[match], match) for match in overall), level)
+    return (leading if report.find(_RESECTION, ("history", "comment")) else highest)(found, level)
 
 
 def _group_of(score: str) -> int:
@@ -95,8 +115,8 @@ def _group_of(score: str) -> int:
 
 def grade_group(report: Report) -> Statement | None:
     """It follows from the Gleason patterns. If one is stated too, both must agree."""
-    named = (m for m in report.find(_GROUP) if report.status(m) != "an earlier diagnosis")
-    found = [leading((report.states(str(_number(m[1].lower())), m) for m in named), str)]
+    named = {match: str(_number(match[1].lower())) for match in report.find(_GROUP)}
+    found = [_of_the_case(report, named, int)]
     if score := gleason(report):
         found.append(Statement(str(_group_of(score.value)), score.evidence))
     return agreed(statement._replace(revises=False) for statement in found if statement)

@@ -37,7 +37,9 @@ def _n(report: Report) -> Statement | None:
     """Without a stated one, N0 if all nodes are free. N1 to N3 need each organ's own table."""
     if (stated := staging.category(report, "N")) or not (positive := _nodes(report)[0]):
         return stated
-    return Statement("N0", positive.evidence) if positive.value == "0" else None
+    deposits = findings.presence(report, pattern("deposits"))
+    is_free = positive.value == "0" and not (deposits and deposits.value == findings.PRESENT)
+    return Statement("N0", positive.evidence) if is_free else None
 
 
 def _category(letter: str, digits: Sequence[str]) -> list[str]:
@@ -51,7 +53,7 @@ def _invasion(name: str, code: str) -> Field:
 STAGES = [
     g + sub
     for g in ("0", "I", "II", "III", "IV")
-    for sub in ("", *"ABC", "A1", "A2", "B1", "B2", "C1", "C2")
+    for sub in ("", *"ABC", "A1", "A2", "A3", "B1", "B2", "B3", "C1", "C2", "C3")
 ]
 FIELDS = {
     "t": Field(

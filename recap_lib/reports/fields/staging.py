@@ -3,15 +3,19 @@
 import re
 
 from recap_lib.reports.fields.text import NOT_OF_THIS, Report, Statement, leading
+from recap_lib.reports.vocabulary import pattern
 
 # OCR reads 0 as O and 1 as l or I, and runs the three together: pT3bNOMX.
-_DIGITS = str.maketrans("OoQlIi", "000111")
-_SUB = r"(?: ?(?P<sub>(?i:mi(?=c?\b|cro))|[a-d](?![a-mq-z])|[A-D](?![A-FH-KOQS-Za-z]))[12]?)?"
-_P = r"(?P<p>(?<![A-Za-z])[yYrm]{0,2}(?:[pP] ?|[on](?=T\d[a-d]? ?N)))?"
-_WORDS = r"(?:\(m\))?(?:(?: (?i:stage|category)(?:,? (?i:pathologic\w*))?)? ?:)? ?"
+_DIGITS = str.maketrans("oqli", "0011")
+_SUB = (
+    r"(?:(?! [cC]M) ?"
+    r"(?P<sub>(?i:mi(?=c?\b|cro))|[a-d](?![a-mq-z])|[A-D](?![A-FH-KOQS-Za-z]))[12]?)?"
+)
+_P = r"(?P<p>(?<![A-Za-z])(?:[yYrm]{0,2}|M(?=PT))(?:[pP] ?|(?i:sn)(?=N)|[on](?=T\d[a-d]? ?N)))?"
+_WORDS = r"(?:\([mM]\))?(?:(?: (?i:stage|category)(?:,? (?i:pathologic\w*))?)? ?:)? ?"
 _ENDS = r"(?![a-mq-z\d%]|[A-FH-KOQS-UW-Z]|[.,]\d+ ?[cm]m|-\d)"
 _LEVELS = {
-    "T": "[0-4l]|i(?=[ac]\\b)|I(?=[cN]|\\b)|(?<=T)(?:is|a)",
+    "T": "[0-4l]|i(?=[ac]\\b)|I(?=[cN]|\\b)|(?<=T)(?:is|a)|(?<=[pP]T)(?:IS|A)\\b",
     "N": "[0-3OoQlI]",
     "M": r"[01OoQl]|I\b",
 }
@@ -33,14 +37,11 @@ _CUE = re.compile(
     r"|(?:tumou?r )?extent(?: of invasion)?|classification|primary tumou?r"
     r"|(?:regional lymph nodes|distant metastasis) ?:)(?: is| as|\W+\([^()]*\))?\W{0,6}$"
 )
-_CLINICAL = re.compile(
-    r"(?i:clinical(?:ly)?(?: sta ?g\w+)?(?: is| as)?\W{0,4}|\b(?-i:[yr]?c) ?)"
-    r"(?:[TN]\S{1,6},? ?){0,2}$"
-)
 _STAGE = re.compile(
-    r"(?<![TNM] )(?i:\bp?stage(?: group(?:ing)?)?(?: \([^()]{1,25}\))?(?: is)?)[ :=]{0,3}p?"
+    r"(?<![TNM] )(?i:\bp?stage(?: group(?:ing)?)?(?: \([^()]{1,25}\))?(?: is)?|FIGO(?= I+[ABC]))"
+    r"[ :=]{0,3}p?"
     r"(?P<level>IV|[Il]{1,3}|[0-4](?![a-c]? N))"
-    r"(?:[ -]?(?P<sub>[A-Ca-c][12]?)(?![.)] [A-Z]{3}))?(?![\w/-]|\.\d)"
+    r"(?:[ -]?(?P<sub>[A-Ca-c][1-3]?)(?![.)] [A-Z]{3}))?(?![\w/-]|\.\d)"
 )
 _FIBROSIS = re.compile(
     r"fibros|cirrho|hepatitis|batts|ishak|metavir|kidney disease|trichrome|dukes|unos|grade \d"
@@ -52,9 +53,8 @@ def category(report: Report, letter: str) -> Statement | None:
     """The pathologist's T, N or M."""
     found = []
     for match in report.find(_PATTERNS[letter], skip=()):
-        level = (
-            match["level"] if match["level"] in ("is", "a") else match["level"].translate(_DIGITS)
-        )
+        level = match["level"].lower()
+        level = level if level in ("is", "a") else level.translate(_DIGITS)
         if _is_category(report, match):
             found.append(report.states(f"{letter}{level}{(match['sub'] or '').lower()}", match))
     invasive = [statement for statement in found if statement.value not in ("Tis", "Ta")]
@@ -64,13 +64,15 @@ def category(report: Report, letter: str) -> Statement | None:
 def _is_category(report: Report, match: re.Match[str]) -> bool:
     """A bare `T2` may be a block, and `NO` a word. Those count only beside another category, or
     after a word such as "stage"."""
-    before, after = (
-        report.text[max(0, match.start() - 50) : match.start()],
-        report.text[match.end() :][:30],
-    )
+    before = report.text[max(0, match.start() - 50) : match.start()]
+    after = report.following(match, 30)
     near = _ONE_OF_SEVERAL.finditer(before[-12:] + match[0] + after[:12])
     is_option = any(pair[0].count(pair["letter"]) > 1 for pair in near)
-    if _CLINICAL.search(before) or (is_option and "from" not in before[-20:]):
+    if (
+        is_option
+        or pattern("not_staged_before").search(before)
+        or after.lower().startswith(" requires")
+    ):
         return False
     if report.status(match) in NOT_OF_THIS:
         return False
@@ -93,11 +95,11 @@ def stage(report: Report) -> Statement | None:
     found = []
     for match in report.find(_STAGE):
         before, after = report.around(match)
-        if match["level"].isdigit() and not re.search(
-            r"pathologic\w* $|ajcc|tnm|figo|summary", before
-        ):
+        is_named = match["sub"] or re.search(r"pathologic\w* $|ajcc|tnm|figo|summary", before)
+        if (match["level"].isdigit() and not is_named) or report.status(match) in NOT_OF_THIS:
             continue
-        if not (_FIBROSIS.search(before[-60:] + after[:30]) or re.search(r"clinical\w* $", before)):
+        is_fibrosis = _FIBROSIS.search(before[-60:] + after[:30])
+        if not (is_fibrosis or pattern("not_staged_before").search(before[-50:])):
             level = _GROUPS.get(match["level"], match["level"].replace("l", "I"))
             found.append(report.states(level + (match["sub"] or "").upper(), match))
     return leading(found, lambda value: re.sub("[A-C].*", "", value))

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -19,7 +19,18 @@ from recap_lib.reports.vocabulary import pattern
 
 NOT_OF_THIS = ("an unticked option", "an earlier diagnosis", GENERAL)
 DOUBTS = ("uncertain", *NOT_OF_THIS)
+MOST_MENTIONS = 1000  # of one thing; more are no patient's report, and would take minutes
 _SENTENCE_END = re.compile(r"\. |\n")
+# Each layout of a field becomes "Name: value unit".
+_LAYOUTS = {
+    r"[\u2010-\u2015]": "-",
+    r"\*\*": "",
+    r"(?<!\.):? ?\.{4,}[ \t]*|(?<=[a-z)]) \| ": ": ",
+    r"(?<=[a-z)])[ \t]*\r?\n[ \t]*(?=[\d.]+ ?(?:%|[cm]m)?[ \t\r]*$)": ": ",
+    r" ?\((?:(%|[cm]m)|([cm])(?:enti|illi)(m)et\w+)\):? ([\d.]++)(?! ?[x%cm-])": r": \4 \1\2\3",
+    r"exact number(?: \(specify\))?:": "",
+    r"(revised|amended|corrected|changed|staged|graded) from [^\n]{1,25}? to\b": r"\1 to",
+}
 
 
 class Statement(NamedTuple):
@@ -32,12 +43,16 @@ class Report:
     """Its `text` has a line for each section, and a full stop after each sentence."""
 
     def __init__(self, report: str) -> None:
+        for layout, plain in _LAYOUTS.items():
+            report = re.sub(layout, plain, report, flags=re.I | re.M)
         self.parts, lines = [*parts(report)], []
         for _, heading, said in self.parts:
             cited = citations(heading, said)
             own = (sentence for i, sentence in enumerate(said) if i not in cited)
             lines.append(f"{' '.join([heading, *own]).strip()}\n")
         self.text, self._starts = "".join(lines), [0, *accumulate(map(len, lines))]
+        kinds = [kind for kind, _, _ in self.parts]
+        self._addenda = self._starts[[*kinds, "addendum"].index("addendum")]
         self._ends = [0, *(end.end() for end in _SENTENCE_END.finditer(self.text))]
 
     def part(self, at: int) -> str:
@@ -45,10 +60,9 @@ class Report:
 
     def find(
         self, wanted: re.Pattern[str], skip: Sequence[str] = EARLY_PARTS
-    ) -> Iterator[re.Match[str]]:
-        return (
-            match for match in wanted.finditer(self.text) if self.part(match.start()) not in skip
-        )
+    ) -> list[re.Match[str]]:
+        found = [m for m in wanted.finditer(self.text) if self.part(m.start()) not in skip]
+        return found if len(found) <= MOST_MENTIONS else []
 
     def sentence(self, match: re.Match[str]) -> tuple[int, int]:
         """The start and end of those that it lies in."""
@@ -58,8 +72,12 @@ class Report:
     def around(self, match: re.Match[str]) -> tuple[str, str]:
         """What its sentence says before and after it, in lower case."""
         start, end = self.sentence(match)
-        before, after = self.text[start : match.start()], self.text[match.end() : end]
-        return before[-CONTEXT:].lower(), after[:CONTEXT].lower()
+        start, end = max(start, match.start() - CONTEXT), min(end, match.end() + CONTEXT)
+        return self.text[start : match.start()].lower(), self.text[match.end() : end].lower()
+
+    def following(self, match: re.Match[str], length: int) -> str:
+        """So many characters after it, even past a full stop."""
+        return self.text[match.end() : match.end() + length]
 
     def status(self, match: re.Match[str]) -> str:
         before, after = self.around(match)
@@ -71,9 +89,10 @@ class Report:
         """So many characters `before` and `after` the match are evidence, even past a full stop."""
         (start, end), at = self.sentence(match), match.start()
         start = min(max(start, at - MAX_EVIDENCE_LENGTH // 2), at - before)
-        evidence = self.text[start : max(end, match.end() + after)][:MAX_EVIDENCE_LENGTH]
-        nearby = self.text[max(0, at - 2 * CONTEXT) : end]
-        revises = self.part(at) == "addendum" and bool(pattern("revising_value").search(nearby))
+        end = min(max(end, match.end() + after), start + MAX_EVIDENCE_LENGTH)
+        evidence, nearby = self.text[start:end], self.text[max(0, at - 2 * CONTEXT) : end + CONTEXT]
+        is_added = at >= self._addenda and self.part(at) in ("addendum", "checklist")
+        revises = is_added and bool(pattern("revising_value").search(nearby))
         return Statement(value, " ".join(evidence.split()), revises)
 
 
