@@ -34,12 +34,13 @@ def read_sheet(
         if levels is None and re.fullmatch(r"\d*[.,]?\d{1,2}|\d+", verdict):
             verdict = f"{float(verdict.replace(',', '.')):g}"
         elif _normalised(verdict) not in spelt and row["case_id"] in cases:
-            cause = "a number without a unit."
+            cause, remedy = "a number without a unit.", ""
             if levels is not None:
                 cause = f"one of the classes. {suggest(verdict, spelt.values())}"
+                remedy = ", or add a class in the params file"
             raise RecapError(
                 f"{path}, line {line}: '{verdict}' is not {cause} Write {NO_CLASS} for a patient "
-                "who has none, or add a class in the params file."
+                f"who has none{remedy}."
             )
         sheet.at[line, "checked"] = spelt.get(_normalised(verdict), verdict)
     return one_verdict_each(sheet, str(path))

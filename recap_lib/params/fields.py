@@ -55,7 +55,7 @@ class OwnField(Strict):
     present: Annotated[WordList, AfterValidator(_phrases)] = ()
     classes: Classes = {}
     number: Annotated[WordList, AfterValidator(_phrases)] = ()
-    unit: str = ""
+    unit: Annotated[str, AfterValidator(lambda unit: unit.strip().lower())] = ""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

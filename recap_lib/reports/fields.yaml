@@ -2,7 +2,9 @@
 
 revising_value: ['revis|amend|correct|(?<!un)chang(?!es)|is now|should (?:read|be)|upgrad|upstag|downstag|supersede']
 
-# A stage that is clinical, earlier or only considered
+# Stages. One that is clinical, earlier or only considered does not count.
+staged_before: ['(?:stag(?:e|ed|ing)|TNM|AJCC|\(p?[TNM]\)|pathological [TNM]|(?:tumou?r )?extent(?: of invasion)?|classification|primary tumou?r|(?:regional lymph nodes|distant metastasis) ?:)(?: is| as|\W+\([^()]*\))?\W{0,6}$']
+other_stages: ['fibros|cirrho|hepatitis|batts|ishak|metavir|kidney disease|trichrome|dukes|unos|grade \d']
 not_staged_before:
   - '(?:(?:clinical(?:ly)?|radiolog\w+|imaging|\bMRI|pre-?treatment)(?: sta ?g\w+)?(?: is| as)?\W{0,4}|\b(?-i:[yr]?[cC]|mr|MR) ?)(?:(?:mr)?[TN]\S{1,6},? ?){0,2}$'
   - '\b(?:not|suggest|criteria for|(?:would|could) be|patient with|(?:previous|prior)\b[^.:;]{0,30} was(?: staged)?)(?: as)? (?:p[TN]\S+ )?$'
@@ -17,11 +19,12 @@ nodes_examined:
 nodes_positive:
   - '(?<!sentinel )(?<!sentinel lymph )(?:nodes?|number|total|#) (?:involved|positive|(?:with|containing) (?:(?:m[ai]cro)?metasta\w+|tumou?r|carcinoma))(?: (?:by|for|with))?(?: (?:metasta\w+|tumou?r|carcinoma)){0,2}(?= ?[:=(\d])'
   - '(?:number|no\.?|#) of (?:positive|involved|metastatic) (?:regional )?(?:lymph )?nodes|(?<=\. )positive (?:lymph )?nodes(?=:)|(?<=\d[;,] )positive(?=:)'
-all_nodes_free: ['\ball (?:regional )?lymph nodes (?:are )?negative']
+all_nodes_free: ['\ball regional lymph nodes (?:are )?negative']
 are_free: ['(?: \w+){0,2} nodes (?:are )?(?:negative|free|benign|uninvolved)[^(]*$']
 node_places: ['\b(?:left|right|(?:non-?)?sentinel|level \w+|station \w+|\d+[lr]|\w*aortic|pelvic|hilar|iliac|obturator|inguinal)\b|#\d+']
 benign_in_nodes: ['granulom|endosalping|endometrios|treatment effect|nevus']
 node_sides: ['\b(?:left|right)\b']
+further_nodes: ['\b\w+(?= (?:additional|further) (?:lymph )?nodes (?:are )?negative[^/]*$)']
 deposits: ['\btumou?r deposits?']
 node_totals: ['\bp ?n ?[0-3ox]|\btotal\b|\boverall\b|\bsummary\b']
 node_results: ['(?:\(?\d+ ?/ ?\d+\)|negative|positive|benign|metasta|no (?:evidence|tumou?r|metasta|carcinoma|malig)|free|for |with |tissue)[^.:\n]{0,90}\.']
@@ -82,6 +85,7 @@ not_grade_before:
   - '(?:gleason\W?s?|primary|secondary|tertiary|mitotic|mitos[ie]s|tub\w+|architectur\w+|cytolog\w+|budding|activity|intensity|staining)(?: \w+)?\W{0,3}$|tertiary|(?:prostat|gleason).*isup $'
 not_grade_after: ['\w* (?:clusters|pleomorphic|follicles|fever)| \(gleason|(?!, [dl]cis)\W{0,3}(?:(?!invasive|arising|\w*carcinoma,|with\b|and\b)\w+\W{1,2}){0,3}(?:in.?situ|[dl]?cis\b|intra\W?(?:ductal|epithelial)|dysplasia|pin\b|panin|adenoma|atypia|hepatitis|steato|areas?\b|component)']
 grade_code: ['(?:p ?[tnm] ?[0-4xlo]|grad|differentiat|\w{3}oma\b)[^@]{0,25}@|@\W{1,3}(?:p ?t|well|mod|poor|dukes|[lvr] ?[01o]\b|nuclei)']
+resection: ['ectomy|seminal vesicle']
 overall_before: ['\b(?:overall|global|composite)\b[^.;]{0,30}$']
 nuclear_grade: ['(?<!fuhrman )(?<!fuhrman.s )(?<!isup )nuclear\W{1,2}$']
 

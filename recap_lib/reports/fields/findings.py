@@ -33,7 +33,7 @@ def presence(report: Report, name: re.Pattern[str], code: str = "(?!)") -> State
 
 def _answer(report: Report, match: re.Match[str]) -> Statement | None:
     """Its value is "" for an answer such as "indeterminate"."""
-    (before, rest), after = report.around(match), report.following(match, ANSWER_LENGTH)
+    (before, rest), after = report.around(match), report.text[match.end() :][:ANSWER_LENGTH]
     lead = pattern("before_answer").match(after)
     assert lead  # it may be empty
     status, answer = report.status(match), after[lead.end() :]
@@ -91,7 +91,7 @@ def _is_other_margin(report: Report, match: re.Match[str]) -> bool:
 def _margin(report: Report, match: re.Match[str]) -> Statement | None:
     before, after = report.around(match)
     if not re.search(r"\w\w", after):  # OCR ends a field's name with a full stop
-        value = report.following(match, ANSWER_LENGTH)[1:].partition(". ")[0]
+        value = report.text[match.end() + 1 :][:ANSWER_LENGTH].partition(". ")[0]
         after = (
             f":{value}"
             if re.match(r"(?i)\W*(?:free|negative|(?:un)?involved|positive)", value)

@@ -25,7 +25,7 @@ _DEGREE = r"(?:well|mod|poor)\w*"
 _GRADES = [
     re.compile(
         r"(?i)(?<!low.)(?<!high.)(?:\bgrade(?![a-z])(?: ?\([^()]{1,40}\)|\))?(?: is)?[ :;=.]{0,4}"
-        r"(?:grade |g ?)?|\b(?:figo(?= [1-3]\b)|isup|fuhrman) |(?-i:(?<![\w-])(?:NH)?(?P<code>G) ?))"
+        r"(?:grade |g ?)?|\b(?:figo(?= [1-3])|isup|fuhrman) |(?-i:(?<![\w-])(?:NH)?(?P<code>G) ?))"
         rf"(?P<level>{_LEVEL})(?:(?<=3)[ab])?\b(?![.,]\d| ?[cm]m| ?\+| ?%| i+\b){_RANGE}"
     ),
     re.compile(
@@ -38,10 +38,7 @@ _GRADES = [
         r"|grade\W{1,3}(?P<after>low|high)\b)"
     ),
 ]
-_GROUP = re.compile(
-    r"(?i)\b(?:grade group[ :=]{0,3}|(?-i:GG) ?)([1-5]|iv|v|i{1,3})\b(?! ?- ?[1-5]\b)"
-)
-_RESECTION = re.compile("(?i)ectomy|seminal vesicle")
+_GROUP = re.compile(r"(?i)\b(?:grade group|(?-i:GG))[ :=]{0,3}([1-5]|iv|v|i{1,3})\b(?! ?- ?\d\b)")
 _SECTION = re.compile(".+")
 
 
@@ -53,17 +50,8 @@ def grade(report: Report) -> Statement | None:
     found: dict[float, list[Statement]] = {}
     for rank, wanted in enumerate(_GRADES):
         for match in report.find(wanted):
-            (before, after), said = report.around(match), match.groupdict()
-            if pattern("not_grade_before").search(before):
-                continue
-            is_block = said.get("code") and not pattern("grade_code").search(
-                f"{before[-40:]}@{after[:30]}"
-            )
-            if is_block or pattern("not_grade_after").match(after):
-                continue
-            if said["range"] and re.search(r"(?:low|high).grade \($", before):  # its definition
-                continue
-            if report.status(match) in (*DOUBTS, "negated") and not said["range"]:
+            before, said = report.around(match)[0], match.groupdict()
+            if not _is_grade(report, match):
                 continue
             level = (said["level"] or said["after"]).lower()
             value = level if rank == 2 else f"G{_number(level)}"
@@ -74,6 +62,19 @@ def grade(report: Report) -> Statement | None:
     return (
         None if "" in levels or len(levels) > 2 else highest(best, lambda v: v.replace("low", ""))
     )
+
+
+def _is_grade(report: Report, match: re.Match[str]) -> bool:
+    """Of the tumour: not another lesion's, a block's name, or a range that defines "low grade"."""
+    before, after = report.around(match)
+    if pattern("not_grade_before").search(before) or pattern("not_grade_after").match(after):
+        return False
+    nearby = f"{before[-40:]}@{after[:30]}"
+    if match.groupdict().get("code") and not pattern("grade_code").search(nearby):
+        return False
+    if match["range"]:
+        return not re.search(r"(?:low|high).grade \($", before)
+    return report.status(match) not in (*DOUBTS, "negated")
 
 
 def _number(level: str) -> int:
@@ -105,7 +106,8 @@ def _of_the_case(
     found = [report.states(values[match], match) for match in own]
     if overall and not any(statement.revises for statement in found):
         return leading((report.states(values[match], match) for match in overall), level)
-    return (leading if report.find(_RESECTION, ("history", "comment")) else highest)(found, level)
+    is_resection = report.find(pattern("resection"), skip=("history", "comment"))
+    return (leading if is_resection else highest)(found, level)
 
 
 def _group_of(score: str) -> int:

@@ -23,8 +23,7 @@ _NODE = re.compile(
 _FRACTION = re.compile(
     rf"(?P<positive>{_N}|(?<=\()o){_REPEATED}"
     r"(?: ?/ ?|(?: (?:positive|involved|lymph|nodes?)){0,3} (?:out )?of (?:the |a total of )?)"
-    rf"(?P<examined>{_N}|(?<=/)\d{{1,3}}\b)"
-    r"(?!/\d| ?[cm]m\b| (?:cores|margins|blocks|slides))"
+    rf"(?P<examined>{_N}|(?<=/)\d{{1,3}}\b)(?!/\d| ?[cm]m\b| (?:core|margin|block|slide))"
 )
 _OF_WHICH = re.compile(
     rf"(?P<examined>{_N})(?: [a-z]+){{0,2}} (?:nodes|examined)(?: [a-z]+){{0,2}},? (?:of which )?"
@@ -36,9 +35,6 @@ _SO_MANY = re.compile(
     rf"(?<!level )(?<!station )(?<!zone )(?<!part )(?<!no )(?P<count>{_N}){_REPEATED}\)?"
     r"(?: (?!of\b|in\b|and\b|with\b|for\b)[a-z-]{3,},?(?: and)?){0,5}? (?:lymph[ -]?)?nodes?\b"
     r"|nodes (?:\(|x ?)(?P<after>\d{1,3})(?:\)| -|:)"
-)
-_FURTHER = re.compile(
-    rf"(?P<count>{_N}) (?:additional|further) (?:lymph )?nodes (?:are )?negative[^/]*$"
 )
 _TOTAL = {
     name: re.compile(
@@ -60,8 +56,8 @@ class Count(NamedTuple):
 def count_nodes(report: Report) -> tuple[Statement | None, Statement | None]:
     """Positive, and examined. A checklist's totals come first; else each group is added up."""
     groups, totals = _groups(report), _checklist(report)
-    groups = [count for count in groups if "number" not in count.evidence.lower()] or groups
     counted = [count for count in groups if count.examined]
+    counted = [count for count in counted if "number" not in count.evidence.lower()] or counted
     if len(totals) != 1 and len(stated := {c[:2] for c in counted if c.is_total}) == 1:
         totals = [count for count in counted if count[:2] in stated][:1]
     counts = totals or _without_repeats(_once(_without_repeats(counted))) or groups
@@ -117,7 +113,7 @@ def _groups(report: Report) -> list[Count]:
             end = ending.end()
         sentence = report.text[start:end].strip()[:MAX_EVIDENCE_LENGTH]
         counts += (count._replace(part=report.part(start)) for count in _in_sentence(sentence))
-    return counts
+    return counts if len(counts) <= MOST_NODES else []
 
 
 def _in_sentence(sentence: str) -> Iterator[Count]:
@@ -136,9 +132,7 @@ def _in_sentence(sentence: str) -> Iterator[Count]:
     if fractions:
         if free and not involved:  # "13 of 15 are negative"
             are_free = len(matches) == 1 and pattern("are_free").match(text, matches[0].end())
-            fractions = [
-                (n - some if some == n or (some and are_free) else some, n) for some, n in fractions
-            ]
+            fractions = [(n - k if k == n or (k and are_free) else k, n) for k, n in fractions]
         elif not involved and "isolated tumo" in text:
             fractions = [(0, n) for _, n in fractions]
         elif not involved and pattern("benign_in_nodes").search(text):
@@ -147,8 +141,8 @@ def _in_sentence(sentence: str) -> Iterator[Count]:
             fractions = [pair for pair, _ in groupby(fractions)]
         is_total = bool(pattern("node_totals").search(text))
         yield from _without_repeats([Count(*pair, sentence, "", is_total) for pair in fractions])
-        if more := _FURTHER.search(text):
-            yield Count(0, _number(more["count"]), sentence)
+        if more := pattern("further_nodes").search(text):
+            yield Count(0, _number(more[0]) or None, sentence)
     elif involved or "isolated tumo" in pattern("nodes_free").sub(" ", text):
         yield Count(None, None, sentence)
     elif free:
@@ -159,7 +153,7 @@ def _in_sentence(sentence: str) -> Iterator[Count]:
 def _once(counts: list[Count]) -> list[Count]:
     """A later part of the report may tell of a group again, and an addendum may revise it."""
     kept: list[Count] = []
-    for count in counts[:MOST_NODES]:
+    for count in counts:
         same = [old for old in kept if old.part != count.part and old.examined == count.examined]
         same = [old for old in same if _may_be(count, old)]
         rest = [(0, (old.examined or 0) - (old.positive or 0)) for old in kept[-1:]]

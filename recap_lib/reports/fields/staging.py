@@ -17,7 +17,7 @@ _ENDS = r"(?![a-mq-z\d%]|[A-FH-KOQS-UW-Z]|[.,]\d+ ?[cm]m|-\d)"
 _LEVELS = {
     "T": "[0-4l]|i(?=[ac]\\b)|I(?=[cN]|\\b)|(?<=T)(?:is|a)|(?<=[pP]T)(?:IS|A)\\b",
     "N": "[0-3OoQlI]",
-    "M": r"[01OoQl]|I\b",
+    "M": r"[01OoQl]|(?<!\dM)I\b",
 }
 _PATTERNS = {
     letter: re.compile(rf"{_P}{letter}{_WORDS}(?P<level>{levels}){_SUB}{_ENDS}")
@@ -32,19 +32,10 @@ _BEFORE_ANOTHER = re.compile(
     rf"{_GAP}[pP]? ?(?:N ?[0-3OlIXx]|M ?[01OlXx])(?![a-z]{{2}}|[A-KOQS-UW-Z])"
 )
 _ONE_OF_SEVERAL = re.compile(r"p?[TN]\d[a-d]?\)?(?i:,| and| or| to|/|-) ?\(?p?(?P<letter>[TN])\d")
-_CUE = re.compile(
-    r"(?i)(?:stag(?:e|ed|ing)|TNM|AJCC|\(p?[TNM]\)|pathological [TNM]"
-    r"|(?:tumou?r )?extent(?: of invasion)?|classification|primary tumou?r"
-    r"|(?:regional lymph nodes|distant metastasis) ?:)(?: is| as|\W+\([^()]*\))?\W{0,6}$"
-)
 _STAGE = re.compile(
     r"(?<![TNM] )(?i:\bp?stage(?: group(?:ing)?)?(?: \([^()]{1,25}\))?(?: is)?|FIGO(?= I+[ABC]))"
-    r"[ :=]{0,3}p?"
-    r"(?P<level>IV|[Il]{1,3}|[0-4](?![a-c]? N))"
+    r"[ :=]{0,3}p?(?P<level>IV|[Il]{1,3}|[0-4](?![a-c]? N))"
     r"(?:[ -]?(?P<sub>[A-Ca-c][1-3]?)(?![.)] [A-Z]{3}))?(?![\w/-]|\.\d)"
-)
-_FIBROSIS = re.compile(
-    r"fibros|cirrho|hepatitis|batts|ishak|metavir|kidney disease|trichrome|dukes|unos|grade \d"
 )
 _GROUPS = {"0": "0", "1": "I", "2": "II", "3": "III", "4": "IV"}
 
@@ -65,7 +56,7 @@ def _is_category(report: Report, match: re.Match[str]) -> bool:
     """A bare `T2` may be a block, and `NO` a word. Those count only beside another category, or
     after a word such as "stage"."""
     before = report.text[max(0, match.start() - 50) : match.start()]
-    after = report.following(match, 30)
+    after = report.text[match.end() : match.end() + 30]
     near = _ONE_OF_SEVERAL.finditer(before[-12:] + match[0] + after[:12])
     is_option = any(pair[0].count(pair["letter"]) > 1 for pair in near)
     if (
@@ -87,7 +78,9 @@ def _is_category(report: Report, match: re.Match[str]) -> bool:
     if match[0][0] != "M" and "I" not in match[0] and _BEFORE_ANOTHER.match(after):
         return True
     is_word = match["level"] in "OoQI" and re.match(r" ?[A-Za-z]{2}", after)
-    return not is_word and bool("stage" in match[0].lower() or _CUE.search(before))
+    return not is_word and bool(
+        "stage" in match[0].lower() or pattern("staged_before").search(before)
+    )
 
 
 def stage(report: Report) -> Statement | None:
@@ -98,8 +91,8 @@ def stage(report: Report) -> Statement | None:
         is_named = match["sub"] or re.search(r"pathologic\w* $|ajcc|tnm|figo|summary", before)
         if (match["level"].isdigit() and not is_named) or report.status(match) in NOT_OF_THIS:
             continue
-        is_fibrosis = _FIBROSIS.search(before[-60:] + after[:30])
-        if not (is_fibrosis or pattern("not_staged_before").search(before[-50:])):
+        is_other = pattern("other_stages").search(before[-60:] + after[:30])
+        if not (is_other or pattern("not_staged_before").search(before[-50:])):
             level = _GROUPS.get(match["level"], match["level"].replace("l", "I"))
             found.append(report.states(level + (match["sub"] or "").upper(), match))
     return leading(found, lambda value: re.sub("[A-C].*", "", value))

@@ -26,7 +26,7 @@ _LAYOUTS = {
     r"[\u2010-\u2015]": "-",
     r"\*\*": "",
     r"(?<!\.):? ?\.{4,}[ \t]*|(?<=[a-z)]) \| ": ": ",
-    r"(?<=[a-z)])[ \t]*\r?\n[ \t]*(?=[\d.]+ ?(?:%|[cm]m)?[ \t\r]*$)": ": ",
+    r"(?<=[a-z)])[ \t]*\r?\n[ \t]*(?=\d+(?:\.\d+)? ?(?:%|[cm]m)?[ \t\r]*$)": ": ",
     r" ?\((?:(%|[cm]m)|([cm])(?:enti|illi)(m)et\w+)\):? ([\d.]++)(?! ?[x%cm-])": r": \4 \1\2\3",
     r"exact number(?: \(specify\))?:": "",
     r"(revised|amended|corrected|changed|staged|graded) from [^\n]{1,25}? to\b": r"\1 to",
@@ -51,8 +51,8 @@ class Report:
             own = (sentence for i, sentence in enumerate(said) if i not in cited)
             lines.append(f"{' '.join([heading, *own]).strip()}\n")
         self.text, self._starts = "".join(lines), [0, *accumulate(map(len, lines))]
-        kinds = [kind for kind, _, _ in self.parts]
-        self._addenda = self._starts[[*kinds, "addendum"].index("addendum")]
+        kinds = [*(kind for kind, _, _ in self.parts), "addendum"]
+        self._addenda = self._starts[kinds.index("addendum")]  # where they start
         self._ends = [0, *(end.end() for end in _SENTENCE_END.finditer(self.text))]
 
     def part(self, at: int) -> str:
@@ -74,10 +74,6 @@ class Report:
         start, end = self.sentence(match)
         start, end = max(start, match.start() - CONTEXT), min(end, match.end() + CONTEXT)
         return self.text[start : match.start()].lower(), self.text[match.end() : end].lower()
-
-    def following(self, match: re.Match[str], length: int) -> str:
-        """So many characters after it, even past a full stop."""
-        return self.text[match.end() : match.end() + length]
 
     def status(self, match: re.Match[str]) -> str:
         before, after = self.around(match)
