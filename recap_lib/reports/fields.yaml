@@ -63,7 +63,7 @@ doubted_before: ['\b(?:suspicious|worrisome|probable|possible|equivocal|indefini
 defining: ['\bp?t[1-4][a-d]?\)? ?:[^:]*$|with or without']
 
 # Margins
-margin: ['\bmargins?(?:\(s\))?(?!\w)|\b(?:excision|resection|incision) lines?\b|(?<=at |on )ink\b|\b(?:proximal|distal|radial|circumferential|deep)(?=: (?:positive|negative|(?:un)?involved))']
+margin: ['\b(?:margins?(?:\(s\))?(?!\w)|(?:excision|resection|incision) lines?\b|ink\b(?<=at ink|on ink)|(?:proximal|distal|radial|circumferential|deep)(?=: (?:positive|negative|(?:un)?involved)))']
 along_with_invasive: [', positive for (?:[\w-]+ ){0,2}dysplasia|(?<!non.)invasive(?: \w+)?(?:,| and| or)(?: [\w-]+){0,2}? (?:in.?situ|[dl]cis|dysplasia)|(?:in.?situ|[dl]cis)(?: \w+)? (?:and|or) invasive']
 other_margins: ['invasive @|(?:obtain|ensure|excision with)[^@]*@|(?:inflammation|disease|itis) \w+ (?:to )?the [\w ]*@|non.?invasive|barrett|site changes|in.?situ|\b[dl]?cis\b|dysplasia|\bpin\b|panin|benign (?:\w+ )?glands|\bgrossly|pushing|infiltrative|frozen']
 free_margin_after:
@@ -75,8 +75,7 @@ involved_margin_after:
   - '(?: involve\w+(?: by [\w ]+)?)?\?? ?: ?(?:yes|present)\b'
 involved_margin_before:
   - '\b(?:(?<!of )positive|(?:involvement|infiltration) (?:of|at)|(?:present|identified|seen) (?:\w+ly )?at|extend\w+ (?:\w+ly )?to|involv(?:es|ing)|reaches|tumou?r (?:on|at)(?= $)|transected at)(?: (?!within|less|\d|for\b|with\b|and\b)[\w/-]+){0,5} $'
-positive_excision: ['(?-i:(?:(?<=[MNV][0-3X])|(?<=VO)|(?<=[MNVGn][0-4OX][ ,;])|(?<=[MNVGn][0-4OX][,;] )|(?<=locally |status: |STATUS: ))R ?[12])\b(?!\.\d)|\b(?:in|not )completely excised|excision is incomplete']
-negative_excision: ['(?-i:(?:(?<=[MNV][0-3X])|(?<=VO)|(?<=[MNVGn][0-4OX][ ,;])|(?<=[MNVGn][0-4OX][,;] )|(?<=locally |status: |STATUS: ))R ?[0O])\b(?!\.\d)|\b(?<!not )completely excised|excision is complete']
+excision: ['\b(?:(?:in|not )?completely excised|excision is (?:in)?complete)|(?-i:(?=R)(?:(?<=[MNV][0-3X])|(?<=VO)|(?<=[MNVGn][0-4OX][ ,;])|(?<=[MNVGn][0-4OX][,;] )|(?<=locally |status: |STATUS: ))R ?[012O])\b(?!\.\d)']
 new_margins: ['\b(?:new|additional|final|revised|re-?excis\w+|re-?resect\w+)(?: \w+){0,3} margin']
 
 # Grades. In grade_code, @ stands for the G2.

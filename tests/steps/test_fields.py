@@ -1,5 +1,7 @@
 """Fields of the reports as columns of a study's table."""
 
+from pathlib import Path
+
 import pandas as pd
 import pipeline
 import pytest
@@ -9,6 +11,7 @@ from making import read_csv, write_feature_cohort
 
 import recap_lib as rl
 from recap_lib import steps
+from recap_lib.cohort.delimited import read_delimited
 from recap_lib.core.step import Pipeline
 
 QUICK = {"folds": {"k": 2}, "train": {"models": ["linear"]}}
@@ -28,7 +31,8 @@ def cohort(here):
 
 
 def check(field, column, cells):
-    sheet = read_csv(file := f"runs/study/fields/{field}.csv").astype(object).set_index("case_id")
+    sheet = read_delimited(file := Path(f"runs/study/fields/{field}.csv"), ["case_id"])
+    sheet = sheet.set_index("case_id")
     for case, cell in cells.items():
         sheet.loc[case, column] = cell
     sheet.to_csv(file, sep=";")

@@ -73,9 +73,10 @@ def category(report: Report, phrases: Phrases) -> Statement | None:
 def margins(report: Report) -> Statement | None:
     """Positive if any is. None if a positive margin may have been excised again."""
     found = [s for match in report.find(pattern("margin")) if (s := _margin(report, match))]
-    for value in (POSITIVE, NEGATIVE):
-        said = report.find(pattern(f"{value}_excision"))
-        found += [report.states(value, m) for m in said if not _is_other_margin(report, m)]
+    for match in report.find(pattern("excision")):
+        if not _is_other_margin(report, match):
+            is_left = re.search("(?i)[12]|incomplete|not ", match[0])
+            found.append(report.states(POSITIVE if is_left else NEGATIVE, match))
     worst = highest(found)
     is_positive = worst and worst.value == POSITIVE
     return None if is_positive and report.find(pattern("new_margins")) else worst

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from recap_lib.reports.fields.text import (
     DOUBTS,
@@ -81,6 +82,7 @@ def _number(level: str) -> int:
     return int(level) if level in "2345" else _LEVELS.get(level) or len(level)
 
 
+@lru_cache(maxsize=1)
 def gleason(report: Report) -> Statement | None:
     """A biopsy's score in the history does not count, unless it is a checklist's."""
     found = {}
@@ -106,7 +108,7 @@ def _of_the_case(
     found = [report.states(values[match], match) for match in own]
     if overall and not any(statement.revises for statement in found):
         return leading((report.states(values[match], match) for match in overall), level)
-    is_resection = report.find(pattern("resection"), skip=("history", "comment"))
+    is_resection = found and report.find(pattern("resection"), skip=("history", "comment"))
     return (leading if is_resection else highest)(found, level)
 
 

@@ -25,11 +25,11 @@ _SENTENCE_END = re.compile(r"\. |\n")
 _LAYOUTS = {
     r"[\u2010-\u2015]": "-",
     r"\*\*": "",
-    r"(?<!\.):? ?\.{4,}[ \t]*|(?<=[a-z)]) \| ": ": ",
+    r":? ?\.{4,}[ \t]*| \| (?<=[a-z)]...)": ": ",
     r"(?<=[a-z)])[ \t]*\r?\n[ \t]*(?=\d+(?:\.\d+)? ?(?:%|[cm]m)?[ \t\r]*$)": ": ",
     r" ?\((?:(%|[cm]m)|([cm])(?:enti|illi)(m)et\w+)\):? ([\d.]++)(?! ?[x%cm-])": r": \4 \1\2\3",
     r"exact number(?: \(specify\))?:": "",
-    r"(revised|amended|corrected|changed|staged|graded) from [^\n]{1,25}? to\b": r"\1 to",
+    r"\b(revised|amended|corrected|changed|(?:up|down)\w{4}ed) from .{1,25}? to\b": r"\1 to",
 }
 
 
