@@ -23,6 +23,7 @@ LUCK_OF_SCORES, LUCK_OF_RATIOS = 0.7, 0.9
 STABLE_Z = 12  # standard errors from the null, at which half of that is left
 RANGES = {
     r"(balanced_)?accuracy|auc|c_index|sensitivity|specificity|(average_)?precision|f1": (0, 1),
+    r"same_label|report_similarity": (0, 1),
     r"kappa|spearman": (-1, 1),
     r"brier|mae": (0, math.inf),
 }

@@ -1,5 +1,6 @@
 """An archive to search: by a slide, or by words."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 FILE = "archive.safetensors"
 SAME_SLIDE = 1e-4  # a distance
 COMPARED_SLIDES = 50
+DENIAL = re.compile(r"\b(no(?! special)|without|absen(t|ce)|negative for)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True, repr=False)
@@ -172,6 +174,11 @@ class Archive(Described):
         return vector, np.flatnonzero(copies | (self.slides["case_id"] == query.case_id))
 
     def _knows(self, phrase: str) -> bool:
+        if DENIAL.search(phrase):
+            raise RecapError(
+                f"'{phrase[:80]}' denies something, and the archive learned only what reports "
+                "affirm. Name what the slide does show."
+            )
         return not terms_of_phrase(phrase).isdisjoint(self.about["learned"])
 
     def _of_words(self, words: str) -> np.ndarray:

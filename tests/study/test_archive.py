@@ -96,6 +96,8 @@ def test_words_find_slides_also_without_a_report_and_say_where(archive):
 def test_words_that_were_never_taught_get_an_answer(archive, capsys):
     with pytest.raises(rl.RecapError, match=r"never taught.*Did you mean 'chromophobe'"):
         archive.search("chromofobic")
+    with pytest.raises(rl.RecapError, match="denies"):
+        archive.search("carcinoma without necrosis")
     archive.search("papillary angiosarcoma")
     assert "never taught angiosarcoma" in capsys.readouterr().out
     for wrong in ({"exclude": "hospital"}, {"exclude": "site"}, {"k": 0}):
