@@ -11,6 +11,7 @@ cohort:
   slides: data/tcga/brca
   reports: data/tcga/brca_reports.csv
 settings:
+  tissue: {keep_pale: false}  # the paper segments by saturation alone
   patches: {size: 256, mpp: 0.5, budget: 1024}  # the paper: no budget
   encoder: {image: vinid/plip, text: vinid/plip}
   prompt: {source: microscopic}

@@ -14,6 +14,7 @@ cohort:
   slides: data/tcga/nsclc
   reports: data/tcga/nsclc_reports.csv
 settings:
+  tissue: {keep_pale: false}  # the paper segments by saturation alone
   patches: {size: 256, mpp: 0.5, budget: 1024}  # the paper: no budget
   encoder: {image: vinid/plip, text: vinid/plip}
   prompt: {source: microscopic}

@@ -12,6 +12,7 @@ cohort:
   reports: data/tcga/rcc_reports.csv
   redact: [oncocytoma]
 settings:
+  tissue: {keep_pale: false}  # the paper segments by saturation alone
   patches: {size: 256, mpp: 0.5, budget: 1024}  # the paper: no budget
   encoder: {image: vinid/plip, text: vinid/plip}
   prompt: {source: microscopic}

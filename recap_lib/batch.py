@@ -18,6 +18,7 @@ from recap_lib.report.page import MARKER
 from recap_lib.report.section import SectionStep
 from recap_lib.report.workspace import Workspace
 from recap_lib.scaffold import digest, find_notebook, is_unedited, shipped
+from recap_lib.study.patch_size import with_patch_size
 from recap_lib.study.prediction import open_prediction
 from recap_lib.study.study import Study
 
@@ -27,7 +28,7 @@ FIGURES = "30_paper_figures"
 
 def open_either(params: Params | CaptionParams) -> Workspace:
     if isinstance(params, Params):
-        return Study(params)
+        return Study(with_patch_size(params))
     from recap_lib.arch.study import CaptionStudy
 
     return CaptionStudy(params)
@@ -65,6 +66,7 @@ def run_steps(
     """
     with long_step("still working"), Kernel() as kernel:
         study = open_either(params)
+        params = study.params
         _check_names(study, names)
         if isinstance(params, Params):
             check_inputs(params, file)

@@ -15,9 +15,10 @@ from pydantic import BaseModel
 import recap_lib as rl
 from recap_lib import params
 from recap_lib.cli import main
+from recap_lib.steps.data.encoding import Encoding
 
 RELEASE = Path(__file__).parent / "released" / "c5b4854"
-AS_RELEASED = {"recap": {"scale": "printed"}}  # the one default that has changed since
+AS_RELEASED = {"recap": {"scale": "printed"}, "tissue": {"keep_pale": False}}  # the old defaults
 COMMANDS = {
     "run": ["--set"],
     "predict": ["--set"],
@@ -71,10 +72,21 @@ def test_every_command_keeps_its_flags(command, capsys):
 def test_its_features_are_not_computed_again(study):
     before = [stored(study, kind) for kind in ("tissue", "features", "tokens")]
     for name in ("subtype", "imported"):
-        slides = pipeline.features(rl.open_study(f"{name}.yaml")).table
+        slides = pipeline.features(rl.open_study(f"{name}.yaml", AS_RELEASED)).table
         assert slides["status"].tolist() == ["ok"] * 16
     assert len(pipeline.tokens(rl.open_study("subtype.yaml")).table) == 16
     assert [stored(study, kind) for kind in ("tissue", "features", "tokens")] == before
+
+
+def test_its_patches_are_not_embedded_again_under_todays_defaults(study, monkeypatch):
+    monkeypatch.delattr(Encoding, "_encode")
+    slides = pipeline.features(rl.open_study("subtype.yaml")).table
+    assert slides["status"].tolist() == ["ok"] * 16
+
+
+def test_its_run_keeps_its_rule_for_tissue(study):
+    new = rl.open_prediction("new.yaml", {"predict": {"run": "runs/old"}})
+    assert not new.settings.tissue.keep_pale
 
 
 @pytest.mark.parametrize(("file", "run"), [("subtype", "old"), ("survival", "survival")])

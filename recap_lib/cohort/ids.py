@@ -13,7 +13,7 @@ from recap_lib.core.errors import RecapError
 
 SLIDE_SUFFIXES = (
     *(".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif"),
-    *(".vms", ".vmu", ".svslide", ".czi", ".avs", ".dcm"),
+    *(".vms", ".vmu", ".svslide", ".czi", ".avs", ".dcm", ".btf", ".tf2", ".tf8"),
 )
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png")  # slides, but also the thumbnails beside slides
 FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt")

@@ -17,6 +17,9 @@ IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and deviation
 H_OPTIMUS = "vit_giant_patch14_reg4_dinov2", 224  # DINOv2's own takes 518 px
 UNPROJECTED, OWN_NORMALISATION = "unprojected", "H-optimus normalisation"  # in the keys of features
 GATED = ("mahmoodlab/", "paige-ai/", "bioptimus/")
+# The side of the patches that each encoder's makers cut, all at 0.5 mpp, where it is not 256.
+PATCH_PX = {"conch": 512, "virchow": 224, "virchow2": 224, "phikon": 224, "phikon-v2": 224}
+PATCH_PX |= {"h-optimus-0": 224, "h-optimus-1": 224, "h0-mini": 224, "midnight": 224}
 
 
 def locate(name: str) -> Path:
@@ -63,6 +66,11 @@ def locate(name: str) -> Path:
         "name and your connection, or download "
         "it elsewhere and give its folder in encoder.image or encoder.text."
     )
+
+
+def makers_patch_px(name: str) -> int | None:
+    """By the last part of a hub name or a folder."""
+    return PATCH_PX.get(Path(name).name.lower())
 
 
 def is_conch(folder: Path) -> bool:

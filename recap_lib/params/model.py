@@ -153,9 +153,10 @@ class Tissue(Strict):
     min_area_mm2: float = Field(default=0.01, ge=0)
     min_hole_mm2: float = Field(default=0.01, ge=0)
     remove_pen: bool = True
-    keep_pale: bool = False
+    keep_pale: bool = True
+    mask_classes: dict[Words, Literal["keep", "cut"]] = {}
 
-    ADDED = {"keep_pale": False}
+    ADDED = {"keep_pale": False, "mask_classes": {}}
 
     @field_validator("median_px", "closing_px")
     @classmethod

@@ -7,10 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from recap_lib.core.errors import RecapError
-from recap_lib.slides.outlines import MALFORMED, Origin, Polygon, read_shapes
+from recap_lib.slides.outlines import Origin, Polygon, Shape, read_shapes
 
-UNCLASSIFIED = "marked"
+UNCLASSIFIED, EXCLUSION = "marked", "exclusion"
 
 
 @dataclass(frozen=True)
@@ -28,21 +27,28 @@ class Marks:
 
 
 def read_marks(path: Path, origin: Origin) -> dict[str, Marks]:
-    """A GeoJSON file's points and polygons, by their class, or else by their name."""
-    by_kind: dict[str, list[Marks]] = {}
-    try:
-        for properties, shape, rings in read_shapes(path, origin):
-            kind = properties.get("classification") or properties.get("name") or UNCLASSIFIED
-            if isinstance(kind, dict):
-                kind = kind.get("name") or ": ".join(kind["names"])
-            marks = Marks(rings[0]) if shape == "Point" else Marks(regions=(rings,))
-            by_kind.setdefault(str(kind), []).append(marks)
-    except MALFORMED as error:
-        raise RecapError(
-            f"cohort.annotations: {path} is not valid GeoJSON ({error}). "
-            "Export it again, or remove it."
-        ) from error
-    return {kind: Marks.joined(parts) for kind, parts in by_kind.items()}
+    """A file's points and polygons, by their class or else their name, in lower case.
+
+    A negative region is a hole in the larger ones of its class, and an exclusion in those of all.
+    """
+    by_kind: dict[str, list[Shape]] = {}
+    for shape in read_shapes(path, origin):
+        by_kind.setdefault((shape.names or [UNCLASSIFIED])[0].casefold(), []).append(shape)
+    marks = {}
+    for kind, shapes in by_kind.items():
+        holes = [shape for shape in shapes if shape.is_negative] + by_kind.get(EXCLUSION, [])
+        points = [shape.rings[0][0] for shape in shapes if shape.is_point]
+        regions = tuple(
+            shape.rings + [hole.rings[0] for hole in holes if _area(hole) < _area(shape)]
+            for shape in shapes
+            if not (shape.is_point or shape.is_negative)
+        )
+        marks[kind] = Marks(np.reshape(points, (-1, 2)), regions)
+    return marks
+
+
+def _area(shape: Shape) -> float:
+    return cv2.contourArea(shape.rings[0].astype(np.float32))
 
 
 def marked_patches(marks: Marks, coords: np.ndarray, side: int, min_points: int) -> np.ndarray:

@@ -1,72 +1,125 @@
-"""GeoJSON, as QuPath and TRIDENT use it: reading masks, and writing outlines and scored tiles.
+"""Outlines: reading GeoJSON and ASAP's and Aperio's XML, and writing GeoJSON for QuPath.
 
 QuPath counts from the corner of a slide's `bounds`, and everything else here from its level 0.
 """
 
 import json
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import cv2
 import numpy as np
 
-from recap_lib.core.errors import RecapError, SlideError
-from recap_lib.core.files import read_text
+from recap_lib.core.errors import RecapError
+from recap_lib.core.files import read_bytes, read_text
 
-GEOJSON_SUFFIXES = (".geojson", ".json")
+OUTLINE_SUFFIXES = (".geojson", ".json", ".xml")
+CLASS_KEYS = ("classification", "class", "class_name", "label", "category", "name", "class_id")
 Polygon = list[np.ndarray]  # rings [N, 2]: the outline, then its holes
 Origin = tuple[int, int]
 Properties = Mapping[str, Any]  # of a feature
-LEFT_OUT = re.compile(
-    r"ignore|exclude|art[ie]fact|(?<![a-z])(pen|ink|marker|folds?|blur\w*|bubbles?)(?![a-z])",
-    re.IGNORECASE,
+MALFORMED = (
+    *(RecapError, ElementTree.ParseError, RecursionError),
+    *(ValueError, TypeError, LookupError, AttributeError),
 )
-MALFORMED = (RecapError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
 TISSUE = {"name": "Tissue", "color": [0, 158, 115]}
 KEPT, DROPPED = {"name": "kept", "color": [0, 114, 178]}, {"name": "dropped", "color": [120] * 3}
 
 
 @dataclass(frozen=True)
-class Drawn:
-    keep: list[Polygon]
-    leave_out: list[Polygon]
+class Shape:
+    """A polygon in level-0 pixels; or a point, which is one ring of one."""
+
+    names: list[str]  # its class first; none if it has neither class nor name
+    rings: Polygon
+    is_negative: bool = False  # a hole in the others of its class
+    qupath_names: str = ""  # only its `classification` and `name`
+
+    @property
+    def is_point(self) -> bool:
+        return len(self.rings[0]) == 1
 
 
-def read_drawn(path: Path, origin: Origin) -> Drawn:
-    """A class or name such as Ignore* or Artifact marks a polygon to leave out."""
-    drawn = Drawn([], [])
+def read_shapes(path: Path, origin: Origin) -> list[Shape]:
+    is_xml = path.suffix.lower() == ".xml"
     try:
-        for properties, _, rings in read_shapes(path, origin, ["Polygon"]):
-            kind = properties.get("classification") or ""
-            kinds = (kind.get("name"), kind.get("names")) if isinstance(kind, dict) else kind
-            name = f"{kinds} {properties.get('name')}"
-            (drawn.leave_out if LEFT_OUT.search(name) else drawn.keep).append(rings)
+        shapes = list(_xml_shapes(path) if is_xml else _geojson_shapes(path, origin))
+        if not all(np.isfinite(ring).all() for shape in shapes for ring in shape.rings):
+            raise ValueError("a coordinate is not a number")
     except MALFORMED as error:
-        raise SlideError(
-            f"Its mask {path.name} is not valid GeoJSON ({error}). Export it again, or remove it."
+        kind = "XML of ASAP or Aperio" if is_xml else "GeoJSON"
+        raise RecapError(
+            f"{path.name} is not valid {kind} ({error}). Export it again, or remove it."
         ) from error
-    if not (drawn.keep or drawn.leave_out):
-        raise SlideError(
-            f"Its mask {path.name} holds no polygon. Draw an area, or remove the file."
-        )
-    return drawn
+    return shapes
 
 
-def read_shapes(
-    path: Path, origin: Origin, wanted: Container[str] = ("Point", "Polygon")
-) -> Iterator[tuple[Properties, str, Polygon]]:
-    """Each shape's properties, type and rings in level-0 pixels. A point is one ring of one."""
+def _names(*given: Any) -> list[str]:
+    """QuPath's class is an object, with a name or several."""
+    names = (
+        name.get("name") or ": ".join(name.get("names", ())) if isinstance(name, dict) else name
+        for name in given
+    )
+    return [text for name in names if name is not None and (text := str(name).strip())]
+
+
+def _xml_shapes(path: Path) -> Iterator[Shape]:
+    root = ElementTree.fromstring(read_bytes(path))
+    if root.tag not in ("ASAP_Annotations", "Annotations"):
+        raise ValueError(f"it starts with <{root.tag}>")
+    annotations = root.findall(".//Annotation")
+    for annotation in annotations:
+        if annotation.find("Coordinates") is not None:
+            yield from _asap_shapes(annotation)
+        else:
+            yield from _aperio_shapes(annotation, is_alone=len(annotations) == 1)
+
+
+def _asap_shapes(annotation: ElementTree.Element) -> Iterator[Shape]:
+    """Its group is its class. What ASAP fills in where the user gave nothing is no name."""
+    given = _names(annotation.get("PartOfGroup"), annotation.get("Name"))
+    names = [name for name in given if not re.fullmatch(r"None|Annotation \d+", name)]
+    corners = sorted(annotation.iter("Coordinate"), key=lambda node: int(node.get("Order", 0)))
+    points = _points(corners)
+    if annotation.get("Type") in ("Dot", "PointSet"):
+        yield from (Shape(names, [point[None]]) for point in points)
+    elif len(points) > 2:  # a measurement has two
+        yield Shape(names, [points])
+
+
+def _aperio_shapes(layer: ElementTree.Element, is_alone: bool) -> Iterator[Shape]:
+    """Layers without a name may still be classes, so they go by their numbers."""
+    for region in layer.iter("Region"):
+        notes = [*layer.findall("Attributes/*"), *region.findall("Attributes/*")]
+        names = _names(layer.get("Name"), region.get("Text"), *(one.get("Value") for one in notes))
+        names = names or ([] if is_alone else [f"Layer {layer.get('Id')}"])
+        points = _points(region.findall("Vertices/*"))
+        if len(points) == 2 and region.get("Type") == "2":  # an ellipse, by the corners of its box
+            turn = np.linspace(0, 2 * np.pi, 64, endpoint=False)
+            radii = (points[1] - points[0]) / 2
+            points = points.mean(0) + radii * np.stack([np.cos(turn), np.sin(turn)], 1)
+        if len(points) not in (0, 2):  # an arrow or a ruler has two
+            yield Shape(names, [points], region.get("NegativeROA") == "1")
+
+
+def _points(nodes: Iterable[ElementTree.Element]) -> np.ndarray:
+    """Some locales write a decimal comma."""
+    return np.array(
+        [[float(node.attrib[axis].replace(",", ".")) for axis in "XY"] for node in nodes]
+    )
+
+
+def _geojson_shapes(path: Path, origin: Origin) -> Iterator[Shape]:
     for properties, shape, coordinates in _geometries(json.loads(read_text(path)), {}):
-        if shape in wanted:
-            is_qupath = properties.keys() & {"objectType", "object_type", "isLocked"}
-            given = [[coordinates]] if shape == "Point" else coordinates
-            rings = [np.array(ring, float)[:, :2] + (origin if is_qupath else 0) for ring in given]
-            if not all(np.isfinite(ring).all() for ring in rings):
-                raise ValueError("a coordinate is not a number")
-            yield properties, shape, rings
+        is_qupath = properties.keys() & {"objectType", "object_type", "isLocked"}
+        given = [[coordinates]] if shape == "Point" else coordinates
+        rings = [np.array(ring, float)[:, :2] + (origin if is_qupath else 0) for ring in given]
+        qupaths = " ".join(_names(properties.get("classification"), properties.get("name")))
+        yield Shape(_names(*map(properties.get, CLASS_KEYS)), rings, qupath_names=qupaths)
 
 
 def _geometries(node: Any, properties: Properties) -> Iterator[tuple[Properties, str, Any]]:

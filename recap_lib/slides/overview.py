@@ -13,6 +13,10 @@ from recap_lib.slides.reader import Slide, UnreadableRegion, resize
 MAX_PIXELS = 20_000_000  # all the glass of a standard slide, 25 by 50 mm, at 8 mpp
 MAX_FAILED_READS = 2000
 TILE_PX = 256
+BLACK = 40  # below this brightness, saturation is noise
+PURE_BLACK = 3
+DARK_FIELD = 110  # glass and most stained tissue are brighter
+STRAIGHT_PX, RINGING_PX = 7, 16  # the shortest straight edge; and how far JPEG disturbs an edge
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,7 @@ class Overview:
     rgb: np.ndarray
     downsample: float  # level-0 pixels per pixel
     mpp: float
+    had_black: bool = False  # where nothing was scanned; it is now white
 
 
 def read_overview(slide: Slide, mpp: float) -> Overview:
@@ -56,7 +61,29 @@ def read_overview(slide: Slide, mpp: float) -> Overview:
         raise _corrupt("most of its area")
     if unknown.any():
         rgb = cv2.inpaint(rgb, unknown, 3, cv2.INPAINT_TELEA)
-    return Overview(rgb, downsample, downsample * slide.mpp)
+    rgb[black := _unscanned(rgb)] = 255
+    return Overview(rgb, downsample, downsample * slide.mpp, bool(black.any()))
+
+
+def _unscanned(rgb: np.ndarray) -> np.ndarray:
+    """Pure black whose outline mostly follows rows and columns, as no stroke of ink does."""
+
+    def morph(mask: np.ndarray, operation: int, *shape: int) -> np.ndarray:
+        kernel = np.ones(shape, np.uint8)
+        return cv2.morphologyEx(mask.view(np.uint8), operation, kernel, borderValue=0).view(bool)
+
+    brightness = np.maximum.reduce(cv2.split(rgb))
+    pure, dark = morph(brightness <= PURE_BLACK, cv2.MORPH_OPEN, 3, 3), brightness < BLACK
+    if not pure.any() or dark.all() or np.median(rgb[brightness > PURE_BLACK]) < DARK_FIELD:
+        return np.zeros_like(dark)  # the black around fluorescence is its background
+    outline = dark & ~morph(dark, cv2.MORPH_ERODE, 3, 3)
+    straight = morph(outline, cv2.MORPH_OPEN, 1, STRAIGHT_PX)
+    straight |= morph(outline, cv2.MORPH_OPEN, STRAIGHT_PX, 1)
+    count, parts = cv2.connectedComponents(dark.view(np.uint8))
+    is_straight = np.bincount(parts[outline], straight[outline] - 0.5, count) > 0
+    reach = 2 * RINGING_PX + 1
+    black = is_straight[parts] & morph(pure, cv2.MORPH_DILATE, reach, reach)
+    return morph(black, cv2.MORPH_DILATE, 3, 3)  # with the rim that is half black
 
 
 def _halves(left: int, top: int, right: int, bottom: int) -> list[tuple[int, int, int, int]]:

@@ -1,4 +1,6 @@
-"""Fat and pale stroma, which have too little colour for a threshold on saturation."""
+"""Fat, pale stroma and pale immunostains: too little colour for a threshold on saturation."""
+
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -14,19 +16,49 @@ MIN_REGION_MM2 = 0.02
 # the glass smooth stroma is, and how much pinker a region's walls and stroma are on average.
 WALL_CONTRAST, STROMA_TINT, REGION_TINT = 4, 3, 1.2
 TINT_STEPS = 18  # two channels, summed over 3 by 3 pixels
+# The same for an immunostain: how much darker than the glass, and how much bluer or browner.
+IMMUNO_DEPTH, IMMUNO_TINT = 6, 1.5
+MIN_IMMUNO_MM2 = 0.1
+EOSIN_TINT = 6  # a section that is pinker than this is no immunostain
+
+Search = Callable[[np.ndarray, float, np.ndarray, np.ndarray], np.ndarray]
 
 
-def pale_tissue(rgb: np.ndarray, mpp: float, stained: np.ndarray, ink: np.ndarray) -> np.ndarray:
-    """Likely tissue outside the masks `stained` and `ink`."""
+def pale_tissue(
+    search: Search, rgb: np.ndarray, mpp: float, stained: np.ndarray, ink: np.ndarray
+) -> np.ndarray:
+    """What one of the searches below finds outside the masks `stained` and `ink`."""
     if (scale := mpp / FINEST_MPP) > 0.9:
-        return _search(rgb, mpp, stained, ink)
-    pale = _search(
+        return search(rgb, mpp, stained, ink)
+    pale = search(
         shrink(rgb, scale), FINEST_MPP, shrink(stained, scale) > 0, shrink(ink, scale) > 0
     )
     return (cv2.resize(pale.view(np.uint8), stained.shape[::-1]) > 0) & ~stained & ~ink
 
 
-def _search(rgb: np.ndarray, mpp: float, stained: np.ndarray, ink: np.ndarray) -> np.ndarray:
+def immunostain(rgb: np.ndarray, mpp: float, stained: np.ndarray, ink: np.ndarray) -> np.ndarray:
+    """Wide areas of faint haematoxylin or DAB. A shadow on the glass is as dark, but grey."""
+    colours = rgb[stained][::16].astype(np.int16)
+    if len(colours) and np.median(colours @ (0.5, -1, 0.5)) > EOSIN_TINT:
+        return np.zeros_like(stained)
+    red, green, blue = cv2.split(cv2.blur(rgb, (5, 5)))
+    if not (free := ~stained & ~ink).any():
+        return free
+    glass = _scanned(free, green)
+    level = np.quantile(green[glass], 0.75)
+    dim = free & (green < level - IMMUNO_DEPTH)
+    regions = _morph(dim, cv2.MORPH_OPEN, CELL_MM, mpp)
+    regions = large_parts(regions, MIN_IMMUNO_MM2 * (1000 / mpp) ** 2)
+    if not regions.any():
+        return regions
+    blueness = blue.astype(np.int16) - red
+    tints = blueness[regions] - np.median(blueness[glass & ~dim])
+    count, labels = cv2.connectedComponents(regions.view(np.uint8))
+    is_tinted = np.bincount(labels[regions], abs(tints) - IMMUNO_TINT, count) > 0
+    return regions & is_tinted[labels]
+
+
+def fat_and_stroma(rgb: np.ndarray, mpp: float, stained: np.ndarray, ink: np.ndarray) -> np.ndarray:
     """Where walls and stroma lie close together. Dirt can be such a mesh too, but a grey one."""
     faint, tints = _walls_and_stroma(rgb, mpp, stained, ink)
     regions = _morph(faint | stained, cv2.MORPH_CLOSE, CELL_MM, mpp)
@@ -53,8 +85,7 @@ def _walls_and_stroma(
     dark = (_morph(green, cv2.MORPH_BLACKHAT, WALL_MM, mpp) > WALL_CONTRAST) & ~ink
     if not (glass := clear & ~dark).any():
         return glass, np.empty(0)
-    if (glass & (green < 255)).sum() > 0.1 * glass.sum():
-        glass &= green < 255  # what was not scanned is pure white, and the glass is not
+    glass = _scanned(glass, green)
     tint -= round(np.median(tint[glass]))
     # Eosin that has bled onto the glass is as pink as stroma, but it lets all the red through.
     dim = red < np.median(red[glass]) - STROMA_TINT
@@ -62,6 +93,12 @@ def _walls_and_stroma(
     faint = large_parts(clear & dim & (tint > STROMA_TINT * TINT_STEPS), MIN_REGION_MM2 * per_mm2)
     faint |= clear & large_parts(dark, MIN_WALL_MM2 * per_mm2)
     return faint, tint[faint] / TINT_STEPS
+
+
+def _scanned(glass: np.ndarray, green: np.ndarray) -> np.ndarray:
+    """What was not scanned is pure white, and the glass seldom is."""
+    scanned = glass & (green < 255)
+    return scanned if scanned.sum() > 0.1 * glass.sum() else glass
 
 
 def _morph(image: np.ndarray, operation: int, mm: float, mpp: float) -> np.ndarray:

@@ -17,12 +17,12 @@ from PIL import Image, UnidentifiedImageError
 from recap_lib.core import limits
 from recap_lib.core.errors import SlideError
 from recap_lib.slides.dicom import dicom_files, scan_file
-from recap_lib.slides.ome import TO_PYRAMID, TRUNCATED, OmeTiff, open_ome
+from recap_lib.slides.tiff import SUFFIXES, TO_PYRAMID, TRUNCATED, TiffScan, open_tiff
 from recap_lib.slides.tiles import JpegLevel, jpeg_level
 
 PLAUSIBLE_MPP = (0.05, 10.0)
 LEVEL_TOLERANCE = 1.02  # a level that steps by 4 often reports 4.0001
-PLAIN_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")  # a microarray's core, or a crop
+PLAIN_SUFFIXES = (".jpg", ".jpeg", ".png", *SUFFIXES)  # a microarray's core, or a crop
 PLAIN_TIFF_VENDORS = ("aperio", "generic-tiff")  # the others overlap or move their tiles
 # Mean absolute differences, out of 255, at which two decodes count as the same picture.
 ROUNDING_TOLERANCE, SHIFT_TOLERANCE = 0.5, 4.0
@@ -43,10 +43,10 @@ class Slide:
         self.path = scan_file(path) if path.is_dir() else path
         if _is_truncated(self.path):
             raise SlideError(TRUNCATED)
-        ome = open_ome(self.path)
-        self.is_plain = not ome.is_tiled if ome else _is_plain(self.path)
-        handle: Any = ome or (_open_plain(self.path) if self.is_plain else _open(self.path))
-        self._shared = handle if ome or self.is_plain else None  # these cannot spoil
+        tiff = open_tiff(self.path)
+        self.is_plain = not tiff.is_tiled if tiff else _is_plain(self.path)
+        handle: Any = tiff or (_open_plain(self.path) if self.is_plain else _open(self.path))
+        self._shared = handle if tiff or self.is_plain else None  # these cannot spoil
         self._idle = [handle]  # an error spoils a handle for good, so no two reads share one
         self._sizes = handle.level_dimensions
         self.width, self.height = handle.dimensions
@@ -197,7 +197,7 @@ def _is_truncated(path: Path) -> bool:
     import tifffile
 
     size = path.stat().st_size
-    if size == 0 or path.suffix.lower() not in {".svs", ".tif", ".tiff", ".scn", ".bif"}:
+    if size == 0 or path.suffix.lower() not in {".svs", ".scn", ".bif", *SUFFIXES}:
         return size == 0
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     try:
@@ -217,13 +217,13 @@ def _is_truncated(path: Path) -> bool:
 def takes_mpp(path: Path, default: float) -> bool:
     """Whether a cohort's `default` applies: the file gives no resolution that a scan can have.
 
-    It also applies where only OME XML gives one, and the two agree. Features were stored under
-    `default` before that XML was read, and so keep their keys.
+    It also applies where only OME's or ImageJ's metadata gives one, and the two agree. Features
+    were stored under `default` before that was read, and so keep their keys.
     """
     with suppress(SlideError):
-        if ome := open_ome(path):
-            agrees = math.isclose(_checked_mpp(ome, None), default, rel_tol=0.015)
-            return agrees and not _is_plausible(ome.tag_mpp)
+        if tiff := open_tiff(path):
+            agrees = math.isclose(_checked_mpp(tiff, None), default, rel_tol=0.015)
+            return agrees and not _is_plausible(tiff.tag_mpp)
         if not _is_plain(file := scan_file(path) if path.is_dir() else path):
             with _open(file) as handle:
                 _checked_mpp(handle, None)
@@ -231,11 +231,18 @@ def takes_mpp(path: Path, default: float) -> bool:
     return True
 
 
+def was_misread(path: Path) -> bool:
+    """Whether what an earlier version stored for this file rests on the wrong pixels."""
+    with suppress(SlideError):
+        return bool((tiff := open_tiff(path)) and tiff.was_misread)
+    return False
+
+
 def _is_plausible(mpp: tuple[float, ...] | None) -> bool:
     return mpp is not None and PLAUSIBLE_MPP[0] <= mpp[0] <= PLAUSIBLE_MPP[1]
 
 
-def _checked_mpp(handle: openslide.AbstractSlide | OmeTiff, override: float | None) -> float:
+def _checked_mpp(handle: openslide.AbstractSlide | TiffScan, override: float | None) -> float:
     remedy = "Give the true micrometres per pixel in the table's mpp column, or in cohort.mpp."
     if override is not None:
         mpp, source = override, "table"
@@ -248,10 +255,10 @@ def _checked_mpp(handle: openslide.AbstractSlide | OmeTiff, override: float | No
             raise SlideError(f"The file does not state its resolution (mpp). {remedy}") from None
         if not math.isclose(x, y, rel_tol=0.05):
             raise SlideError(f"The file's pixels are not square: mpp {x:g} by {y:g}. {remedy}")
-        tags = handle.tag_mpp if isinstance(handle, OmeTiff) else None
+        tags = handle.tag_mpp if isinstance(handle, TiffScan) else None
         if tags and _is_plausible(tags) and not math.isclose(x, tags[0], rel_tol=0.05):
             raise SlideError(
-                f"The file gives an mpp of {x:.4g} in its OME XML, and {tags[0]:.4g} in its TIFF "
+                f"The file gives an mpp of {x:.4g} in its metadata, and {tags[0]:.4g} in its TIFF "
                 f"tags. {remedy}"
             )
         mpp, source = (x + y) / 2, "file"

@@ -6,13 +6,11 @@ import cv2
 import numpy as np
 
 from recap_lib.params import Tissue
-from recap_lib.slides.outlines import Drawn, rasterise
-from recap_lib.slides.overview import Overview
-from recap_lib.slides.pale import MIN_REGION_MM2, pale_tissue
+from recap_lib.slides.drawn import Drawn
+from recap_lib.slides.outlines import rasterise
+from recap_lib.slides.overview import BLACK, DARK_FIELD, Overview
+from recap_lib.slides.pale import MIN_REGION_MM2, fat_and_stroma, immunostain, pale_tissue
 from recap_lib.slides.pen import find_ink, large_parts
-
-BLACK = 40  # below this brightness, saturation is noise
-DARK_FIELD = 110  # a brightfield scan has a twentieth of its pixels brighter than this
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,8 @@ class Segmentation:
     area_mm2: float
     pen: np.ndarray  # ink, or areas drawn to be left out: no patch may touch it
     stains: list[str]  # ink's colours that were kept, for covering most of the tissue
-    pale: np.ndarray  # likely fat or loose stroma that the mask leaves out
+    pale: np.ndarray  # likely tissue that the mask leaves out
+    is_revised: bool  # earlier versions found other tissue, under the same settings
 
 
 def segment(overview: Overview, settings: Tissue) -> Segmentation:
@@ -47,13 +46,16 @@ def segment(overview: Overview, settings: Tissue) -> Segmentation:
     mask, fragments, holes = _filter_by_area(closed, pixel_mm2, settings)
     # What only a high `min_area_mm2` drops is not pale.
     stained = mask | large_parts(closed > 0, MIN_REGION_MM2 / pixel_mm2)
-    pale = pale_tissue(overview.rgb, overview.mpp, stained, ink)
+    pale = pale_tissue(fat_and_stroma, overview.rgb, overview.mpp, stained, ink)
+    immuno = pale_tissue(immunostain, overview.rgb, overview.mpp, stained | pale, ink)
+    pale |= immuno
+    is_revised = overview.had_black or bool(settings.keep_pale and immuno.any())
     if settings.keep_pale:
         closed[pale], pale = 1, np.zeros_like(pale)
         mask, fragments, holes = _filter_by_area(closed, pixel_mm2, settings)
     mask &= ~ink
     counts = fragments, holes, float(mask.sum() * pixel_mm2)
-    return Segmentation(saturation, closed > 0, mask, *counts, ink, stains, pale)
+    return Segmentation(saturation, closed > 0, mask, *counts, ink, stains, pale, is_revised)
 
 
 def _filter_by_area(
@@ -82,7 +84,9 @@ def with_drawn(segmentation: Segmentation, overview: Overview, drawn: Drawn) -> 
     shape, nothing = segmentation.mask.shape, np.zeros_like(segmentation.mask)
     if drawn.keep:
         kept = rasterise(drawn.keep, shape, overview.downsample)
-        segmentation = replace(segmentation, mask=kept, pen=nothing, stains=[], pale=nothing)
+        segmentation = replace(
+            segmentation, mask=kept, pen=nothing, stains=[], pale=nothing, is_revised=False
+        )
     excluded = rasterise(drawn.leave_out, shape, overview.downsample)
     mask = segmentation.mask & ~excluded
     hierarchy = cv2.findContours(mask.astype(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)[1]

@@ -19,6 +19,7 @@ from recap_lib.steps.data.models import USERS_CODE, model_named, users_models
 from recap_lib.steps.prediction.new_patients import under_run
 from recap_lib.steps.training.trained_run import FILE, TrainedRun
 from recap_lib.steps.training.training import training
+from recap_lib.study.patch_size import with_patch_size
 from recap_lib.study.study import Study, open_study
 
 
@@ -50,7 +51,7 @@ def predicted_by(folder: Path, params: Params, offered: Sequence[type]) -> Study
 def _trained_study(file: str, new: Params) -> Study:
     """That of a params file, with the new patients' `output` and `compute`."""
     compute = new.settings.model_dump(include={"compute"}, exclude_defaults=True)
-    study = Study(load_params(file, compute | {"output": new.settings.output}))
+    study = Study(with_patch_size(load_params(file, compute | {"output": new.settings.output})))
     if study.settings.predict.run:
         raise RecapError(
             f"{file} has a predict.run of its own, so it describes new patients. Give the "

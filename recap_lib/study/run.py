@@ -19,7 +19,7 @@ from recap_lib.core.files import resolve
 from recap_lib.core.step import given
 from recap_lib.core.store import STORE_FOLDER, save_json
 from recap_lib.core.store.checksums import checksummed
-from recap_lib.params import Params, load_params, with_settings
+from recap_lib.params import Params, load_params
 from recap_lib.steps.data.covariates import covariates as read_covariates
 from recap_lib.steps.data.features import features
 from recap_lib.steps.data.labels import Labels, labels
@@ -30,6 +30,7 @@ from recap_lib.steps.prediction.export import export
 from recap_lib.steps.training.cross_validation import CrossValidation
 from recap_lib.steps.training.locking import lock
 from recap_lib.steps.training.trained_run import FILE, TrainedRun
+from recap_lib.study.patch_size import with_patch_size
 from recap_lib.study.prediction import predicted_by
 from recap_lib.study.study import Study
 from recap_lib.tasks import task_named
@@ -53,10 +54,10 @@ def embed_slide(
     `{"patches": {"size": 224}}`; `encoder` stands for their `encoder.image`.
     """
     files = _files(slide)
-    params = _params(files, settings or {})
+    settings = dict(settings or {})
     if encoder:
-        params = with_settings(params, {"encoder": {"image": str(encoder)}})
-    study = _with_features(Study(params), files, {"mpp": mpp})
+        settings["encoder"] = {**(settings.get("encoder") or {}), "image": str(encoder)}
+    study = _with_features(Study(with_patch_size(_params(files, settings))), files, {"mpp": mpp})
     return replace(study.bag(study.patients.index[0]), prompt="")
 
 

@@ -21,6 +21,7 @@ from recap_lib.steps.data.models import model_named, users_models
 from recap_lib.steps.data.patients import patients
 from recap_lib.steps.data.table import is_synthetic
 from recap_lib.steps.training.cross_validation import CrossValidation
+from recap_lib.study.patch_size import with_patch_size
 from recap_lib.tasks import Task
 
 if TYPE_CHECKING:
@@ -111,4 +112,4 @@ class Study(Workspace):
 
 def open_study(cohort: Given, settings: Mapping[str, Any] | None = None) -> Study:
     """`cohort` is a params file's path, or its `cohort` mapping. `settings` change the file's."""
-    return Study.open(cohort, settings, load_params)
+    return Study.open(cohort, settings, lambda *given: with_patch_size(load_params(*given)))

@@ -16,7 +16,8 @@ from recap_lib.core import limits
 from recap_lib.core.errors import RecapError, SlideError
 from recap_lib.params import Tissue
 from recap_lib.slides import patches
-from recap_lib.slides.outlines import rasterise, read_drawn, tiles_geojson, tissue_geojson
+from recap_lib.slides.drawn import read_drawn
+from recap_lib.slides.outlines import rasterise, tiles_geojson, tissue_geojson
 from recap_lib.slides.overview import Overview
 from recap_lib.slides.tissue import segment
 
@@ -117,7 +118,7 @@ def test_an_exported_outline_gives_the_same_patches_as_a_mask(here):
 
 
 def test_one_slide_takes_its_own_settings(here):
-    study = cohort(here, settings={"tissue_by_slide": {"a": {"saturation": 250}}})
+    study = cohort(here, settings={"tissue_by_slide": {"a": {"min_area_mm2": 250}}})
     assert pipeline.grids(study).table["patches"].tolist() == [0, 128]
     with pytest.raises(RecapError, match=r"no slide 'a.svs'. Did you mean 'a'"):
         pipeline.grids(cohort(here, settings={"tissue_by_slide": {"a.svs": {}}}))
@@ -136,7 +137,7 @@ def test_outlines_are_valid_polygons_and_count_from_qupaths_origin(tmp_path):
     ]
     assert all(shape.is_valid for shape in shapes) and any(shape.interiors for shape in shapes)
     assert min(shape.bounds[0] for shape in shapes) == 4 - 1000
-    assert (rasterise(read_drawn(file, (1000, 300)).keep, mask.shape, 16) == mask).mean() > 0.97
+    assert (rasterise(read_drawn(file, (1000, 300), {}).keep, mask.shape, 16) == mask).mean() > 0.97
 
 
 def test_a_tile_as_qupath_reads_it():
@@ -159,7 +160,7 @@ def test_a_tile_as_qupath_reads_it():
 @pytest.mark.slow
 def test_tridents_outline_is_a_mask(real_data):
     file = real_data / "peer_outputs/trident/contours_geojson/cmu_small_region.geojson"
-    mask = rasterise(read_drawn(file, (999, 999)).keep, (371, 278), 8)  # it is not QuPath's
+    mask = rasterise(read_drawn(file, (999, 999), {}).keep, (371, 278), 8)  # it is not QuPath's
     with h5py.File(next(real_data.glob("peer_outputs/trident/*/patches/*.h5"))) as theirs:
         theirs = {tuple(corner) for corner in theirs["coords"][()].tolist()}
     ours = {tuple(corner) for corner in patches.grid(mask, 8, (2220, 2967), 256, 0.05).tolist()}

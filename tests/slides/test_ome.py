@@ -95,7 +95,7 @@ def test_a_pyramid_among_the_main_pages_is_used(tmp_path):
         ("CYX", (3,), "u1", ["CD3", "CD4", "CD8"], "CD3, CD4, CD8"),
         ("CYX", (5,), "u1", None, "5 colour planes"),
         ("YX", (), "u1", None, "1 colour plane,"),
-        ("CYX", (3,), "u2", ["Red", "Green", "Blue"], r"\(Red, Green, Blue\) of 16 bits"),
+        ("CYX", (3,), "f4", ["Red", "Green", "Blue"], r"\(Red, Green, Blue\) of 32 bits"),
         ("ZYX", (3,), "u1", None, "3 focal planes"),
         ("ZCYX", (2, 3), "u1", None, "2 focal planes, each of 3 colour planes"),
         ("TYX", (3,), "u1", None, "3 time points"),
@@ -107,7 +107,7 @@ def test_what_is_not_brightfield_rgb_is_refused_with_its_planes(
     xml = {"axes": axes, **HALF_MICRON} | ({"Channel": {"Name": names}} if names else {})
     pixels, path = np.ones((*shape, 64, 64), dtype), tmp_path / "a.ome.tif"
     tifffile.imwrite(path, pixels, tile=(32, 32), photometric="minisblack", metadata=xml)
-    with pytest.raises(SlideError, match=f"{cause}.*8-bit brightfield RGB"):
+    with pytest.raises(SlideError, match=f"{cause}.*brightfield RGB"):
         Slide(path)
 
 
@@ -164,7 +164,7 @@ def test_the_resolution_may_be_in_any_unit(tmp_path, size, unit):
 def test_the_tags_serve_where_the_xml_is_silent_and_may_not_contradict_it(tmp_path):
     path, tags = tmp_path / "a.ome.tif", {"resolution": (4e4, 4e4), "resolutionunit": "CENTIMETER"}
     assert Slide(write_ome(path, xml={}, **tags)).mpp == 0.25
-    with pytest.raises(SlideError, match=r"0\.5 in its OME XML, and 0\.25 in its TIFF"):
+    with pytest.raises(SlideError, match=r"0\.5 in its metadata, and 0\.25 in its TIFF"):
         Slide(write_ome(path, **tags))
     assert Slide(path, 0.25).mpp == 0.25
     with pytest.raises(SlideError, match="does not state"):

@@ -1,5 +1,8 @@
 """Embedding only some patches of a slide."""
 
+import json
+import shutil
+
 import numpy as np
 import pandas as pd
 import pipeline
@@ -70,6 +73,36 @@ def test_no_patch_is_embedded_twice_and_the_last_budget_gives_the_whole(opened, 
     grown, afresh = opened(99).bag("3"), opened(None, output="other").bag("3")
     np.testing.assert_array_equal(grown.coords, afresh.coords)
     np.testing.assert_allclose(grown.features, afresh.features, atol=1e-5)
+
+
+def test_another_grid_embeds_only_the_patches_that_are_new(opened, here):
+    (here / "m").mkdir()
+    half = {"type": "Polygon", "coordinates": [[[0, 0], [768, 0], [768, 1024], [0, 1024]]]}
+    (here / "m/3.geojson").write_text(json.dumps(half))
+    assert len(opened(None, cohort={"masks": "m"}).bag("3").coords) == 12
+    grown = opened(None, tissue={"saturation": 9}).bag("3")
+    assert opened.read == 12
+    afresh = opened(None, output="other").bag("3")
+    np.testing.assert_array_equal(grown.coords, afresh.coords)
+    np.testing.assert_allclose(grown.features, afresh.features, atol=1e-5)
+    opened(None, patches={"size": 128, "mpp": 1}).bag("3")  # the same corners, and other pixels
+    assert opened.read == 8 * 24
+
+
+def test_an_encoder_gets_its_makers_size_unless_that_is_given_or_embedded(opened, here, tiny_clip):
+    def size(name, **more):
+        return opened(None, encoder={"image": name}, **more).settings.patches.size
+
+    names = "paige-ai/Virchow2", "MahmoodLab/CONCH", "MahmoodLab/UNI", "vinid/plip"
+    assert [*map(size, names)] == [224, 512, 256, 256]
+    assert size(names[0], patches={"size": 256}) == 256
+    shutil.copytree(tiny_clip, here / "phikon")
+    assert rl.embed_slide("s/0.svs", "phikon").coords[1].tolist() == [224, 0]
+    assert size("phikon") == 224
+    pipeline.features(opened(5))  # the same weights, at 256
+    assert size("phikon") == 256 and size("phikon", output="other") == 224
+    pipeline.features(opened(5, patches={"size": 224}))
+    assert size("phikon") == 224
 
 
 def test_a_heatmap_looks_closer_and_veils_the_rest(opened):

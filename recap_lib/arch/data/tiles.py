@@ -66,7 +66,7 @@ def _cut_tiles(file: Path, mpp: float | None, settings: Tiles, folder: Path) -> 
     """Save tiles that are evenly spaced through the tissue."""
     patches = Patches(size=settings.size, mpp=settings.mpp, min_tissue=settings.min_tissue)
     with Slide(file, mpp) as slide:
-        tiling = find_patches(slide, Tissue(), patches, None)
+        tiling = find_patches(slide, Tissue(keep_pale=False), patches, None)
         if not len(tiling.coords) or is_dark_field(tiling.overview):
             raise SlideError("No tissue was found. Check that it is a brightfield scan.")
         chosen = evenly_spaced(tiling.coords, tiling.side, settings.per_slide)

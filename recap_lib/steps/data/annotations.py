@@ -12,8 +12,8 @@ from recap_lib.core.step import source, step
 from recap_lib.core.store import Store
 from recap_lib.params import Params
 from recap_lib.slides.marks import UNCLASSIFIED, Marks, read_marks
-from recap_lib.slides.outlines import GEOJSON_SUFFIXES, Origin
-from recap_lib.steps.data.masks import files_by_slide, geojson_files, slide_named
+from recap_lib.slides.outlines import OUTLINE_SUFFIXES, Origin
+from recap_lib.steps.data.masks import files_by_slide, outline_files, slide_named
 from recap_lib.steps.data.slides import Pixels, pixels
 from recap_lib.steps.data.table import SlideTable, slide_table
 
@@ -37,7 +37,7 @@ class Annotations:
 @source(settings=["cohort.annotations"])
 def annotation_files(params: Params, store: Store) -> tuple[str | None, dict[str, Any]]:
     given = params.cohort.annotations
-    return given, {"cohort.annotations": given and store.contents(resolve(given), GEOJSON_SUFFIXES)}
+    return given, {"cohort.annotations": given and store.contents(resolve(given), OUTLINE_SUFFIXES)}
 
 
 @step(needs=[slide_table, annotation_files, pixels], settings=["cohort.encoding", "heatmaps.marks"])
@@ -48,16 +48,16 @@ def annotations(
     if not given:
         return Annotations()
     ids, path = list(table.slides["slide_id"]), resolve(given)
-    if path.is_dir() or path.suffix.lower() in GEOJSON_SUFFIXES:
-        slides, unmatched_ids = _from_geojson(path, ids, pixels)
+    if path.is_dir() or path.suffix.lower() in OUTLINE_SUFFIXES:
+        slides, unmatched_ids = _from_outlines(path, ids, pixels)
     else:
         slides, unmatched_ids = _from_table(path, ids, params.cohort.encoding)
     if not slides:
         raise RecapError(
             f"cohort.annotations: nothing in {given} is named after a slide. It has "
-            f"{format_list(unmatched_ids, 2) or 'no GeoJSON'}, and the table "
+            f"{format_list(unmatched_ids, 2) or 'no GeoJSON or XML'}, and the table "
             f"{format_list(ids, 2)}. Make them the same: give a table of slide_id, x, y, or a "
-            "folder of <slide_id>.geojson."
+            "folder of <slide_id>.geojson or .xml."
         )
     kinds = sorted({kind for marks in slides.values() for kind in marks})
     wanted = [kind.casefold() for kind in params.settings.heatmaps.marks]
@@ -76,15 +76,14 @@ def _from_table(path: Path, ids: list[str], encoding: str | None) -> Marked:
     return slides, [name for name, slide in named.items() if slide is None]
 
 
-def _from_geojson(path: Path, ids: list[str], pixels: Pixels) -> Marked:
-    files = geojson_files(path)
+def _from_outlines(path: Path, ids: list[str], pixels: Pixels) -> Marked:
+    files = outline_files(path)
     matched, slides = files_by_slide(files, ids, "files of annotations"), {}
     for slide, file in matched.items():
-        marks = read_marks(file, _origin(pixels, slide))
-        slides[slide] = {
-            kind: Marks.joined(part for name, part in marks.items() if name.casefold() == kind)
-            for kind in map(str.casefold, marks)
-        }
+        try:
+            slides[slide] = read_marks(file, _origin(pixels, slide))
+        except RecapError as error:
+            raise RecapError(f"cohort.annotations: {error}") from error
     return slides, [file.name for file in sorted({*files} - {*matched.values()})]
 
 

@@ -14,6 +14,7 @@ from recap_lib.core.errors import SlideError
 from recap_lib.core.files import write_text
 from recap_lib.core.progress import track
 from recap_lib.core.store import create_h5, is_stored, make_key, open_h5
+from recap_lib.params import Patches
 from recap_lib.slides.budget import evenly_spaced, not_among
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
@@ -21,6 +22,7 @@ from recap_lib.steps.data.encoder import StoredEncoder, open_encoder
 from recap_lib.steps.data.feature_files import features_path
 from recap_lib.steps.data.segmenting import read_grid
 from recap_lib.steps.data.slides import SlideFile
+from recap_lib.steps.data.tissue import Grids
 
 VERSION = 1
 MAX_UNREADABLE = 0.5  # the fraction of a slide's patches that may lie on corrupt tiles
@@ -35,21 +37,41 @@ class Encoding:
     source: SlideFile
     grid: str  # its key
     encoder: StoredEncoder
-    made_by: str
+    patches: Patches
+    is_revised: bool  # earlier versions stored another grid under that key
+    likely_grids: tuple[str, ...]  # the keys of grids that they may have embedded
 
     @property
     def whole(self) -> str:
         """Store key for all its patches."""
-        return make_key("features", VERSION, self.grid, self.encoder.key)
+        return self._key_for(self.grid, *["revised"] * self.is_revised)
+
+    def _key_for(self, grid: str, *more: str) -> str:
+        return make_key("features", VERSION, grid, self.encoder.key, *more)
 
     def key_of(self, part: object) -> str:
         """Store key for a subset of the patches."""
         return make_key("some features", VERSION, self.whole, part)
 
     @property
-    def _parts(self) -> Path:
-        """A folder with an empty file named after the key of each stored subset."""
-        return self.encoder.store.path("parts", self.whole, "")
+    def _index(self) -> Path:
+        """A folder with an empty file named after each key of such patches, whatever their grid."""
+        cut = self.source.pixels_key, self.source.mpp, self.patches.size, self.patches.mpp
+        key = make_key("patches", VERSION, *cut, self.encoder.key)
+        return self.encoder.store.path("parts", key, "")
+
+    def note(self, key: str) -> None:
+        """Let other grids and budgets find the features under this key."""
+        if not (self._index / key).exists():
+            write_text(self._index / key, "")
+
+    def stored_files(self) -> list[Path]:
+        """Those that may hold some of its patches. Earlier versions had an index for each grid."""
+        store, wholes = self.encoder.store, [*map(self._key_for, self.likely_grids)]
+        folders = self._index, *(store.path("parts", whole, "") for whole in wholes)
+        noted = sorted(note.name for folder in folders for note in folder.glob("[!.]*"))
+        files = (features_path(store, key) for key in dict.fromkeys([*wholes, *noted]))
+        return [file for file in files if file.exists()]
 
     def store_budget(self, key: str, budget: int | None) -> str:
         coords, attributes = read_grid(self.encoder.store, self.grid)
@@ -80,19 +102,21 @@ class Encoding:
                     f"{lost} of {len(coords)} patches lie on corrupt tiles. Copy the file again."
                 )
             file.create_dataset("coords", data=np.concatenate(kept)).attrs.update(attributes)
-            stored.attrs["encoder"] = self.made_by
+            stored.attrs["encoder"] = (
+                f"ReCAP encoder {self.encoder.key[:12]} on {self.patches.size} px at "
+                f"{self.patches.mpp:g} mpp"
+            )
             file.attrs.update(unreadable_patches=lost, mpp=slide.mpp)
-            if key != self.whole:
-                write_text(self._parts / key, "")
+            self.note(key)
         return key
 
     def _batches(
         self, slide: Slide, coords: np.ndarray, side: int
     ) -> Generator[Encoded, None, None]:
-        """In the grid's order. What another budget has stored is taken from there."""
+        """In the grid's order. What another grid or budget has stored is taken from there."""
         earlier: list[Encoded] = []
-        for key in (self.whole, *sorted(note.name for note in self._parts.glob("[!.]*"))):
-            if len(coords) and is_stored(path := features_path(self.encoder.store, key)):
+        for path in self.stored_files():
+            if len(coords) and is_stored(path):
                 with open_h5(path) as file:
                     if (wanted := ~not_among(corners := file["coords"][()], coords)).any():
                         earlier.append((corners[wanted], file["features"][()][wanted]))
@@ -115,3 +139,10 @@ class Encoding:
                         "The encoder gave NaN or infinite features. Check its weights."
                     )
                 yield corners, features
+
+
+def encoding_of(
+    grids: Grids, slide_id: str, encoder: StoredEncoder, is_revised: bool = False
+) -> Encoding:
+    keys = grids.likely_keys(slide_id)
+    return Encoding(grids.slides.files[slide_id], keys[0], encoder, grids.patches, is_revised, keys)

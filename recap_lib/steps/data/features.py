@@ -16,7 +16,7 @@ from recap_lib.core.step import step
 from recap_lib.core.store import Damaged, Store, is_stored, make_key, open_h5, set_aside
 from recap_lib.params import Params
 from recap_lib.steps.data.encoder import StoredEncoder, export_and_store, image_encoder
-from recap_lib.steps.data.encoding import Encoding
+from recap_lib.steps.data.encoding import Encoding, encoding_of
 from recap_lib.steps.data.feature_files import (
     features_path,
     import_features,
@@ -82,10 +82,9 @@ class Features:
         """For each slide that has tissue."""
         if not (encoder := self.encoder):
             return {}
-        log, patches, files = self.grids.table, self.grids.patches, self.grids.slides.files
-        made_by = f"ReCAP encoder {encoder.key[:12]} on {patches.size} px at {patches.mpp:g} mpp"
+        log = self.grids.table
         return {
-            row.slide_id: Encoding(files[row.slide_id], row.key, encoder, made_by)
+            row.slide_id: encoding_of(self.grids, row.slide_id, encoder, row.revised == 1)
             for row in log[log["status"] == "ok"].itertuples()
         }
 
@@ -94,6 +93,7 @@ class Features:
         for slide, encoding in self.encodings.items():
             is_cut = budget is not None and budget < log.at[slide, "patches"]
             key = encoding.key_of(budget) if is_cut else encoding.whole
+            encoding.note(key)
             plan[slide] = key, partial(encoding.store_budget, key, budget)
         return log[["reason", "note", "mpp"]].to_dict("index"), plan
 

@@ -10,7 +10,8 @@ from recap_lib.core.files import write_text
 from recap_lib.core.store import Store, create_h5, open_h5
 from recap_lib.core.store.checksums import checksummed
 from recap_lib.params import Patches, Tissue
-from recap_lib.slides.outlines import read_drawn, tissue_geojson
+from recap_lib.slides.drawn import read_drawn
+from recap_lib.slides.outlines import tissue_geojson
 from recap_lib.slides.overview import Overview, read_overview
 from recap_lib.slides.patches import grid, patch_side
 from recap_lib.slides.picture import mask_picture
@@ -52,7 +53,8 @@ def find_patches(slide: Slide, tissue: Tissue, patches: Patches, mask: Path | No
         tissue = tissue.model_copy(update={"min_area_mm2": min(tissue.min_area_mm2, quarter_mm2)})
     segmentation = segment(overview, tissue)
     if mask:
-        segmentation = with_drawn(segmentation, overview, read_drawn(mask, slide.origin))
+        drawn = read_drawn(mask, slide.origin, tissue.mask_classes)
+        segmentation = with_drawn(segmentation, overview, drawn)
     extent = slide.width, slide.height
     coords = grid(
         segmentation.mask, overview.downsample, extent, side, patches.min_tissue, segmentation.pen
@@ -95,7 +97,8 @@ def segment_and_store(
     if len(coords) and no_glass and not (mask or slide.is_plain):
         note = (
             "All of it was taken for tissue. If its picture in masks/ shows tinted glass, raise "
-            "tissue.saturation; if the colours are wrong, export the slide again. "
+            "tissue.saturation or turn tissue.keep_pale off; if the colours are wrong, export the "
+            "slide again. "
         )
     note += _pale_note(segmentation.area_mm2, pale_mm2)
     if segmentation.stains:
@@ -133,6 +136,7 @@ def segment_and_store(
             pen_mm2=pen_mm2,
             pale_mm2=pale_mm2,
             own_mask=bool(mask),
+            revised=segmentation.is_revised,
             fragments=segmentation.fragments,
             holes=segmentation.holes,
             reason=reason,
@@ -145,6 +149,6 @@ def _pale_note(tissue_mm2: float, pale_mm2: float) -> str:
     if not pale_mm2 or (share := pale_mm2 / (tissue_mm2 + pale_mm2)) < NOTED_SHARE:
         return ""
     return (
-        f"{pale_mm2:.2f} mm², {share:.0%} of its likely tissue, was left out as too pale: fat or "
-        f"loose stroma, outlined in light blue in masks/. {KEEP_PALE} "
+        f"{pale_mm2:.2f} mm², {share:.0%} of its likely tissue, was left out as too pale, such "
+        f"as fat, outlined in light blue in masks/. {KEEP_PALE} "
     )

@@ -13,12 +13,12 @@ import pandas as pd
 from recap_lib.cohort.sources import Folder
 from recap_lib.core.errors import RecapError, SlideError, format_list, without_names
 from recap_lib.core.step import source, step
-from recap_lib.core.store import Store
+from recap_lib.core.store import Store, make_key
 from recap_lib.params import Params
 from recap_lib.report.section import Page
 from recap_lib.slides.foreign import grid_beside
 from recap_lib.slides.overview import Overview, read_overview
-from recap_lib.slides.reader import Slide, slide_files, takes_mpp
+from recap_lib.slides.reader import Slide, slide_files, takes_mpp, was_misread
 from recap_lib.steps.data.patients import Patients, patients
 from recap_lib.steps.data.table import slide_folder
 
@@ -34,6 +34,11 @@ class SlideFile:
     mpp: float | None  # overrides the file's
     key: str  # of its content
     grids: tuple[str, ...] = ()  # the same for files of coordinates beside it
+    was_misread: bool = False  # by an earlier version
+
+    @property
+    def pixels_key(self) -> str:
+        return make_key("read again", 1, self.key) if self.was_misread else self.key
 
     def open(self) -> Slide:
         return Slide(self.path, self.mpp)
@@ -80,7 +85,7 @@ def _resolution(path: Path, mpp: float | None, default: float | None) -> float |
 def _slide_file(store: Store, path: Path, mpp: float | None, default: float | None) -> SlideFile:
     try:
         key, grids = store.digest(*slide_files(path)), map(store.digest, grid_beside(path))
-        return SlideFile(path, _resolution(path, mpp, default), key, (*grids,))
+        return SlideFile(path, _resolution(path, mpp, default), key, (*grids,), was_misread(path))
     except (FileNotFoundError, PermissionError) as error:
         raise SlideError(
             f"{path.name} cannot be opened: {error.strerror}. Restore the file, or your access."

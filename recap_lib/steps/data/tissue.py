@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import pandas as pd
 from recap_lib.core.errors import RecapError, SlideError, format_list, with_names
 from recap_lib.core.step import step
 from recap_lib.core.store import Store, is_stored, make_key, open_h5
-from recap_lib.params import Params, Patches, Settings
+from recap_lib.params import Params, Patches, Settings, Tissue
 from recap_lib.report.section import Page, section
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.tissue import is_dark_field
@@ -41,7 +42,7 @@ from recap_lib.steps.data.slides import (
 VERSION = 3
 LOG_COLUMNS = [
     *("width_px", "height_px", "levels", "tissue_mm2", "pen_mm2", "pale_mm2", "own_mask"),
-    *("fragments", "holes", "patch_size_level0", "key"),
+    *("fragments", "holes", "patch_size_level0", "revised", "key"),
 ]
 FOLDERS = {"masks": ".jpg", "patches": ".h5", "outlines": ".geojson"}
 
@@ -74,9 +75,8 @@ class Grids:
         store, patches, keys, jobs = self.store, self.patches, {}, {}
         for slide, file in self.slides.files.items():
             tissue, mask = self.settings.tissue_for(slide), self.masks.files.get(slide)
-            inputs = file.key, file.mpp, tissue, patches, mask and store.digest(mask)
-            keys[slide] = key = make_key("tissue", VERSION, *inputs)
-            if not _is_stored(store, key):
+            keys[slide] = key = self._key(slide, tissue, self.masks.keys.get(slide))
+            if not _is_stored(store, key, tissue):
                 jobs[slide] = partial(segment_and_store, store, key, file, tissue, patches, mask)
         failed = self.slides.failures | failures(run_jobs(store, jobs, "Segmenting slides"))
         rows = {
@@ -84,6 +84,18 @@ class Grids:
             for slide in self.slides.names
         }
         return status_table(rows, LOG_COLUMNS).drop(columns="unreadable_patches")
+
+    def _key(self, slide_id: str, tissue: Tissue, mask: object) -> str:
+        """`mask_classes` counts by what it does to this slide's `mask`."""
+        file, tissue = self.slides.files[slide_id], tissue.model_copy(update={"mask_classes": {}})
+        return make_key("tissue", VERSION, file.pixels_key, file.mpp, tissue, self.patches, mask)
+
+    def likely_keys(self, slide_id: str) -> tuple[str, ...]:
+        """Of the slide's grid, and then of those that earlier versions may have made."""
+        tissue, file = self.settings.tissue_for(slide_id), self.masks.files.get(slide_id)
+        rules = tissue, tissue.model_copy(update={"keep_pale": False}), Tissue.stored({})
+        masks = self.masks.keys.get(slide_id), file and self.store.digest(file), None
+        return tuple(dict.fromkeys(self._key(slide_id, *pair) for pair in product(rules, masks)))
 
     def files(self) -> dict[str, Any]:
         """Embedding refines slides.csv."""
@@ -95,7 +107,7 @@ class Grids:
             for folder, suffix in FOLDERS.items()
         }
         statuses = self.table.reindex(columns=STATUS_COLUMNS)
-        return links | {"tissue.csv": self.table, "slides.csv": statuses}
+        return links | {"tissue.csv": self.table.drop(columns="revised"), "slides.csv": statuses}
 
     def coords(self, slide_id: str) -> np.ndarray:
         return read_grid(self.store, self.table.set_index("slide_id").at[slide_id, "key"])[0]
@@ -140,14 +152,14 @@ def grids(masks: Masks, slides: Slides, params: Params, store: Store) -> Grids:
     return Grids(slides, masks, params.settings, store)
 
 
-def _is_stored(store: Store, key: str) -> bool:
-    """An empty grid from before pale tissue and OME planes were read may be wrong, and no features
-    rest on it. So it does not count.
+def _is_stored(store: Store, key: str, tissue: Tissue) -> bool:
+    """A grid without `revised` is from before black glass and immunostains were known. If it is
+    empty, avoids ink or keeps pale tissue, it may be wrong, and so does not count.
     """
     if not all(is_stored(tissue_path(store, key, suffix)) for suffix in FOLDERS.values()):
         return False
     row = _log(store, key)
-    return bool(row["patches"]) or "pale_mm2" in row
+    return "revised" in row or not (row["patches"] == 0 or row.get("pen_mm2") or tissue.keep_pale)
 
 
 def _log(store: Store, key: str) -> dict[str, object]:

@@ -14,7 +14,7 @@ from recap_lib.core.files import resolve
 from recap_lib.core.step import Step, given, source, step
 from recap_lib.core.store import Store
 from recap_lib.names import MODELS
-from recap_lib.params import Cohort, Params, Recap, Settings, load_params
+from recap_lib.params import Cohort, Params, Recap, Settings, Tissue, load_params
 from recap_lib.params.inputs import prediction_folder
 from recap_lib.steps.data.bags import Bags, bags
 from recap_lib.steps.data.covariates import Covariates, covariates, read_columns
@@ -151,6 +151,8 @@ def under_run(
     taken = {name: dict(run.params["settings"].get(name, {})) for name in FROM_THE_RUN}
     taken["threshold"] = (run.threshold or {}).get("setting", taken["threshold"])
     taken["recap"] = Recap.stored(taken["recap"]).model_dump()
+    taken["tissue"] = Tissue.stored(taken["tissue"]).model_dump()
+    taken["tissue"]["mask_classes"] |= params.settings.tissue.mask_classes  # of their own masks
     needed = [kind for kind in run.encoders if kind == "text" or params.cohort.embeds]
     taken["encoder"] |= {kind: _same_encoder(params, run, kind, store) for kind in needed}
     asked, unset = params.settings.model_dump(mode="json"), Settings().model_dump(mode="json")
@@ -158,6 +160,7 @@ def under_run(
         taken["patches"]["budget"] = params.settings.patches.budget
     if offered:
         asked["train"]["models"] = unset["train"]["models"]  # named in order to import them
+    asked["tissue"]["mask_classes"] = taken["tissue"]["mask_classes"]
     ignored = [
         f"{name}.{key}"
         for name in FROM_THE_RUN

@@ -1,7 +1,10 @@
-"""OME-TIFF, of which OpenSlide sees only the first plane, and neither pyramid nor resolution."""
+"""TIFF that OpenSlide misreads: OME's and ImageJ's, over 8 bits deep, or behind a thumbnail."""
 
 import math
 import re
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -26,23 +29,24 @@ MICROMETRES |= {"Å": 1e-4, "thou": 25.4, "pt": 25400 / 72, "li": 25400 / 12, "i
 MICROMETRES |= {"ft": 304800, "yd": 914400, "mi": 1.609344e9}
 MICROMETRES |= {"ua": 1.495978707e17, "ly": 9.4607304725808e21, "pc": 3.085677581e22}
 _GENERIC_CHANNEL = re.compile(r"(c|ch|channel)?[\W\d_]*|.*(bright|rgb|h&e).*")
-_NOT_A_SCAN = re.compile("label|macro|overview|thumbnail", re.IGNORECASE)
+MICROMETRES |= {"micron": 1, "microns": 1, r"\u00B5m": 1}  # ImageJ's spellings
+_SIDE_IMAGE = "(?i)(label|macro|overview|thumbnail)"
+_NOT_A_SCAN = _SIDE_IMAGE + r"[\W_]*(image|img)?[\W\d_]*$"  # "macrophages" is a scan
+SAMPLED_BLOCKS = 12
+Described = tuple[Any, ElementTree.Element]  # a series of tifffile's, and its Image in OME XML
 TO_PYRAMID = "Convert it to a tiled, pyramidal TIFF."
 TRUNCATED = "The file is truncated: it ends before its image does. Copy it again."
-_EXPORT = "ReCAP reads 8-bit brightfield RGB in one focal plane: export the scan so."
+_EXPORT = "ReCAP reads brightfield RGB of 8 to 16 bits in one focal plane: export the scan so."
 
 
-class OmeTiff:
+class TiffScan:
     """The file's largest image, with what `Slide` uses of OpenSlide's interface.
 
     Safe to share between threads. It keeps no file open.
     """
 
-    def __init__(self, tiff: Any, images: list[ElementTree.Element]) -> None:
-        # Where the XML does not say which pages hold which image, the first hold the first.
-        placed = tiff.series[0].kind == "ome" and len(images) == len(tiff.series)
-        pairs = list(zip(tiff.series, images, strict=False))
-        scan, image = _main_image(pairs) if placed else pairs[0]
+    def __init__(self, tiff: Any, images: list[Described]) -> None:
+        scan, image = _main_image(images)
         if any(page is None or page.parent is not tiff for page in scan):
             raise SlideError("Some of its planes lie in other files. Export the scan as one file.")
         order = _rgb_planes(scan, image)
@@ -52,6 +56,13 @@ class OmeTiff:
             levels += [[page] for page in pages if _is_level(page, scan.keyframe)]
         levels.sort(key=lambda planes: -planes[0].keyframe.imagewidth)
         self._levels = [_Level(Path(tiff.filehandle.path), planes) for planes in levels]
+        bits = 8 if scan.dtype == np.uint8 else self._levels[-1].bits_in_use()
+        for level in self._levels:
+            level.shift = bits - 8
+        first = max(_scans(images, _SIDE_IMAGE), key=_area)[0] if tiff.is_ome else tiff.pages[0]
+        # Whether earlier versions took other pixels from it: those of `first`, or dark ones.
+        self.was_misread: bool = first.keyframe.offset != scan.keyframe.offset
+        self.was_misread |= bits < scan.keyframe.bitspersample
         self.level_dimensions = tuple((level.width, level.height) for level in self._levels)
         self.dimensions = width, height = self.level_dimensions[0]
         self.level_downsamples = tuple(
@@ -96,6 +107,19 @@ class _Level:
         if max(np.add(*plane[2:]).max() for plane in self._planes) > path.stat().st_size:
             raise SlideError(TRUNCATED)
         self.block = lru_cache(max(1, CACHE_BYTES // (4 * pixels)))(self._decode)
+        self.shift = 0  # the bits to drop from each value
+
+    def bits_in_use(self) -> int:
+        """By its bright pixels, since a camera's 12 or 14 bits are often declared as 16."""
+        written = np.flatnonzero(self._planes[0][3][: self._blocks])
+        brightest = 255
+        for index in written[:: len(written) // SAMPLED_BLOCKS + 1]:
+            with suppress(openslide.OpenSlideError):
+                for _, pixels in self._samples(index):
+                    scanned = pixels[pixels < 2**16 - 1]  # the rest may be filled with white
+                    if scanned.size:
+                        brightest = max(brightest, int(np.quantile(scanned, 0.9)))
+        return 2 * math.ceil(brightest.bit_length() / 2)
 
     def read(self, left: int, top: int, width: int, height: int) -> np.ndarray:
         rgba = np.full((height, width, 4), 255, np.uint8)
@@ -106,7 +130,17 @@ class _Level:
 
     def _decode(self, index: int) -> np.ndarray:
         """RGBA. A block that was never written was not scanned, and is white."""
-        rgba, channel = np.full((self._tall, self._wide, 4), 255, np.uint8), 0
+        rgba = np.full((self._tall, self._wide, 4), 255, np.uint8)
+        for channel, pixels in self._samples(index):
+            if pixels.dtype != np.uint8:
+                pixels = np.minimum(pixels >> self.shift, 255)
+            rows, columns, samples = pixels.shape
+            rgba[:rows, :columns, channel : channel + samples] = pixels
+        return rgba
+
+    def _samples(self, index: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Each written plane of a block: its first channel, and its values as they are stored."""
+        channel = 0
         try:
             with self._path.open("rb", buffering=0) as file:
                 for decode, tables, offsets, lengths in self._planes:
@@ -115,35 +149,74 @@ class _Level:
                         data = file.read(lengths[segment]) or None
                         pixels, _, shape = decode(data, segment, jpegtables=tables)
                         if pixels is not None:
-                            rows, columns, samples = pixels.shape[1:]
-                            rgba[:rows, :columns, channel : channel + samples] = pixels[0]
+                            yield channel, pixels[0]
                         channel += shape[-1]
         except (OSError, ValueError, RuntimeError) as error:  # each codec has a RuntimeError
             raise openslide.OpenSlideError(str(error)) from error
-        return rgba
 
 
-def open_ome(path: Path) -> OmeTiff | None:
-    """None for any other kind of file."""
+def open_tiff(path: Path) -> TiffScan | None:
+    """None for a file that is left to OpenSlide or Pillow."""
     import tifffile
 
     if path.suffix.lower() not in SUFFIXES:
         return None
     try:
         with tifffile.TiffFile(path) as tiff:
-            xml = tiff.ome_metadata
-            images = ElementTree.fromstring(xml).findall("{*}Image") if xml else []
-            return OmeTiff(tiff, images) if images else None
-    except tifffile.TiffFileError:  # the other readers say what is wrong
+            images = _ome_images(tiff) or _other_image(tiff)
+            return TiffScan(tiff, images) if images else None
+    except (tifffile.TiffFileError, struct.error):  # the other readers say what is wrong
         return None
     except (ElementTree.ParseError, KeyError, IndexError, ValueError, RuntimeError) as error:
-        raise SlideError(f"The OME-TIFF is damaged ({error}). Export it again.") from error
+        raise SlideError(f"The TIFF is damaged ({error}). Export it again.") from error
 
 
-def _main_image(images: list[tuple[Any, ElementTree.Element]]) -> tuple[Any, ElementTree.Element]:
+def _ome_images(tiff: Any) -> list[Described]:
+    xml = tiff.ome_metadata
+    if not (images := ElementTree.fromstring(xml).findall("{*}Image") if xml else []):
+        return []
+    pairs = list(zip(tiff.series, images, strict=False))
+    # Where the XML does not say which pages hold which image, the first hold the first.
+    placed = tiff.series[0].kind == "ome" and len(images) == len(tiff.series)
+    return pairs if placed else pairs[:1]
+
+
+def _other_image(tiff: Any) -> list[Described]:
+    """The largest, in OME's terms; none if a scanner's own format or the first page will do."""
+    vendor = openslide.OpenSlide.detect_format(tiff.filehandle.path)
+    if vendor not in (None, "generic-tiff") or not tiff.pages:
+        return []
+    first, imagej = tiff.pages[0], tiff.imagej_metadata or {}
+    is_thumbnail = any(page.aspage().size > first.size for page in tiff.pages)
+    in_big_strips = tiff.is_bigtiff and not first.is_tiled and first.samplesperpixel == 3
+    needs_imagej = imagej.keys() & {"unit", "channels"}
+    if not (is_thumbnail or in_big_strips or needs_imagej or first.bitspersample > 8):
+        return []
+    image = ElementTree.Element("Image")
+    scan, _ = max(((series, image) for series in tiff.series), key=_area)
+    pixels = ElementTree.SubElement(image, "Pixels")
+    for axis, count in (("C", "channels"), ("Z", "slices"), ("T", "frames")):
+        pixels.set(f"Size{axis}", str(imagej.get(count, 1)))
+    for axis, dots in zip("XY", scan.keyframe.resolution, strict=True):
+        pixels.set(f"PhysicalSize{axis}", str(1 / dots if dots else 0))
+        pixels.set(f"PhysicalSize{axis}Unit", str(imagej.get("unit", "pixel")))
+    return [(scan, image)]
+
+
+def _scans(images: list[Described], other_names: str) -> list[Described]:
+    return [
+        pair for pair in images if not re.search(other_names, pair[1].get("Name", ""))
+    ] or images
+
+
+def _area(image: Described) -> int:
+    return math.prod(image[0].keyframe.shaped[2:4])
+
+
+def _main_image(images: list[Described]) -> Described:
     """The others may be its label, its overview or its coarser levels, but not a second region."""
-    scans = [pair for pair in images if not _NOT_A_SCAN.search(pair[1].get("Name", ""))] or images
-    scan, image = max(scans, key=lambda pair: math.prod(pair[0].keyframe.shaped[2:4]))
+    scans = _scans(images, _NOT_A_SCAN)
+    scan, image = max(scans, key=_area)
     regions = [
         other.get("Name") or other.get("ID")
         for series, other in scans
@@ -180,7 +253,7 @@ def _rgb_planes(scan: Any, image: ElementTree.Element) -> list[int]:
             raise SlideError(f"The file has {size} {what}, each of {planes}. {_EXPORT}")
     if len(scan) * page.samplesperpixel < count:
         raise SlideError(f"The file lacks some of its {planes}. Export the scan as one file.")
-    if page.dtype != np.uint8 or page.bitspersample != 8:
+    if page.dtype not in (np.uint8, np.uint16) or page.bitspersample < 8:
         raise SlideError(f"The file has {planes} of {page.bitspersample} bits. {_EXPORT}")
     decodes_to_rgb = page.photometric == YCBCR and page.compression == JPEG
     if page.photometric not in (GREY, RGB) and not decodes_to_rgb:
