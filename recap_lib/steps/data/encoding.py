@@ -44,7 +44,7 @@ class Encoding:
     @property
     def whole(self) -> str:
         """Store key for all its patches."""
-        return self._key_for(self.grid, *["revised"] * self.is_revised)
+        return self._key_for(self.grid, "revised") if self.is_revised else self._key_for(self.grid)
 
     def _key_for(self, grid: str, *more: str) -> str:
         return make_key("features", VERSION, grid, self.encoder.key, *more)

@@ -84,7 +84,7 @@ class Features:
             return {}
         log = self.grids.table
         return {
-            row.slide_id: encoding_of(self.grids, row.slide_id, encoder, row.revised == 1)
+            row.slide_id: encoding_of(self.grids, row.slide_id, encoder, bool(row.revised == 1))
             for row in log[log["status"] == "ok"].itertuples()
         }
 
