@@ -16,7 +16,7 @@ SLIDE_SUFFIXES = (
     *(".vms", ".vmu", ".svslide", ".czi", ".avs", ".dcm", ".btf", ".tf2", ".tf8"),
 )
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png")  # slides, but also the thumbnails beside slides
-FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt")
+FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy", ".npz")
 ENDINGS = "|".join(map(re.escape, SLIDE_SUFFIXES + PICTURE_SUFFIXES + FEATURE_SUFFIXES))
 _SUFFIX = re.compile(rf"(?<=.)(\.ome)?({ENDINGS})$", re.IGNORECASE)
 _BARCODE = re.compile(r"TCGA[-._]([A-Z0-9]{2})[-._]([A-Z0-9]{4})(?![A-Z0-9])", re.IGNORECASE)

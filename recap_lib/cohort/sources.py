@@ -1,6 +1,7 @@
 """Which file belongs to which slide."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -12,6 +13,7 @@ from recap_lib.core.files import walk
 
 # A file's name, and then its folders from the inside out, where None is any folder.
 Key = tuple[str | None, ...]
+COORDS_ALONE = re.compile(r"(\.index\.npz|[._]coords\.(np[yz]|pth))$")  # the first is Slideflow's
 
 
 def _normal(name: str) -> str:
@@ -45,7 +47,7 @@ class Folder:
             raise RecapError(f"{root} is not a folder. Correct its path in the params file.")
         self.root, self.suffixes, self._rank = root, suffixes, rank
         self._pictures = pictures
-        self.files = sorted(walk(root))
+        self.files = sorted(file for file in walk(root) if not COORDS_ALONE.search(file.name))
         if output and root in output.parents:  # a run's masks and features are no slides
             self.files = [file for file in self.files if output not in file.parents]
         self._named: dict[str, list[Path]] = defaultdict(list)

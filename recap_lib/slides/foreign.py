@@ -1,6 +1,7 @@
-"""Patch features that another tool made: CLAM, TRIDENT, STAMP, or a bare array."""
+"""Features that another tool made, of patches or of a whole slide: CLAM, TRIDENT, STAMP, or a bare array."""
 
-from collections.abc import Sequence
+import zipfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,11 @@ from recap_lib.core import limits
 from recap_lib.core.errors import SlideError, format_list
 from recap_lib.core.rows import RowLayout
 
-LAYOUT = "Save a [patches, width] array, named `features` in an .h5 file, or bare in a .pt file."
+LAYOUT = (
+    "Save a [patches, width] array, or one vector: named `features` in an .h5 or .npz file, or "
+    "bare in a .pt or .npy file."
+)
+BARE_SUFFIXES = (".pt", ".pth", ".npy", ".npz")  # in the order of preference; others are HDF5
 NAMES = ("features", "feats")  # the second is STAMP's
 
 
@@ -29,29 +34,41 @@ def rank(path: Path) -> int:
     """CLAM writes three files of one name. Features with coordinates come first, then a tensor,
     and last a file of coordinates alone.
     """
-    if path.suffix.lower() == ".pt":
-        return 1
+    if (suffix := path.suffix.lower()) in BARE_SUFFIXES:
+        return 1 + BARE_SUFFIXES.index(suffix)
     try:
         with h5py.File(path, "r", locking=False) as file:
-            return 0 if any(name in file for name in NAMES) else 2
+            return 0 if any(name in file for name in NAMES) else 1 + len(BARE_SUFFIXES)
     except OSError:
         return 0  # so that the damage is reported
 
 
 def grid_beside(path: Path) -> list[Path]:
-    """CLAM keeps the patch size in patches/, beside the folder of its features."""
-    grid = path.parent.parent / "patches" / f"{path.stem}.h5"
-    return [grid] if path.parent.name in {"h5_files", "pt_files"} and grid.is_file() else []
+    """CLAM and TRIDENT keep the grid in patches/, beside the folder of their features."""
+    folder, grids = path.parent.name, path.parent.parent / "patches"
+    if folder in {"h5_files", "pt_files"}:
+        grid = grids / f"{path.stem}.h5"
+    elif folder.startswith("features_") and path.suffix.lower() in BARE_SUFFIXES:
+        grid = grids / f"{path.stem}_patches.h5"
+    else:
+        return []
+    return [grid] if grid.is_file() else []
 
 
 def read_features(path: Path) -> Foreign:
-    """Coordinates are in level-0 pixels, unless `attributes` has the `unit` um."""
+    """Coordinates are in level-0 pixels, unless `attributes` has the `unit` um.
+
+    A slide's one vector is a bag of one. Coordinates beside it are its patches', and are dropped.
+    """
+    readers = {".pt": _read_torch, ".pth": _read_torch, ".npy": _read_npy, ".npz": _read_npz}
     try:
-        raw = _read_pt(path) if path.suffix.lower() == ".pt" else _read_h5(path)
+        raw = readers.get(path.suffix.lower(), _read_h5)(path)
         features, attributes = _without_batch_axis(raw.features), raw.attributes
         coords = None if raw.coords is None else _without_batch_axis(raw.coords)
         for grid in grid_beside(path):
-            coords, attributes = _with_clam_grid(grid, len(features), coords, attributes)
+            coords, attributes = _with_grid(grid, len(features), coords, attributes)
+        if features.ndim == 1:
+            features, coords = features[None], None
     except SlideError:
         raise
     except Exception as error:  # torch and h5py raise many kinds for a damaged file
@@ -105,13 +122,13 @@ def _check_size(path: Path, shape: Sequence[int]) -> None:
 
 def _read_h5(path: Path) -> Foreign:
     with h5py.File(path, "r", locking=False) as file:
-        if not (name := next((key for key in NAMES if key in file), "")):
-            raise SlideError(f"{path.name} has no `features`, only {', '.join(file)}. {LAYOUT}")
+        name = _name_in(path, file)
         for dataset in {name, "coords"} & {*file}:
             _check_size(path, file[dataset].shape)
-        encoder = str(file[name].attrs.get("encoder", file.attrs.get("extractor", "")))
-        encoder += _scale(file) if encoder else ""
         array = file[name]
+        encoder = str(array.attrs.get("encoder", file.attrs.get("extractor", "")))
+        encoder = encoder or (_slide_encoder(file, array) if array.ndim == 1 else "")
+        encoder += _scale(file) if encoder else ""
         is_plain = array.ndim == 2 and array.dtype in ("f2", "f4") and array.file == file
         in_place = name if is_plain and array.size and RowLayout.of(array) else ""
         # A STAMP file that states no unit could be in any of several, so its coords are unusable.
@@ -124,6 +141,12 @@ def _read_h5(path: Path) -> Foreign:
         return Foreign(array[()], file["coords"][()], attributes, encoder, in_place)
 
 
+def _slide_encoder(file: h5py.File, vector: h5py.Dataset) -> str:
+    """STAMP names it in the file, and TRIDENT only in the folder that it saved to."""
+    folder = Path(str(vector.attrs.get("savetodir", ""))).name
+    return str(file.attrs.get("encoder", folder.partition("slide_features_")[2]))
+
+
 def _scale(file: h5py.File) -> str:
     """One network at two resolutions makes two kinds of features."""
     grid = file["coords"].attrs if "coords" in file else {}
@@ -132,28 +155,49 @@ def _scale(file: h5py.File) -> str:
     return f" on {float(file.attrs['tile_size_um']):g} µm" if "tile_size_um" in file.attrs else ""
 
 
-def _with_clam_grid(
+def _with_grid(
     grid: Path, patches: int, coords: np.ndarray | None, attributes: dict[str, Any]
 ) -> tuple[np.ndarray | None, dict[str, Any]]:
     """A grid of another length is from another run, and says nothing about these features."""
     with h5py.File(grid, "r", locking=False) as file:
         if len(grid_coords := file["coords"]) != patches:
             return coords, attributes
-        side = grid_coords.attrs["patch_size"] * np.ravel(grid_coords.attrs.get("downsample", 1))[0]
+        stated = grid_coords.attrs
+        side = stated["patch_size"] * np.ravel(stated.get("downsample", 1))[0]
+        side = stated.get("patch_size_level0", side)
         if coords is None:
             coords = grid_coords[()]
         return coords, attributes | {"patch_size_level0": round(side)}
 
 
-def _read_pt(path: Path) -> Foreign:
+def _name_in(path: Path, arrays: Mapping[str, Any]) -> str:
+    if name := next((key for key in NAMES if key in arrays), ""):
+        return name
+    raise SlideError(f"{path.name} has no `features`, only {format_list(arrays)}. {LAYOUT}")
+
+
+def _read_npy(path: Path) -> Foreign:
+    array = np.load(path, mmap_mode="r", allow_pickle=False)
+    _check_size(path, array.shape)
+    return Foreign(np.array(array))
+
+
+def _read_npz(path: Path) -> Foreign:
+    with zipfile.ZipFile(path) as archive:
+        _check_size(path, (1, sum(part.file_size for part in archive.infolist()) // 4))
+    with np.load(path, allow_pickle=False) as arrays:
+        features = arrays["arr_0" if arrays.files == ["arr_0"] else _name_in(path, arrays)]
+        _check_size(path, features.shape)
+        return Foreign(features, arrays.get("coords"))
+
+
+def _read_torch(path: Path) -> Foreign:
     import torch
 
     _check_size(path, (1, path.stat().st_size // 4))
     with torch.serialization.safe_globals(_numpy_parts()):
         saved = torch.load(path, map_location="cpu", weights_only=True)
     arrays = saved if isinstance(saved, dict) else {"features": saved}
-    if not (name := next((key for key in NAMES if key in arrays), "")):
-        raise SlideError(f"{path.name} has no `features`, only {format_list(arrays)}. {LAYOUT}")
 
     def as_array(value: Any) -> np.ndarray:
         if not isinstance(value, torch.Tensor | np.ndarray):
@@ -163,8 +207,8 @@ def _read_pt(path: Path) -> Foreign:
             return value
         return (value.float() if value.dtype == torch.bfloat16 else value).detach().numpy()
 
-    coords = arrays.get("coords")
-    return Foreign(as_array(arrays[name]), None if coords is None else as_array(np.asarray(coords)))
+    features, coords = as_array(arrays[_name_in(path, arrays)]), arrays.get("coords")
+    return Foreign(features, None if coords is None else as_array(np.asarray(coords)))
 
 
 def _numpy_parts() -> list[Any]:
