@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from recap_lib.core.devices import device_in_use
 from recap_lib.core.errors import RecapError
@@ -18,6 +18,24 @@ CONNECT_SECONDS = 30
 SECONDS_BETWEEN_CHECKS = 5.0
 SECONDS_BETWEEN_REMINDERS = 600
 _ONE_TASK = threading.Lock()  # a process has one torch seed, which two fits must not share
+
+
+class Stall(NamedTuple):
+    state: str
+    cause: str
+    remedy: str
+
+
+NO_WORKERS = Stall(
+    "no workers",
+    "Their walltime may have ended, or their jobs may still be in the queue.",
+    "start more workers and run again, or raise compute.wait_minutes",
+)
+PAUSED = Stall(
+    "a paused worker and none at work",
+    "Dask pauses a worker that holds most of its memory limit.",
+    "restart the workers with more memory, and run again",
+)
 
 
 @contextmanager
@@ -68,38 +86,43 @@ class Cluster:
     def as_completed(
         self, futures: Sequence[Future[Any]], wait_minutes: float | None
     ) -> Iterator[Future[Any]]:
-        """Dask itself waits in silence, and for ever, once its last worker has gone."""
-        pending = set(futures)
+        """Dask itself waits in silence, and for ever, once its workers have gone or are paused."""
+        pending, since, next_reminder = set(futures), time.monotonic(), 0.0
         while pending:
             done, pending = wait(pending, SECONDS_BETWEEN_CHECKS, FIRST_COMPLETED)
             yield from done
-            if not done and self._has_no_workers():
-                self._wait_for_workers(f"{len(pending)} of {len(futures)} tasks", wait_minutes)
-
-    def _has_no_workers(self) -> bool:
-        with suppress(Exception):  # a scheduler that has gone cancels the futures, which says so
-            return not self._client.nthreads()
-        return False
-
-    def _wait_for_workers(self, left: str, most_minutes: float | None) -> None:
-        start, next_reminder = time.monotonic(), 0.0
-        while self._has_no_workers():
-            waited = time.monotonic() - start
-            if most_minutes and waited >= 60 * most_minutes:
-                raise RecapError(
-                    f"The Dask scheduler at {self._address} has had no workers for "
-                    f"{most_minutes:g} minutes, with {left} left. Their walltime may have ended, "
-                    "or their jobs may still be in the queue. Finished results are kept: start "
-                    "more workers and run again, or raise compute.wait_minutes."
-                )
+            if done or not (stall := self._stall()):
+                since, next_reminder = time.monotonic(), 0.0
+                continue
+            waited, left = time.monotonic() - since, f"{len(pending)} of {len(futures)} tasks left"
             if waited >= next_reminder:
                 next_reminder += SECONDS_BETWEEN_REMINDERS
                 print(
-                    f"Waiting for workers to join {self._address}, with {left} left "
-                    f"({waited / 60:.0f} minutes so far). Their jobs are queued, or have ended.",
+                    f"Waiting for workers at {self._address}, with {left} ({waited / 60:.0f} "
+                    f"minutes so far). {stall.cause}",
                     flush=True,
                 )
-            time.sleep(SECONDS_BETWEEN_CHECKS)
+            if wait_minutes and waited >= 60 * wait_minutes:
+                raise RecapError(
+                    f"The Dask scheduler at {self._address} has had {stall.state} for "
+                    f"{wait_minutes:g} minutes, with {left}. {stall.cause} Finished results are "
+                    f"kept: {stall.remedy}."
+                )
+
+    def _stall(self) -> Stall | None:
+        """A paused worker finishes its task, but keeps those that were to follow."""
+        with suppress(Exception):  # a scheduler that has gone cancels the futures, which says so
+            workers = self._client.run_on_scheduler(
+                lambda dask_scheduler: [
+                    "busy" if worker.executing else worker.status.name
+                    for worker in dask_scheduler.workers.values()
+                ]
+            )
+            if not workers:
+                return NO_WORKERS
+            if "paused" in workers and "busy" not in workers:
+                return PAUSED
+        return None
 
 
 def recap_task(store: Path, code: str, device_topic: str | None, task: Callable[[], Any]) -> Any:

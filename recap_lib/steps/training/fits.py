@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from recap_lib.core.devices import is_out_of_memory
 from recap_lib.core.errors import RecapError
 from recap_lib.core.fingerprint import Walk
 from recap_lib.core.parallel import send_by_value
@@ -119,6 +120,12 @@ def fit_and_store(store: Store, job: Job) -> str:
     try:
         return _fit_and_store(store, job)
     except Exception as error:
+        if isinstance(error, RuntimeError) and is_out_of_memory(error):
+            raise RecapError(
+                f"Training {job.recipe.name} ran out of GPU memory. Finished fits are kept. Stop "
+                "what else uses the GPU; or set train.patches, lower train.width, or train on "
+                "the CPU with RECAP_DEVICE=cpu."
+            ) from error
         files = job.recipe.files
         places = [
             (file, line)
