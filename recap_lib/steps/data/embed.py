@@ -45,6 +45,7 @@ def embed(features: Features, tokens: Tokens, uses_tokens: bool, page: Page) -> 
     check_one_encoder(features)
     if agreement := check_precision(features.encoder, features.grids):
         page.say(str(agreement))
+        page.warn(agreement.warnings())
     bag = features.read(slide := example_slide(log))
     page.figure(plots.feature_matrix(bag), "bag", f"The features of {slide}.")
     if features.encoder:

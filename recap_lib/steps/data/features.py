@@ -119,7 +119,9 @@ class Features:
             export = {0: partial(export_and_store, encoder)}
             if reason := store.run(export, "Preparing the encoder")[0]:
                 print(f"The encoder runs in torch, and so a little slower: {reason}.", flush=True)
-        check_precision(encoder, self.grids)
+        if agreement := check_precision(encoder, self.grids):
+            for sentence in agreement.warnings():  # while there is time to change it
+                print(f"Warning: {sentence}", flush=True)
         if not (on_gpu := encoder.precision != "int8"):
             print("Embedding slides on the CPU, as int8 always does.", flush=True)
         patches = self.grids.table.set_index("slide_id")["patches"][[*jobs]]
