@@ -10,6 +10,7 @@ import pandas as pd
 from recap_lib.cohort.containers import parts_of
 from recap_lib.cohort.delimited import Header, column_name, find_header, read_under
 from recap_lib.cohort.missing import is_missing
+from recap_lib.cohort.table import PATIENT
 from recap_lib.core.errors import RecapError
 
 USUAL: dict[str, tuple[str, ...]] = {
@@ -138,6 +139,8 @@ def read_named(path: Path, chosen: Mapping[str, str], encoding: str | None = Non
             origins[ours] = present[0]
     if "case_id" in origins.keys() - chosen:
         _refuse_split_patients(path, table, origins["case_id"], {*chosen.values()})
+    elif "case_id" in chosen and (person := _person_column(table, origins, chosen)):
+        origins[PATIENT] = person
     named = {ours: table[theirs] for ours, theirs in origins.items()}
     if "sex" not in {*origins, *chosen} and "is_female" in table:
         origins["sex"] = "is_female"
@@ -212,12 +215,33 @@ def _refuse_mismatches(chosen: Mapping[str, str]) -> None:
         )
 
 
+def _id_columns(table: pd.DataFrame, taken: set[str]) -> list[str]:
+    """Those named as a patient's are. A `case` with two values says case or control."""
+    names = sorted({*USUAL["case_id"]} & {*table} - taken)
+    return [name for name in names if name != "case" or table[name].nunique() > 2]
+
+
+def _groups(table: pd.DataFrame, wider: str, narrower: str) -> bool:
+    """Whether an id in one column has several in the other."""
+    return (table[table[wider] != ""].groupby(wider)[narrower].nunique() > 1).any()
+
+
+def _person_column(
+    table: pd.DataFrame, origins: Mapping[str, str], chosen: Mapping[str, str]
+) -> str:
+    """The table's own column of patients, where `case_id` was given as a part of them."""
+    case, others = origins.get("case_id"), _id_columns(table, {*chosen.values()})
+    if case and case.startswith("patient") and case != origins.get("slide_id"):
+        return ""
+    if case and case != origins.get("slide_id"):
+        others = [n for n in others if _groups(table, n, case) and not _groups(table, case, n)]
+    return min(others, key=lambda name: table[name].nunique(), default="")
+
+
 def _refuse_split_patients(path: Path, table: pd.DataFrame, case: str, taken: set[str]) -> None:
     """In a laboratory's export a case is one specimen, and a patient may have several."""
-    for other in sorted({*USUAL["case_id"]} & {*table} - {case} - taken):
-        if other == "case" and table[other].nunique() <= 2:
-            continue  # a case or a control
-        if (table[table[other] != ""].groupby(other)[case].nunique() > 1).any():
+    for other in _id_columns(table, {case, *taken}):
+        if _groups(table, other, case):
             raise RecapError(
                 f"{path} has both {case} and {other}, and they group the rows differently. Say "
                 f"which is the person in cohort.columns, such as {{case_id: {other}}}."

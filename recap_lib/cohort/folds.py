@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from recap_lib.cohort.table import column_for, per_patient
+from recap_lib.cohort.table import column_for, patient_of, per_patient, per_whole_patient
 from recap_lib.core.errors import RecapError
 from recap_lib.params import Folds
 
@@ -27,12 +27,17 @@ class Split:
     validation: tuple[str, ...]
     test: tuple[str, ...]
 
-    def among(self, cases: set[str]) -> "Split":
-        """Without the patients who dropped out; nobody else changes sides."""
+    def among(self, cases: set[str], groups: pd.Series | None = None) -> "Split":
+        """Without the cases that dropped out. If none is left to validate on, the last to train on
+        takes that role, with the others of its group."""
         roles = ([case for case in getattr(self, role) if case in cases] for role in ROLES)
         train, validation, test = roles
         if not validation and len(train) > 1:
-            validation.append(train.pop())
+            last = train[-1]
+            validation = (
+                [last] if groups is None else [c for c in train if groups[c] == groups[last]]
+            )
+            train = [case for case in train if case not in validation]
         if test and not (train and validation):
             raise RecapError(
                 f"Fold {self.fold} has too few usable patients left to train on. "
@@ -54,15 +59,21 @@ def make_splits(slides: pd.DataFrame, settings: Folds, seed: int) -> list[Split]
     labels = per_patient(slides, "label")
     labels = labels[labels != ""]
     column = column_for("folds.group_by", settings.group_by, slides)
-    groups = per_patient(slides, column)[labels.index]
+    people = patient_of(slides)
+    if column in ("case_id", "slide_id"):
+        column, groups = "case_id", people[labels.index]
+    else:
+        groups = per_whole_patient(slides, column)[labels.index]
     if groups.nunique() < settings.k:
+        units = "labelled patients"
+        units = units if column == "case_id" else f"values of {column} among the {units}"
         raise RecapError(
-            f"{settings.k} folds need as many values of {column} among the labelled patients, and "
+            f"{settings.k} folds need as many {units}, and "
             f"there are {groups.nunique()}. Lower folds.k, or add patients."
         )
     fold_of = _assign(labels, groups, settings.k, seed)
     return [
-        with_validation(fold, labels, fold_of == fold, settings.validation, seed)
+        with_validation(fold, labels, fold_of == fold, settings.validation, seed, people)
         for fold in range(settings.k)
     ]
 
@@ -87,16 +98,20 @@ def _assign(labels: pd.Series, groups: pd.Series, k: int, seed: int) -> np.ndarr
 
 
 def with_validation(
-    fold: int, labels: pd.Series, tested: np.ndarray, share: float, seed: int
+    fold: int, labels: pd.Series, tested: np.ndarray, share: float, seed: int, people: pd.Series
 ) -> Split:
-    """Split the patients who are not `tested`, class by class."""
+    """Split the patients who are not `tested`, class by class. `people` has each case's patient,
+    and one with several classes counts in the rarest."""
     rest, random = labels[~tested], np.random.default_rng([seed, fold])
-    validation: list[str] = []
-    for _, members in rest.groupby(rest):
+    rarity = rest.map(rest.value_counts())
+    strata = rest[rarity.groupby(people).idxmin()].sort_index()
+    drawn: list[str] = []
+    for _, members in strata.groupby(strata):
         count = min(max(1, round(share * len(members))), len(members) - 1)
-        validation += random.permutation(members.index).tolist()[:count]
-    train = rest.index.difference(validation)
-    return Split(fold, tuple(train), tuple(sorted(validation)), tuple(labels.index[tested]))
+        drawn += random.permutation(members.index).tolist()[:count]
+    validates = people[rest.index].isin(people[drawn])
+    roles = rest.index[~validates], rest.index[validates], labels.index[tested]
+    return Split(fold, *map(tuple, roles))
 
 
 def splits_table(splits: list[Split], labels: pd.Series) -> pd.DataFrame:

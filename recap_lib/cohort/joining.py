@@ -13,7 +13,7 @@ from recap_lib.cohort.endpoints import DEATH, Endpoint
 from recap_lib.cohort.ids import barcode, bare_name, owner, patient_id, slide_ids, tcga_hospital
 from recap_lib.cohort.missing import is_missing_label
 from recap_lib.cohort.slide_lists import one_slide_a_row
-from recap_lib.cohort.table import Recoding, recode
+from recap_lib.cohort.table import PATIENT, Recoding, recode
 from recap_lib.cohort.values import missing_note, tidy
 from recap_lib.core.errors import RecapError, format_list, suggest
 
@@ -57,13 +57,18 @@ def read_cohort(
     endpoint: Endpoint = DEATH,
     covariates: Sequence[str] = (),
     recoding: Recoding | None = None,
+    by_slide: bool = False,
 ) -> CohortTable:
     """A row per slide, sorted by patient and slide. `slide_file` is the name as it was given.
 
     `clinical` has a row per patient, and adds the columns that the table lacks. One that `columns`
     names wins, in whichever it is. If the table has no slides, each of `files()` goes to the
     patient that it is named after. Without a table, they are the slides.
+
+    `by_slide` makes each slide a case, once it has its patient's columns.
     """
+    if survival and by_slide:
+        raise RecapError("Follow-up belongs to a patient, not a slide. Remove cohort.labels_by.")
     named = [read_named(file, columns or {}, encoding) for file in (path, clinical) if file]
     if not path:
         named.insert(0, _tcga_files(files()))
@@ -82,7 +87,11 @@ def read_cohort(
         table["case_id"] = _barcodes(named[0], table)
         notes["case_id"] = "the slides' TCGA barcodes"
     for source, patients in zip(named[1:], others, strict=True):
-        table = _join(table, patients, source.path, covariates)
+        if "case_id" not in patients and PATIENT in patients and PATIENT in table:
+            ours, theirs = (part.assign(case_id=part[PATIENT]) for part in (table, patients))
+            table = _join(ours, theirs, source.path, covariates).assign(case_id=table["case_id"])
+        else:
+            table = _join(table, patients, source.path, covariates)
     if "hospital" not in table and (hospitals := table["case_id"].map(tcga_hospital)).any():
         table["hospital"], notes["hospital"] = hospitals, "the patients' TCGA barcodes"
     if survival and needs_outcome and (absent := OUTCOME.keys() - {*table}):
@@ -104,7 +113,7 @@ def read_cohort(
             f"cohort.recode cannot change {refused[0]}, which is an id or the follow-up. Correct "
             "it in the table."
         )
-    given = _one_row_per_slide(path, table)
+    given = _with_patients(_one_row_per_slide(path, table), by_slide)
     slides = recode(given, recoding or {}, strict=needs_outcome)
     sources = {
         column: source
@@ -112,7 +121,7 @@ def read_cohort(
         for column in {"label", "age"} & {*source.table}
         if not (survival and column == "label")  # which keeps nobody out of training
     }
-    readings = _readings(named, notes, slides, survival, endpoint)
+    readings = _readings(named, notes, slides, survival, endpoint, by_slide)
     return CohortTable(slides, readings, sources, lines, given)
 
 
@@ -251,7 +260,9 @@ def _one_row_per_slide(path: Path, table: pd.DataFrame) -> pd.DataFrame:
     files = table.pop("slide_id")
     table = pd.concat([pd.Series(slide_ids(files), files.index, object, "slide_id"), table], axis=1)
     compared = [
-        name for name in ("slide_id", "case_id", "hospital", *BLANKS, *OUTCOME) if name in table
+        name
+        for name in ("slide_id", "case_id", PATIENT, "hospital", *BLANKS, *OUTCOME)
+        if name in table
     ]
     table = table.assign(slide_file=files).drop_duplicates(compared)
     if len(repeated := table[table.duplicated("slide_id", keep=False)]):
@@ -264,12 +275,23 @@ def _one_row_per_slide(path: Path, table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values(["case_id", "slide_id"]).reset_index(drop=True)
 
 
+def _with_patients(slides: pd.DataFrame, by_slide: bool) -> pd.DataFrame:
+    """A case whose patient is blank is a patient of its own."""
+    if not (by_slide or PATIENT in slides):
+        return slides
+    cases = slides["case_id"]
+    known = slides.get(PATIENT, cases).replace("", np.nan).groupby(cases).transform("first")
+    slides = slides.assign(**{PATIENT: known.fillna(cases)})
+    return slides.assign(case_id=slides["slide_id"]) if by_slide else slides
+
+
 def _readings(
     named: Sequence[Named],
     notes: Mapping[str, str],
     slides: pd.DataFrame,
     survival: bool,
     endpoint: Endpoint,
+    by_slide: bool,
 ) -> pd.DataFrame:
     converted = {  # the column that each becomes, and a remark on it
         "event": ("status", ""),
@@ -283,14 +305,21 @@ def _readings(
         for ours, theirs in table.origins.items():
             name, remark = converted.get(ours, (ours, ""))
             origins.setdefault(name, (theirs + remark, file))
+    if by_slide:
+        origins = {PATIENT: origins["case_id"]} | origins | {"case_id": origins["slide_id"]}
     outcome = list(OUTCOME) if survival else []
     shown = ["slide_id", "case_id", "label", *outcome, "age", "sex", "specimen", "hospital", "mpp"]
     rows = []
-    for name in shown + ["stage"] * ("stage" in slides):
+    for name in shown + [name for name in ("stage", PATIENT) if name in slides]:
         values = slides.get(name, pd.Series("", slides.index)).replace("", np.nan).dropna()
         origin = origins.get(name, ("no such column", ""))
         rows.append(
-            (name.replace("status", "event"), *origin, _summary(values), len(slides) - len(values))
+            (
+                name.replace("status", "event").replace(PATIENT, "patient_id"),
+                *origin,
+                _summary(values),
+                len(slides) - len(values),
+            )
         )
     return pd.DataFrame(rows, columns=["column", "read from", "file", "values", "slides without"])
 

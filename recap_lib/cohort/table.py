@@ -11,6 +11,9 @@ from recap_lib.core.errors import RecapError, format_list, suggest
 
 Wanted = Mapping[str, Sequence[str] | Mapping[Any, Sequence[str]]]  # values, or {"not": values}
 Recoding = Mapping[str, Mapping[str, str]]  # by column, the new value of each old one
+# A `case_id` is one bag with one label. Where that is a slide or a specimen, and not a patient,
+# this column says whose it is. No header is read with a capital, so none has this name.
+PATIENT = "Patient"
 
 
 def recode(table: pd.DataFrame, recoding: Recoding, *, strict: bool = True) -> pd.DataFrame:
@@ -114,14 +117,26 @@ def to_patients(slides: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def per_patient(slides: pd.DataFrame, column: str) -> pd.Series:
+def patient_of(slides: pd.DataFrame) -> pd.Series:
+    """By `case_id`, whose it is: the same id, unless the cases are slides or specimens."""
+    return slides.get(PATIENT, slides["case_id"]).groupby(slides["case_id"]).first()
+
+
+def per_whole_patient(slides: pd.DataFrame, column: str) -> pd.Series:
+    """By `case_id`, the one value that all cases of its patient have in a column."""
+    return patient_of(slides).map(per_patient(slides, column, PATIENT))
+
+
+def per_patient(slides: pd.DataFrame, column: str, ids: str = "case_id") -> pd.Series:
     """The one value that each patient has in a column, or "" where they have none."""
-    values = slides[column].astype(object).fillna("").astype(str).groupby(slides["case_id"])
+    whose = slides.get(ids, slides["case_id"])
+    values = slides[column].astype(object).fillna("").astype(str).groupby(whose)
     distinct = values.agg(lambda cells: sorted({*cells} - {""}))
     if len(mixed := distinct[distinct.map(len) > 1]):
+        by_slide = " If each slide has a label of its own, set cohort.labels_by to slide."
         raise RecapError(
             f"Patient '{mixed.index[0]}' has more than one {column}: {format_list(mixed.iloc[0])} "
-            f"({len(mixed)} such patients in all). A patient's slides form one bag, "
-            f"so give them one {column} in the table."
+            f"({len(mixed)} such patients in all). A patient's slides stay together, "
+            f"so give them one {column} in the table.{by_slide * (column == 'label')}"
         )
     return distinct.map(lambda cells: cells[0] if cells else "")

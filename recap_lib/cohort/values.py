@@ -11,6 +11,7 @@ from recap_lib.cohort.columns import ALTERNATIVES, Named
 from recap_lib.cohort.endpoints import Endpoint
 from recap_lib.cohort.ids import patient_id
 from recap_lib.cohort.missing import CELL_ERROR, is_missing, is_missing_label
+from recap_lib.cohort.table import PATIENT
 from recap_lib.core.errors import RecapError, format_list
 
 _OVER, _UP = r"(?:>=?|\u2265|over|above)", r"(?:\+|(?:or|and) (?:older|over|above))"
@@ -39,9 +40,9 @@ def tidy(named: Named, *, survival: bool, endpoint: Endpoint) -> pd.DataFrame:
             )
         if len(broken := table.index[table[column].str.contains("\n")]):
             raise RecapError(f"{path}, line {broken[0]}: {column} spans lines. Give one in a row.")
-    if "case_id" in table:
-        table["case_id"] = table["case_id"].map(patient_id)
-        _refuse_two_spellings(path, table["case_id"].drop_duplicates())
+    for column in sorted({"case_id", PATIENT} & {*table}):
+        table[column] = table[column].map(patient_id)
+        _refuse_two_spellings(path, table[column].drop_duplicates())
     outcome = {name for names in ALTERNATIVES for name in names} if survival else set()
     for column in {"label", "sex", "specimen", "age", "mpp", *outcome} & {*table}:
         missing = is_missing_label if column == "label" else is_missing

@@ -81,6 +81,7 @@ class Cohort(Named):
     clinical: Words | None = None
     encoding: Annotated[Words, AfterValidator(_known_encoding)] | None = None
     columns: dict[Column, Words] = {}
+    labels_by: Literal["patient", "slide"] = "patient"
     recode: dict[Words, Annotated[dict[Words, str], BeforeValidator(as_changes)]] = {}
     select: Annotated[dict[Words, Selection], BeforeValidator(as_selections)] = {}
     order: Annotated[WordList, BeforeValidator(lambda given: as_values(as_list(given)))] = ()
@@ -106,7 +107,7 @@ class Cohort(Named):
 
     ADDED = {"order": (), "covariates": (), "endpoint": None, "horizons_years": (1, 2, 5)}
     ADDED |= {"known_at_baseline": (), "normal_slides": False, "recode": {}, "report_columns": {}}
-    ADDED |= {"fields": {}}
+    ADDED |= {"fields": {}, "labels_by": "patient"}
 
     @property
     def from_fields(self) -> dict[str, str]:

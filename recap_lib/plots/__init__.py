@@ -51,13 +51,18 @@ from recap_lib.tasks import Task
 
 
 def of_task(
-    task: Task, predictions: pd.DataFrame, groups: pd.Series | None = None, seed: int = 0
+    task: Task,
+    predictions: pd.DataFrame,
+    groups: pd.Series | None = None,
+    seed: int = 0,
+    people: pd.Series | None = None,
 ) -> dict[str, Figure]:
-    """The figures that `task.plots` asks for. One with intervals resamples `groups`."""
+    """The figures that `task.plots` asks for. One with intervals resamples `groups`; `people`
+    has the patient of each case, where some have several."""
     figures = {}
     for name, (plot, _) in task.plots.items():
         draw: Any = globals()[plot] if isinstance(plot, str) else plot
-        offered = {"groups": groups, "seed": seed, "task": task}
+        offered = {"groups": groups, "seed": seed, "task": task, "people": people}
         asked = {key: offered[key] for key in inspect.signature(draw).parameters if key in offered}
         figures[name] = draw(predictions, **asked)
     return figures

@@ -163,7 +163,9 @@ def precision_recall(predictions: pd.DataFrame, task: Task | None = None) -> Fig
     return figure
 
 
-def reliability(predictions: pd.DataFrame, task: Task | None = None) -> pd.DataFrame:
+def reliability(
+    predictions: pd.DataFrame, task: Task | None = None, groups: pd.Series | None = None
+) -> pd.DataFrame:
     """For each model, class and band of probability: the mean `predicted` and the `observed` share,
     from `low` to `high`. A patient counts once, with their mean over seeds."""
     table, names = [], shown_classes(predictions, task)
@@ -172,15 +174,18 @@ def reliability(predictions: pd.DataFrame, task: Task | None = None) -> pd.DataF
         for name, p in zip(names, people.to_numpy().T, strict=True):
             positive, bands = people.index.get_level_values("label") == name, np.digitize(p, EDGES)
             for band in np.unique(bands)[:, None] == bands:
-                observed = metrics.wilson(positive[band].sum(), band.sum())
+                inside = pd.Series(band, people.index.get_level_values("case_id"))
+                observed = metrics.grouped_wilson(inside & positive, inside, groups)
                 table.append((model, name, band.sum(), p[band].mean(), *observed))
     columns = ["model", "class", "patients", "predicted", "observed", "low", "high"]
     return pd.DataFrame(table, columns=columns)
 
 
-def calibration(predictions: pd.DataFrame, task: Task | None = None) -> Figure:
+def calibration(
+    predictions: pd.DataFrame, task: Task | None = None, people: pd.Series | None = None
+) -> Figure:
     """A panel for each model with a line for each class; for many classes, the other way round."""
-    table = reliability(predictions, task).query("patients >= @MIN_BIN_PATIENTS")
+    table = reliability(predictions, task, people).query("patients >= @MIN_BIN_PATIENTS")
     if table.empty:
         return notice("No calibration curve: there are too few patients.")
     names, models = [*table["class"].unique()], [*table["model"].unique()]

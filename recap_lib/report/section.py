@@ -44,11 +44,17 @@ def section(
 class Page:
     """What such a step fills. Its `items` may hold names and report text, and `public` do not.
 
-    `notes` are written under each figure.
+    `notes` are written under each figure. All that it says goes through `worded`.
     """
 
     def __init__(
-        self, writer: Writer, private: Path, *, synthetic: bool, notes: Sequence[str] = ()
+        self,
+        writer: Writer,
+        private: Path,
+        *,
+        synthetic: bool,
+        notes: Sequence[str] = (),
+        worded: Callable[[str], str] = str,
     ) -> None:
         self._writer, self._private, self._synthetic, self._notes = (
             writer,
@@ -56,6 +62,7 @@ class Page:
             synthetic,
             notes,
         )
+        self._worded = worded
         self.items: list[Item] = []
 
     @property
@@ -73,6 +80,7 @@ class Page:
 
     def _sentence(self, sentence: str, style: str, **flags: str) -> None:
         """Printed too, so that a batch log has it."""
+        sentence, flags = self._worded(sentence), {k: self._worded(v) for k, v in flags.items()}
         print(sentence, flush=True)
         markup = f'<p class="{style}">{html.escape(without_names(sentence))}</p>'
         self.items.append({"html": markup, "said": sentence, **flags})
@@ -86,7 +94,8 @@ class Page:
 
     def table(self, table: pd.DataFrame, name: str, caption: str) -> None:
         """Also saved whole as figures/<notebook>_<name>.csv, .md and .tex."""
-        stem = self._stem(name)
+        stem, caption = self._stem(name), self._worded(caption)
+        table = self._worded_table(table)
         for suffix, text in {
             "csv": to_csv,
             "md": tables.to_markdown,
@@ -102,7 +111,12 @@ class Page:
     def figure(self, figure: "Figure", name: str, caption: str, *, private: bool = False) -> None:
         """Also saved as figures/<notebook>_<name>.png and .pdf. One that holds report text is
         `private`: it stays in the notebook and the store, unless the cohort is synthetic."""
+        from matplotlib.text import Text
+
         stem, private = self._stem(name), private and not self._synthetic
+        caption = self._worded(caption)
+        for text in figure.findobj(Text):
+            text.set_text(self._worded(text.get_text()))
         for suffix, picture in pictures(figure, self._synthetic, self._notes):
             if private:
                 self._private.mkdir(parents=True, exist_ok=True)
@@ -129,6 +143,15 @@ class Page:
     def file(self, name: str, content: Any) -> None:
         """A file of the run folder that nothing shows."""
         self._writer.write(name, content)
+
+    def _worded_table(self, table: pd.DataFrame) -> pd.DataFrame:
+        """In the header and in phrases. A single word is the user's own."""
+        cells = {cell for cell in table.to_numpy().flat if isinstance(cell, str) and " " in cell}
+        changed = {cell: self._worded(cell) for cell in cells if self._worded(cell) != cell}
+        table = table.replace(changed) if changed else table
+        return table.rename(
+            columns=lambda name: self._worded(name) if isinstance(name, str) else name
+        )
 
     def _stem(self, name: str) -> str:
         return f"figures/{self._writer.record.name}_{name}"

@@ -73,6 +73,10 @@ class Workspace(Pipeline, Described):
         """What every figure must say."""
         return []
 
+    def wording(self, step: Step[Any]) -> Callable[[str], str]:
+        """What puts a section's sentences into this cohort's words."""
+        return str
+
     def handed_out(self, value: Any) -> Any:
         """A part of a step's result for a user, who may change it in place."""
         if isinstance(value, dict):
@@ -163,7 +167,13 @@ class Workspace(Pipeline, Described):
                 print(sentence)
         else:
             writer, private = Writer(self.folder, record), stored.with_suffix("")
-            filled = Page(writer, private, synthetic=self.is_synthetic, notes=self.figure_notes)
+            filled = Page(
+                writer,
+                private,
+                synthetic=self.is_synthetic,
+                notes=self.figure_notes,
+                worded=self.wording(step),
+            )
             self.call(step, page=filled)
             items, record.items = filled.items, filled.public
             record.run |= provenance.of_step(time.monotonic() - start)

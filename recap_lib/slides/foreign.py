@@ -1,4 +1,4 @@
-"""Features that another tool made, of patches or of a whole slide: CLAM, TRIDENT, STAMP, or a bare array."""
+"""Features of patches or of a slide, as CLAM, TRIDENT or STAMP made them, or as a bare array."""
 
 import zipfile
 from collections.abc import Mapping, Sequence

@@ -15,7 +15,7 @@ import pandas as pd
 
 from recap_lib.core.errors import RecapError, format_list, suggest
 from recap_lib.params import Threshold
-from recap_lib.stats.metrics import wilson, with_intervals
+from recap_lib.stats.metrics import grouped_wilson, with_intervals
 from recap_lib.stats.survival import RISK_GROUPS, in_risk_groups
 
 LOW_RISK, HIGH_RISK = RISK_GROUPS
@@ -104,20 +104,26 @@ class Call:
     def apply(self, rows: pd.DataFrame, threshold: float) -> np.ndarray:
         return np.where(rows[self.of].to_numpy(float) >= threshold, self.positive, self.negative)
 
-    def scores(self, rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
-        """`metric, value, low, high`, and the `patients` that each is a share of."""
+    def scores(
+        self, rows: pd.DataFrame, threshold: float, groups: pd.Series | None = None
+    ) -> pd.DataFrame:
+        """`metric, value, low, high`, and the `patients` that each is a share of. The cases of one
+        of `groups` are not independent."""
         cells = {"ill": self.events(rows), "called": self.apply(rows, threshold) == self.positive}
         people = pd.DataFrame(cells).groupby(rows["case_id"].to_numpy()).mean()  # over the seeds
         ill, called = people["ill"], people["called"]
-        found, cleared = (ill * called).sum(), ((1 - ill) * (1 - called)).sum()
+        found, cleared = ill * called, (1 - ill) * (1 - called)
         shares = {
-            "sensitivity": (found, ill.sum()),
-            "specificity": (cleared, (1 - ill).sum()),
-            "ppv": (found, called.sum()),
-            "npv": (cleared, (1 - called).sum()),
+            "sensitivity": (found, ill),
+            "specificity": (cleared, 1 - ill),
+            "ppv": (found, called),
+            "npv": (cleared, 1 - called),
         }
         return pd.DataFrame(
-            [(name, *wilson(part, whole), round(whole)) for name, (part, whole) in shares.items()],
+            [
+                (name, *grouped_wilson(part, whole, groups), round(whole.sum()))
+                for name, (part, whole) in shares.items()
+            ],
             columns=["metric", "value", "low", "high", "patients"],
         )
 
@@ -171,12 +177,14 @@ class RiskGroups:
     def apply(self, rows: pd.DataFrame, threshold: float) -> np.ndarray:
         return np.where(rows[self.of].to_numpy(float) > threshold, HIGH_RISK, LOW_RISK)
 
-    def scores(self, rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
+    def scores(
+        self, rows: pd.DataFrame, threshold: float, groups: pd.Series | None = None
+    ) -> pd.DataFrame:
         """`risk_group, patients, events`, of the groups that the Kaplan-Meier curves show."""
         people = in_risk_groups(rows)
-        groups = {LOW_RISK: ~people["high"], HIGH_RISK: people["high"]}
+        sides = {LOW_RISK: ~people["high"], HIGH_RISK: people["high"]}
         return pd.DataFrame(
-            [(name, kept.sum(), int(people["event"][kept].sum())) for name, kept in groups.items()],
+            [(name, kept.sum(), int(people["event"][kept].sum())) for name, kept in sides.items()],
             columns=[self.column, "patients", "events"],
         )
 

@@ -56,6 +56,16 @@ def wilson(successes: float, total: float) -> Estimate:
     return Estimate(successes / total, round(low, 12), round(high, 12))
 
 
+def grouped_wilson(successes: pd.Series, totals: pd.Series, groups: pd.Series | None) -> Estimate:
+    """The same from counts by `case_id`. The cases of one of `groups` are taken to stand or fall
+    together, so the sample has Kish's effective size."""
+    part, whole = successes.sum(), totals.sum()
+    if groups is None or not whole:
+        return wilson(part, whole)
+    design_effect = max(1, (totals.groupby(groups).sum() ** 2).sum() / whole)
+    return wilson(part / design_effect, whole / design_effect)
+
+
 def with_intervals(table: pd.DataFrame, rows: str | list[str], columns: str) -> pd.DataFrame:
     """Spread long `value, low, high` rows into cells such as "0.912 (0.890 to 0.931)". A `seed_sd`
     follows the value, after a plus-minus sign."""

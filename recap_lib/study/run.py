@@ -13,6 +13,7 @@ from recap_lib.cohort.delimited import column_name
 from recap_lib.cohort.ids import FEATURE_SUFFIXES, slide_ids
 from recap_lib.cohort.joining import read_cohort
 from recap_lib.cohort.report_files import one_patients_reports
+from recap_lib.cohort.table import patient_of
 from recap_lib.core.described import Described
 from recap_lib.core.errors import RecapError, SlideError, format_list, no_such
 from recap_lib.core.files import resolve
@@ -189,10 +190,11 @@ def _with_features(
             survival=task.reads_follow_up,
             needs_outcome=False,
             recoding=study.cohort.table_recoding,
+            by_slide=study.cohort.labels_by == "slide",
         )
     paths: Any = {row.slide_id: Path(row.slide_file) for row in read.slides.itertuples()}
     table = SlideTable(
-        read, paths, [], one_patients_reports(read.slides["case_id"][0], report), False, task
+        read, paths, [], one_patients_reports(patient_of(read.slides).iloc[0], report), False, task
     )
     unlabelled = Labels(table, {}, False, Path(folder), study.store)
     known: dict[Any, Any] = {slide_table: given(table, {}), labels: given(unlabelled, {})}

@@ -1,6 +1,6 @@
 """A study: one cohort of slides with its settings."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,7 @@ import pandas as pd
 
 from recap_lib import steps
 from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.step import Step
 from recap_lib.params import Cohort, Params, Settings, load_params
 from recap_lib.params.load import Given
 from recap_lib.report.workspace import Workspace
@@ -19,7 +20,7 @@ from recap_lib.steps.data.labels import AGAINST_READ, labels
 from recap_lib.steps.data.masks import masks
 from recap_lib.steps.data.models import model_named, users_models
 from recap_lib.steps.data.patients import patients
-from recap_lib.steps.data.table import is_synthetic
+from recap_lib.steps.data.table import is_synthetic, slide_table
 from recap_lib.steps.training.cross_validation import CrossValidation
 from recap_lib.study.patch_size import with_patch_size
 from recap_lib.tasks import Task
@@ -89,6 +90,10 @@ class Study(Workspace):
         read = self.cohort.classes or self.cohort.from_fields
         return [AGAINST_READ] * bool(read and self[labels].are_read)
 
+    def wording(self, step: Step[Any]) -> Callable[[str], str]:
+        reads_table = self.substitutes.get(slide_table, slide_table) in self.lineage(step)
+        return self[slide_table].worded if reads_table else str
+
     def handed_out(self, value: Any) -> Any:
         if isinstance(value, CrossValidation):
             return replace(value, study=self)
@@ -101,7 +106,7 @@ class Study(Workspace):
             facts["data"] = "synthetic: it shows the method, and says nothing about patients"
         with suppress(RecapError):  # its first real use will say what is wrong
             counts = self.patients["label"].replace("", "unlabelled").value_counts()
-            facts["patients"] = (
+            facts[self[slide_table].worded("patients")] = (
                 f"{counts.sum()} ({format_list(f'{n} {k}' for k, n in counts.items())})"
             )
             facts |= {"slides": len(self.slides), "reports": self.patients["report"].sum()}

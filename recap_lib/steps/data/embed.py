@@ -39,7 +39,8 @@ def embed(features: Features, tokens: Tokens, uses_tokens: bool, page: Page) -> 
 
     log = features.table
     sizes = log["patches"][log["status"] == "ok"]
-    page.say(f"{len(sizes)} of {len(log)} slides have features, {sizes.sum():,} patches in all.")
+    amount = "one vector each" if sizes.max() == 1 else f"{sizes.sum():,} patches in all"
+    page.say(f"{len(sizes)} of {len(log)} slides have features, {amount}.")
     page.say(*features.budget_notes())
     add_problems(log, page)
     check_one_encoder(features)

@@ -11,7 +11,7 @@ from recap_lib.cohort.columns import ALTERNATIVES
 from recap_lib.cohort.delimited import column_name
 from recap_lib.cohort.folds import Split, make_splits, splits_table
 from recap_lib.cohort.published import SPLIT_SUFFIXES, read_splits, split_notes
-from recap_lib.cohort.table import per_patient
+from recap_lib.cohort.table import per_whole_patient
 from recap_lib.core.errors import RecapError, format_list
 from recap_lib.core.files import resolve
 from recap_lib.core.step import source, step
@@ -21,7 +21,7 @@ from recap_lib.report.section import Page, section
 from recap_lib.steps.data.bags import Bags, bags
 from recap_lib.steps.data.covariates import Covariates, covariates
 from recap_lib.steps.data.lookalikes import check_one_encoder, twin_patients
-from recap_lib.steps.data.patients import Patients, patients
+from recap_lib.steps.data.patients import BY_PATIENT, Patients, patients
 
 TWINS = "patient (those who share a slide as one)"
 
@@ -48,7 +48,8 @@ class Splits:
         """Without the patients who have dropped out."""
         if self.usable is None:
             return self.splits
-        return [kept for split in self.splits if (kept := split.among({*self.usable})).test]
+        kept = (split.among({*self.usable}, self.twin_groups) for split in self.splits)
+        return [split for split in kept if split.test]
 
     @property
     def tested(self) -> set[str]:
@@ -56,10 +57,11 @@ class Splits:
 
     @property
     def twin_groups(self) -> pd.Series | None:
-        """By `case_id`, one name for each patient and their twins; None if nobody has any."""
-        first = {case: twins[0] for twins in self.twins for case in twins}
-        cases = self.patients.table.index.to_series()
-        return cases.map(first).fillna(cases).rename(TWINS) if first else None
+        """By `case_id`, one name for each patient and their twins; None if each case is alone."""
+        first = {person: twins[0] for twins in self.twins for person in twins}
+        people = self.patients.people
+        groups = people.map(first).fillna(people).rename(TWINS if people.is_unique else BY_PATIENT)
+        return None if groups.is_unique else groups
 
     @cached_property
     def groups(self) -> pd.Series | None:
@@ -70,10 +72,10 @@ class Splits:
         folds = self.settings.folds
         column = "hospital" if folds.file else column_name(folds.group_by)
         with suppress(RecapError, KeyError):  # published splits need not have hospitals
-            groups = per_patient(self.patients.slides, column).rename(column)
+            groups = per_whole_patient(self.patients.slides, column).rename(column)
             tested = groups[sorted(self.tested)]
             apart = all({*groups[[*s.test]]}.isdisjoint(groups[[*s.train]]) for s in self.trained)
-            if apart and 1 < tested.nunique() < len(tested):
+            if apart and 1 < tested.nunique() < self.patients.people[tested.index].nunique():
                 return groups
         return self.twin_groups
 
@@ -156,13 +158,17 @@ def folds(drawn: Splits, bags: Bags, store: Store) -> Splits:
     """Leave out the patients without a usable slide, and put twins on one side."""
     cases, settings = frozenset(bags.labelled), drawn.settings.folds
     check_one_encoder(bags.features)
-    labelled = ([c for c in twins if c in cases] for twins in twin_patients(store, bags.slides))
+    people = bags.patients.people
+    found = twin_patients(store, bags.slides.assign(case_id=bags.slides["case_id"].map(people)))
+    known = {*people[[*cases]]}
+    labelled = ([person for person in twins if person in known] for twins in found)
     twins = [twins for twins in labelled if len(twins) > 1]
-    joined = [split.joining(twins) for split in drawn.splits]
+    together = [[*people.index[people.isin(own)]] for own in twins]
+    joined = [split.joining(together) for split in drawn.splits]
     moved = {c for a, b in zip(drawn.splits, joined, strict=True) for c in {*a.test} ^ {*b.test}}
     is_fixed = settings.file or column_name(settings.group_by) != "case_id"  # not ours to change
     if joined != drawn.splits and ((moved and is_fixed) or not all(s.train for s in joined)):
-        listed = [format_list(cases, 3) for cases in twins if moved & {*cases}]
+        listed = [format_list(own, 3) for own in twins if {*people[[*moved]]} & {*own}]
         raise RecapError(
             "One slide, or a copy of it, is listed under several patients: "
             f"{'; '.join(listed[:5])}. These folds would test a model on a slide that it trained "
@@ -179,6 +185,7 @@ def cohort(patients: Patients, covariates: Covariates, folds: Splits, page: Page
     people, task = patients.table, patients.task
     page.table(patients.readings, "columns", "Where each column came from.")
     page.say(f"{len(patients.slides)} slides from {len(people)} patients. {task.note}".strip())
+    page.say(*patients.whose(people.index))
     page.warn(patients.cell_warnings("label", "age"))
     page.warn(patients.reading_notes())
     covariates.add_to(page)

@@ -1,13 +1,13 @@
 """The selected slides and their patients, with their labels and their task."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
 
-from recap_lib.cohort.table import per_patient, select_rows, to_patients
+from recap_lib.cohort.table import per_patient, per_whole_patient, select_rows, to_patients
 from recap_lib.core.errors import RecapError, SlideError, format_list, no_such
 from recap_lib.core.step import step
 from recap_lib.params import Cohort, Params, Threshold
@@ -18,6 +18,7 @@ from recap_lib.tasks import Task
 
 FROZEN = r"TCGA-\w\w-\w{4}-\w{3}-\d\d-[TBM]S"
 NOT_USED = "not used"
+BY_PATIENT = "patient"  # the name of groups that are patients
 PATIENT_SETTINGS = [
     f"cohort.{key}"
     for key in ("task", "select", "order", "horizons_years", "endpoint", "columns", "mpp", "recode")
@@ -41,6 +42,25 @@ class Patients:
         texts = self.source.reports.items()
         return {case: text for case, text in texts if case in self.table.index}
 
+    @cached_property
+    def people(self) -> pd.Series:
+        """By `case_id`, its patient."""
+        return self.source.people[self.table.index].rename(BY_PATIENT)
+
+    @property
+    def groups(self) -> pd.Series | None:
+        """`people`, if some have several cases, which intervals must then draw together."""
+        return None if self.people.is_unique else self.people
+
+    def whose(self, cases: Iterable[str]) -> list[str]:
+        """A sentence that counts the patients of these cases, if that is another count."""
+        if not self.source.has_several_cases:
+            return []
+        cases = [*dict.fromkeys(cases)]
+        each = "Each case is one slide. " * bool((self.table["slides"] == 1).all())
+        count = self.people[cases].nunique()
+        return [f"{each}The {len(cases):,} cases are from {count:,} different patients."]
+
     @property
     def may_read_reports(self) -> bool:
         """Whether a model may be trained on them: not if the labels were read from them."""
@@ -54,7 +74,7 @@ class Patients:
         """Each patient's. It is an error, with the reason, if the table does not tell."""
         if "hospital" not in self.slides:
             raise RecapError("The table has no `hospital` column.")
-        return per_patient(self.slides, "hospital")
+        return per_whole_patient(self.slides, "hospital")
 
     def deciding(self, balance: bool, threshold: Threshold | None = None) -> Task:
         """The task, with the settings that turn its predictions into decisions."""
@@ -94,7 +114,7 @@ class Patients:
 
     def cell_warnings(self, *columns: str) -> list[str]:
         """On cells in these columns that are filled, yet count as missing."""
-        notes = self.source.read.notes({*self.table.index})
+        notes = self.source.read.notes({*self.table.index, *self.people})
         return [notes[column] for column in columns if column in notes]
 
     def whats_missing(self, *, strays: bool = True) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from recap_lib.cohort.ids import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFI
 from recap_lib.cohort.index_report import (
     NORMAL,
     Baseline,
+    Report,
     Specimen,
     at_baseline,
     specimens,
@@ -23,6 +24,7 @@ from recap_lib.cohort.joining import CohortTable, read_cohort
 from recap_lib.cohort.pdfs import Document, has_ocr, read_pdf
 from recap_lib.cohort.report_files import REPORT_SUFFIXES, Reports, joined, read_reports
 from recap_lib.cohort.sources import Folder
+from recap_lib.cohort.table import PATIENT, patient_of
 from recap_lib.core.errors import RecapError, SlideError, format_list, with_names
 from recap_lib.core.files import resolve
 from recap_lib.core.step import source, step
@@ -30,19 +32,21 @@ from recap_lib.core.store import Store
 from recap_lib.params import Cohort, Params
 from recap_lib.params.fields import is_field
 from recap_lib.params.inputs import KEYS, check_inputs
+from recap_lib.report.wording import as_cases
 from recap_lib.slides.foreign import rank
 from recap_lib.tasks import Task, task_named
 
 PDF_VERSION = "1"
 NAME_COLUMN = (
     r"(?:(?:patient|pt|first|last|given|family|full|sur|fore)_?)+name|name_of_(?:the_)?patient|mrn"
-    r"|(?:nhs|hospital|(?:medical_)?record)_(?:no|number)|case_id"
+    rf"|(?:nhs|hospital|(?:medical_)?record)_(?:no|number)|case_id|{PATIENT}"
 )
 TABLE_SETTINGS = [
     f"cohort.{key}"
     for key in (
         "task",
         "columns",
+        "labels_by",
         "report_columns",
         "recode",
         "encoding",
@@ -115,10 +119,33 @@ class SlideTable:
         return self.read.slides
 
     @cached_property
+    def people(self) -> pd.Series:
+        """By `case_id`, its patient."""
+        return patient_of(self.slides)
+
+    @property
+    def has_several_cases(self) -> bool:
+        """Whether some patient has, as where labels belong to slides."""
+        return not self.people.is_unique
+
+    def worded(self, text: str) -> str:
+        return as_cases(text) if self.has_several_cases else text
+
+    @cached_property
+    def _reports_of(self) -> Reports:
+        """By `case_id`: its own, and its patient's. An id of both kinds is the patient's."""
+        each, patients = self.report_files.each, {*self.people}
+        found: dict[str, list[Report]] = {
+            case: each.get(person, []) + ([] if case in patients else each.get(case, []))
+            for case, person in self.people.items()
+        }
+        return Reports({case: reports for case, reports in found.items() if reports})
+
+    @cached_property
     def reports(self) -> dict[str, str]:
         """Report text by `case_id`. For survival, the index report's."""
         if not self.task_class.reads_follow_up:
-            return self.report_files.texts
+            return self._reports_of.texts
         index = {case: joined(chosen[1]) for case, chosen in self._baselines.items() if chosen}
         return {case: text for case, text in index.items() if text}
 
@@ -127,7 +154,7 @@ class SlideTable:
         table, slides = self._without_normal_tissue(self.slides), dict[str, list[Specimen]]()
         for case, slide in zip(table["case_id"], specimens(table, table["case_id"]), strict=True):
             slides.setdefault(case, []).append(slide)
-        each = self.report_files.each
+        each = self._reports_of.each
         return {case: at_baseline(own, each.get(case, [])) for case, own in slides.items()}
 
     @property
@@ -162,7 +189,7 @@ class SlideTable:
         normal = {*selected["slide_id"]} - {*self._without_normal_tissue(selected)["slide_id"]}
         kinds = {"slides of normal tissue": sorted(normal)}
         if self.task_class.reads_follow_up:
-            texts = self.report_files.texts
+            texts = self._reports_of.texts
             kinds["slides of another specimen than the index one"] = sorted(
                 {*selected["slide_id"]} - {*used["slide_id"]} - self._index_slides - normal
             )
@@ -175,10 +202,12 @@ class SlideTable:
 
     def own_names(self) -> dict[str, list[str]]:
         """By `case_id`, the names and record numbers that the table and any HL7 messages give."""
-        table, each = self.slides, self.report_files.each
+        table, each = self.slides, self._reports_of.each
         cells = table.filter(regex=f"^(?:{NAME_COLUMN})$")
         if "name" in table:  # one that many share is of a diagnosis, say
-            shared = table.groupby("name")["case_id"].transform("nunique") >= 3
+            shared = (
+                table["case_id"].map(self.people).groupby(table["name"]).transform("nunique") >= 3
+            )
             cells["name"] = table["name"].mask(shared, "")
         names = {
             case: {n for r in each.get(case, ()) for n in r.patient} for case in table["case_id"]
@@ -230,13 +259,11 @@ def read_table(inputs: Inputs, cohort: Cohort, store: Store, *, needs_outcome: b
         endpoint=Endpoint.of_cohort(cohort.model_dump()),
         covariates=cohort.covariates,
         recoding=cohort.table_recoding,
+        by_slide=cohort.labels_by == "slide",
     )
     slides, reports = read.slides, Reports()
     if paths.reports:
-        cases = slides["case_id"]
-        names = {
-            i: c for ids in (slides["slide_id"], cases) for i, c in zip(ids, cases, strict=True)
-        }
+        names = _report_owners(slides, resolve(paths.reports))
         pdf = partial(_stored_pdf, store)
         columns = {str(ours): theirs for ours, theirs in cohort.report_columns.items()}
         reports = read_reports(
@@ -245,6 +272,15 @@ def read_table(inputs: Inputs, cohort: Cohort, store: Store, *, needs_outcome: b
     unlisted = [file.name for file in folder.unlisted(slides["slide_file"])]
     flags = bool(paths.reports), task, cohort.normal_slides, is_synthetic(paths)
     return SlideTable(read, _paths(slides, folder), unlisted, reports, *flags)
+
+
+def _report_owners(slides: pd.DataFrame, reports: Path) -> dict[str, str]:
+    """By each id that a report may have, whose it is. All in a patient's folder is theirs."""
+    cases = slides["case_id"]
+    people = slides.get(PATIENT, cases)
+    owners = cases.mask(people.isin([folder.name for folder in reports.glob("**/")]), people)
+    pairs = (slides["slide_id"], owners), (cases, owners), (people, people)
+    return {name: owner for pair in pairs for name, owner in zip(*pair, strict=True)}
 
 
 def _paths(table: pd.DataFrame, folder: Folder) -> dict[str, Path | SlideError]:

@@ -102,9 +102,10 @@ class Ensemble:
             rows = rows[~rows["model"].isin(self._report_readers)]
         counts = rows.select_dtypes("Int64")  # nullable only for the sake of the other patients
         rows = rows.astype(dict.fromkeys(counts, int)).reset_index(drop=True)
-        scored = score_models(self.task, rows, self.seed, deciding=self._deciding)
+        groups = self.bags.patients.groups
+        scored = score_models(self.task, rows, self.seed, groups, self._deciding)
         given = self.bags, self.task, self.models, rows, scored, self.seed
-        return Evaluation(*given, self.cut, self.thresholds, is_external=True)
+        return Evaluation(*given, self.cut, self.thresholds, is_external=True, groups=groups)
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -121,7 +122,13 @@ class Ensemble:
             "predictions.csv": self.predictions,
             "metrics.csv": self.scores,
             "comparisons.csv": self.evaluation.comparisons,
-            SUMMARY: summary | {"unfamiliar": {"sentences": note.partition(". "), "warns": warns}},
+            SUMMARY: summary
+            | {
+                "unfamiliar": {
+                    "sentences": self.bags.patients.source.worded(note).partition(". "),
+                    "warns": warns,
+                }
+            },
         }
 
     def who_was_scored(self) -> str:
@@ -136,7 +143,8 @@ class Ensemble:
         }
         scored = self.evaluation.rows["case_id"].nunique()
         reasons = ", ".join(f"{count} {why}" for why, count in left_out.items() if count)
-        limit = " The 95% intervals resample patients, and so speak only of these hospitals."
+        units = self.evaluation.resampled_units
+        limit = f" The 95% intervals resample {units}, and so speak only of these hospitals."
         ending = f"; left out: {reasons}." if reasons else "."
         return f"{scored} of {total} patients were scored{ending}{limit * (scored > 0)}"
 
@@ -146,11 +154,12 @@ class Ensemble:
             seeds = run.seeds.get(name, 1)
             each = f", {seeds} seeds each" * (seeds > 1)
             sizes.append(f"{name} ({len(run.models[name]) // seeds} folds{each})")
+        whom = "different patients" if self.bags.patients.source.has_several_cases else "patients"
         how, patches = "ready-made features", features.grids.patches
         if features.encoder:
             how = f"{patches.size} px patches at {patches.mpp:g} mpp"
         return (
-            f"Applying the run '{run.cohort['name']}', trained on {run.patient_count} patients "
+            f"Applying the run '{run.cohort['name']}', trained on {run.patient_count} {whom} "
             f"with {how}: {', '.join(sizes)}."
         )
 

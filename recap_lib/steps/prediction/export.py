@@ -97,7 +97,21 @@ def _shared_fit(
         for name in {"weights.idf", "weights.weights", "weights.report"} & {*weights}:
             weights[name] = weights[name][..., common]
         details = details | {"vocabulary": np.array(vocabulary)[common].tolist()}
+    details = _without_rare_levels(details, trained)
     return weights, {key: value for key, value in details.items() if key not in OF_PATIENTS}
+
+
+def _without_rare_levels(details: dict[str, Any], trained: TrainedRun) -> dict[str, Any]:
+    """One patient's several slides can earn a rare level a column. It loses its name."""
+    if "shape" in details:
+        return details | {"shape": _without_rare_levels(details["shape"], trained)}
+    design = [
+        column | {"is": ""}
+        if column.get("is") in trained.values_of(column["name"]).rare
+        else column
+        for column in details.get("design") or ()
+    ]
+    return details | {"design": design} if design else details
 
 
 def _are_common(
@@ -121,7 +135,7 @@ def _card(run: TrainedRun) -> Iterator[str]:
     yield f"`{cohort['task']}`. {task.describe_outcome()}"
     yield (
         f"It was trained on {run.patient_count:,} patients"
-        + f" (the table had {counts})" * bool(counts)
+        + f" (the table's labels: {counts})" * bool(counts)
         + "."
     )
     yield from ["They were synthetic."] * run.synthetic

@@ -44,7 +44,16 @@ from recap_lib.steps.data.tokens import Tokens, tokens
 from recap_lib.steps.training.trained_run import TrainedRun
 
 FROM_THE_RUN = ("tissue", "patches", "encoder", "prompt", "text", "train", "recap", "threshold")
-OF_THE_TASK = ("task", "order", "covariates", "endpoint", "horizons_years", "recode", "fields")
+OF_THE_TASK = (
+    "task",
+    "order",
+    "covariates",
+    "endpoint",
+    "horizons_years",
+    "recode",
+    "fields",
+    "labels_by",
+)
 
 
 @dataclass(frozen=True)
@@ -179,6 +188,8 @@ def under_run(
         )
     cohort = params.cohort.model_dump() | {"name": prediction_folder(params).name}
     cohort |= {key: (Cohort.ADDED | run.cohort)[key] for key in OF_THE_TASK}
+    if params.cohort.labels_by == "slide":  # a run by patient can still predict each slide
+        cohort["labels_by"] = "slide"
     # The new file may add values that only its hospital has.
     own, of_run = params.cohort.recode, run.cohort.get("recode", {})
     cohort["recode"] = own | {name: own.get(name, {}) | of_run[name] for name in of_run}

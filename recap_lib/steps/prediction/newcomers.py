@@ -38,8 +38,10 @@ def compare_with_run(run: TrainedRun, bags: Bags, features_are: str | None) -> p
     stored = [key for key in run.features if _is_here(store, key)]
     for place, twin in twin_places(store, [*stored, *slides["key"]], len(stored)) if stored else ():
         seen.iloc[place - len(stored)] |= twin < len(stored)
-    table["in_training"] = table.index.isin(slides["case_id"][seen])
-    table["same_id"] = table.index.str.casefold().isin([case.casefold() for case in run.patients])
+    people, ids = bags.patients.people[table.index], [case.casefold() for case in run.patients]
+    table["in_training"] = people.isin(people[slides["case_id"][seen]])
+    namesakes = people.str.casefold().isin(ids) | table.index.str.casefold().isin(ids)
+    table["same_id"] = people.isin(people[namesakes])
     return table
 
 

@@ -179,8 +179,10 @@ class CrossValidation(Described):
     def held_out(self, case_id: str) -> tuple[Job, "Bag"]:
         """The first fold that neither trained nor validated on a patient, and their bag."""
         self.experiment.bags.check(case_id)
+        people = self.experiment.patients.people
+        own = {*people.index[people == people[case_id]]}
         for job in self.jobs:
-            if all(person.case_id != case_id for person in job.train + job.validation):
+            if own.isdisjoint(person.case_id for person in job.train + job.validation):
                 bags = self.experiment.bags
                 return job, bags.open([*bags.examples(self.recipe.model, [case_id]).values()])[0]
         raise RecapError(f"Every split of folds.file trains on {case_id}. Choose another patient.")
@@ -222,7 +224,9 @@ class CrossValidation(Described):
         return {
             "model": self.name,
             **({"cohort": self.study.cohort.name} if self.study else {}),
-            "patients": self._predictions["case_id"].nunique(),
+            self.experiment.patients.source.worded("patients"): self._predictions[
+                "case_id"
+            ].nunique(),
             "folds": len(self.jobs),
             "seeds": list(self.by_seed),
             task.metric_name: self.resampled.estimates.get(task.metric, "too few patients"),

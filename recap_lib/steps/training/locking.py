@@ -1,11 +1,12 @@
 """From cross-validations to a finished run: its record, and the files of models/."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from recap_lib.cohort.known_values import KnownValues
 from recap_lib.core.code import code_key
@@ -44,7 +45,7 @@ def lock(results: Sequence[CrossValidation], cut: Cut | None) -> tuple[TrainedRu
     if cut:
         chosen = chosen_thresholds(results, cut)
         threshold = {"setting": cut.setting.model_dump(), "of": cut.of, "models": chosen}
-    covariates = bags.covariates.analysed.items()
+    people = patients.people[[*bags.labelled]]
     run = TrainedRun(
         synthetic=patients.source.synthetic,
         classes=experiment.task.classes,
@@ -63,7 +64,7 @@ def lock(results: Sequence[CrossValidation], cut: Cut | None) -> tuple[TrainedRu
         description_alone=bags.description_alone,
         rare_words=_rare_words(results),
         covariates=bags.covariates.kinds,
-        covariate_values={name: asdict(KnownValues.of(name, one)) for name, one in covariates},
+        covariate_values=_known_values(bags),
         encoders={
             kind: {"key": encoder_key(store, name)[1], "folder": str(resolve(name))}
             for kind, name in encoders.items()
@@ -76,8 +77,8 @@ def lock(results: Sequence[CrossValidation], cut: Cut | None) -> tuple[TrainedRu
         has_main_axes=bool(signature.patches),
         min_correlation=signature.min_correlation,
         familiarity=STATISTICS if statistics else None,
-        patients=sorted(bags.labelled),
-        patient_count=len(bags.labelled),
+        patients=sorted({*people.index, *people}),
+        patient_count=people.nunique(),
         slides=sorted(features.grids.slides.files[slide].key for slide in seen["slide_id"]),
         contents=sorted(content_digests(store, [*seen["key"]])),
         features=[*seen["key"]],
@@ -102,9 +103,20 @@ def patient_sketch(bags: Bags, person: Example) -> Sketch:
     return Sketch.of(np.concatenate([slide_features(bags.store, key) for key in person.features]))
 
 
+def _known_values(bags: Bags) -> dict[str, dict[str, Any]]:
+    """A level is rare by its patients, however many cases they have."""
+    known = {}
+    for name, column in bags.covariates.analysed.items():
+        values = column.values
+        repeated = values.to_frame("value").join(bags.patients.people).duplicated()
+        known[name] = asdict(KnownValues.of(name, replace(column, values=values[~repeated])))
+    return known
+
+
 def _stored_statistics(bags: Bags) -> Path | None:
     """Of the patients that are trained on; None if they are too few."""
-    if len(people := [*bags.labelled.values()]) < FEWEST_PATIENTS:
+    first_cases = bags.patients.people[[*bags.labelled]].drop_duplicates().index
+    if len(people := [bags.labelled[case] for case in first_cases]) < FEWEST_PATIENTS:
         return None
     people = [people[i] for i in spread(len(people), MOST_PATIENTS)]
     key = make_key("familiarity", code_key(Familiarity), [person.features for person in people])
@@ -131,7 +143,8 @@ def _rare_words(results: Sequence[CrossValidation]) -> list[str]:
 
     bags, rare = results[0].experiment.bags, set[str]()
     for result in (result for result in results if result.recipe.model.reads_any("words")):
-        counts = count_ngrams(p.prompt for p in bags.examples(result.recipe.model).values())
+        prompts = pd.Series({c: p.prompt for c, p in bags.examples(result.recipe.model).items()})
+        counts = count_ngrams(prompts.groupby(bags.patients.people).agg(" ".join))
         for key in _fit_files([result]):
             words = load_fit(bags.store, key)[1].get("vocabulary", ())
             rare |= {word for word in words if counts[word] < COMMON}

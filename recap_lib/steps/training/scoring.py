@@ -16,6 +16,7 @@ from recap_lib.stats.cuts import Cut
 from recap_lib.stats.intervals import Bootstrap, Sampling
 from recap_lib.steps.data.bags import Bags
 from recap_lib.steps.data.labels import AGAINST_READ
+from recap_lib.steps.data.patients import BY_PATIENT
 from recap_lib.tasks import Task
 
 
@@ -112,6 +113,17 @@ class Evaluation:
     groups: pd.Series | None = None  # what the intervals resample; None for patients
     spreads: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # over seeds
 
+    @property
+    def resamples_patients(self) -> bool:
+        """And not hospitals or the like."""
+        return self.groups is None or self.groups.name == BY_PATIENT
+
+    @property
+    def resampled_units(self) -> str:
+        if (groups := self.groups) is None or self.resamples_patients:
+            return "whole patients" if self.bags.patients.source.has_several_cases else "patients"
+        return f"the {groups[self.rows['case_id']].nunique()} values of {groups.name}"
+
     def marked(self, table: pd.DataFrame) -> pd.DataFrame:
         return self.bags.patients.labels.marked(table)
 
@@ -134,12 +146,12 @@ class Evaluation:
     @cached_property
     def at_thresholds(self) -> pd.DataFrame:
         """thresholds.csv: what each model's threshold gives. Empty without one."""
-        tables = []
+        tables, people = [], self.bags.patients.groups
         chosen_on = "the training cohort" if self.is_external else "these same patients"
         for model, rows in self.rows.groupby("model", sort=False):
             if self.cut and (threshold := self.thresholds.get(model)) is not None:
                 first = {"model": model, "threshold": threshold, "chosen_on": chosen_on}
-                tables.append(pd.DataFrame(first | {**self.cut.scores(rows, threshold)}))
+                tables.append(pd.DataFrame(first | {**self.cut.scores(rows, threshold, people)}))
         empty = pd.DataFrame(columns=["model", "threshold", "chosen_on"])
         return self.marked(pd.concat(tables or [empty], ignore_index=True))
 
@@ -165,5 +177,6 @@ class Evaluation:
             page.table(table, "comparisons", caption)
         for name, (table, caption) in task.tables(self.rows).items():
             page.table(table, name, caption)
-        for name, figure in plots.of_task(task, self.rows, self.groups, self.seed).items():
+        people = self.bags.patients.groups
+        for name, figure in plots.of_task(task, self.rows, self.groups, self.seed, people).items():
             page.figure(figure, name, task.plots[name][1])

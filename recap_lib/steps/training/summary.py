@@ -13,8 +13,11 @@ from recap_lib.tasks import Task
 
 def summarise(evaluation: Evaluation, sentences: list[str], warnings: list[str]) -> dict[str, Any]:
     """`sentences` say who was scored."""
-    cohort = [_describe_cohort(evaluation.bags), *sentences]
-    return _standings(evaluation) | {"cohort": cohort, "warnings": warnings, "devices": []}
+    patients, standings = evaluation.bags.patients, _standings(evaluation)
+    cohort = [_describe_cohort(evaluation.bags), *patients.whose(patients.table.index), *sentences]
+    said = {"answer": standings["answer"], "cohort": cohort, "warnings": warnings}
+    worded = {part: [*map(patients.source.worded, lines)] for part, lines in said.items()}
+    return standings | worded | {"devices": []}
 
 
 def _describe_cohort(bags: Bags) -> str:

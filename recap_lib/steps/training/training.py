@@ -91,9 +91,7 @@ class Training(Evaluation):
         """A sentence that says what the main score, and its interval, rest on."""
         rows, task = one_seed(next(iter(self.results.values())).predictions), self.task
         pairs = {fold: task.pairs(task.read(tested)[0]) for fold, tested in rows.groupby("fold")}
-        units = "patients"
-        if (groups := self.groups) is not None:
-            units = f"the {groups[rows['case_id']].nunique()} values of {groups.name}"
+        units = self.resampled_units
         ending = ", widened for the luck of training." if Sampling.of(rows).cross_validated else "."
         if (seeds := max(len(result.repeats) for result in self.results.values())) > 1:
             units += " and the seeds"
@@ -126,7 +124,8 @@ class Training(Evaluation):
         bags, task, groups, folds = self.bags, self.task, self.groups, self.lineup.experiment.folds
         sentences = [SCORED_ON_READ] * bags.patients.labels.are_read
         sentences += bags.patients.reading_notes() + folds.warnings()
-        if groups is not None and (count := groups[self.rows["case_id"]].nunique()) < FEW_GROUPS:
+        count = groups[self.rows["case_id"]].nunique() if groups is not None else 0
+        if groups is not None and not self.resamples_patients and count < FEW_GROUPS:
             sentences.append(
                 f"The intervals speak of a new {groups.name}, and are wide because there are only "
                 f"{count}. Folds by patient give intervals for these {count} alone."
@@ -150,7 +149,7 @@ class Training(Evaluation):
             )
         if folds.twins:
             sentences.append(
-                "One slide, or a copy of it, is listed under several patients, who were kept in "
+                "One slide, or a copy of it, is listed under different patients, who were kept in "
                 f"one fold: {format_list(map(' = '.join, folds.twins))}. Give such slides one "
                 "case_id."
             )

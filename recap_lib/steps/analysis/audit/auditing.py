@@ -73,7 +73,8 @@ def audit(table: pd.DataFrame, training: Training, inputs: Inputs, page: Page) -
         sorted(verdict(table), key=lambda finding: not finding.warning),
         readable(table),
     )
-    page.file("verdict.txt", "".join(f"{finding}\n" for finding in findings))
+    worded = training.bags.patients.source.worded
+    page.file("verdict.txt", worded("".join(f"{finding}\n" for finding in findings)))
     page.heading("Verdict")
     for finding in findings:  # a warning also goes on the page's first screen
         if not finding.warning:

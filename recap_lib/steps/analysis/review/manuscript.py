@@ -13,6 +13,7 @@ from recap_lib.stats import metrics
 from recap_lib.stats.intervals import LUCK_OF_RATIOS, LUCK_OF_SCORES, Sampling
 from recap_lib.steps.analysis.review.flow import patient_flow
 from recap_lib.steps.data.labels import Labels
+from recap_lib.steps.data.patients import Patients
 from recap_lib.steps.training.scoring import Evaluation
 from recap_lib.steps.training.trained_run import TrainedRun
 from recap_lib.steps.training.training import Training
@@ -39,7 +40,8 @@ def methods_paragraph(
     statistics = _statistics(evaluation, ratios, params.settings.train.balance)
     inputs = _inputs(evaluation, {*gains["model"], *gains["other"]})
     parts = _cohort(evaluation, labels), _images(evaluation, params), inputs, design
-    return " ".join(sentence for part in (*parts, statistics) for sentence in part)
+    text = " ".join(sentence for part in (*parts, statistics) for sentence in part)
+    return evaluation.bags.patients.source.worded(text)
 
 
 def _listed(items: Iterable[object]) -> str:
@@ -58,6 +60,7 @@ def _cohort(evaluation: Evaluation, labels: Labels) -> Iterator[str]:
         yield f"Of {first.patients:,} patients, we left out {_listed(lost)}, and analysed {counts}."
     else:
         yield f"We analysed {counts}."
+    yield from patients.whose(evaluation.rows["case_id"])
     yield evaluation.task.describe_outcome()
     if labels.are_read:
         yield "Labels were read from the pathology reports by rule."
@@ -84,6 +87,7 @@ def _images(evaluation: Evaluation, params: Params) -> Iterator[str]:
     slides, features = evaluation.bags.slides, evaluation.bags.features
     slides = slides[slides["case_id"].isin(evaluation.rows["case_id"])]
     size = f"a median of {slides['patches'].median():,.0f} a slide"
+    size = "one a slide" if slides["patches"].max() == 1 else size
     width = f"{slides['width'].max():.0f} features"
     if encoder := features.encoder:
         patches = features.grids.patches
@@ -97,7 +101,11 @@ def _images(evaluation: Evaluation, params: Params) -> Iterator[str]:
     else:
         origin = f": {params.cohort.features_are}" * bool(params.cohort.features_are)
         yield f"Vectors of {width} ({size}) had been extracted beforehand{origin}."
-    yield "The slides of a patient formed one bag."
+    if (
+        slides["case_id"].duplicated().any()
+        or not evaluation.bags.patients.source.has_several_cases
+    ):
+        yield "The slides of a patient formed one bag."
 
 
 def _inputs(evaluation: Evaluation, compared: set[str]) -> Iterator[str]:
@@ -129,6 +137,8 @@ def cross_validation_design(evaluation: Training) -> Iterator[str]:
     settings, folds = splits.settings, len(splits.trained)
     if settings.folds.file:
         yield f"We used the {folds} splits of {Path(settings.folds.file).name}."
+        if splits.patients.groups is not None:
+            yield "Where they divided whole patients, those were moved to the held-out side."
         if metrics.splits_overlap(evaluation.rows):
             yield "They test some patients more than once, so each score is the mean over them."
     else:
@@ -160,9 +170,10 @@ def cross_validation_design(evaluation: Training) -> Iterator[str]:
         yield f"Training was repeated with {seeds} seeds, and scores are means over them."
 
 
-def validation_design(run: TrainedRun) -> Iterator[str]:
+def validation_design(run: TrainedRun, patients: Patients) -> Iterator[str]:
+    whom = "different patients" if patients.source.has_several_cases else "other patients"
     yield (
-        f"All had been trained on {run.patient_count:,} other patients "
+        f"All had been trained on {run.patient_count:,} {whom} "
         f"({run.cohort['name']}), and were applied unchanged, as the mean of their "
         "cross-validation folds."
     )
@@ -170,8 +181,7 @@ def validation_design(run: TrainedRun) -> Iterator[str]:
 
 def _statistics(evaluation: Evaluation, ratios: pd.DataFrame, balance: bool) -> Iterator[str]:
     rows, groups = evaluation.rows, evaluation.groups
-    units = "patients" if groups is None else f"the values of {groups.name}"
-    units += " and seeds" * ("seed" in rows)
+    units = evaluation.resampled_units + " and seeds" * ("seed" in rows)
     within = "" if evaluation.is_external else ", comparing patients only within a test fold"
     yield (
         f"The main score was the {evaluation.task.metric_name}{within}. 95% intervals are "
@@ -204,7 +214,7 @@ def _statistics(evaluation: Evaluation, ratios: pd.DataFrame, balance: bool) -> 
     if len(ratios):
         strata = "" if evaluation.is_external else ", stratified by fold"
         strata += " (the first that tested a patient)" * metrics.splits_overlap(rows)
-        robust = "" if groups is None else f", with a sandwich variance over {groups.name}"
+        robust = "" if groups is None else f", with a sandwich variance by {groups.name}"
         complete = " with every covariate" * bool(evaluation.bags.covariates.columns)
         yield (
             f"Hazard ratios are from Cox models with Efron's ties{strata}{robust}, on the "

@@ -72,7 +72,12 @@ class Review:
         if self.evaluation.bags.covariates.columns:
             files["gain.csv"] = self.gain
         some = {"hazard_ratios.csv": self.hazard_ratios, "class_scores.csv": self.class_scores}
-        return files | {name: table for name, table in some.items() if len(table)}
+        files |= {name: table for name, table in some.items() if len(table)}
+        worded = self.evaluation.bags.patients.source.worded
+        return {
+            name: file if isinstance(file, str) else file.rename(columns=worded)
+            for name, file in files.items()
+        }
 
     def add_to(self, page: Page) -> None:
         from recap_lib import plots
@@ -144,7 +149,7 @@ def external_review(ensemble: Ensemble, labels: Labels, params: Params) -> Revie
         return None
     scored = {n: s for n, s in evaluation.scored.items() if models[n].reads_any("covariates")}
     rows = evaluation.rows[evaluation.rows["model"] == first_of_slide_alone(models)]
-    design = validation_design(ensemble.applied.run)
+    design = validation_design(ensemble.applied.run, ensemble.bags.patients)
     return Review.of(evaluation, scored, rows if len(rows) else None, design, labels, params)
 
 

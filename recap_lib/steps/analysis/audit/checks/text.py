@@ -123,6 +123,7 @@ def telling_ngrams(prompts: Prompts, per_class: int = 10) -> pd.DataFrame:
     columns = ["class", "n-gram", "% of its patients", "% of the others"]
     texts, labels = prompts.table["description"], prompts.patients.table["label"]
     known = (texts != "") & (labels != "")
+    known &= known.groupby(prompts.patients.people).cumsum() == 1  # a patient counts once
     counter = CountVectorizer(ngram_range=(1, 2), binary=True, min_df=COMMON, token_pattern=r"\w+")
     try:
         present = counter.fit_transform(texts[known])
