@@ -34,6 +34,11 @@ class Sketch(NamedTuple):
         return cls(features.mean(0, dtype=float), _evenly_spaced(features, PATCHES_SCORED))
 
 
+def are_vectors(slides: Sequence[Sketch]) -> bool:
+    """Whether each has just one, as a slide encoder gives."""
+    return all(len(slide.patches) == 1 for slide in slides)
+
+
 class Gaussian(NamedTuple):
     """Of standardised features, with Ledoit and Wolf's shrinkage, by its principal axes: so it
     can be fitted, and stays small, where there are more features than rows."""

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from recap_lib.stats.familiarity import Gaussian, Sketch, patch_statistics
+from recap_lib.stats.familiarity import Gaussian, Sketch, are_vectors, patch_statistics
 
 MIN_WIDTH, MIN_SLIDES, MIN_PATCHES = 32, 8, 4  # below which chance decides
 MAIN_AXES = 1 / 8  # of all, so that is their share of an unrelated encoder's variance
@@ -19,6 +19,7 @@ MIN_MAIN_SHARE, TYPICAL_MAIN_SHARE = 0.165, 0.3  # of a slide's variance
 MIN_PROFILE_CORRELATION, TYPICAL_CORRELATION = 0.3, 0.9
 MAX_SCALE_RATIO = 3
 MIN_STRAY_SLIDES = 3
+MIN_VECTORS = 32  # slides, if each has only one
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,13 @@ class Signature:
         if len(self.profile) and correlation(slide.mean, self.profile) < self.min_correlation:
             return True
         return bool(self.patches and _shares(self.patches, slide).sum() < MIN_MAIN_SHARE)
+
+    def are_foreign_vectors(self, slides: Sequence[Sketch]) -> bool:
+        """One vector a slide tells little alone, but many vary as one slide's patches do."""
+        known = self.patches.axes.shape[1] + 1 if self.patches else 0  # vectors that it rests on
+        if known < MIN_VECTORS or len(slides) < MIN_SLIDES or not are_vectors(slides):
+            return False
+        return self.is_foreign(Sketch.of(np.stack([slide.mean for slide in slides])))
 
     def is_rescaled(self, slide: Sketch) -> bool:
         if self.patches:
@@ -109,7 +117,8 @@ def of_another_encoder(slides: Sequence[Sketch]) -> list[int]:
 
 def _foreign_part(slides: Sequence[Sketch], part: list[int], rest: list[int]) -> list[int]:
     """Those of `part` that are foreign to the `rest`, if they are too many to be chance."""
-    if not part or len(rest) < max(MIN_SLIDES, len(part) / 2):  # a few alike are no yardstick
+    fewest = MIN_VECTORS if are_vectors(slides) else MIN_SLIDES
+    if not part or len(rest) < max(fewest, len(part) / 2):  # a few alike are no yardstick
         return []
     known = Signature.of([slides[i] for i in rest])
     if len(profile := known.profile):
@@ -118,5 +127,7 @@ def _foreign_part(slides: Sequence[Sketch], part: list[int], rest: list[int]) ->
         alike = correlation(profile, np.mean([slides[i].mean for i in part], 0))
         if alike < -MIN_PROFILE_CORRELATION or np.median(spread) < spread.mean() / 2:
             known = Signature(np.zeros(0), known.patches)
+    if known.are_foreign_vectors([slides[i] for i in part]):
+        return part
     odd = [i for i in part if known.is_foreign(slides[i]) or known.is_rescaled(slides[i])]
     return odd if len(odd) > max(len(part) / 2, 1) else []

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from recap_lib.stats.familiarity import Sketch
+from recap_lib.stats.familiarity import Sketch, are_vectors
 
 MAX_COPIES = 4
 MAX_MEAN_RATIO, MAX_PATCH_RATIO = 0.8, 0.67  # of a twin's distance to that of what comes next
 MAX_FALSE_MATCH_RATE = 1e-7  # at most, that another slide's patches come as near
+MAX_VECTOR_RATIO = 0.15  # for one vector a slide. Other patients' came as near as 0.29
 
 
 def near_twins(
@@ -29,6 +30,7 @@ def near_twins(
     distances, places = NearestNeighbors(n_neighbors=count).fit(means).kneighbors()
     gram = np.cov(means.T).reshape(means.shape[1], -1)
     dimensions = np.trace(gram) ** 2 / ((gram**2).sum() or 1)  # in which the slides really differ
+    most = MAX_VECTOR_RATIO if are_vectors(slides) else MAX_PATCH_RATIO
     for place in range(first, len(slides)):
         ratios = (distances[place, :-1] + 1e-12) / (distances[place, 1:] + 1e-12)
         if ratios[last := int(ratios.argmin())] >= MAX_MEAN_RATIO:
@@ -39,7 +41,7 @@ def near_twins(
         own = cdist(sample, read(place))
         own_slide = np.median(np.where(own > 0, own, np.inf).min(1))
         by_chance = MAX_FALSE_MATCH_RATE ** (2 / max(dimensions * (len(sample) + 1), 1e-9))
-        limit = min(MAX_PATCH_RATIO, by_chance) * min(own_slide, next_slide)
+        limit = min(most, by_chance) * min(own_slide, next_slide)
         for other, distance in zip(places[place], twins, strict=False):
             if distance < limit:
                 yield place, int(other)

@@ -217,3 +217,40 @@ def test_ids_that_could_be_patients_or_slides_stop_the_run(tmp_path):
         splits_of(tmp_path, {"s.csv": "train,val,test\n1,2,3"}, slides)
     named = "slide_id,split\n1,train\n2,val\n3,test"
     assert splits_of(tmp_path, {"s.csv": named}, slides)[0] == ["2 3 1"]
+
+
+ONE_SPLIT, TWO_SPLITS = ["AB C DE"], ["AB C DE", "AC B DE"]
+
+
+@pytest.mark.parametrize(
+    ("files", "roles"),
+    [
+        ({"study_train": "AB", "study_val": "C", "study_test": "DE"}, ONE_SPLIT),
+        ({"TrainSet": "AB", "Validation cohort": "C", "testset-v2": "DE"}, ONE_SPLIT),
+        ({"test_run.train": "AB", "test_run.valid": "C", "test_run.test": "DE"}, ONE_SPLIT),
+        ({"trainval": "ABC", "val": "C", "test": "DE"}, ONE_SPLIT),
+        ({"train_0": "AB", "val_0": "C", "train_1": "AC", "val_1": "B", "test": "DE"}, TWO_SPLITS),
+        (
+            {"a/train": "AB", "a/val": "C", "b/train": "AC", "b/val": "B", "test": "DE"},
+            TWO_SPLITS,
+        ),
+    ],
+)
+def test_a_files_name_gives_its_role_and_its_split(tmp_path, files, roles):
+    texts = {f"{name}.csv": "\n".join(["case_id", *ids]) for name, ids in files.items()}
+    assert splits_of(tmp_path, texts)[0] == roles
+
+
+def test_one_splits_test_file_never_stands_in_for_a_missing_one(tmp_path):
+    files = {
+        "train0.csv": "case_id\nA\nB",
+        "train1.csv": "case_id\nC\nD",
+        "test0.csv": "case_id\nC",
+    }
+    with pytest.raises(RecapError, match=r"split '1' has no labelled patient .* to test on"):
+        splits_of(tmp_path, files)
+
+
+def test_columns_of_roles_count_for_more_than_a_name(tmp_path):
+    files = {"train_val_0.csv": "train,val\nA,C\nB,", "train_val_1.csv": "train,val\nA,B\nC,"}
+    assert splits_of(tmp_path, files | {"test.csv": "case_id\nD\nE"})[0] == TWO_SPLITS

@@ -15,15 +15,17 @@ import numpy as np
 import pandas as pd
 import pipeline
 import pytest
+import torch
 import worker_tasks
 from conftest import ROOT
-from making import stored, tissue_image, write_slide
+from making import QUICK, stored, tissue_image, write_feature_cohort, write_slide
 
 import recap_lib as rl
 from recap_lib.core import parallel
 from recap_lib.core.devices import device_in_use
 from recap_lib.core.errors import RecapError
 from recap_lib.core.parallel import cluster, run_all
+from recap_lib.mil import training
 from recap_lib.params import Compute
 
 pytestmark = pytest.mark.slow
@@ -64,8 +66,9 @@ class Cluster:
         }
         return subprocess.Popen(command, cwd=self.folder, env=environment)
 
-    def add_worker(self):
-        self.workers.append(self.start("worker", self.address, "--no-nanny", "--nthreads", "2"))
+    def add_worker(self, *options):
+        words = "worker", self.address, "--no-nanny", "--nthreads", "2", *options
+        self.workers.append(self.start(*words))
 
     def stop(self):
         for process in [*self.workers, self.scheduler]:
@@ -185,6 +188,44 @@ def test_a_run_whose_workers_have_ended_says_so_stops_and_resumes(tmp_path, monk
         assert run_all(tasks, patient, "", tmp_path) == [0, 1, 2]
     finally:
         ending.stop()
+
+
+def test_a_run_whose_worker_is_paused_for_memory_stops_and_resumes(tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "SECONDS_BETWEEN_CHECKS", 0.05)
+    full = Cluster(tmp_path)
+    try:
+        full.add_worker("--memory-limit", "10MB")
+        patient = Compute(scheduler=full.address, wait_minutes=None)
+        with cluster.connect(full.address, tmp_path) as connected:
+            wait_for(lambda: connected._stall() == cluster.PAUSED)
+        with pytest.raises(RecapError, match=r"paused worker.*1 of 1 tasks.*more memory"):
+            run_all([int], Compute(scheduler=full.address, wait_minutes=0.01), "", tmp_path)
+        full.add_worker()
+        assert run_all([int], patient, "", tmp_path) == [0]
+        hasty = Compute(scheduler=full.address, wait_minutes=0.05)  # a long task is no stall
+        assert run_all([partial(time.sleep, 5)], hasty, "", tmp_path) == [None]
+    finally:
+        full.stop()
+
+
+def test_a_full_gpu_is_explained_and_finished_fits_are_kept(here, monkeypatch):
+    settings = {"train": QUICK | {"models": ["mean"]}, "folds": {"k": 3}}
+    study, real = rl.open_study(write_feature_cohort(here), settings), training.build
+
+    def build(*given):
+        if stored(here, "fits"):
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        return real(*given)
+
+    lineup = pipeline.lineup(study)  # the fits get their keys before the mock
+    with monkeypatch.context() as patch:
+        patch.setattr(training, "build", build)
+        with pytest.raises(RecapError, match=r"mean ran out of GPU memory.*train\.patches"):
+            assert lineup.results
+    kept = stored(here, "fits")
+    pipeline.training(study)
+    assert len(kept) == 1 and kept.items() < stored(here, "fits").items()
+    assert len(stored(here, "fits")) == 3
 
 
 RECAP = """

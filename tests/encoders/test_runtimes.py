@@ -93,6 +93,18 @@ def test_a_lower_precision_is_checked_on_the_cohorts_patches(here, study_with, m
     assert 0.95 < agreement.mean < 1
 
 
+@pytest.mark.slow
+def test_a_precision_that_is_no_faster_is_said_to_buy_nothing(study_with, monkeypatch, capsys):
+    timed, seconds = precision._timed, {"fp32": 1.19, "int8": 1.21}
+    monkeypatch.setattr(
+        precision, "_timed", lambda one, pixels: (timed(one, pixels)[0], seconds[one.precision])
+    )
+    features(study_with(precision="int8"))
+    assert "0.98 times as fast as fp32" in capsys.readouterr().out
+    assert precision.Agreement("int8", 64, 1, 1, speedup=1.9).warnings() == []
+    assert precision.Agreement("int8", 64, 1, 1).warnings() == []  # stored without a timing
+
+
 def test_int8_gives_each_token_a_scale_of_its_own():
     random = np.random.default_rng(0)
     weights, x = random.standard_normal((64, 16), "f4"), random.standard_normal((4, 64), "f4")

@@ -10,8 +10,10 @@ import pytest
 import torch
 
 import recap_lib as rl
+from recap_lib.cohort.ids import FEATURE_SUFFIXES
+from recap_lib.cohort.sources import Folder
 from recap_lib.core.errors import SlideError
-from recap_lib.slides.foreign import read_features
+from recap_lib.slides.foreign import rank, read_features
 
 FEATURES, COORDS = np.arange(40.0).reshape(5, 8), 256 * np.arange(10).reshape(5, 2)
 
@@ -93,6 +95,8 @@ def test_other_contents_are_refused_and_never_run(here, content, cause):
     [
         ("03-features-with-batch-axis", [5, 9, 1, 6, 7, 0], 5),
         ("13-pt-holding-numpy-array", [5, 9, 7], 0),
+        ("24-one-vector-a-slide", [1] * 6, 0),
+        ("25-numpy-feature-files", [7, 5, 9, 4, 6], 2),
     ],
 )
 def test_the_collected_cases(here, real_data, case, patches, placed):
@@ -103,3 +107,49 @@ def test_the_collected_cases(here, real_data, case, patches, placed):
     slides = pipeline.features(rl.open_study("params.yaml")).table
     assert (slides["patches"].tolist(), slides["placed"].sum()) == (patches, placed)
     assert {*slides["width"].dropna()} == {8}
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".npz", ".pth"])
+def test_numpys_files_and_pth_are_read_and_never_unpickled(here, suffix):
+    write = {".npy": np.save, ".npz": np.savez, ".pth": lambda path, x: torch.save(x, path)}[suffix]
+    write(path := here / f"a{suffix}", FEATURES)
+    assert read_features(path).features.tolist() == FEATURES.tolist()
+    write(path, np.array([[MakesAFile()]]))
+    with pytest.raises(SlideError, match="more than arrays"):
+        read_features(path)
+    assert not (here / "made").exists()
+
+
+def test_an_npz_gives_its_named_arrays(here):
+    np.savez_compressed("a.npz", feats=FEATURES, coords=COORDS)
+    assert read_features(here / "a.npz").coords.tolist() == COORDS.tolist()
+    np.savez("a.npz", FEATURES, COORDS)
+    with pytest.raises(SlideError, match="no `features`, only arr_0, arr_1"):
+        read_features(here / "a.npz")
+
+
+def test_a_file_of_coordinates_is_no_slide_and_an_h5_comes_first(here):
+    save(here / "f/a.h5", features=FEATURES)
+    for name in ("a", "b", "b_coords"):
+        np.save(f"f/{name}.npy", FEATURES)
+    np.savez("f/b.index.npz", COORDS)
+    assert [*map(str, Folder(here / "f", FEATURE_SUFFIXES, rank).slides())] == ["a.h5", "b.npy"]
+
+
+def test_tridents_tensor_takes_its_grid(here):
+    with h5py.File(save(here / "patches/a_patches.h5", coords=COORDS), "a") as file:
+        file["coords"].attrs.update(patch_size=256, patch_size_level0=512.0)
+    (here / "features_uni_v1").mkdir()
+    torch.save(FEATURES, "features_uni_v1/a.pt")
+    read = read_features(here / "features_uni_v1/a.pt")
+    assert (read.coords.tolist(), read.attributes) == (COORDS.tolist(), {"patch_size_level0": 512})
+
+
+def test_one_vector_is_a_bag_of_one_that_names_its_slide_encoder(here):
+    with h5py.File(save(here / "trident.h5", features=FEATURES[1], coords=COORDS), "a") as file:
+        file["features"].attrs["savetodir"] = "/job/20x_512px_0px_overlap/slide_features_titan"
+    with h5py.File(save(here / "stamp.h5", feats=FEATURES[1]), "a") as file:
+        file.attrs.update(encoder="titan", feat_type="slide")
+    for read in map(read_features, (here / "trident.h5", here / "stamp.h5")):
+        assert (read.features.tolist(), read.coords) == (FEATURES[1:2].tolist(), None)
+        assert read.encoder == "titan"

@@ -60,7 +60,7 @@ class Splits:
         """By `case_id`, one name for each patient and their twins; None if each case is alone."""
         first = {person: twins[0] for twins in self.twins for person in twins}
         people = self.patients.people
-        groups = people.map(first).fillna(people).rename(TWINS if people.is_unique else BY_PATIENT)
+        groups = people.replace(first).rename(TWINS if people.is_unique else BY_PATIENT)
         return None if groups.is_unique else groups
 
     @cached_property

@@ -79,8 +79,11 @@ def _mismatches(
         yield good.index, f"are '{ours}', and the run's '{theirs}'"
     signature = run.signature
     slides = sketches(features.store, [*good["key"]]) if signature.can_tell else []
+    unrelated = "do not resemble the run's at all, so another encoder made them"
+    if signature.are_foreign_vectors(slides):
+        yield good.index, unrelated
     for is_odd, cause in (
-        (signature.is_foreign, "do not resemble the run's at all, so another encoder made them"),
+        (signature.is_foreign, unrelated),
         (signature.is_rescaled, "are on another scale than the run's"),
     ):
         yield good.index[[i for i, slide in enumerate(slides) if is_odd(slide)]], cause
