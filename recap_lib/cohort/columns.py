@@ -32,6 +32,10 @@ USUAL: dict[str, tuple[str, ...]] = {
     "hospital": ("hospital",),
     "mpp": ("mpp",),
 }
+PERSON = (  # too loose to choose case_id by, and enough to keep a patient together
+    r"(bcr_)?(patient|pat|pt|subject|participant|donor|person)_?(id|no|nr|number|code|barcode)?"
+    r"|mrn|pid|case_submitter_id"
+)
 ALTERNATIVES = (("time_days", "time_months", "time_years"), ("event", "censored"))
 DAYS_IN = {"time_days": 1.0, "time_months": 365.25 / 12, "time_years": 365.25}
 NAME_HINTS = {
@@ -230,10 +234,12 @@ def _person_column(
     table: pd.DataFrame, origins: Mapping[str, str], chosen: Mapping[str, str]
 ) -> str:
     """The table's own column of patients, where `case_id` was given as a part of them."""
-    case, others = origins.get("case_id"), _id_columns(table, {*chosen.values()})
-    if case and case.startswith("patient") and case != origins.get("slide_id"):
-        return ""
+    case, taken = origins.get("case_id"), {*chosen.values()}
+    others = [name for name in table if re.fullmatch(PERSON, name) and name not in taken]
+    others += _id_columns(table, taken)
     if case and case != origins.get("slide_id"):
+        if re.fullmatch(PERSON, case):
+            return ""
         others = [n for n in others if _groups(table, n, case) and not _groups(table, case, n)]
     return min(others, key=lambda name: table[name].nunique(), default="")
 

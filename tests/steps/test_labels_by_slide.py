@@ -47,6 +47,7 @@ def assert_whole(folds):
         ("case_id", AS_CASE, "case_id"),
         ("Patient Id", AS_CASE, "case_id"),
         ("Patient Id", AS_CASE, "Patient Id"),
+        ("pat_id", AS_CASE, "case_id"),
         ("Patient Id", {"columns": {"case_id": "block"}}, "case_id"),
         ("Nr", BY_SLIDE | {"columns": {"case_id": "Nr"}}, "hospital"),
     ],
@@ -156,7 +157,7 @@ def test_an_export_counts_a_patient_once_however_many_slides_they_have(here):
     texts = [HEADING + "There are nests of cells."] * 21
     texts[0] = HEADING + "There are nests of foamy cells."
     pd.DataFrame({"case_id": sorted({*patients}), "text": texts}).to_csv("r.csv", index=False)
-    settings = LINEAR | {"train": {"models": ["clinical", "text_only"]}}
+    settings = {"train": {"models": ["clinical", "text_only"]}}
     pipeline.training(rl.open_study(cohort | {"covariates": "job", "reports": "r.csv"}, settings))
     assert main(["export", "runs/study", "shared"]) == 0
     before, after = (
