@@ -51,7 +51,7 @@ def read_splits(
         )
         if not (test and train):
             raise RecapError(
-                f"{path}: split '{name}' has no labelled patient of the table to "
+                f"{path}: split '{name or fold}' has no labelled patient of the table to "
                 f"{'train' if test else 'test'} on. Correct the file, or remove folds.file."
             )
         if validating:

@@ -118,6 +118,13 @@ def test_a_patients_report_and_clinical_row_reach_each_slide(here, cohort, repor
     assert found == [nests] * 3 + [cords] * 3 + [fat, ""]
 
 
+def test_a_report_whose_id_is_a_slides_and_another_patients_stops_the_run(here):
+    cohort = write(here, case_id=PEOPLE.replace("P05", "s00")) | BY_SLIDE | {"reports": "r.csv"}
+    (here / "r.csv").write_text("case_id,text\ns00,Nests.\ns01,Cords.\n")
+    with pytest.raises(rl.RecapError, match="ids s00 each name a patient, and also another"):
+        pipeline.patients(rl.open_study(cohort))
+
+
 def test_twins_join_their_whole_patients(here):
     cohort = write(here) | BY_SLIDE
     for copy in ("s10", "s20", "s31"):

@@ -269,6 +269,7 @@ def read_table(inputs: Inputs, cohort: Cohort, store: Store, *, needs_outcome: b
         reports = read_reports(
             resolve(paths.reports), names, pdf, encoding=cohort.encoding, columns=columns
         )
+        _refuse_unclear_ids(patient_of(slides), {*reports.each})
     unlisted = [file.name for file in folder.unlisted(slides["slide_file"])]
     flags = bool(paths.reports), task, cohort.normal_slides, is_synthetic(paths)
     return SlideTable(read, _paths(slides, folder), unlisted, reports, *flags)
@@ -281,6 +282,16 @@ def _report_owners(slides: pd.DataFrame, reports: Path) -> dict[str, str]:
     owners = cases.mask(people.isin([folder.name for folder in reports.glob("**/")]), people)
     pairs = (slides["slide_id"], owners), (cases, owners), (people, people)
     return {name: owner for pair in pairs for name, owner in zip(*pair, strict=True)}
+
+
+def _refuse_unclear_ids(people: pd.Series, reported: set[str]) -> None:
+    """Where slides and patients are both numbered, and reports go by slide."""
+    of_others = {case for case, person in people.items() if case != person}
+    if reported - {*people} and (unclear := sorted(reported & of_others & {*people})):
+        raise RecapError(
+            f"The reports' ids {format_list(unclear, 3)} each name a patient, and also another "
+            "patient's slide. Give slides and patients different ids."
+        )
 
 
 def _paths(table: pd.DataFrame, folder: Folder) -> dict[str, Path | SlideError]:
