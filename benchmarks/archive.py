@@ -16,6 +16,11 @@ import numpy as np
 import pandas as pd
 import torch
 import yaml
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import recap_lib as rl
 from recap_lib.stats.retrieval import majority, nearest
@@ -159,6 +164,24 @@ def steering() -> None:
         audit = rl.audit(rl.cross_validate(study, steered_by(space), seeds=3))
         rows = audit[audit["check"].isin(SHOWN) & audit["metric"].str.startswith("auc")]
         print(f"> {organ}, {len(study.patients)} patients", rows.round(3).to_string(), sep="\n")
+        print(">", control(study, space))
+
+
+def control(study: rl.Study, space: Space) -> dict[str, float]:
+    """That steering can work here: the AUC of a logistic regression on patches pooled by no words,
+    by the redacted report, and by the name of the patient's own class."""
+    names = yaml.safe_load((DATA / "oncotree.yaml").read_text())["prompts"]
+    names["CRCC"], labels = names["CHRCC"], study.patients["label"]
+    bags = [study.bag(case, "text_only") for case in labels.index]
+    patches = [study.bag(case, "linear").read_features() for case in labels.index]
+    texts = {"none": [""] * len(bags), "report": [bag.prompt for bag in bags]}
+    aucs = {}
+    for name, said in (texts | {"class name": [names[label][0] for label in labels]}).items():
+        pairs = zip(patches, space.phrases(said), strict=True)
+        pooled = [softmax(5 * unit(x) @ text) @ x for x, text in pairs]
+        model = make_pipeline(StandardScaler(), LogisticRegression(C=0.05))
+        aucs[name] = cross_val_score(model, pooled, labels, scoring="roc_auc_ovr").mean().round(3)
+    return aucs
 
 
 ORGANS = "rcc", "nsclc", "brca"

@@ -90,10 +90,8 @@ class Archive(Described):
                 "This query has no known hospital to exclude. Give a slide of a table with a "
                 "`hospital` column, or leave `exclude` out."
             )
-        codes = self._codes["hospital" if exclude == "hospital" else "case_id"]
-        same = np.isin(codes, codes[own]) | np.isin(
-            self._codes["case_id"], self._codes["case_id"][own]
-        )
+        shared = (self._codes[name] for name in ("patient", exclude))
+        same = np.any([np.isin(codes, codes[own]) for codes in shared], 0)
         rows = np.flatnonzero(~same)
         rows = rows[np.argsort(-cosines[rows], kind="stable")[:k]]
         found = slides.iloc[rows].reset_index().assign(score=cosines[rows])
@@ -146,7 +144,7 @@ class Archive(Described):
 
     @cached_property
     def _codes(self) -> dict[str, np.ndarray]:
-        return {name: pd.factorize(self.slides[name])[0] for name in ("case_id", "hospital")}
+        return {name: pd.factorize(self.slides[name])[0] for name in ("patient", "hospital")}
 
     def _locate(self, query: Any) -> tuple[np.ndarray, np.ndarray]:
         """Its place, and the rows of the slides that are known to be its patient's."""

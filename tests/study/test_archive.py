@@ -167,3 +167,16 @@ def test_the_notebook_runs_without_labels_and_publishes_no_rare_word(here):
     assert "shuffled reports" in page and "quill" not in page.lower()
     cells = nbformat.read(here / "runs/n/notebooks/16_archive.ipynb", 4).cells
     assert sum("image/png" in o.get("data", ()) for c in cells for o in c.get("outputs", ())) == 2
+
+
+def test_with_labels_by_slide_a_patient_is_still_one(here):
+    cohort = write(here) | {"labels_by": "slide"}
+    table = pd.read_csv(cohort["table"])
+    table.loc[table.index % 15 == 0, "case_id"] = "s0p0"
+    table.assign(label=table["kind"].mask(table.index == 1, "b")).to_csv(cohort["table"])
+    reports = pd.read_csv(cohort["reports"])
+    reports.loc[0, "text"] += " Pleomorphic quaggaform nuclei."
+    reports.to_csv(cohort["reports"], index=False)
+    archive = rl.fit_archive(opened(cohort))
+    assert len(archive.search("slide0_15", 1000)) == 150 - 11
+    assert "quaggaform" not in str(archive.space.terms)

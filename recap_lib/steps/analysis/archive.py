@@ -44,12 +44,13 @@ def summaries(features: Features, store: Store) -> pd.DataFrame:
 
 
 def slide_list(topics: ReportTopics, slide_ids: pd.Index) -> pd.DataFrame:
-    """By `slide_id`: the patient, their hospital and label, and what their report says."""
+    """By `slide_id`: the case and its patient, hospital and label, and what its report says."""
     patients = topics.patients
     slides = patients.slides.set_index("slide_id").loc[slide_ids]
     slides = slides.reindex(columns=["case_id", "hospital", "label"], fill_value="")
     if patients.task.reads_follow_up or not patients.task.labels_are_names:
         slides["label"] = ""
+    slides["patient"] = slides["case_id"].map(patients.people)
     said = pd.DataFrame(topics.said.values(), [*topics.said], ["diagnosis", "organ", "description"])
     return slides.join(said[["organ", "diagnosis"]], "case_id").fillna("")
 
@@ -72,7 +73,7 @@ class Taught:
     def points(self) -> pd.DataFrame:
         """Some of the slides in two dimensions, grouped by their report's organ or diagnosis."""
         rows = spread(len(self.slides), MAPPED_SLIDES)
-        counts = self.slides.drop_duplicates("case_id")
+        counts = self.slides.drop_duplicates("patient")
         for column in ("organ", "diagnosis"):
             sizes = counts[column][counts[column] != ""].value_counts()
             if len(common := sizes.index[sizes >= COMMON][:MAPPED_GROUPS]) > 1:
@@ -93,12 +94,10 @@ def taught_space(
     check_one_encoder(features)
     slides, x = slide_list(topics, table.index), table.to_numpy()
     reported = slides["case_id"].isin(topics.terms).to_numpy()
-    teachers, texts = slides[reported], [topics.terms[case] for case in slides["case_id"][reported]]
-    learned, scores, count = (
-        list[str](),
-        pd.DataFrame(columns=COLUMNS),
-        teachers["case_id"].nunique(),
-    )
+    texts = [topics.terms[case] for case in slides["case_id"][reported]]
+    teachers = slides.assign(case_id=slides["patient"])[reported]
+    learned, scores = list[str](), pd.DataFrame(columns=COLUMNS)
+    count = teachers["case_id"].nunique()
     cause = f"only {count} patients have a slide and a report, and it takes {FEWEST_REPORTS}"
     if count >= FEWEST_REPORTS:
         learned, scores, cause = _tried(x[reported], texts, teachers, params.settings.seed)

@@ -111,20 +111,17 @@ class Experiment:
         slide or a held-out hospital with one."""
         from recap_lib.mil.taught import TERM_SEPARATOR
 
-        held, groups = {*split.test}, self.folds.groups
+        people, groups, held = self.patients.people, self.folds.groups, {*split.test}
         if groups is not None:
             held |= {*groups.index[groups.isin(groups[[*held]])]}
         held = held.union(*(t for t in twin_patients(self.store, self.bags.slides) if held & {*t}))
-        return tuple(
-            Example(
-                case,
-                features=one.features,
-                size=one.size,
-                prompt=TERM_SEPARATOR.join(sorted(terms)),
-            )
-            for case, one in self.bags.everyone.items()
-            if case not in held and (terms := self.topics.terms.get(case))
-        )
+        tested, teachers = {*people[[*held]]}, dict[str, Example]()  # one case a patient
+        for case, one in self.bags.everyone.items():
+            if people[case] not in tested and (terms := self.topics.terms.get(case)):
+                prompt = TERM_SEPARATOR.join(sorted(terms))
+                teacher = Example(case, features=one.features, size=one.size, prompt=prompt)
+                teachers.setdefault(people[case], teacher)
+        return tuple(teachers.values())
 
     def plan(
         self, model: Any, people: Mapping[str, Example] | None = None, seed: int | None = None
