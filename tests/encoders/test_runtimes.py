@@ -42,7 +42,7 @@ def features(study):
 @pytest.mark.slow
 def test_the_export_is_stored_once_and_gives_torchs_features(here, study_with, tiny_clip):
     study = study_with()
-    embedded, (coords, _) = features(study), pipeline.features(study).coords("a")
+    embedded, coords = features(study), pipeline.features(study).coords("a")[0]
     with pipeline.pixels(study).open("a") as slide:
         pixels = np.stack([slide.read(x, y, 0, 256, 256) for x, y in coords])
     np.testing.assert_allclose(embedded, load_image_encoder(tiny_clip)(pixels), atol=1e-4)

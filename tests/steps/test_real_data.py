@@ -38,7 +38,7 @@ def test_real_slides_give_patches_or_a_reason(real_data, here):
         "test3-DAPI": "fluorescence",
         "small": "too small",
         "small_dicom": "cannot read",
-        "smalltif": "no colour",
+        "smalltif": "1 colour plane",
     }
     (here / "t.csv").write_text("slide_id,case_id\n" + "".join(f"{name},1\n" for name in expected))
     study = rl.open_study({"name": "real", "table": "t.csv", "slides": str(real_data / "slides")})
