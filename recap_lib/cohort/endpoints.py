@@ -90,6 +90,14 @@ class Endpoint:
         return "" if self.is_death else f" ({self.name})"
 
     @property
+    def competing_risks(self) -> str:
+        """A sentence, unless any death is an event."""
+        return (
+            "Those who died without the event count as censored. Death is a competing risk, so "
+            "Kaplan-Meier curves and predicted risks overstate the cumulative incidence."
+        ) * (not self.is_death and not self.name.endswith("free survival"))
+
+    @property
     def sentence(self) -> str:
         return "" if self.is_death else f"The endpoint is {self.name}."
 

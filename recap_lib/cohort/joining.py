@@ -47,7 +47,7 @@ class CohortTable:
 
 def read_cohort(
     path: Path | None,
-    clinical: Path | None = None,
+    clinical: Sequence[Path] = (),
     columns: Mapping[str, str] | None = None,
     files: Callable[[], Sequence[PurePath]] = tuple,
     *,
@@ -61,15 +61,15 @@ def read_cohort(
 ) -> CohortTable:
     """A row per slide, sorted by patient and slide. `slide_file` is the name as it was given.
 
-    `clinical` has a row per patient, and adds the columns that the table lacks. One that `columns`
-    names wins, in whichever it is. If the table has no slides, each of `files()` goes to the
-    patient that it is named after. Without a table, they are the slides.
+    Each of `clinical` has a row per patient, and adds the columns that are still lacking. One that
+    `columns` names wins, in whichever it is. If the table has no slides, each of `files()` goes to
+    the patient that it is named after. Without a table, they are the slides.
 
     `by_slide` makes each slide a case, once it has its patient's columns.
     """
     if survival and by_slide:
         raise RecapError("Follow-up belongs to a patient, not a slide. Remove cohort.labels_by.")
-    named = [read_named(file, columns or {}, encoding) for file in (path, clinical) if file]
+    named = [read_named(file, columns or {}, encoding) for file in (path, *clinical) if file]
     if not path:
         named.insert(0, _tcga_files(files()))
         path = named[0].path

@@ -53,7 +53,7 @@ def _comparable(value: str) -> str:
     return {"yes": "true", "no": "false"}.get(value, value)
 
 
-def select_rows(slides: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
+def select_rows(slides: pd.DataFrame, wanted: Wanted, key: str = "cohort.select") -> pd.DataFrame:
     """The slides that have one of the wanted values in each named column, in any letter case.
 
     Under `not`, those that have none of them, blank cells included: so the two forms of one list
@@ -61,20 +61,30 @@ def select_rows(slides: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
     """
     kept = pd.Series(data=True, index=slides.index)
     for name, choice in wanted.items():
-        cells, excludes = _cells(slides, name), isinstance(choice, Mapping)
+        cells, excludes = _cells(slides, name, key), isinstance(choice, Mapping)
         values = choice["not"] if isinstance(choice, Mapping) else choice
         among = cells if excludes else cells[kept]
         present = {*among.str.casefold()}
         for value in values:
             if value.casefold() not in present:
                 raise RecapError(
-                    f"cohort.select: no row {'' if excludes else 'left '}has the "
+                    f"{key}: no row {'' if excludes else 'left '}has the "
                     f"{column_name(name)} '{value}'. {suggest(value, sorted({*among} - {''}))}"
                 )
         kept &= cells.str.casefold().isin([value.casefold() for value in values]) != excludes
         if not kept.any():
-            raise RecapError(f"cohort.select: no row is left by {name}. Leave out fewer values.")
+            raise RecapError(f"{key}: no row is left by {name}. Leave out fewer values.")
     return slides[kept].reset_index(drop=True)
+
+
+def split_off(slides: pd.DataFrame, wanted: Wanted) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The other patients' slides; and all slides of the patients who have a wanted one."""
+    people = slides.get(PATIENT, slides["case_id"])
+    chosen = select_rows(slides, wanted, "folds.holdout")["slide_id"] if wanted else ()
+    held = people.isin(people[slides["slide_id"].isin(chosen)])
+    if wanted and held.all():
+        raise RecapError("folds.holdout leaves no patient to train on. Hold out fewer.")
+    return slides[~held].reset_index(drop=True), slides[held].reset_index(drop=True)
 
 
 def excluded_examples(slides: pd.DataFrame, wanted: Wanted) -> set[str]:
@@ -97,8 +107,8 @@ def column_for(setting: str, name: str, slides: pd.DataFrame) -> str:
     return column
 
 
-def _cells(slides: pd.DataFrame, name: str) -> pd.Series:
-    return slides[column_for("cohort.select", name, slides)].map(
+def _cells(slides: pd.DataFrame, name: str, key: str = "cohort.select") -> pd.Series:
+    return slides[column_for(key, name, slides)].map(
         lambda cell: cell if isinstance(cell, str) else "" if pd.isna(cell) else f"{cell:g}"
     )
 

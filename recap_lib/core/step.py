@@ -14,7 +14,8 @@ A step is given the results of its `needs`, in their order. By name it may also 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, wraps
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -23,6 +24,7 @@ from pydantic import BaseModel
 from recap_lib.core.code import code_key, library_key
 from recap_lib.core.files import resolve
 from recap_lib.core.store import STORE_FOLDER, Store, make_key
+from recap_lib.core.titles import displayed_as
 from recap_lib.params import with_settings
 
 T = TypeVar("T")
@@ -39,6 +41,7 @@ class Step(Generic[T]):
     settings: Sequence[str] = ()  # dotted, inside `settings`, or after "cohort."
     writes: Writes = None  # a name for its table; or from its result, the run's files by name
     is_source: bool = False
+    when: str = field(default="", kw_only=True)  # while this setting is empty, its result is None
 
     @property
     def name(self) -> str:
@@ -73,6 +76,40 @@ def given(value: T, contents: Mapping[str, Any]) -> Step[T]:
     return source()(lambda: (value, contents))
 
 
+def rewired(
+    last: Step[T],
+    parents: Mapping[Step[Any], Step[Any]],
+    substitutes: Mapping[Step[Any], Step[Any]],
+    whose: str,
+    when: str,
+) -> Step[T | None]:
+    """A second branch of the graph: that step, and all between it and the `parents`, resting on
+    others in their place. It writes no file, and the contents of its sources are `whose`."""
+    made = dict(parents)
+
+    def visit(one: Step[Any]) -> Step[Any]:
+        if one not in made:
+            made[one] = new = substitutes.get(one, one)
+            if (needs := [*map(visit, new.needs)]) != [*new.needs]:
+                function = _of(whose, new.function) if new.is_source else new.function
+                made[one] = replace(new, function=function, needs=needs, writes=None)
+        return made[one]
+
+    return replace(visit(last), when=when)
+
+
+def _of(whose: str, read: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(read)
+    def renamed(*parents: Any, **offered: Any) -> Any:
+        result, contents = read(*parents, **offered)
+        return result, {f"{whose} {name}": value for name, value in contents.items()}
+
+    return renamed
+
+
+NOTHING = given(None, {})
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Pipeline:
     """Params, and the results of the steps that have been run with them."""
@@ -100,17 +137,23 @@ class Pipeline:
 
     def __getitem__(self, step: Step[T]) -> T:
         """Its result. Nothing is written but to the store."""
-        step = self.substitutes.get(step, step)
+        step = self.actual(step)
         return (
             self._run(step, self._sources)[0] if step.is_source else self._run(step, self._results)
         )
+
+    def actual(self, step: Step[Any]) -> Step[Any]:
+        """The step that is run for it."""
+        if step.when and not attrgetter(step.when)(self.params.settings):
+            return NOTHING
+        return self.substitutes.get(step, step)
 
     def lineage(self, step: Step[Any], *, past_sources: bool = True) -> list[Step[Any]]:
         """The steps that it rests on, each after its own, and last itself."""
         found: dict[Step[Any], None] = {}
 
         def visit(one: Step[Any]) -> None:
-            if (one := self.substitutes.get(one, one)) not in found:
+            if (one := self.actual(one)) not in found:
                 for need in one.needs if past_sources or not one.is_source else ():
                     visit(need)
                 found[one] = None
@@ -143,7 +186,7 @@ class Pipeline:
         return flattened(declared(self.params, keys))
 
     def _inputs_of(self, step: Step[Any]) -> dict[str, Any]:
-        step = self.substitutes.get(step, step)
+        step = self.actual(step)
         if (self, step) not in self._sources:
             if step.is_source:
                 contents = self._run(step, self._sources)[1].items()
@@ -174,7 +217,9 @@ class Pipeline:
         }
         asked = [*inspect.signature(step.function).parameters][len(step.needs) :]
         parents = [self[need] for need in step.needs]
-        return step.function(*parents, **{name: offered[name] for name in asked})
+        names = self.params.settings.display.names if "display" in step.settings else {}
+        with displayed_as(names):
+            return step.function(*parents, **{name: offered[name] for name in asked})
 
     def _of_variant(self, asking: Step[Any], step: Step[T], settings: Mapping[str, Any]) -> T:
         if step not in self.lineage(asking):

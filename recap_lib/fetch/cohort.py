@@ -124,11 +124,12 @@ def _fetch_regions(params: Params, options: Options) -> bool:
 
 def _outcomes(params: Params, cache: Path) -> None:
     """Put TCGA-CDR where `cohort.clinical` names it."""
-    source, path = tcga.outcomes(cache), resolve(params.cohort.clinical or "")
-    if path.name == source.path.name and not path.exists():
-        _build_from([source], lambda file: read_named(file, {}))
-        with atomic(path) as temporary:
-            shutil.copyfile(source.path, temporary)
+    source = tcga.outcomes(cache)
+    for path in map(resolve, params.cohort.paths("clinical")):
+        if path.name == source.path.name and not path.exists():
+            _build_from([source], lambda file: read_named(file, {}))
+            with atomic(path) as temporary:
+                shutil.copyfile(source.path, temporary)
 
 
 def _chosen(params: Params, slides: pd.DataFrame, limit: int | None) -> pd.DataFrame:
@@ -137,9 +138,9 @@ def _chosen(params: Params, slides: pd.DataFrame, limit: int | None) -> pd.DataF
     select = {
         k: v for k, v in cohort.select.items() if not (is_field(k) or k in cohort.from_fields)
     }
-    if cohort.clinical and not {*map(column_name, select)} <= {*slides}:
+    for path in () if {*map(column_name, select)} <= {*slides} else cohort.paths("clinical"):
         # `cohort.select` may also name the columns of `cohort.clinical`.
-        table = read_named(resolve(cohort.clinical), {}, cohort.encoding).table
+        table = read_named(resolve(path), {}, cohort.encoding).table
         further = table.drop_duplicates("case_id").set_index("case_id")
         slides = slides.join(further.drop(columns=slides.columns, errors="ignore"), "case_id")
     slides = select_rows(recode(slides, cohort.table_recoding, strict=False), select)
@@ -213,7 +214,7 @@ def _table(
     if not _may_overwrite(path, cache):
         print(f"{path} is yours or has been edited, so only its slides are fetched.")
         columns = {str(ours): theirs for ours, theirs in cohort.columns.items()}
-        return read_cohort(path, None, columns, no_files, encoding=cohort.encoding).slides
+        return read_cohort(path, (), columns, no_files, encoding=cohort.encoding).slides
     whole = make()
     if not (options.dry_run and path.exists()):
         trial = _chosen(params, whole, options.limit) if options.limit else whole

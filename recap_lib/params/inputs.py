@@ -14,8 +14,8 @@ KEYS = ("table", "clinical", "slides", "features", "masks", "annotations", "repo
 def check_inputs(params: Params, file: str = "") -> None:
     """`file` is the params file, if it is known."""
     cohort = params.cohort
-    paths = {f"cohort.{key}": getattr(cohort, key) for key in KEYS if not cohort.synthetic}
-    for key, path in (paths | {"folds.file": params.settings.folds.file}).items():
+    paths = [(f"cohort.{key}", path) for key in KEYS for path in cohort.paths(key)]
+    for key, path in [*paths * (not cohort.synthetic), ("folds.file", params.settings.folds.file)]:
         if path and not resolve(path).exists():
             remedy = "Correct the path, or put the data there."
             if cohort.tcga:

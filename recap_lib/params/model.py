@@ -60,6 +60,7 @@ Horizons = Annotated[
     AfterValidator(_horizons),
 ]
 ModelName = Annotated[Words, AfterValidator(_known_model)]
+Selections = Annotated[dict[Words, Selection], BeforeValidator(as_selections)]
 
 Column = Literal[
     "slide_id", "case_id", "label", "time_days", "time_months", "time_years", "event", "censored",
@@ -78,12 +79,12 @@ class Synthetic(Strict):
 class Cohort(Named):
     task: Annotated[Words, AfterValidator(_known_task)] = "subtype"
     table: Annotated[str, BeforeValidator(lambda given: "" if given is None else given)] = ""
-    clinical: Words | None = None
+    clinical: Words | tuple[Words, ...] | None = None
     encoding: Annotated[Words, AfterValidator(_known_encoding)] | None = None
     columns: dict[Column, Words] = {}
     labels_by: Literal["patient", "slide"] = "patient"
     recode: dict[Words, Annotated[dict[Words, str], BeforeValidator(as_changes)]] = {}
-    select: Annotated[dict[Words, Selection], BeforeValidator(as_selections)] = {}
+    select: Selections = {}
     order: Annotated[WordList, BeforeValidator(lambda given: as_values(as_list(given)))] = ()
     covariates: WordList = ()
     known_at_baseline: WordList = ()
@@ -119,6 +120,11 @@ class Cohort(Named):
     def table_recoding(self) -> dict[str, dict[str, str]]:
         """That of the columns which are not read from the reports."""
         return {k: v for k, v in self.recode.items() if not (is_field(k) or k in self.from_fields)}
+
+    def paths(self, key: str) -> tuple[str, ...]:
+        """What a key such as `clinical` names: none, one or several."""
+        given = getattr(self, key) or ()
+        return (given,) if isinstance(given, str) else given
 
     @property
     def embeds(self) -> bool:
@@ -199,8 +205,9 @@ class Folds(Strict):
     validation: float = Field(default=0.2, gt=0, le=0.5)
     file: Words | None = None
     seed: int | None = Field(default=None, ge=0, lt=2**31)
+    holdout: Selections = {}
 
-    ADDED = {"seed": None}
+    ADDED = {"seed": None, "holdout": {}}
 
 
 class Fit(Strict):
@@ -319,6 +326,26 @@ class Predict(Strict):
     run: Words | None = None
 
 
+class Screen(Strict):
+    labels: WordList = ()
+    by: Words | None = None
+
+
+class Display(Strict):
+    names: dict[Words, Words] = {}
+    show: Annotated[tuple[ModelName, ...], BeforeValidator(as_list)] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _flat(cls, given: Any) -> Any:
+        """A name may stand alone, or under a heading such as `models` or `classes`."""
+        if not isinstance(given, dict):
+            return given
+        groups = (v if isinstance(v, dict) else {k: v} for k, v in given.items() if k != "show")
+        names = {str(name): shown for group in groups for name, shown in group.items()}
+        return {"names": names, "show": given.get("show", ())}
+
+
 class Settings(Shared):
     tissue: Tissue = Tissue()
     tissue_by_slide: dict[Words, dict[str, Any]] = {}
@@ -335,8 +362,10 @@ class Settings(Shared):
     heatmaps: Heatmaps = Heatmaps()
     threshold: Threshold = Threshold()
     predict: Predict = Predict()
+    screen: Screen = Screen()
+    display: Display = Display()
 
-    ADDED = {"threshold": Threshold()}
+    ADDED = {"threshold": Threshold(), "screen": Screen(), "display": Display()}
 
     @property
     def folds_seed(self) -> int:

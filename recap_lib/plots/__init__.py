@@ -19,7 +19,6 @@ from recap_lib.plots.cohort import (
     classes,
     coverage,
     field_coverage,
-    flow,
     folds,
     histogram,
     label_coverage,
@@ -34,6 +33,7 @@ from recap_lib.plots.features import (
     slide_scatter,
     token_similarity,
 )
+from recap_lib.plots.flow import flow
 from recap_lib.plots.forests import (
     ablations,
     audit,
@@ -43,26 +43,26 @@ from recap_lib.plots.forests import (
     scores,
     subgroups,
 )
-from recap_lib.plots.probabilities import calibration, precision_recall, roc
+from recap_lib.plots.probabilities import calibration, net_benefit, precision_recall, roc
+from recap_lib.plots.screening import screen
 from recap_lib.plots.survival import horizon_calibration, kaplan_meier, risk_groups
 from recap_lib.plots.tissue import contact_sheet, patch_grid, patches, segmentation
 from recap_lib.plots.training import efficiency, learning_curves
 from recap_lib.tasks import Task
 
 
-def of_task(
-    task: Task,
-    predictions: pd.DataFrame,
-    groups: pd.Series | None = None,
-    seed: int = 0,
-    people: pd.Series | None = None,
-) -> dict[str, Figure]:
-    """The figures that `task.plots` asks for. One with intervals resamples `groups`; `people`
-    has the patient of each case, where some have several."""
-    figures = {}
+def of_task(task: Task, predictions: pd.DataFrame, **offered: Any) -> dict[str, Figure]:
+    """The figures that `task.plots` asks for, each given what it takes of the `offered`.
+
+    One with intervals resamples `groups`; `people` has the patient of each case, where some have
+    several. One that takes no `validation` is drawn again for those patients.
+    """
+    figures, offered = {}, offered | {"task": task}
     for name, (plot, _) in task.plots.items():
         draw: Any = globals()[plot] if isinstance(plot, str) else plot
-        offered = {"groups": groups, "seed": seed, "task": task, "people": people}
         asked = {key: offered[key] for key in inspect.signature(draw).parameters if key in offered}
         figures[name] = draw(predictions, **asked)
+        if (held := offered.get("validation")) and "validation" not in asked:
+            theirs = dict.fromkeys(asked.keys() & {"groups", "people"}, held[1])
+            figures[f"{name}_validation"] = draw(held[0], **asked | theirs)
     return figures

@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from recap_lib.params import Threshold
 from recap_lib.plots.style import (
     GUIDE,
     MAX_COLOURED_CLASSES,
@@ -27,10 +26,9 @@ from recap_lib.tasks.subtype import Subtype, decisions
 def _by_model(
     rows: pd.DataFrame, width: float, height: float
 ) -> tuple[Figure, list[tuple[Axes, str, pd.DataFrame]]]:
-    """Large panels stand two in a row."""
     if not (models := by_model(rows)):
         return notice("Nothing to compare: no patient has a label that the models know."), []
-    return table_panels(models, width, height, 2 if width > 4 else 4 if len(models) == 4 else 3)
+    return table_panels(models, width, height)
 
 
 def _levels(predictions: pd.DataFrame) -> tuple[Ordinal, pd.DataFrame]:
@@ -56,7 +54,12 @@ def _decided(rows: pd.DataFrame, task: Task | None) -> tuple[np.ndarray, str]:
     """Each row's class, and by what rule if that is a threshold."""
     if "call" in rows:
         return decisions(rows), "at the run's threshold"
-    if isinstance(task, Subtype) and task.threshold != Threshold():
+    unasked = (
+        task
+        and len(task.classes) == 2
+        and not (task.threshold.sensitivity or task.threshold.specificity)
+    )
+    if isinstance(task, Subtype) and not unasked:
         call = task.cut(task.threshold, rows["label"])
         if call and (threshold := call.choose(rows)) is not None:
             decided = task.at_threshold(call, threshold).decide(task.read(rows)[1])

@@ -1,6 +1,5 @@
 """Counts of patients, slides and tokens, and the patient flow diagram."""
 
-import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,8 +19,6 @@ from recap_lib.plots.style import (
     shorten,
     whole_ticks,
 )
-
-LINE_INCHES, LINE_CHARACTERS = 0.16, 44
 
 
 def _name_bars(axes: Axes, names: Sequence[str], xlabel: str, ylabel: str = "") -> None:
@@ -114,38 +111,6 @@ def histogram(values: pd.Series, label: str, counted: str) -> Figure:
     axes.set(xlabel=label, ylabel=counted)
     whole_ticks(axes.xaxis, axes.yaxis)
     return figure
-
-
-def flow(stages: pd.DataFrame) -> Figure:
-    """From `steps.patient_flow`: a box a stage, and beside each arrow those who were left out."""
-    boxes = []  # from the top: its text, and whether it stands aside
-    for stage in stages.itertuples():
-        if stage.left_out:
-            boxes.append((_wrapped(f"{stage.left_out:,} left out: {stage.reason}"), True))
-        counts = f"{stage.patients:,} patients, {stage.slides:,} slides"
-        boxes.append((_wrapped(stage.stage, counts, stage.detail), False))
-    heights = [(text.count("\n") + 3.2) * LINE_INCHES for text, _ in boxes]
-    figure, (axes,) = panels(1, 6.6, sum(heights))
-    axes.set(xlim=(0, 1), ylim=(sum(heights), 0))
-    axes.set_axis_off()
-    arrow = {"arrowstyle": "-|>", "color": "black", "linewidth": 0.8, "shrinkA": 5, "shrinkB": 5}
-    top, above = 0.0, None
-    for (text, aside), height in zip(boxes, heights, strict=True):
-        middle, top = top + height / 2, top + height
-        box = {"boxstyle": "square,pad=0.5", "fc": "0.95" if aside else "white", "lw": 0.8}
-        place = {"ha": "left" if aside else "center", "va": "center"}
-        drawn = axes.text(0.5 if aside else 0.26, middle, text, place, bbox=box)
-        if aside:
-            axes.annotate("", (0, 0.5), (0.26, middle), drawn, "data", arrow | {"shrinkA": 0})
-            continue
-        if above:
-            axes.annotate("", (0.5, 1), (0.5, 0), drawn, above, arrow)
-        above = drawn
-    return figure
-
-
-def _wrapped(*lines: str) -> str:
-    return "\n".join(textwrap.fill(line, LINE_CHARACTERS) for line in lines if line)
 
 
 def _in_order(labels: pd.Series, order: Sequence[str]) -> list[str]:

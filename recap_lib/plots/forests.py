@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from recap_lib.core.titles import capitalised, column_title, model_title
 from recap_lib.names import MAJORITY
 from recap_lib.plots.fonts import AnyScriptFigure
 from recap_lib.plots.style import (
@@ -20,19 +21,22 @@ from recap_lib.plots.style import (
     shorten,
     table_panels,
 )
+from recap_lib.stats.metrics import Estimate
 from recap_lib.tasks import metric_label, task_scored_by
 
 MAX_RATIO = 100  # the axis ends at this ratio and at its inverse
 
 
-def _intervals(
+def intervals(
     axes: Axes, rows: pd.DataFrame, names: Iterable[str], guides: Iterable[float], label: str
 ) -> None:
     """A dot with its interval for each row of `model, value, low, high`, from the top down, and a
     dashed line at each of the `guides`. Of panels side by side, the first names the rows."""
-    places, colours = np.arange(len(rows)), [model_colour(model) for model in rows["model"]]
+    places = np.arange(len(rows))
+    colours = [*rows["colour"]] if "colour" in rows else [*map(model_colour, rows["model"])]
     axes.hlines(places, rows["low"], rows["high"], colours, linewidth=1.6)
-    axes.scatter(rows["value"], places, s=22, c=colours, zorder=3)
+    filled = np.where(rows.get("cohort", "") == "Validation", "white", colours)
+    axes.scatter(rows["value"], places, s=22, c=filled, edgecolors=colours, zorder=3)
     for guide in guides:
         axes.axvline(guide, **GUIDE)
     axes.set_yticks([])
@@ -43,7 +47,7 @@ def _intervals(
     axes.grid(axis="x", color="0.92")
 
 
-def _remark(axes: Axes, row: int, text: str, edge: int = 1, points: int = 5) -> None:
+def remark(axes: Axes, row: int, text: str, edge: int = 1, points: int = 5) -> None:
     """So many `points` to the right of the panel's right `edge`, or with 0 of its left one."""
     place = (edge, row), (points, 0), ("axes fraction", "data"), "offset points"
     axes.annotate(text, *place, va="center", size=7.5, color="0.2")
@@ -63,27 +67,35 @@ def _stacked(figure: FigureBase, tables: Sequence[pd.DataFrame], sharex: bool) -
     return figure.subplots(len(tables), squeeze=False, height_ratios=heights, sharex=sharex)[:, 0]
 
 
+def _in_cohort(names: pd.Series, rows: pd.DataFrame) -> pd.Series:
+    return names + ", " + rows["cohort"].str.lower() if "cohort" in rows else names
+
+
 def scores(metrics: pd.DataFrame) -> Figure:
     """Each metric with its 95% interval. The dashed line is the majority guess."""
-    by_horizon = metrics["metric"].str.contains(r"_\d")  # these are in the table
-    groups = metrics[~by_horizon].groupby("metric", sort=False)
-    figure, all_axes = panels(len(groups), 3.1, 0.7 + 0.3 * metrics["model"].nunique())
-    models = pd.Index(metrics["model"].unique(), name="model")
+    metrics = metrics[~metrics["metric"].str.contains(r"_\d")]  # horizons are in the table
+    metrics = metrics.assign(name=_in_cohort(metrics["model"].map(model_title), metrics))
+    groups, names = metrics.groupby("metric", sort=False), metrics["name"].unique()
+    figure, all_axes = panels(len(groups), 2.1, 0.7 + 0.26 * len(names), beside=1.6)
     for axes, (metric, rows) in zip(all_axes, groups, strict=True):
-        guess = rows["value"][rows["model"] == MAJORITY]
-        aligned = rows.set_index("model").reindex(models).reset_index()
-        _intervals(axes, aligned, models, guess, metric_label(metric))
+        guess = rows["value"][rows["model"] == MAJORITY][:1]
+        label = metric_label(metric) + "\n(lower is better)" * (metric in ("brier", "mae"))
+        intervals(axes, rows.set_index("name").reindex(names), names, guess, label)
     return figure
 
 
 def gain(differences: pd.DataFrame) -> Figure:
-    """From one metric's rows of `steps.gain`."""
+    """From one metric's rows of gain.csv."""
     if differences.empty:
         return notice("There is no gain to show.")
-    figure, (axes,) = panels(1, 5.5, 0.8 + 0.3 * len(differences))
-    names = differences["model"] + " minus " + differences["other"]
+    figure, (axes,) = panels(1, 7.5, 0.8 + 0.26 * len(differences))
+    first, second = (differences[name].map(model_title) for name in ("model", "other"))
     label = f"{metric_label(differences['metric'].iloc[0])}: difference"
-    _intervals(axes, differences, names, [0], label)
+    intervals(
+        axes, differences, _in_cohort(first + " \N{MINUS SIGN} " + second, differences), [0], label
+    )
+    for place, row in enumerate(differences.itertuples()):
+        remark(axes, place, str(Estimate(row.value, row.low, row.high)))
     return figure
 
 
@@ -92,7 +104,13 @@ def heatmap_scores(table: pd.DataFrame) -> Figure:
     groups = table.groupby(["mark", "label"], sort=False)
     figure, all_axes = panels(len(groups), 5.5, 0.9 + 0.24 * groups.size().max(), per_row=1)
     for axes, ((mark, label), rows) in zip(all_axes, groups, strict=True):
-        _intervals(axes, rows, rows["model"] + ": " + rows["map"], [0.5], "AUC for marked patches")
+        intervals(
+            axes,
+            rows,
+            rows["model"].map(model_title) + ": " + rows["map"],
+            [0.5],
+            "AUC for marked patches",
+        )
         whom = f"{rows['patients'].max()} {shorten(label, 16)} patients"
         axes.set(title=f"{shorten(mark, 20)}, in {whom}", xlim=(0, 1))
     return figure
@@ -120,12 +138,12 @@ def audit(rows: pd.DataFrame) -> Figure:
         for axes, checks in zip(_stacked(half, column, column is columns[0]), column, strict=True):
             title, label, guide = checks[["title", "label", "guide"]].iloc[0]
             names = checks["what"].mask(checks["what"].duplicated(), "")
-            _intervals(axes, checks, names, [guide], label)
+            intervals(axes, checks, names, [guide], label)
             _divide(axes, checks["what"])
             axes.set_title(title)
             axes.tick_params(labelbottom=True)
             for row, model in enumerate(checks["model"]):
-                _remark(axes, row, "" if model in NOT_MODELS else model)
+                remark(axes, row, "" if model in NOT_MODELS else model_title(model))
     return figure
 
 
@@ -144,43 +162,37 @@ def ablations(tables: Mapping[str, pd.DataFrame]) -> Figure:
     parts, names = pd.Series([table for table, _ in rows]), [shorten(row, 36) for _, row in rows]
     for axes, title, ablated in drawn:
         label = f"{metric_label(main[title])}\ndifference"
-        _intervals(axes, ablated.reindex(rows), names, [0], label)
+        intervals(axes, ablated.reindex(rows), names, [0], label)
         starts = _divide(axes, parts)
         axes.xaxis.set_major_locator(MaxNLocator(ticks))
     for start in starts:
-        _remark(axes, start, "Extra" if parts[start] == "extra" else f"Table {parts[start]}")
+        remark(axes, start, "Extra" if parts[start] == "extra" else f"Table {parts[start]}")
     return figure
 
 
 def subgroups(scores: pd.DataFrame) -> Figure:
-    """From `steps.subgroup_scores`: a panel a model. The dashed line is its score on everybody.
-
-    The subgroups that are too small to score share one row for each variable.
-    """
+    """From `steps.subgroup_scores`: a panel a model. The dashed line is its score on everybody."""
     if scores["value"].isna().all():
         return notice("No subgroup has enough patients to be scored.")
+    scores = scores[scores["pooled_into"] == ""]
     groups = scores.groupby(["by", "group"], sort=False)[["patients", "events", "value"]].first()
     names: dict[tuple[str, str], str] = {}  # of the rows, by variable and subgroup
     for by, rows in groups.groupby("by", sort=False):
         if by != "all":
-            names["heading", by] = shorten(str(by)).upper()
-        for row in rows[rows["value"].notna()].itertuples():
+            names["heading", by] = shorten(column_title(str(by))).upper()
+        for row in rows.itertuples():
             events = "" if pd.isna(row.events) else f", {row.events:.0f}"
-            names[row.Index] = f"{shorten(row.Index[1], 34)} ({row.patients}{events})"
-        if len(small := rows[rows["value"].isna()]):
-            name = shorten(small.index[0][1], 34) if len(small) == 1 else f"{len(small)} groups"
-            names["too small", by] = f"{name} ({small['patients'].sum()})"
+            names[row.Index] = f"{capitalised(shorten(row.Index[1], 34))} ({row.patients}{events})"
     figure, drawn = table_panels(by_model(scores), 2.6, 1 + 0.2 * len(names), beside=2.4)
     least, most = scores[["value", "low"]].min(axis=None), scores[["value", "high"]].max(axis=None)
     margin, label = 0.05 * (most - least) or 0.05, metric_label(scores["metric"].iloc[0])
     for axes, _, rows in drawn:
         aligned = rows.set_index(["by", "group"]).reindex([*names])
         overall = rows["value"][rows["by"] == "all"].dropna()
-        _intervals(axes, aligned, names.values(), overall, label)
+        intervals(axes, aligned, names.values(), overall, label)
         axes.set_xlim(least - margin, most + margin)
-        for place, (kind, _) in enumerate(names):
-            if kind == "too small":
-                _remark(axes, place, "too small to score", edge=0)
+        for place in np.flatnonzero(aligned["patients"].notna() & aligned["value"].isna()):
+            remark(axes, int(place), "too small to score", edge=0)
     counted = "Patients, events" if groups["events"].count() else "Patients"
     figure.supylabel(f"{counted} in brackets", fontsize=9)
     return figure
@@ -208,11 +220,11 @@ def forest(table: pd.DataFrame) -> Figure:
     column = _stacked(figure, [*models.values()], sharex=True)
     for axes, (model, rows) in zip(column, models.items(), strict=True):
         axes.set(xscale="log", xlim=(low, high))
-        axes.set_title(model, loc="left", fontsize=9)
-        _intervals(axes, rows, [shorten(str(term), 40) for term in rows["term"]], [1], "")
+        axes.set_title(model_title(model), loc="left", fontsize=9)
+        intervals(axes, rows, [shorten(str(term), 40) for term in rows["term"]], [1], "")
         for place, row in enumerate(rows.itertuples()):
-            _remark(axes, place, ratio_text(row.value, row.low, row.high))
-            _remark(axes, place, "" if np.isnan(row.p) else p_text(row.p), points=108)
+            remark(axes, place, ratio_text(row.value, row.low, row.high))
+            remark(axes, place, "" if np.isnan(row.p) else p_text(row.p), points=108)
     steps = (1, 2, 5) if high / low < 300 else (1,)
     ticks = [step * 10.0**power for power in range(-2, 3) for step in steps]
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])

@@ -1,6 +1,7 @@
 """Each class's ROC, precision-recall and calibration curves, from predictions.csv."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,24 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from recap_lib.core.titles import capitalised, model_title
 from recap_lib.params import Threshold
 from recap_lib.plots.style import (
     GUIDE,
     MAX_COLOURED_CLASSES,
+    Predicted,
+    by_cohort,
     by_model,
     class_colours,
     legend,
     line_legend,
+    model_colour,
     model_line,
     notice,
     panels,
     shorten,
     style_legend,
+    table_panels,
 )
 from recap_lib.stats import metrics
 from recap_lib.stats.cuts import Call
@@ -48,17 +54,23 @@ def shown_classes(predictions: pd.DataFrame, task: Task | None = None) -> list[s
 
 
 def _class_panels(
-    predictions: pd.DataFrame, names: list[str], xlabel: str, ylabel: str, below: float = 0
-) -> tuple[Figure, list[Axes]]:
-    """A panel from 0 to 1 for each class, with `below` inches under it. Many classes get small
-    panels, which share their axes' labels."""
-    many = len(names) > MAX_COLOURED_CLASSES
-    side, per_row, letters = (1.9, 6, 14) if many else (3.5, 3, 28)
-    figure, all_axes = panels(len(names), side, side + below, per_row)
-    counts = predictions.drop_duplicates("case_id")["label"].value_counts()
-    for axes, name in zip(all_axes, names, strict=True):
-        title = f"{shorten(name, letters)} ({counts[name]} of {counts.sum()})"
-        axes.set_title(title, fontsize=8 if many else 10, y=1)
+    cohorts: Mapping[str, pd.DataFrame],
+    names: list[str],
+    xlabel: str,
+    ylabel: str,
+    below: float = 0,
+) -> tuple[Figure, dict[tuple[str, str], Axes]]:
+    """A panel from 0 to 1 for each cohort and class, with `below` inches under it. Many classes get
+    small panels, which share their axes' labels."""
+    many, keys = len(names) > MAX_COLOURED_CLASSES, [*product(cohorts, names)]
+    side, letters = (1.9, 14) if many else (3.4, 28)
+    figure, all_axes = panels(len(keys), side, side + below)
+    for axes, (cohort, name) in zip(all_axes, keys, strict=True):
+        labels = cohorts[cohort].drop_duplicates("case_id")["label"]
+        title = f"{shorten(name, letters)} ({(labels == name).sum()} of {len(labels)})"
+        axes.set_title(
+            cohort.replace(" ", "\n" if many else " ") + title, size=8 if many else 10, y=1
+        )
         axes.set(xlim=(0, 1), ylim=(0, 1.02))
         if many:
             axes.set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
@@ -68,7 +80,23 @@ def _class_panels(
     if many:
         figure.supxlabel(xlabel, fontsize=10)
         figure.supylabel(ylabel, fontsize=10)
-    return figure, all_axes
+    return figure, dict(zip(keys, all_axes, strict=True))
+
+
+def _curve_legends(
+    figure: Figure, all_axes: Iterable[Axes], models: Sequence[str], title: str
+) -> None:
+    """Each curve's label is its score. Small panels name the models once, beside them."""
+    for axes in all_axes:
+        if small := not axes.get_xlabel():
+            line_legend(axes, [*axes.lines], **INNER_LEGEND)
+        else:
+            named = [
+                f"{model_title(line.get_gid() or '')}: {line.get_label()}" for line in axes.lines
+            ]
+            axes.legend([*axes.lines], named, **LOWER_LEGEND, title=title)
+    if small:
+        _model_legend(figure, models, f"{title} of")
 
 
 def _model_legend(figure: Figure, models: Iterable[str], title: str = "") -> None:
@@ -101,35 +129,41 @@ def roc(
     groups: pd.Series | None = None,
     seed: int = 0,
     task: Task | None = None,
+    validation: Predicted | None = None,
+    thresholds: Mapping[str, float] | None = None,
 ) -> Figure:
     """A panel for each class that has an AUC, against the rest; one panel for two classes.
 
     A curve is the mean of its folds' curves. Its interval resamples patients, or their `groups`.
+    A dot marks each model's `thresholds`, for the `task`'s positive class.
     """
-    names = shown_classes(predictions, task)
-    models = by_model(predictions) if names else {}
-    aucs = {model: _class_aucs(rows, names, groups, seed) for model, rows in models.items()}
-    if not (names := [name for name in names if any(name in of for of in aucs.values())]):
+    names, cohorts = shown_classes(predictions, task), by_cohort((predictions, groups), validation)
+    curves = {
+        (cohort, model): (rows, _class_aucs(rows, names, units, seed))
+        for cohort, (table, units) in cohorts.items()
+        for model, rows in (by_model(table) if names else {}).items()
+    }
+    if not (names := [n for n in names if any(n in aucs for _, aucs in curves.values())]):
         return notice("No ROC curve: too few patients of a class can be compared.")
-    many = len(names) > MAX_COLOURED_CLASSES
-    below = 0 if many else 0.2 + 0.17 * len(models)
-    labels = "False positive rate", "True positive rate"
-    figure, all_axes = _class_panels(predictions, names, *labels, below)
-    for model, rows in models.items():
-        folds, by_pairs = metrics.fits_of(rows), not metrics.splits_overlap(rows)
-        for axes, name in zip(all_axes, names, strict=True):
-            given = (rows["label"] == name).to_numpy(), rows[f"p_{name}"].to_numpy(), folds
-            auc = aucs[model].get(name, "no AUC")
-            label = str(auc) if many else f"{model}: {auc}"
-            curve = metrics.roc_curve(*given, by_pairs)
-            axes.plot(*curve, label=label, clip_on=False, **model_line(model))
-    title = f"AUC (95% interval); n = {predictions['case_id'].nunique()}"
-    for axes in all_axes:
-        options = INNER_LEGEND if many else LOWER_LEGEND | {"title": title}
-        line_legend(axes, [*axes.lines], **options)
-        axes.plot([0, 1], [0, 1], alpha=0.4 if many else 1, **GUIDE)
-    if many:
-        _model_legend(figure, models, "AUC (95% interval) of")
+    models, labels = [*by_model(predictions)], ("1 \N{MINUS SIGN} specificity", "Sensitivity")
+    below = 0 if len(names) > MAX_COLOURED_CLASSES else 0.2 + 0.17 * len(models)
+    figure, panel = _class_panels({c: t for c, (t, _) in cohorts.items()}, names, *labels, below)
+    for ((cohort, model), (rows, aucs)), name in product(curves.items(), names):
+        if name not in aucs:
+            continue
+        axes, ill, p = (
+            panel[cohort, name],
+            (rows["label"] == name).to_numpy(),
+            rows[f"p_{name}"].to_numpy(),
+        )
+        curve = metrics.roc_curve(ill, p, metrics.fits_of(rows), not metrics.splits_overlap(rows))
+        axes.plot(*curve, label=str(aucs[name]), gid=model, clip_on=False, **model_line(model))
+        if task and name == task.threshold.positive and model in (thresholds := thresholds or {}):
+            x, y = [(p[side] >= thresholds[model]).mean() for side in (~ill, ill)]
+            axes.scatter(x, y, s=24, c=model_colour(model), ec="white", zorder=3, clip_on=False)
+    _curve_legends(figure, panel.values(), models, "AUC (95% interval)")
+    for axes in panel.values():
+        axes.plot([0, 1], [0, 1], **GUIDE)
     return figure
 
 
@@ -151,15 +185,19 @@ def precision_recall(predictions: pd.DataFrame, task: Task | None = None) -> Fig
     """A panel for each class against the rest."""
     if not (names := shown_classes(predictions, task)):
         return notice("No precision-recall curve: no patient has one of the classes.")
-    models = by_model(predictions)
-    figure, all_axes = _class_panels(predictions, names, "Recall (sensitivity)", "Precision")
+    models, labels = by_model(predictions), ("Recall (sensitivity)", "Precision")
+    below = 0 if len(names) > MAX_COLOURED_CLASSES else 0.2 + 0.17 * len(models)
+    figure, panel = _class_panels({"": predictions}, names, *labels, below)
+    for (model, rows), name in product(models.items(), names):
+        ill, p = (rows["label"] == name).to_numpy(), rows[f"p_{name}"].to_numpy()
+        folds, each = metrics.fits_of(rows), 1 / rows.groupby("case_id")["label"].transform("size")
+        (score,) = metrics.average_precision(ill, p, each.to_numpy()[None], folds)
+        curve = RECALLS, _precisions(ill, p, folds)
+        panel["", name].plot(*curve, label=f"{score:.3f}", gid=model, **model_line(model))
+    _curve_legends(figure, panel.values(), [*models], "AP")
     shares = predictions.drop_duplicates("case_id")["label"].value_counts(normalize=True)
-    for axes, name in zip(all_axes, names, strict=True):
-        for model, rows in models.items():
-            given = (rows["label"] == name).to_numpy(), rows[f"p_{name}"].to_numpy()
-            axes.plot(RECALLS, _precisions(*given, metrics.fits_of(rows)), **model_line(model))
-        axes.axhline(shares[name], **GUIDE)
-    _model_legend(figure, models)
+    for name in names:
+        panel["", name].axhline(shares[name], **GUIDE)
     return figure
 
 
@@ -191,13 +229,16 @@ def calibration(
     names, models = [*table["class"].unique()], [*table["model"].unique()]
     xlabel, ylabel = "Predicted probability", "Observed share"
     if many := len(names) > MAX_COLOURED_CLASSES:
-        figure, all_axes = _class_panels(predictions, names, xlabel, ylabel)
+        figure, panel = _class_panels({"": predictions}, names, xlabel, ylabel)
+        all_axes = [*panel.values()]
         _model_legend(figure, models)
     else:
         figure, all_axes = panels(len(models), 2.8, 2.8, beside=1)
         legend(figure, colours := class_colours(names))
         for axes, model in zip(all_axes, models, strict=True):
-            axes.set(title=model, xlim=(0, 1), ylim=(0, 1), xlabel=xlabel, ylabel=ylabel)
+            axes.set(
+                title=model_title(model), xlim=(0, 1), ylim=(0, 1), xlabel=xlabel, ylabel=ylabel
+            )
     for axes in all_axes:
         axes.axline((0, 0), slope=1, **GUIDE)
     for (model, name), points in table.groupby(["model", "class"]):
@@ -211,3 +252,23 @@ def calibration_line(axes: Axes, points: pd.DataFrame, **style: Any) -> None:
     x, style = points["predicted"], {"marker": "o", "ms": 3.5, "linewidth": 1, **style}
     axes.vlines(x, points["low"], points["high"], color=style["color"], linewidth=0.8, alpha=0.5)
     axes.plot(x, points["observed"], clip_on=False, **style)
+
+
+def net_benefit(table: pd.DataFrame) -> Figure:
+    """Decision curves, from net_benefit.csv: a panel for each cohort and outcome."""
+    titles = table["outcome"].map(capitalised)
+    titles = table["cohort"] + ": " + table["outcome"] if "cohort" in table else titles
+    figure, drawn = table_panels(dict(list(table.groupby(titles, sort=False))), 3, 2.7, beside=1.4)
+    styles = {model: model_line(model) for model in table["model"].unique()}
+    for axes, _, rows in drawn:
+        for model, curve in by_model(rows).items():
+            axes.plot(curve["threshold"], curve["net_benefit"], **styles[model])
+        axes.plot(curve["threshold"], curve["all"], **GUIDE)
+        axes.axhline(0, color="black", linewidth=0.6)
+        top = max(rows["net_benefit"].max(), 0.01)
+        useful = np.max(rows["threshold"][rows["net_benefit"] > 0.05 * top].to_numpy(), initial=0.1)
+        axes.set(xlim=(0, min(1, useful + 0.1)), ylim=(-0.2 * top, 1.1 * top))
+        axes.set(xlabel="Threshold probability", ylabel="Net benefit")
+    others = {"Treat all": GUIDE, "Treat none": {"color": "black", "linewidth": 0.6}}
+    style_legend(figure, styles | others, loc="outside right upper")
+    return figure

@@ -18,6 +18,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from recap_lib.core.kernel import show_figures
+from recap_lib.core.titles import class_title, model_title
 from recap_lib.names import MAJORITY, MODELS
 from recap_lib.plots.fonts import AnyScriptFigure
 
@@ -28,9 +29,11 @@ BLUE, ORANGE, GREEN, RED, PINK, SKY, YELLOW = PALETTE = (
 GREY = "#777777"
 NAMED_COLOURS = {"blue": BLUE, "orange": ORANGE, "green": GREEN, "red": RED, "pink": PINK}
 NAMED_COLOURS |= {"sky": SKY, "grey": GREY, "black": "#000000"}
+Predicted = tuple[pd.DataFrame, pd.Series | None]  # predictions.csv, and the groups to resample
 NOT_MODELS = (MAJORITY, "logistic")
 USERS_COLOURS = ("#882255", "#332288", "#999933", "#44AA99")  # from Paul Tol's muted palette
 MARKERS = "os^Dv<>"
+PAGE_INCHES = 10.5  # scaled to 183 mm, its text of 8 points has 5.5
 GUIDE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 0.8}  # a reference line
 MAX_COLOURED_CLASSES = len(PALETTE)  # more are told apart by their place, or by a marker too
 
@@ -52,11 +55,12 @@ show_figures()
 
 
 def panels(
-    count: int, width: float, height: float, per_row: int = 4, beside: float = 0
+    count: int, width: float, height: float, per_row: int = 0, beside: float = 0
 ) -> tuple[Figure, list[Axes]]:
-    """A figure of `count` panels, each `width` by `height` inches, with `beside` more for a key."""
-    columns = max(1, min(count, per_row))
-    rows = -(-max(count, 1) // columns)
+    """A figure of `count` panels, each `width` by `height` inches, with `beside` more for a key.
+    By default a row has as many as stay legible on a page. The rows are evenly filled."""
+    rows = -(-max(count, 1) // (per_row or max(1, int((PAGE_INCHES - beside) / width))))
+    columns = -(-max(count, 1) // rows)
     figure = AnyScriptFigure((width * columns + beside, height * rows))
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
@@ -65,17 +69,26 @@ def by_model(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return dict(list(rows.groupby("model", sort=False)))
 
 
+def by_cohort(development: Predicted, validation: Predicted | None) -> dict[str, Predicted]:
+    """By the start of a title, which is empty if there is only one."""
+    return (
+        {"Development: ": development, "Validation: ": validation}
+        if validation
+        else {"": development}
+    )
+
+
 def table_panels(
     tables: Mapping[str, pd.DataFrame],
     width: float,
     height: float,
-    per_row: int = 4,
+    per_row: int = 0,
     beside: float = 0,
 ) -> tuple[Figure, list[tuple[Axes, str, pd.DataFrame]]]:
     """A titled panel for each of the `tables`, given together with its title and its table."""
     figure, all_axes = panels(len(tables), width, height, per_row, beside)
     for axes, title in zip(all_axes, tables, strict=True):
-        axes.set_title(title)
+        axes.set_title(model_title(title))
     return figure, list(zip(all_axes, tables, tables.values(), strict=True))
 
 
@@ -126,7 +139,9 @@ def style_legend(
 ) -> None:
     """A line in each of the `styles`, under its key or else under one of the `names`."""
     keys = [Line2D([], [], **style) for style in styles.values()]
-    place.legend(keys, names or styles, fontsize=8, title_fontsize=8, **options)
+    place.legend(
+        keys, names or [*map(model_title, styles)], fontsize=8, title_fontsize=8, **options
+    )
 
 
 def line_legend(axes: Axes, lines: Sequence[Artist], **options: Any) -> None:
@@ -160,4 +175,6 @@ def model_line(model: str) -> dict[str, Any]:
 
 
 def shorten(name: str, most: int = 28) -> str:
+    """As `settings.display` has it, and no longer than that."""
+    name = class_title(name)
     return name if len(name) <= most else f"{name[: most - 1]}\N{HORIZONTAL ELLIPSIS}"

@@ -10,12 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from recap_lib.cohort.endpoints import Endpoint
+from recap_lib.core.titles import model_title
 from recap_lib.plots.forests import p_text, ratio_text
 from recap_lib.plots.probabilities import calibration_line
 from recap_lib.plots.style import (
     BLUE,
     GUIDE,
     RED,
+    Predicted,
+    by_cohort,
     by_model,
     marker,
     notice,
@@ -28,22 +31,29 @@ COLOURS = {"low risk": BLUE, "high risk": RED}
 MAX_YEARS = 10
 
 
-def kaplan_meier(curves: Mapping[str, pd.DataFrame], per_row: int = 4) -> Figure:
+def kaplan_meier(curves: Mapping[str, pd.DataFrame], per_row: int = 0) -> Figure:
     """A panel for each title, from one model's rows of `steps.risk_curves`."""
     if not curves:
         return notice("No patient has a time and an event, so there are no curves.")
     figure, drawn = table_panels(curves, 3.1, 3.3, per_row)
     for axes, title, model_curves in drawn:
         _panel(axes, model_curves)
-        axes.set_title(title, fontsize=9, pad=26)
+        axes.set_title(model_title(title), fontsize=9, pad=26)
     keys = {group: {"color": colour} for group, colour in COLOURS.items()}
     style_legend(figure, keys, loc="outside upper center", ncols=2)
     return figure
 
 
-def risk_groups(predictions: pd.DataFrame, groups: pd.Series | None = None) -> Figure:
-    """The same from predictions.csv, with a panel for each model."""
-    return kaplan_meier(by_model(risk_curves(predictions, groups)))
+def risk_groups(
+    predictions: pd.DataFrame, groups: pd.Series | None = None, validation: Predicted | None = None
+) -> Figure:
+    """The same from predictions.csv, with a panel for each cohort and model."""
+    curves = {
+        cohort + model_title(model): rows
+        for cohort, given in by_cohort((predictions, groups), validation).items()
+        for model, rows in by_model(risk_curves(*given)).items()
+    }
+    return kaplan_meier(curves)
 
 
 def _with_endpoint(label: str, endpoint: Endpoint) -> str:
@@ -62,6 +72,9 @@ def _panel(axes: Axes, curves: pd.DataFrame) -> None:
     for row, (group, curve) in enumerate(curves.groupby("group", sort=False), 1):
         colour = COLOURS[group]
         axes.step(curve["years"], curve["alive"], where="post", color=colour, linewidth=1.3)
+        if "censored" in curve:
+            ticked = curve[curve["censored"]]
+            axes.plot(ticked["years"], ticked["alive"], "|", color=colour, ms=4, mew=0.5)
         band = curve["years"], curve["low"], curve["high"]
         axes.fill_between(*band, step="post", color=colour, alpha=0.15, linewidth=0)
         at_risk = np.append(curve["at_risk"], 0)[np.searchsorted(curve["years"], ticks)]

@@ -2,6 +2,7 @@
 
 import html
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ROWS_SHOWN, HEATMAPS_SHOWN = 100, 6
+COLUMNS_MM, MIN_SCALE = (89, 136, 183), 0.8  # a figure that would shrink more takes the next width
 Item = dict[str, Any]
 
 
@@ -38,6 +40,7 @@ def section(
     applies: Callable[[Any], object] = bool,
 ) -> Callable[[Callable[..., None]], SectionStep]:
     """Declare a notebook's step. It asks for `page`, and its result is that of its first need."""
+    settings = [*settings, *["display"] * notebook.startswith(("0", "1"))]  # ARCH's have none
     return lambda fill: SectionStep(fill, needs, settings, None, False, notebook, title, applies)
 
 
@@ -95,7 +98,7 @@ class Page:
     def table(self, table: pd.DataFrame, name: str, caption: str) -> None:
         """Also saved whole as figures/<notebook>_<name>.csv, .md and .tex."""
         stem, caption = self._stem(name), self._worded(caption)
-        table = self._worded_table(table)
+        table = tables.titled(self._worded_table(table))
         for suffix, text in {
             "csv": to_csv,
             "md": tables.to_markdown,
@@ -176,7 +179,22 @@ def pictures(
     for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
         figure.savefig(picture := io.BytesIO(), format=suffix, metadata=metadata)
         figure.set_layout_engine("none")  # once is enough, and it takes half of the time
-        yield suffix, picture.getvalue()
+        yield suffix, _to_column(picture.getvalue()) if suffix == "pdf" else picture.getvalue()
+
+
+def _to_column(pdf: bytes) -> bytes:
+    """Scaled to one of a journal's widths. Its text stays text."""
+    import pypdfium2
+
+    with pypdfium2.PdfDocument(pdf) as document:
+        width, height = (page := document[0]).get_size()
+        columns = [millimetres * 72 / 25.4 for millimetres in COLUMNS_MM]
+        scale = next((c for c in columns if c >= MIN_SCALE * width), columns[-1]) / width
+        matrix = pypdfium2.PdfMatrix().scale(scale, scale).to_raw()
+        pypdfium2.raw.FPDFPage_TransFormWithClip(page, matrix, None)
+        page.set_mediabox(0, 0, width * scale, height * scale)
+        document.save(scaled := io.BytesIO())
+    return re.sub(rb"/ID\[<\w+><\w+>\]", b"", scaled.getvalue())  # which is random
 
 
 class Shown:

@@ -4,9 +4,35 @@ import re
 
 import pandas as pd
 
+from recap_lib.core.titles import capitalised, class_title, column_title, model_title
+from recap_lib.tasks import metric_label
+
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 _LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
+
+
+_TITLES = dict.fromkeys(("model", "other"), model_title) | {"metric": metric_label}
+_TITLES |= dict.fromkeys(("class", "label", "predicted", "call"), class_title)
+_TITLES |= dict.fromkeys(("covariate", "by"), column_title)
+_HEADERS = {"case_id": "Patient", "slide_id": "Slide", "other": "Minus", "p": "P value"}
+
+
+def titled(table: pd.DataFrame) -> pd.DataFrame:
+    """For a reader: with titles in place of the names of models, classes, metrics and columns."""
+    table = table.copy()
+    for column in _TITLES.keys() & {*table.select_dtypes(exclude="number")}:
+        names = (name for name in table[column].unique() if isinstance(name, str))
+        table[column] = table[column].replace({name: _TITLES[column](name) for name in names})
+    return table.rename(columns=lambda name: _header(name) if isinstance(name, str) else name)
+
+
+def _header(name: str) -> str:
+    if name.startswith("p_"):
+        return f"P({class_title(name[2:])})"
+    if (title := model_title(name)) != name or not name.islower():
+        return capitalised(title)
+    return _HEADERS.get(name) or metric_label(name)
 
 
 def _cells(table: pd.DataFrame) -> list[list[str]]:
@@ -43,7 +69,7 @@ def to_latex(table: pd.DataFrame, caption: str = "") -> str:
 
 def to_html(table: pd.DataFrame) -> str:
     if not len(table):
-        return "<p>None.</p>"
+        return "<p>There is nothing to list.</p>"
     head, *body = _cells(table)
     markup = pd.DataFrame(body, columns=head).to_html(
         index=False, border=0, classes="tex2jax_ignore mathjax_ignore"

@@ -107,7 +107,7 @@ class Workspace(Pipeline, Described):
 
     def update(self, step: Step[Any]) -> Shown | None:
         """Bring its files up to date, and those of the steps before it."""
-        lineage = [one for one in self.lineage(step) if one.writes or isinstance(one, SectionStep)]
+        lineage = [one for one in self.lineage(step) if _has_files(one)]
         drafts = {one: self.draft(one, notebook=_name(step)) for one in lineage}
         self._before_replacing(step, drafts)
         start, shown, rewritten = time.monotonic(), None, False
@@ -208,7 +208,8 @@ class Workspace(Pipeline, Described):
 
     def stale(self) -> list[tuple[Record, list[str]]]:
         """The records of the run folder whose key is not today's, each with the reasons."""
-        steps = {_name(step): step for section in self.sections for step in self.lineage(section)}
+        lineage = (step for section in self.sections for step in self.lineage(section))
+        steps = {_name(step): step for step in lineage if _has_files(step)}
         found = []
         for record in read_records(self.folder):
             step = steps.get(record.name.removesuffix(".ipynb"))
@@ -244,6 +245,10 @@ class Workspace(Pipeline, Described):
 def publish(study: Workspace, notebook: str) -> Shown:
     """Run the step of the notebook with this name, such as "05_train"."""
     return study.section(notebook)(study)
+
+
+def _has_files(step: Step[Any]) -> bool:
+    return bool(step.writes) or isinstance(step, SectionStep)
 
 
 def _name(step: Step[Any]) -> str:

@@ -178,3 +178,23 @@ def hazard_ratios(
     table.loc[(np.isinf(ratios) | (ratios == 0)).any(0)] = np.nan
     table.insert(0, "term", list(design.columns))
     return table
+
+
+def proportionality(
+    truth: FollowUp, design: pd.DataFrame, ratios: pd.Series, strata: np.ndarray | None = None
+) -> np.ndarray:
+    """For each term with a hazard ratio, the p value of Grambsch and Therneau's test that it stays
+    the same: Schoenfeld's scaled residuals against the rank of time."""
+    from scipy.stats import chi2, rankdata
+    from statsmodels.duration.hazard_regression import PHReg, PHRegResults
+
+    p, known, event = np.full(len(ratios), np.nan), ratios.notna().to_numpy(), truth.died == 1
+    if known.any() and len({*truth.days[event]}) > 1:
+        x, coefficients = design.to_numpy(float)[:, known], np.log(ratios[known].to_numpy())
+        model = PHReg(truth.days, x - x.mean(0), event, strata=strata, ties="efron")
+        covariance = np.linalg.pinv(-model.hessian(coefficients))
+        residuals = PHRegResults(model, coefficients, covariance).schoenfeld_residuals[event]
+        time = rankdata(truth.days[event]) - (event.sum() + 1) / 2
+        trend = time @ residuals @ covariance
+        p[known] = chi2.sf(event.sum() * trend**2 / (covariance.diagonal() * (time @ time)), 1)
+    return p

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.core.errors import RecapError, format_list, suggest
+from recap_lib.core.titles import class_title
 from recap_lib.params import Threshold
 from recap_lib.stats.metrics import grouped_wilson, with_intervals
 from recap_lib.stats.survival import RISK_GROUPS, in_risk_groups
@@ -75,7 +76,8 @@ class Call:
         """How the threshold is chosen, for a caption."""
         aims = [f"a {name} of {100 * share:g}%" for name, share in self._aims.items()]
         aim = aims[0] if aims else "the highest sum of sensitivity and specificity"
-        return f"{self.positive} is called where {self.of} reaches a threshold chosen for {aim}"
+        name = class_title(self.positive)
+        return f"The call was {name} where its probability reached a threshold chosen for {aim}"
 
     def events(self, rows: pd.DataFrame) -> pd.Series:
         """For each labelled row, whether the patient has what the cut is meant to find."""
@@ -129,8 +131,7 @@ class Call:
 
     def readable(self, scores: pd.DataFrame) -> pd.DataFrame:
         """All models' `scores`, for a page."""
-        table = with_intervals(scores, ["model", "threshold", "chosen_on"], "metric")
-        return table.rename(columns={"ppv": "PPV", "npv": "NPV"})
+        return with_intervals(scores, ["model", "threshold", "chosen_on"], "metric")
 
     def shortfalls(self, scores: pd.DataFrame) -> list[str]:
         """Sentences on the models that clearly miss their threshold's aim, or pay dearly for it."""
@@ -162,7 +163,7 @@ class RiskGroups:
     """High risk is above the training patients' median."""
 
     of, column = "risk", "risk_group"
-    rule = "High risk is above the median risk (in a cross-validation, each fold's own)"
+    rule = "High risk was above the median risk (in a cross-validation, each fold's own)"
     setting: Threshold
 
     def __post_init__(self) -> None:

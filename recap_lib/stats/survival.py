@@ -85,6 +85,12 @@ def share_event_free(truth: FollowUp, years: float) -> np.ndarray:
     return share if curve[-1, 0] >= years * REACHED_DAYS or share[0] == 0 else share * np.nan
 
 
+def median_follow_up(truth: FollowUp) -> float:
+    """In years, by the reverse Kaplan-Meier method; NaN if too few patients are censored."""
+    curve = kaplan_meier(FollowUp(1 - truth.died, truth.days))
+    return next(iter(curve[curve[:, 1] <= 0.5, 0]), np.nan) / YEAR_DAYS
+
+
 def censoring_weights(truth: FollowUp, counts: np.ndarray, horizon_days: float) -> np.ndarray:
     """[resamples, patients]: each patient's count over the chance of being followed for as long as
     they were, or until the horizon. That is Kaplan-Meier's estimate with censoring as the event,
@@ -181,6 +187,7 @@ def risk_curves(predictions: pd.DataFrame, groups: pd.Series | None = None) -> p
             truth = FollowUp.of(half)
             curve = pd.DataFrame(kaplan_meier(truth), columns=CURVE_COLUMNS)
             curve["at_risk"] = len(half) - np.searchsorted(np.sort(truth.days), curve["years"])
+            curve["censored"] = curve["years"].isin(truth.days[truth.died == 0])
             curve["years"] /= YEAR_DAYS
             tables.append(curve.assign(model=model, group=RISK_GROUPS[int(is_high)], **test))
     if not tables:

@@ -115,7 +115,8 @@ def umap(*results: Result) -> pd.DataFrame:
 def hazard_ratios(result: Result) -> pd.DataFrame:
     """Two Cox models of a survival result's out-of-fold risk: alone, and with the covariates.
 
-    The columns are `model, term, value, low, high, p, patients, events`; `plots.forest` draws them.
+    The columns are `model, term, value, low, high, p, patients, events, proportional_p`;
+    `plots.forest` draws them.
     """
     _check(result)
     if not (shared := result.experiment).task.reads_follow_up:

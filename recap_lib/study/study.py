@@ -13,6 +13,7 @@ from recap_lib.core.step import Step
 from recap_lib.params import Cohort, Params, Settings, load_params
 from recap_lib.params.load import Given
 from recap_lib.report.workspace import Workspace
+from recap_lib.steps.analysis.screen.screening import questions
 from recap_lib.steps.data.bags import bags
 from recap_lib.steps.data.covariates import covariates
 from recap_lib.steps.data.folds import drawn_folds
@@ -35,7 +36,7 @@ class Study(Workspace):
 
     params: Params
     sections = steps.IN_ORDER
-    quick_steps = labels, patients, covariates, drawn_folds, masks, users_models
+    quick_steps = labels, patients, covariates, questions, drawn_folds, masks, users_models
 
     @property
     def cohort(self) -> Cohort:

@@ -1,9 +1,12 @@
 """What is predicted. A task is one file here, and one line in `names.TASKS`."""
 
+import re
 from collections.abc import Iterable
 from pkgutil import resolve_name
 
+from recap_lib.core.titles import capitalised, column_title
 from recap_lib.names import TASKS
+from recap_lib.stats.survival import in_years
 from recap_lib.tasks.base import Task
 
 __all__ = ["Task", "metric_label", "task_named", "task_scored_by"]
@@ -25,8 +28,11 @@ def task_scored_by(metrics: Iterable[str]) -> type[Task]:
 
 def metric_label(metric: str) -> str:
     """For an axis or a column."""
-    names = {"brier": "Brier score (lower is better)"}
+    if metric.endswith("_difference"):
+        return f"{metric_label(metric.removesuffix('_difference'))} difference"
+    if horizon := re.fullmatch(r"(\w+)_([\d.]+)y", metric):
+        return f"{metric_label(horizon[1])} at {in_years(float(horizon[2]))}"
+    names = {"brier": "Brier score", "ppv": "PPV", "npv": "NPV"}
     for task in map(task_named, TASKS):
         names |= {**task.other_metrics, task.metric: task.metric_name}
-    name = names.get(metric, metric.replace("_", " "))
-    return name[0].upper() + name[1:]
+    return capitalised(names.get(metric) or column_title(metric))

@@ -10,10 +10,12 @@ import pandas as pd
 
 from recap_lib.core.described import Described
 from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.titles import class_title, listed
 from recap_lib.params import Cohort, Threshold
 from recap_lib.stats.cuts import Cut, refuse_threshold
 from recap_lib.stats.metrics import Scores
 from recap_lib.stats.ridge import Linear, Loss, ridge_path
+from recap_lib.stats.usefulness import Risk
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -39,6 +41,7 @@ class Task(Described, ABC):
     metric: ClassVar[str]  # the score that models are ranked by; higher is better
     metric_name: ClassVar[str]
     chance: ClassVar[float]  # that score for a model that knows nothing
+    second_metric: ClassVar[str] = ""  # for a first screen, if not the first of the others
     # What `recap figures` gives beside it, with titles. Other summaries give the first.
     other_metrics: ClassVar[Mapping[str, str]] = {"accuracy": "Accuracy", "auc": "AUC"}
     guess: ClassVar[str] = "the commonest outcome"  # what `majority_guess` is
@@ -277,9 +280,19 @@ class Task(Described, ABC):
         """For a bag's evidence and the patient's own; None if they are chances, from 0 to 1."""
         return None
 
+    def risks(self, target: np.ndarray, predicted: np.ndarray) -> list[Risk]:
+        """What it predicts of these patients, for calibration and net benefit."""
+        return []
+
+    def question(self, column: str) -> str:
+        """What is predicted, to follow "The outcome was". `column` names the label, or is ""."""
+        names = [*map(class_title, self.classes)]
+        classes = " against ".join(names) if len(names) == 2 else f"one of {listed(names, 20)}"
+        return f"{column} ({classes})" if column else classes
+
     def describe_outcome(self) -> str:
-        """A sentence for a methods paragraph."""
-        return f"The outcome was one of {format_list(self.classes, 20)}."
+        """For a methods paragraph: how it is modelled, if that needs saying."""
+        return ""
 
     def describe_label(self, patient: Any) -> str:
         """A labelled row of `study.patients`, to follow "labelled"."""

@@ -12,10 +12,12 @@ from scipy.special import expit
 from recap_lib.cohort.folds import missing_classes
 from recap_lib.core import limits
 from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.titles import class_title
 from recap_lib.params import Cohort
 from recap_lib.stats import metrics
 from recap_lib.stats.metrics import Scores
 from recap_lib.stats.ridge import Loss
+from recap_lib.stats.usefulness import Risk
 from recap_lib.tasks.base import ColourBar, Task
 from recap_lib.tasks.subtype import CALIBRATION
 
@@ -255,10 +257,19 @@ class Ordinal(Task):
     def colour_bar(self, evidence: pd.Series, patient: float) -> ColourBar:
         return ColourBar("Expected level", 0, self.outputs, self.classes)
 
+    def risks(self, target: np.ndarray, predicted: np.ndarray) -> list[Risk]:
+        above = predicted[:, ::-1].cumsum(1)[:, ::-1]
+        return [
+            Risk(f"{class_title(level)} or higher", above[:, i], (target >= i) * 1.0)
+            for i, level in enumerate(self.classes)
+            if i
+        ]
+
+    def question(self, column: str) -> str:
+        return f"{column or 'a level'} ({', '.join(map(class_title, self.classes))})"
+
     def describe_outcome(self) -> str:
-        return (
-            f"The outcome was ordinal ({', '.join(self.classes)}), modelled by cumulative logits."
-        )
+        return "Its ordered levels were modelled by cumulative logits (McCullagh, 1980)."
 
     def describe(self, predicted: np.ndarray) -> str:
         (level,) = median_level(predicted[None])

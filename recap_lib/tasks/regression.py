@@ -13,6 +13,7 @@ from recap_lib.params import Cohort
 from recap_lib.stats import metrics
 from recap_lib.stats.metrics import Scores
 from recap_lib.stats.ridge import Loss
+from recap_lib.stats.usefulness import Risk
 from recap_lib.tasks.base import ColourBar, Task
 
 if TYPE_CHECKING:
@@ -195,8 +196,14 @@ class Regression(Task):
         reach = float((evidence - patient).abs().quantile(0.98)) or 1.0
         return ColourBar("Predicted value", patient - reach, patient + reach)
 
+    def risks(self, target: np.ndarray, predicted: np.ndarray) -> list[Risk]:
+        return [Risk("the label", predicted[:, 0], target[:, 0], is_number=True)]
+
+    def question(self, column: str) -> str:
+        return f"{column}, a number" if column else "a number"
+
     def describe_outcome(self) -> str:
-        return "The outcome was a number, standardised within each training fold."
+        return "It was standardised within each training fold."
 
     def describe(self, predicted: np.ndarray) -> str:
         return _format_number(predicted[0])

@@ -11,11 +11,13 @@ from scipy.special import softmax
 from recap_lib.cohort.folds import missing_classes
 from recap_lib.core import limits
 from recap_lib.core.errors import RecapError, format_list
+from recap_lib.core.titles import class_title
 from recap_lib.params import Threshold
 from recap_lib.stats import metrics
 from recap_lib.stats.cuts import Call, Cut
 from recap_lib.stats.metrics import Scores
 from recap_lib.stats.ridge import Linear, Loss
+from recap_lib.stats.usefulness import Risk
 from recap_lib.tasks.base import Task
 
 if TYPE_CHECKING:
@@ -33,14 +35,14 @@ class Subtype(Task):
     """The target is the class's number [B]. A softmax turns the logits into probabilities."""
 
     metric, metric_name, chance = "auc", "AUC", 0.5
-    outputs_are_classes, starts_from_prior = True, False
+    outputs_are_classes, starts_from_prior, second_metric = True, False, "balanced_accuracy"
     plots: ClassVar[Mapping[str, Any]] = {
-        "roc": ("roc", "ROC curves, each the mean of its folds' curves."),
+        "roc": ("roc", "ROC curves, each the mean of its folds' curves. A dot is a threshold."),
         "confusion": ("confusion", "Patients by true and predicted class."),
         "precision_recall": (
             "precision_recall",
-            "Precision against recall, each the mean of its folds' curves. The dashed line is "
-            "the class's share, which a guess reaches.",
+            "Precision against recall, each the mean of its folds' curves, with the average "
+            "precision (AP). The dashed line is the class's share, which a guess reaches.",
         ),
         "calibration": ("calibration", CALIBRATION),
     }
@@ -198,11 +200,20 @@ class Subtype(Task):
     def cut(self, setting: Threshold, labels: pd.Series) -> Call | None:
         return Call.among(self.classes, setting, labels)
 
+    def risks(self, target: np.ndarray, predicted: np.ndarray) -> list[Risk]:
+        """Of two classes, the one that the threshold finds says it all."""
+        named = self.threshold.positive if self.outputs == 2 else None
+        return [
+            Risk(class_title(name), predicted[:, i], (target == i) * 1.0)
+            for i, name in enumerate(self.classes)
+            if named in (None, name) and (target == i).any()
+        ]
+
     def evidence(self, predicted: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(predicted, columns=list(self.classes))
 
     def describe(self, predicted: np.ndarray) -> str:
-        return f"a {predicted.max():.0%} chance of {self.classes[predicted.argmax()]}"
+        return f"a {predicted.max():.0%} chance of {class_title(self.classes[predicted.argmax()])}"
 
 
 def decisions(rows: pd.DataFrame) -> np.ndarray:

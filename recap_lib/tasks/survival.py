@@ -9,6 +9,7 @@ import pandas as pd
 from recap_lib.cohort.endpoints import DEATH, Endpoint
 from recap_lib.cohort.folds import missing_classes
 from recap_lib.core.errors import RecapError
+from recap_lib.core.titles import listed
 from recap_lib.params import Cohort, Threshold
 from recap_lib.stats import metrics
 from recap_lib.stats.cuts import RiskGroups
@@ -28,6 +29,7 @@ from recap_lib.stats.survival import (
     kaplan_meier,
     share_event_free,
 )
+from recap_lib.stats.usefulness import Risk
 from recap_lib.tasks.base import Task
 
 if TYPE_CHECKING:
@@ -82,7 +84,7 @@ class Survival(Task):
     metric, metric_name, chance = "c_index", "c-index", 0.5
     columns, reads_follow_up, outcome = ("time_days",), True, "a time or an event"
     least_evidence = 0.01  # enough to keep the patients' order
-    report_holds_answer = False
+    report_holds_answer, second_metric = False, "auc"
     shares_weights = True  # proportional hazards
     wording: ClassVar[Mapping[str, str]] = {
         "within a class": "within an outcome",
@@ -120,7 +122,10 @@ class Survival(Task):
     @property
     def plots(self) -> Mapping[str, Any]:  # type: ignore[override]
         share = f"share {self.endpoint.event_free}{self.endpoint.aside}"
-        curves = f"The {share} by predicted risk. HR is the hazard ratio of high against low risk."
+        curves = (
+            f"The {share} by predicted risk; a tick is a censored patient. HR is the hazard ratio "
+            f"of high against low risk. {self.endpoint.competing_risks}"
+        ).strip()
         calibration = (
             f"Predicted against observed risk{self.endpoint.aside}, by quantile of risk, with "
             "Kaplan-Meier's 95% intervals. A calibrated model lies on the diagonal."
@@ -283,12 +288,33 @@ class Survival(Task):
     def evidence(self, predicted: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"risk": risk(predicted)})
 
+    def risks(self, target: np.ndarray, predicted: np.ndarray) -> list[Risk]:
+        """At the horizons that somebody is known to have outlived."""
+        expected = (np.exp(self.logits_of(predicted)) * exposure(target, self.years)).cumsum(1)
+        event, (days, had) = self.endpoint.event, target.T
+        return [
+            Risk(
+                f"{event} by {in_years(y)}",
+                1 - predicted[:, i],
+                had,
+                False,
+                y,
+                days,
+                expected[:, i],
+            )
+            for i, y in enumerate(self.years)
+            if (status(target, self.years)[:, i] == 0).any()
+        ]
+
+    def question(self, column: str) -> str:
+        return self.endpoint.name
+
     def describe_outcome(self) -> str:
-        years = ", ".join(f"{years:g}" for years in self.years)
+        years = listed(f"{years:g}" for years in self.years)
         return (
-            f"The endpoint was {self.endpoint.name}, modelled by constant hazards between horizons "
-            f"(years: {years})."
-        )
+            f"Hazards were modelled as constant between horizons at {years} years (Friedman, "
+            f"1982). {self.endpoint.competing_risks}"
+        ).strip()
 
     def describe(self, predicted: np.ndarray) -> str:
         state = f"{self.endpoint.event_free} at {self.horizons[-1]}{self.endpoint.aside}"

@@ -17,7 +17,7 @@ BARCODE = "TCGA-ZZ-Z001-01Z-00-DX1"
 
 def read(folder, columns, files=(), chosen=None):
     pd.DataFrame(columns).to_csv(folder / "t.csv", index=False)
-    return read_cohort(folder / "t.csv", None, chosen, lambda: [*map(PurePath, files)])
+    return read_cohort(folder / "t.csv", (), chosen, lambda: [*map(PurePath, files)])
 
 
 def with_column(folder, name, cells):

@@ -93,9 +93,11 @@ def test_a_mapping_and_a_second_table(tmp_path):
     columns = {"case_id": "Nr", "slide_id": "Scan", "label": "befund", "age": "Alter"}
     columns |= {"time_years": "Jahre", "censored": "lebt"}
     slides = read(
-        tmp_path, "Scan,Nr\na.1,007\nb,12\n", clinical=tmp_path / "c.csv", columns=columns
+        tmp_path, "Scan,Nr\na.1,007\nb,12\n", clinical=[tmp_path / "c.csv"], columns=columns
     )
-    readings = read_cohort(tmp_path / "t.csv", tmp_path / "c.csv", columns, survival=True).readings
+    readings = read_cohort(
+        tmp_path / "t.csv", [tmp_path / "c.csv"], columns, survival=True
+    ).readings
     pd.testing.assert_frame_equal(slides, read(tmp_path, CLEAN), check_dtype=False)
     event = readings.set_index("column").loc["event"]
     assert list(event[["read from", "file", "slides without"]]) == [
@@ -140,8 +142,8 @@ def test_repeated_rows_of_a_patient_must_agree(tmp_path):
     with pytest.raises(
         RecapError, match=r"c\.csv, lines 2, 4: patient '007' has more than one label"
     ):
-        read(tmp_path, CLEAN.replace("label", "other"), clinical=tmp_path / "c.csv")
-    assert read(tmp_path, CLEAN, clinical=tmp_path / "c.csv")["label"].tolist() == ["IDC", "ILC"]
+        read(tmp_path, CLEAN.replace("label", "other"), clinical=[tmp_path / "c.csv"])
+    assert read(tmp_path, CLEAN, clinical=[tmp_path / "c.csv"])["label"].tolist() == ["IDC", "ILC"]
 
 
 def test_a_minus_among_pluses_is_a_class(tmp_path):
@@ -263,7 +265,7 @@ def test_stamps_two_tables(real_data):
     files = (
         real_data / f"clinical/stamp_TCGA-BRCA-DX_{name}" for name in ("SLIDE.csv", "CLINI.xlsx")
     )
-    slides = read_cohort(*files, {"label": "TP53_driver"}).slides
+    slides = read_cohort(files[0], files[1:], {"label": "TP53_driver"}).slides
     assert {*slides["label"]} - {""} == {"DRIVER", "NODRIVER"}
     assert len({*slides["slide_id"]} & {*truth(real_data, "brca").index}) > 850
 

@@ -1,17 +1,24 @@
 """Step 11: new patients' predictions, their review and their heatmaps."""
 
+from recap_lib.params import Params
 from recap_lib.report.section import Page, section
 from recap_lib.steps.analysis.heatmaps.maps import ensemble_heatmaps, unplaced_warnings
 from recap_lib.steps.analysis.heatmaps.slide_maps import Canvas, canvas
 from recap_lib.steps.analysis.review.reviewing import Review, external_review
+from recap_lib.steps.analysis.summary import prediction_summary
 from recap_lib.steps.data.slides import add_problems
 from recap_lib.steps.prediction.ensemble import NOT_FOR_DIAGNOSIS, Ensemble, ensemble
 
 
 @section(
-    "11_predict", "Predictions", needs=[ensemble, external_review, canvas], applies=lambda _: False
+    "11_predict",
+    "Predictions",
+    needs=[ensemble, external_review, canvas, prediction_summary],
+    applies=lambda _: False,
 )
-def predict(ensemble: Ensemble, review: Review | None, canvas: Canvas, page: Page) -> None:
+def predict(
+    ensemble: Ensemble, review: Review | None, canvas: Canvas, _: object, params: Params, page: Page
+) -> None:
     """Probabilities and heatmaps for new patients; with labels, an external validation."""
     bags, newcomers = ensemble.bags, ensemble.newcomers
     page.say(NOT_FOR_DIAGNOSIS, ensemble.what_is_applied())
@@ -23,7 +30,7 @@ def predict(ensemble: Ensemble, review: Review | None, canvas: Canvas, page: Pag
     page.warn(ensemble.warnings())
     page.say(ensemble.who_was_scored())
     if review:
-        ensemble.evaluation.add_to(page)
+        ensemble.evaluation.add_to(page, shown=params.settings.display.show)
         review.add_to(page)
     if len(flagged := newcomers["distance"][newcomers["unfamiliar"].fillna(value=False)]):
         caption = "The unfamiliar patients, and their distance as a multiple of the run's limit."

@@ -3,14 +3,14 @@
 from typing import Any
 
 from recap_lib.core.code import library_key
-from recap_lib.core.step import source
+from recap_lib.core.step import rewired, source
 from recap_lib.core.store import Store
 from recap_lib.params import Params
 from recap_lib.report.section import Page, section
 from recap_lib.steps.data.features import Features, features
 from recap_lib.steps.data.lookalikes import check_one_encoder
 from recap_lib.steps.data.models import Classes, model_named, users_models
-from recap_lib.steps.data.patients import Patients, patients
+from recap_lib.steps.data.patients import HOLDOUT, Patients, held_out_patients, patients
 from recap_lib.steps.data.precision import check_precision
 from recap_lib.steps.data.slides import add_problems, example_slide
 from recap_lib.steps.data.tokens import Tokens, tokens
@@ -32,8 +32,13 @@ def uses_tokens(
     return used, {"whether a model reads tokens": used}
 
 
-@section("04_embed", "Features", needs=[features, tokens, uses_tokens])
-def embed(features: Features, tokens: Tokens, uses_tokens: bool, page: Page) -> None:
+held_out_features = rewired(features, {patients: held_out_patients}, {}, "held-out", HOLDOUT)
+
+
+@section("04_embed", "Features", needs=[features, tokens, uses_tokens, held_out_features])
+def embed(
+    features: Features, tokens: Tokens, uses_tokens: bool, held: Features | None, page: Page
+) -> None:
     """Patch and token features."""
     from recap_lib import plots
 
@@ -41,6 +46,8 @@ def embed(features: Features, tokens: Tokens, uses_tokens: bool, page: Page) -> 
     sizes = log["patches"][log["status"] == "ok"]
     amount = "one vector each" if sizes.max() == 1 else f"{sizes.sum():,} patches in all"
     page.say(f"{len(sizes)} of {len(log)} slides have features, {amount}.")
+    if held:
+        page.say(f"So do {len(held.usable)} of the held-out patients' {len(held.table)} slides.")
     page.say(*features.budget_notes())
     add_problems(log, page)
     check_one_encoder(features)

@@ -144,7 +144,11 @@ class FieldSheet(Sheet):
 def _named(params: Params) -> list[str]:
     cohort = params.cohort
     named = *cohort.columns.values(), *cohort.covariates, *cohort.select, *cohort.recode
-    columns = map(column_name, (*named, params.settings.folds.group_by))
+    return fields_among([*named, params.settings.folds.group_by, *params.settings.folds.holdout])
+
+
+def fields_among(names: Sequence[str]) -> list[str]:
+    columns = map(column_name, names)
     return [*dict.fromkeys(name.removeprefix(PREFIX) for name in columns if is_field(name))]
 
 
@@ -152,7 +156,7 @@ def _named(params: Params) -> list[str]:
     needs=[slide_table],
     settings=[
         *(f"cohort.{key}" for key in ("fields", "columns", "covariates", "select", "recode")),
-        "folds.group_by",
+        *("folds.group_by", "folds.holdout"),
     ],
     writes=Fields.files,
 )
@@ -160,7 +164,12 @@ def used_fields(
     table: SlideTable, params: Params, folder: Path, store: Store
 ) -> tuple[Fields, dict[str, Any]]:
     """Read the fields that the params name, and a person's corrections from the run's folder."""
-    found = Fields(table, params.cohort.fields, _named(params), folder, store)
+    return checked(Fields(table, params.cohort.fields, _named(params), folder, store))
+
+
+def checked(found: Fields) -> tuple[Fields, dict[str, Any]]:
+    """With the contents of the used ones."""
+    table = found.source
     for name in found.used:
         if name not in found.sheets:
             raise no_such("field of the reports named", name, found.sheets)

@@ -7,9 +7,17 @@ from functools import cached_property
 
 import pandas as pd
 
-from recap_lib.cohort.table import per_patient, per_whole_patient, select_rows, to_patients
+from recap_lib.cohort.table import (
+    Wanted,
+    per_patient,
+    per_whole_patient,
+    select_rows,
+    split_off,
+    to_patients,
+)
 from recap_lib.core.errors import RecapError, SlideError, format_list, no_such
 from recap_lib.core.step import step
+from recap_lib.core.titles import column_title
 from recap_lib.params import Cohort, Params, Threshold
 from recap_lib.steps.data.fields import Fields, used_fields
 from recap_lib.steps.data.labels import Labels, labels
@@ -17,7 +25,7 @@ from recap_lib.steps.data.table import SlideTable, slide_table
 from recap_lib.tasks import Task
 
 FROZEN = r"TCGA-\w\w-\w{4}-\w{3}-\d\d-[TBM]S"
-NOT_USED = "not used"
+NOT_USED, HOLDOUT = "not used", "folds.holdout"
 BY_PATIENT = "patient"  # the name of groups that are patients
 PATIENT_SETTINGS = [
     f"cohort.{key}"
@@ -35,6 +43,7 @@ class Patients:
     table: pd.DataFrame  # by `case_id`: label, age, sex, specimen, slides, and whether reported
     task: Task
     class_counts: Mapping[str, int]  # of the patients that are trained on
+    holdout: Wanted  # by which the selected patients are divided, of whom these are one part
 
     @cached_property
     def reports(self) -> dict[str, str]:
@@ -65,6 +74,12 @@ class Patients:
     def may_read_reports(self) -> bool:
         """Whether a model may be trained on them: not if the labels were read from them."""
         return self.source.has_reports and not self.labels.are_read
+
+    @property
+    def question(self) -> str:
+        """What is predicted, to follow "The outcome was"."""
+        column = self.cohort.columns.get("label", "")
+        return self.task.question(column_title(column) if column != "label" else "")
 
     def check(self, case_id: str) -> None:
         if case_id not in self.table.index:
@@ -150,10 +165,18 @@ class Patients:
         )
 
 
-@step(needs=[slide_table, labels, used_fields], settings=PATIENT_SETTINGS)
+@step(needs=[slide_table, labels, used_fields], settings=[*PATIENT_SETTINGS, HOLDOUT])
 def patients(table: SlideTable, labels: Labels, fields: Fields, params: Params) -> Patients:
-    """Select the slides, and reduce them to a row per patient."""
-    return select_patients(table, labels, fields, params.cohort)
+    """Select the slides, and reduce them to a row per patient. No later step that fits or chooses
+    anything sees those who are held out."""
+    return select_patients(table, labels, fields, params.cohort, params.settings.folds.holdout)
+
+
+@step(needs=[patients, slide_table])
+def held_out_patients(others: Patients, table: SlideTable) -> Patients:
+    """Those of `folds.holdout`, with the other patients' classes."""
+    given = table, others.labels, others.fields, others.cohort, others.holdout
+    return select_patients(*given, others.task.classes, others.class_counts)
 
 
 def select_patients(
@@ -161,16 +184,18 @@ def select_patients(
     labels: Labels,
     fields: Fields,
     cohort: Cohort,
+    holdout: Wanted,
     classes: Sequence[str] = (),
     class_counts: Mapping[str, int] | None = None,
 ) -> Patients:
-    """New patients need no outcome, and get the `classes` of the run that predicts them."""
+    """New or held-out patients need no outcome, and get the `classes` that were trained on."""
     kind, are_new = source.task_class, class_counts is not None
     source = fields.added_to(source, cohort, strict=not are_new)
     slides = source.slides
     if labels.in_use:
         slides = slides.assign(label=slides["case_id"].map(labels.table["label"]))
     slides = select_rows(slides, cohort.select)
+    slides = split_off(slides, holdout)[are_new] if holdout else slides
     slides = source.without_other_specimens(slides, needs_outcome=not are_new)
     read = kind.read_labels(slides["label"], cohort, source.read.label_lines, new=are_new)
     slides = kind.prepare(slides.assign(label=read))
@@ -182,4 +207,4 @@ def select_patients(
     table["report"] = table.index.isin([*source.reports])
     task = kind.of_cohort(cohort, classes or kind.classes_among(slides["label"]))
     counts = table["label"].value_counts().to_dict() if class_counts is None else class_counts
-    return Patients(source, labels, fields, cohort, slides, table, task, counts)
+    return Patients(source, labels, fields, cohort, slides, table, task, counts, holdout)

@@ -81,8 +81,9 @@ def inputs(params: Params, store: Store) -> tuple[Inputs, dict[str, Any]]:
     kinds = (*folder.suffixes, *PICTURE_SUFFIXES * cohort.embeds)
     files = (file for file in folder.files if file.suffix.lower() in kinds)
     contents: dict[str, Any] = {
-        f"cohort.{key}": (path := getattr(cohort, key))
-        and store.contents(resolve(path), REPORT_SUFFIXES)
+        f"cohort.{key}": [
+            store.contents(resolve(path), REPORT_SUFFIXES) for path in cohort.paths(key)
+        ]
         for key in ("table", "clinical", "reports")
     }
     listed = [file.relative_to(folder.root).as_posix() for file in files]
@@ -250,7 +251,7 @@ def read_table(inputs: Inputs, cohort: Cohort, store: Store, *, needs_outcome: b
     task.check_cohort(cohort)
     read = read_cohort(
         resolve(paths.table) if paths.table else None,
-        resolve(paths.clinical) if paths.clinical else None,
+        [*map(resolve, paths.paths("clinical"))],
         {str(ours): theirs for ours, theirs in cohort.columns.items() if not is_field(theirs)},
         folder.slides,
         survival=task.reads_follow_up,

@@ -12,8 +12,8 @@ from recap_lib.core.devices import device_in_use
 from recap_lib.core.errors import format_list
 from recap_lib.core.progress import track
 from recap_lib.core.step import step
-from recap_lib.params import Params
-from recap_lib.report.page import SUMMARY
+from recap_lib.core.titles import model_title
+from recap_lib.params import Params, Threshold
 from recap_lib.stats.cuts import Cut
 from recap_lib.steps.data.bags import Bags, bags
 from recap_lib.steps.data.labels import AGAINST_READ, CIRCULAR, SCORED_ON_READ
@@ -21,7 +21,6 @@ from recap_lib.steps.prediction.new_patients import AppliedRun, applied_run
 from recap_lib.steps.prediction.newcomers import compare_with_run, overlap_warnings, unfamiliar_note
 from recap_lib.steps.training.locking import demographics
 from recap_lib.steps.training.scoring import Evaluation, score_models
-from recap_lib.steps.training.summary import summarise
 from recap_lib.tasks import Task
 
 if TYPE_CHECKING:
@@ -108,27 +107,27 @@ class Ensemble:
         return Evaluation(*given, self.cut, self.thresholds, is_external=True, groups=groups)
 
     @property
+    def scored(self) -> Evaluation | None:
+        """The `evaluation`, if it has any patient."""
+        return self.evaluation if len(self.evaluation.rows) else None
+
+    @property
+    def with_covariates(self) -> Evaluation:
+        """Of the models that read them."""
+        return self.evaluation.only(
+            [n for n, m in self.models.items() if m.reads_any("covariates")]
+        )
+
+    @property
     def scores(self) -> pd.DataFrame:
         """Empty if no patient has one of the run's labels."""
         return self.evaluation.scores
 
     def files(self) -> dict[str, Any]:
-        note, warns = unfamiliar_note(self.applied.run, self.newcomers)
-        warnings = self.evaluation.threshold_warnings() + [s for s in self.warnings() if s != note]
-        summary = summarise(
-            self.evaluation, [self.what_is_applied(), self.who_was_scored()], warnings
-        )
         return {
             "predictions.csv": self.predictions,
             "metrics.csv": self.scores,
             "comparisons.csv": self.evaluation.comparisons,
-            SUMMARY: summary
-            | {
-                "unfamiliar": {
-                    "sentences": self.bags.patients.source.worded(note).partition(". "),
-                    "warns": warns,
-                }
-            },
         }
 
     def who_was_scored(self) -> str:
@@ -153,7 +152,7 @@ class Ensemble:
         for name in self.models:
             seeds = run.seeds.get(name, 1)
             each = f", {seeds} seeds each" * (seeds > 1)
-            sizes.append(f"{name} ({len(run.models[name]) // seeds} folds{each})")
+            sizes.append(f"{model_title(name)} ({len(run.models[name]) // seeds} folds{each})")
         whom = "different patients" if self.bags.patients.source.has_several_cases else "patients"
         how, patches = "ready-made features", features.grids.patches
         if features.encoder:
@@ -205,7 +204,8 @@ class Ensemble:
                 "scored."
             )
         sentences += self._prompt_warnings()
-        if not (features.encoder or (run.made_by and features.table["encoder"].any())):
+        named = features.encoder or (run.made_by and features.table["encoder"].any())
+        if not (named or self.applied.is_own):
             by_values = "at another resolution" if run.signature.can_tell else "by another"
             sentences.append(
                 "The feature files name no encoder, and their values cannot tell whether they were "
@@ -238,7 +238,8 @@ class Ensemble:
 def ensemble(applied: AppliedRun, bags: Bags, params: Params) -> Ensemble:
     """Check the new patients against the run, and predict them."""
     settings, patients = params.settings, bags.patients
-    task = patients.deciding(settings.train.balance, settings.threshold)
-    cut = task.cut(settings.threshold, patients.table["label"]) if applied.run.threshold else None
+    threshold = Threshold(**locked["setting"]) if (locked := applied.run.threshold) else None
+    task = patients.deciding(settings.train.balance, threshold or settings.threshold)
+    cut = task.cut(threshold, patients.table["label"]) if threshold else None
     newcomers = compare_with_run(applied.run, bags, params.cohort.features_are)
     return Ensemble(applied, bags, task, cut, newcomers, settings.seed)

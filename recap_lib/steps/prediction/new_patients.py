@@ -62,6 +62,7 @@ class AppliedRun:
     models: Classes  # those of its models whose class is known
     ignored: Sequence[str]  # settings of the new patients that the run's have replaced
     stale: Sequence[str]  # why the run is out of date, if it is
+    is_own: bool = False  # whether it is this study's, for its held-out patients
 
     def unknown_models(self) -> list[str]:
         return [
@@ -90,7 +91,7 @@ def new_patients(
 ) -> Patients:
     """With the run's classes."""
     run = applied.run
-    return select_patients(table, labels, fields, params.cohort, run.classes, run.class_counts)
+    return select_patients(table, labels, fields, params.cohort, {}, run.classes, run.class_counts)
 
 
 @step(needs=[applied_run, patients], settings=["cohort.covariates"])

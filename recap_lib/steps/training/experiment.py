@@ -47,6 +47,12 @@ class Experiment:
     def patients(self) -> Patients:
         return self.bags.patients
 
+    def folds_by_hospital(self) -> dict[str, Any]:
+        """The settings of `folds` that hold out hospitals; an error says why there are none."""
+        if (sites := self.patients.hospitals()[self.patients.table["label"] != ""].nunique()) < 2:
+            raise RecapError("All patients are from one hospital.")
+        return {"group_by": "hospital", "k": min(self.folds.settings.folds.k, sites), "file": None}
+
     def recipe(self, model: Any, loss: Callable[..., Any] | None = None, name: str = "") -> Recipe:
         """`model` is a built-in name, `file.Class` in the study folder, a class or a recipe."""
         if isinstance(model, Recipe):

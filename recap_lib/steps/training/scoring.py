@@ -1,10 +1,10 @@
 """The scores of a table of predictions."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,8 @@ from recap_lib.steps.data.bags import Bags
 from recap_lib.steps.data.labels import AGAINST_READ
 from recap_lib.steps.data.patients import BY_PATIENT
 from recap_lib.tasks import Task
+
+T = TypeVar("T")
 
 
 def resampled_scores(
@@ -122,7 +124,8 @@ class Evaluation:
     def resampled_units(self) -> str:
         if (groups := self.groups) is None or self.resamples_patients:
             return "whole patients" if self.bags.patients.source.has_several_cases else "patients"
-        return f"the {groups[self.rows['case_id']].nunique()} values of {groups.name}"
+        units = "hospitals" if groups.name == "hospital" else f"values of {groups.name}"
+        return f"the {groups[self.rows['case_id']].nunique()} {units}"
 
     def marked(self, table: pd.DataFrame) -> pd.DataFrame:
         return self.bags.patients.labels.marked(table)
@@ -160,23 +163,60 @@ class Evaluation:
             self.cut.shortfalls(self.at_thresholds) if self.cut and len(self.at_thresholds) else []
         )
 
-    def add_to(self, page: Page) -> None:
+    def only(self, names: Collection[str]) -> Self:
+        """Of those of its models."""
+        models = {name: model for name, model in self.models.items() if name in names}
+        scored = {name: scores for name, scores in self.scored.items() if name in names}
+        return replace(
+            self, models=models, rows=self.rows[self.rows["model"].isin(models)], scored=scored
+        )
+
+    def add_to(
+        self, page: Page, held: "Evaluation | None" = None, shown: Sequence[str] = ()
+    ) -> None:
+        """Beside the `held` out patients' scores. The figures have the `shown` models, or all."""
         from recap_lib import plots
 
-        scores, differences, task = self.scores, self.comparisons, self.task
-        whose = "Scores on the new patients" if self.is_external else "Out-of-fold scores"
+        task, whose = (
+            self.task,
+            "Scores on the new patients" if self.is_external else "Out-of-fold scores",
+        )
+        whose += ", and those of the locked models on the held-out patients" * bool(held)
+        scores = by_cohort(self, held, lambda one: one.scores)
         against = f" against {AGAINST_READ}" * ("against" in scores)
         table = self.marked(metrics.with_intervals(scores, "model", "metric"))
         page.table(table, "scores", f"{whose}{against}, with 95% intervals.")
-        caption = "The same; the dashed line is the majority guess."
-        page.figure(plots.scores(scores), "intervals", caption)
-        if len(differences):
+        shown = [name for name in shown if name in self.models] or [*self.models]
+        caption = f"{whose}, with 95% intervals. The dashed line is the majority guess."
+        page.figure(
+            plots.scores(scores[scores["model"].isin([*shown, MAJORITY])]), "intervals", caption
+        )
+        if len(differences := self.comparisons):
             to_best = differences[differences["model"] == differences["model"][0]]
             table = metrics.with_intervals(to_best, ["model", "other"], "metric")
             caption = "The highest score minus each other; comparisons.csv has all."
             page.table(table, "comparisons", caption)
+        theirs = task.tables(held.rows) if held else {}
         for name, (table, caption) in task.tables(self.rows).items():
-            page.table(table, name, caption)
-        people = self.bags.patients.groups
-        for name, figure in plots.of_task(task, self.rows, self.groups, self.seed, people).items():
-            page.figure(figure, name, task.plots[name][1])
+            page.table(by_cohort(table, theirs.get(name, [None])[0], pd.DataFrame), name, caption)
+        offered = {"groups": self.groups, "seed": self.seed, "people": self.bags.patients.groups}
+        offered |= {
+            "thresholds": self.thresholds,
+            "validation": held and (held.only(shown).rows, held.groups),
+        }
+        for name, figure in plots.of_task(task, self.only(shown).rows, **offered).items():
+            plot = name.removesuffix("_validation")
+            page.figure(
+                figure, name, "In the held-out patients. " * (plot != name) + task.plots[plot][1]
+            )
+
+
+def by_cohort(
+    development: T, validation: T | None, table: Callable[[T], pd.DataFrame]
+) -> pd.DataFrame:
+    """One table of both, with a first column `cohort` if there are two."""
+    if validation is None:
+        return table(development)
+    tables = {"Development": table(development), "Validation": table(validation)}
+    filled = {name: rows for name, rows in tables.items() if len(rows)} or tables
+    return pd.concat(filled, names=["cohort"]).reset_index(0).reset_index(drop=True)

@@ -1,6 +1,6 @@
 """Step 05: every model of `train.models`, cross-validated."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,9 +8,8 @@ import pandas as pd
 
 from recap_lib.core.errors import RecapError, format_list
 from recap_lib.core.step import step
+from recap_lib.names import CLINICAL, COMBINED, WITH_REPORT, WITH_SLIDE
 from recap_lib.params import Params
-from recap_lib.report.page import SUMMARY
-from recap_lib.report.section import Page, section
 from recap_lib.report.writer import WithParams
 from recap_lib.stats.intervals import Sampling
 from recap_lib.stats.metrics import one_seed, splits_overlap
@@ -18,10 +17,9 @@ from recap_lib.steps.data.labels import SCORED_ON_READ
 from recap_lib.steps.data.models import Classes, listed_models
 from recap_lib.steps.training.cross_validation import CrossValidation, planned
 from recap_lib.steps.training.experiment import Experiment, experiment
-from recap_lib.steps.training.fits import Recipe, load_fit
+from recap_lib.steps.training.fits import Recipe
 from recap_lib.steps.training.locking import chosen_thresholds, lock
 from recap_lib.steps.training.scoring import Evaluation
-from recap_lib.steps.training.summary import summarise
 from recap_lib.steps.training.trained_run import FILE
 
 FEW_GROUPS = 10  # fewer tell little of how a further one would differ
@@ -67,18 +65,35 @@ class Training(Evaluation):
     def predictions(self) -> pd.DataFrame:
         return self.rows
 
+    @cached_property
+    def with_covariate_models(self) -> dict[str, CrossValidation]:
+        """The `results`, and the built-in models that show the gain over any covariates."""
+        experiment, reports = self.lineup.experiment, self.bags.patients.may_read_reports
+        names = [CLINICAL, *[WITH_SLIDE, WITH_REPORT] * reports, COMBINED]
+        lacking = [
+            name for name in names if self.bags.covariates.columns and name not in self.results
+        ]
+        results = self.results | {name: planned(experiment, name) for name in lacking}
+        experiment.fit(job for result in results.values() for job in result.all_jobs)
+        return results
+
+    @cached_property
+    def with_covariates(self) -> Evaluation:
+        """Of the models that read them."""
+        results = self.with_covariate_models
+        models = {name: result.recipe.model for name, result in results.items()}
+        scored = {n: results[n].resampled for n in models if models[n].reads_any("covariates")}
+        rows = pd.concat([result.predictions for result in results.values()], ignore_index=True)
+        return replace(self, models=models, rows=rows, scored=scored).only(scored)
+
     def files(self) -> dict[str, Any]:
         run, models = lock([*self.results.values()], self.cut)
-        fits = (load_fit(self.bags.store, r.jobs[0].key)[1] for r in self.results.values())
-        devices = sorted({fit["device"] for fit in fits if fit.get("device")})
-        summary = summarise(self, [self.who_was_scored(), self.pairs_counted()], self.warnings())
         return {f"models/{name}": file for name, file in models.items()} | {
             FILE: WithParams(run.as_json()),
             "predictions.csv": self.rows,
             "metrics.csv": self.scores,
             "comparisons.csv": self.comparisons,
             "not_run.csv": pd.DataFrame(self.lineup.not_run.items(), columns=["model", "reason"]),
-            SUMMARY: summary | {"devices": devices},
         }
 
     @property
@@ -176,8 +191,10 @@ class Training(Evaluation):
 def training(lineup: Lineup, params: Params) -> Training:
     """Train what is not yet stored, score it, and choose each model's threshold."""
     experiment, threshold = lineup.experiment, params.settings.threshold
-    task = experiment.patients.deciding(experiment.settings.train.balance, threshold)
-    cut = task.cut(threshold, experiment.patients.table["label"])  # it fails before the long work
+    cut = experiment.task.cut(threshold, experiment.patients.table["label"])  # before the long work
+    task = experiment.patients.deciding(
+        experiment.settings.train.balance, cut.setting if cut else None
+    )
     results = lineup.results
     return Training(
         experiment.bags,
@@ -192,16 +209,3 @@ def training(lineup: Lineup, params: Params) -> Training:
         spreads={name: result.seed_sd for name, result in results.items()},
         lineup=lineup,
     )
-
-
-@section("05_train", "Training", needs=[training])
-def train(training: Training, page: Page) -> None:
-    """Cross-validated scores."""
-    from recap_lib import plots
-
-    page.say(training.who_was_scored())
-    page.warn(training.warnings())
-    if len(curves := training.learning_curves):
-        page.figure(plots.learning_curves(curves), "curves", "Prediction loss, a line per fold.")
-    page.say(training.pairs_counted())
-    training.add_to(page)

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from recap_lib.core.step import step
+from recap_lib.core.titles import model_title
 from recap_lib.names import REFERENCE
 from recap_lib.report.section import Page, section
 from recap_lib.stats.metrics import with_intervals
@@ -24,6 +25,7 @@ from recap_lib.steps.analysis.audit.steering import (
     steering_example,
     weight_on_lesions,
 )
+from recap_lib.steps.analysis.summary import training_summary
 from recap_lib.steps.data.labels import SCORED_ON_READ
 from recap_lib.steps.data.table import Inputs, inputs
 from recap_lib.steps.training.cross_validation import CrossValidation, planned
@@ -64,17 +66,17 @@ def audit_table(training: Training, variant: Callable[..., Experiment]) -> pd.Da
     return run_checks([*training.results.values()], lambda f: variant(experiment, {"folds": f}))
 
 
-@section("06_audit", "Audit", needs=[audit_table, training, inputs])
-def audit(table: pd.DataFrame, training: Training, inputs: Inputs, page: Page) -> None:
+@section("06_audit", "Audit", needs=[audit_table, training, inputs, training_summary])
+def audit(table: pd.DataFrame, training: Training, inputs: Inputs, _: object, page: Page) -> None:
     """Where the accuracy comes from."""
     from recap_lib import plots
 
-    findings, rows = (
-        sorted(verdict(table), key=lambda finding: not finding.warning),
-        readable(table),
+    named, findings = (
+        sorted(verdict(table, title=title), key=lambda finding: not finding.warning)
+        for title in (str, model_title)
     )
-    worded = training.bags.patients.source.worded
-    page.file("verdict.txt", worded("".join(f"{finding}\n" for finding in findings)))
+    worded, rows = training.bags.patients.source.worded, readable(table)
+    page.file("verdict.txt", worded("".join(f"{finding}\n" for finding in named)))
     page.heading("Verdict")
     for finding in findings:  # a warning also goes on the page's first screen
         if not finding.warning:
@@ -94,8 +96,10 @@ def audit(table: pd.DataFrame, training: Training, inputs: Inputs, page: Page) -
     page.table(shown, "table", "The audit, with 95% intervals.")
     if (result := steered_model(training.lineup)) and (example := steering_example(result)):
         patient, other = example.case_ids
-        caption = f"{result.name} on {patient}, with its own report and with {other}'s."
+        caption = (
+            f"{model_title(result.name)} on {patient}, with its own report and with {other}'s."
+        )
         page.figure(example.plot(), "steering", caption)
         if inputs.cohort.synthetic:
             lesions = weight_on_lesions(result, inputs.cohort.table)
-            page.table(lesions, "lesions", f"Where {result.name} puts its weight.")
+            page.table(lesions, "lesions", f"Where {model_title(result.name)} puts its weight.")

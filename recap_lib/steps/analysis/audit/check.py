@@ -86,7 +86,7 @@ class Check:
 
 
 def verbatim(*models: str) -> str:
-    return f"{VERBATIM}{', '.join(models)}{VERBATIM}"
+    return ", ".join(f"{VERBATIM}{model}{VERBATIM}" for model in models)
 
 
 def with_interval(auc: Estimate, sign: str = "") -> str:

@@ -1,6 +1,6 @@
 """Every check's rows: scored on the same resamples of the patients, and put into words."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
@@ -9,6 +9,7 @@ from pkgutil import iter_modules
 import numpy as np
 import pandas as pd
 
+from recap_lib.core.titles import model_title
 from recap_lib.names import MAJORITY, REFERENCE
 from recap_lib.stats import metrics
 from recap_lib.stats.intervals import Bootstrap, Sampling
@@ -111,22 +112,27 @@ def readable(audit: pd.DataFrame) -> pd.DataFrame:
     return rows.sort_values("check", key=lambda names: names.map(order.index), kind="stable")
 
 
-def verdict(audit: pd.DataFrame, caveats: Iterable[str] = ()) -> list[Finding]:
-    """Findings computed from audit.csv alone, then the audit's `caveats`."""
+def verdict(
+    audit: pd.DataFrame, caveats: Iterable[str] = (), title: Callable[[str], str] = str
+) -> list[Finding]:
+    """Findings computed from audit.csv alone, then the audit's `caveats`. `title` names a model."""
     task, rows = _main_score(audit)
     scores = {
         (r.check, r.model): Estimate(r.value, r.low, r.high) for r in rows.dropna().itertuples()
     }
     found = (finding for check in CHECKS for finding in check.findings(Scored(task, scores)))
-    findings = [replace(finding, sentence=_reword(task, finding.sentence)) for finding in found]
+    findings = [
+        replace(finding, sentence=_reword(task, finding.sentence, title)) for finding in found
+    ]
     caveats = caveats or audit.attrs.get("caveats", ())
     return findings + [Finding("caveat", True, sentence) for sentence in caveats]
 
 
-def _reword(task: type[Task], text: str) -> str:
+def _reword(task: type[Task], text: str, title: Callable[[str], str] = model_title) -> str:
     """From the words for subtypes, in which the sentences are written, to the task's."""
     stages = {} if task.report_holds_answer else FAIR_STAGES
     parts = text.split(VERBATIM)
     for old, new in {"AUC": task.metric_name, **stages, **task.wording}.items():
         parts[::2] = [part.replace(old, new) for part in parts[::2]]
+    parts[1::2] = map(title, parts[1::2])
     return "".join(parts)

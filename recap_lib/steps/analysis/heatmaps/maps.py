@@ -9,6 +9,7 @@ import pandas as pd
 
 from recap_lib.core.errors import RecapError, format_list, no_such
 from recap_lib.core.progress import track
+from recap_lib.core.titles import model_title
 from recap_lib.names import REFERENCE
 from recap_lib.reports.words import join_pieces
 from recap_lib.steps.analysis.heatmaps.slide_maps import Canvas, Heatmap
@@ -90,9 +91,9 @@ def held_out_heatmap(canvas: Canvas, result: CrossValidation, case_id: str) -> H
     patient = canvas.bags.patients.table.loc[case_id]
     label = task.describe_label(patient) if patient["label"] else ""
     caption = (
-        f"Slide {slide_id}, {f'labelled {label}' if label else 'unlabelled'}. The {result.name} "
-        f"model of fold {job.fold}, which never saw this patient, gives "
-        f"{task.describe(predicted[0])}."
+        f"Slide {slide_id}, {f'labelled {label}' if label else 'unlabelled'}. The "
+        f"{model_title(result.name)} model of fold {job.fold}, which never saw this patient, "
+        f"gives {task.describe(predicted[0])}."
     )
     bag, rows, more = _closer(canvas, bag, slide_id, rows, patches["score"].to_numpy())
     if len(more):
@@ -173,7 +174,7 @@ def ensemble_heatmaps(canvas: Canvas, ensemble: Ensemble) -> Iterator[Heatmap]:
             if not slide.placed:
                 continue
             guess = task.describe(predicted[0])
-            caption = f"Slide {slide.slide_id}. The {name} ensemble gives {guess}."
+            caption = f"Slide {slide.slide_id}. The {model_title(name)} ensemble gives {guess}."
             larger, rows, more = _closer(canvas, bag, slide.slide_id, first, mapped[0])
             ranks, kept, evidence = _over_folds(folds, larger) if len(more) else mapped
             given = caption, ranks[rows], kept[rows], more

@@ -1,21 +1,25 @@
 """From the table to the patients who were scored: who was left out, and why."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import pandas as pd
 
 from recap_lib.core.errors import format_list
+from recap_lib.core.titles import class_title, column_title, listed
 from recap_lib.steps.data.patients import Patients
-from recap_lib.steps.training.scoring import Evaluation
+from recap_lib.steps.training.scoring import Evaluation, by_cohort
+
+Stage = tuple[str, str, pd.DataFrame]  # its name, what those who are lost did, and the slides left
 
 
-def _selection(patients: Patients) -> str:
-    """`cohort.select` in words."""
+def selection(wanted: Mapping[str, Any]) -> str:
+    """`cohort.select` or `folds.holdout` in words."""
     return "; ".join(
-        f"{column} other than {format_list(wanted['not'], 6)}"
-        if isinstance(wanted, Mapping)
-        else f"{column} {format_list(wanted, 6)}"
-        for column, wanted in patients.cohort.select.items()
+        f"{column_title(column)} other than {listed(values['not'], 6)}"
+        if isinstance(values, Mapping)
+        else f"{column_title(column)} {listed(values, 6, 'or')}"
+        for column, values in wanted.items()
     )
 
 
@@ -24,38 +28,55 @@ def _outcomes(patients: Patients, cases: Iterable[str]) -> str:
     if not patients.task.labels_are_names:
         return ""
     counts = patients.table["label"][list(cases)].value_counts()
-    return format_list(
-        (f"{counts[name]:,} {name}" for name in patients.task.classes if name in counts), 12
-    )
+    classes = (name for name in patients.task.classes if name in counts)
+    return format_list((f"{counts[name]:,} {class_title(name)}" for name in classes), 12)
 
 
-def patient_flow(evaluation: Evaluation) -> pd.DataFrame:
-    """flow.csv: `stage, patients, slides, left_out, reason, detail`. A stage that loses neither a
-    patient nor a slide has no row."""
+def patient_flow(evaluation: Evaluation, held: Evaluation | None = None) -> pd.DataFrame:
+    """flow.csv: `stage, patients, slides, left_out, reason, detail`; with `held` out patients, also
+    the `cohort` of each stage after they part. One that loses nothing has no row."""
+    patients = evaluation.bags.patients
+    selected = pd.concat([patients.slides, *([held.bags.patients.slides] if held else [])])
+    criteria = f"did not meet the inclusion criteria ({selection(patients.cohort.select)})"
+    shared = [("In the table", "", patients.source.slides), ("Eligible", criteria, selected)]
+    if not held:
+        return _arm(evaluation, shared)
+
+    def arm(one: Evaluation) -> pd.DataFrame:
+        name = "Held out for validation" if one is held else "For development"
+        return _arm(one, [(name, "", one.bags.patients.slides)])
+
+    arms = by_cohort(evaluation, held, arm)
+    return pd.concat([_counted(shared).assign(cohort=""), arms], ignore_index=True)
+
+
+def _arm(evaluation: Evaluation, first: list[Stage]) -> pd.DataFrame:
     patients = evaluation.bags.patients
     people, selected, outcome = patients.table, patients.slides, patients.task.outcome
     labelled = selected[selected["case_id"].map(people["label"]).isin(patients.task.classes)]
     usable = labelled[labelled["slide_id"].isin(evaluation.bags.slides["slide_id"])]
     scored = usable[usable["case_id"].isin(evaluation.rows["case_id"])]
-    last = ("Scored out of fold", "in no test set of the published splits")
+    last = ("Scored out of fold", "were in no test set of the published splits")
     if evaluation.is_external:
-        last = ("Scored by the locked models", "the run trained on their slide or id")
+        last = ("Scored by the locked models", "shared a slide or an id with a training patient")
     stages = [
-        ("In the table", "", patients.source.slides),
-        ("Selected", f"the study takes only {_selection(patients)}", selected),
-        (f"With {outcome}".replace(" or ", " and "), f"without {outcome}", labelled),
-        ("With a usable slide", "their slides are missing, unreadable or empty", usable),
+        (f"With {outcome}".replace(" or ", " and "), f"lacked {outcome}", labelled),
+        ("With a usable slide", "had no readable slide with tissue", usable),
         (*last, scored),
     ]
-    rows, before = list[list[object]](), patients.source.slides
+    table, cases = _counted([*first, *stages], always=last[0]), [*scored["case_id"].unique()]
+    reported = f"{people['report'][cases].sum():,} with a report" * patients.source.has_reports
+    detail = "; ".join(filter(None, [_outcomes(patients, cases), reported]))
+    return table.assign(detail=[*[""] * (len(table) - 1), detail])
+
+
+def _counted(stages: list[Stage], always: str = "") -> pd.DataFrame:
+    rows, before = list[list[object]](), stages[0][2]
     for stage, reason, slides in stages:
         count = slides["case_id"].nunique()
         lost = before["case_id"].nunique() - count
-        if not rows or len(slides) < len(before) or slides is scored:
+        if not rows or len(slides) < len(before) or stage == always:
             rows.append([stage, count, len(slides), lost, reason * bool(lost), ""])
         before = slides
-    cases = [*scored["case_id"].unique()]
-    reported = f"{people['report'][cases].sum():,} with a report" * patients.source.has_reports
-    rows[-1][-1] = "; ".join(filter(None, [_outcomes(patients, cases), reported]))
     columns = ["stage", "patients", "slides", "left_out", "reason", "detail"]
     return pd.DataFrame(rows, columns=columns)

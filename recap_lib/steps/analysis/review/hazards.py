@@ -5,7 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from recap_lib.core.titles import capitalised, class_title, column_title, model_title
 from recap_lib.stats import metrics
+from recap_lib.stats.cox import FollowUp, proportionality
 from recap_lib.stats.survival import followed_up, risk_ratios
 from recap_lib.steps.data.covariates import Covariates
 from recap_lib.tasks import Task
@@ -38,31 +40,37 @@ def hazard_table(
     risk, known = standardised_risk(covariates.patients.task, rows), covariates.table.dropna()
     people = rows.drop_duplicates("case_id").set_index("case_id")
     people = people[people.index.isin(known.index)]
-    terms = {f"Risk from {rows['model'].iloc[0]}, per SD": risk[people.index] / (risk.std() or 1)}
+    terms = {
+        f"Risk from {model_title(rows['model'].iloc[0])}, per SD": risk[people.index]
+        / (risk.std() or 1)
+    }
     for name, kind in covariates.kinds.items():
         terms |= _terms(name, kind, known[name][people.index], people["event"])
     design = pd.DataFrame(terms, people.index)
     designs = {"Unadjusted": design.iloc[:, :1], **({"Adjusted": design} if len(terms) > 1 else {})}
-    tables = [
-        risk_ratios(people.reset_index(), columns, groups).assign(model=title)
-        for title, columns in designs.items()
-    ]
-    table = pd.concat(tables, ignore_index=True)[["model", "term", "value", "low", "high", "p"]]
-    return table.assign(patients=len(people), events=int(people["event"].sum()))
+    tables, truth = [], FollowUp.of(people)
+    for title, columns in designs.items():
+        ratios = risk_ratios(people.reset_index(), columns, groups).drop(columns="inflation")
+        ratios.insert(0, "model", title)
+        constant = proportionality(truth, columns, ratios["value"], people.get("fold"))
+        counts = {"patients": len(people), "events": int(people["event"].sum())}
+        tables.append(ratios.assign(**counts, proportional_p=constant))
+    return pd.concat(tables, ignore_index=True)
 
 
 def _terms(name: str, kind: str, values: pd.Series, event: pd.Series) -> dict[str, pd.Series]:
     """Age by the decade, other numbers by their standard deviation, and each level against one:
     the lowest stage with enough events, or the commonest category."""
+    is_age, name = name == "age", capitalised(column_title(name))
     if kind == "number" and values.nunique() != 2:
-        if name == "age":
-            return {"age, per 10 years": values / 10}
+        if is_age:
+            return {f"{name}, per 10 years": values / 10}
         return {f"{name}, per SD ({values.std():.3g})": values / values.std()}
     levels = sorted(values.unique())
     order = values.value_counts().index if kind == "category" else levels
     enough = [level for level in order if event[values == level].sum() >= FEWEST_EVENTS]
     reference = next(iter([*enough, *order]), None)
-    shown = {level: level if kind == "category" else f"{level:g}" for level in levels}
+    shown = {level: class_title(level) if kind == "category" else f"{level:g}" for level in levels}
     return {
         f"{name}: {shown[level]} against {shown[reference]}": values == level
         for level in levels

@@ -50,12 +50,9 @@ def predict(subject: Subject) -> Predicted:
     def under(experiment: Experiment, row: str) -> dict[tuple[str, str], CrossValidation]:
         return {(row, r.name): planned(experiment, r.recipe, r.by_seed) for r in chosen}
 
-    by_patient, patients = subject.by_patient, subject.experiment.patients
+    by_patient = subject.by_patient
     try:
-        if (sites := patients.hospitals()[patients.table["label"] != ""].nunique()) < 2:
-            raise RecapError("All patients are from one hospital.")
-        k = min(by_patient.folds.settings.folds.k, sites)
-        by_hospital = subject.refolded({"group_by": "hospital", "k": k, "file": None})
+        by_hospital = subject.refolded(by_patient.folds_by_hospital())
         regrouped = under(by_hospital, BY_HOSPITAL)
     except RecapError as error:
         subject.caveats.append(f"Folds by hospital were not run. {error}")

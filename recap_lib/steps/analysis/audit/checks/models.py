@@ -30,9 +30,8 @@ def findings(scored: Scored) -> Iterator[Finding]:
         if difference := scored.scores.get((AGAINST_REFERENCE, model)):
             how = "worse than" if is_loss(difference) else "not clearly different from"
             how = "better than" if is_gain(difference) else how
-            sentence = (
-                f"{verbatim(model)} is {how} {REFERENCE} (AUC {with_interval(difference, '+')})."
-            )
+            change = with_interval(difference, "+")
+            sentence = f"{verbatim(model)} is {how} {verbatim(REFERENCE)} (AUC {change})."
             yield Finding(AGAINST_REFERENCE, False, sentence)
     scores = {model: scored.scores["intact", model] for model in scored.models}
     if not scores:

@@ -1,0 +1,1 @@
+"""Many labels in many groups of patients: which can the slides predict?"""

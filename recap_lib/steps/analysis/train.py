@@ -1,0 +1,32 @@
+"""Step 05: the scores of `train.models`, out of fold and on any held-out patients."""
+
+from recap_lib.params import Params
+from recap_lib.report.section import Page, section
+from recap_lib.steps.analysis.summary import training_summary
+from recap_lib.steps.prediction.ensemble import Ensemble
+from recap_lib.steps.prediction.validation import held_out_warnings, validation
+from recap_lib.steps.training.training import Training, training
+
+
+@section("05_train", "Training", needs=[training, validation, training_summary])
+def train(training: Training, held: Ensemble | None, _: object, params: Params, page: Page) -> None:
+    """Cross-validated scores."""
+    from recap_lib import plots
+
+    shown = params.settings.display.show
+    page.say(training.who_was_scored())
+    page.warn(training.warnings())
+    page.warn(
+        f"display.show names {name}, which was not run."
+        for name in shown
+        if name not in training.models
+    )
+    if len(curves := training.learning_curves):
+        page.figure(plots.learning_curves(curves), "curves", "Prediction loss, a line per fold.")
+    page.say(training.pairs_counted())
+    if held:
+        page.say(f"Held out: {held.who_was_scored()}")
+        page.warn(held_out_warnings(held))
+    training.add_to(
+        page, held.scored.only(training.models) if held and held.scored else None, shown
+    )
