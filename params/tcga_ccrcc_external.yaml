@@ -1,5 +1,5 @@
-# The clear cell kidney patients of the hospitals that tcga_ccrcc_hospitals.yaml does not train on.
-# `recap run` on this file trains that one if need be, and validates it here.
+# The patients whom tcga_ccrcc_hospitals.yaml holds out, as a cohort that comes later.
+# `recap run` on this file trains that one if need be, and predicts them.
 cohort:
   name: tcga_ccrcc_external
   task: survival

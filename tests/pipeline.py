@@ -8,6 +8,7 @@ from recap_lib.steps.analysis.heatmaps.slide_maps import canvas
 from recap_lib.steps.analysis.labels import third_opinion
 from recap_lib.steps.analysis.projection import projections
 from recap_lib.steps.analysis.review.reviewing import external_review, internal_review
+from recap_lib.steps.analysis.summary import prediction_summary, training_summary
 from recap_lib.steps.data.bags import bags
 from recap_lib.steps.data.covariates import covariates
 from recap_lib.steps.data.encoder import image_encoder

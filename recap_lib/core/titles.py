@@ -15,30 +15,31 @@ _CHOSEN: ContextVar[Mapping[str, str]] = ContextVar("names", default=MappingProx
 @contextmanager
 def displayed_as(names: Mapping[str, str]) -> Iterator[None]:
     """Those of `settings.display`, while a step that declares them runs."""
-    token = _CHOSEN.set({_key(name): title for name, title in names.items()})
+    token = _CHOSEN.set({key_of(name): title for name, title in names.items()})
     try:
         yield
     finally:
         _CHOSEN.reset(token)
 
 
-def _key(name: object) -> str:
+def key_of(name: object) -> str:
     return str(name).casefold().replace(" ", "_")
 
 
-def class_title(name: str) -> str:
-    return _CHOSEN.get().get(_key(name), name)
+def class_title(name: object) -> str:
+    """A number, such as a fold's, is no class."""
+    return _CHOSEN.get().get(key_of(name), name) if isinstance(name, str) else str(name)
 
 
 def model_title(name: str) -> str:
-    return _CHOSEN.get().get(_key(name), TITLES.get(name, name))
+    return _CHOSEN.get().get(key_of(name), TITLES.get(name, name))
 
 
 def column_title(name: str) -> str:
     """For the middle of a sentence."""
     plain = name.removeprefix("report.").replace("_", " ")
     is_stage = plain in ("t", "n", "m")
-    return _CHOSEN.get().get(_key(name), plain.upper() if is_stage else plain)
+    return _CHOSEN.get().get(key_of(name), plain.upper() if is_stage else plain)
 
 
 def listed(items: Iterable[object], most: int = 100, word: str = "and") -> str:

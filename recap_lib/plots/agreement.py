@@ -1,6 +1,7 @@
 """How well predicted classes, levels and numbers agree with the labels. Each figure takes
 predictions.csv, and has a panel for each model."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from recap_lib.core.titles import class_title
 from recap_lib.plots.style import (
     GUIDE,
     MAX_COLOURED_CLASSES,
@@ -50,7 +52,9 @@ def _dots(axes: Axes, x: Any, y: Any, model: str) -> None:
     axes.plot(x, y, "o", color=model_colour(model), markersize=3, markeredgewidth=0, alpha=0.55)
 
 
-def _decided(rows: pd.DataFrame, task: Task | None) -> tuple[np.ndarray, str]:
+def _decided(
+    rows: pd.DataFrame, task: Task | None, threshold: float | None
+) -> tuple[np.ndarray, str]:
     """Each row's class, and by what rule if that is a threshold."""
     if "call" in rows:
         return decisions(rows), "at the run's threshold"
@@ -61,9 +65,9 @@ def _decided(rows: pd.DataFrame, task: Task | None) -> tuple[np.ndarray, str]:
     )
     if isinstance(task, Subtype) and not unasked:
         call = task.cut(task.threshold, rows["label"])
-        if call and (threshold := call.choose(rows)) is not None:
+        if call and (threshold := threshold or call.choose(rows)) is not None:
             decided = task.at_threshold(call, threshold).decide(task.read(rows)[1])
-            rule = f"{shorten(call.positive, 12)} from {threshold:.3g}"
+            rule = f"{shorten(class_title(call.positive), 12)} from {threshold:.3g}"
             return np.take(task.classes, decided), rule
     return decisions(rows), ""
 
@@ -75,17 +79,21 @@ def _confusion(axes: Axes, counts: pd.DataFrame, names: tuple[str, ...]) -> None
     axes.set(xlabel="Predicted", ylabel="True", aspect="equal")
 
 
-def confusion(predictions: pd.DataFrame, task: Task | None = None) -> Figure:
+def confusion(
+    predictions: pd.DataFrame,
+    task: Task | None = None,
+    thresholds: Mapping[str, float] | None = None,
+) -> Figure:
     """Patients by true and predicted class, shaded by their share of the true class.
 
     A patient counts once, shared among the seeds or splits that tested them. The decisions are
-    those at the `task`'s threshold, if it has one.
+    those at each model's `thresholds`, if the `task` has an aim for them.
     """
     names = Subtype.of_table(predictions).classes
     side = 1.9 + (0.25 if len(names) > MAX_COLOURED_CLASSES else 0.4) * len(names)
     figure, drawn = _by_model(predictions, side, side)
-    for axes, _, rows in drawn:
-        guessed, rule = _decided(rows, task)
+    for axes, model, rows in drawn:
+        guessed, rule = _decided(rows, task, (thresholds or {}).get(model))
         weights = 1 / rows.groupby("case_id")["label"].transform("size").to_numpy()
         counts = pd.crosstab(rows["label"].to_numpy(), guessed, weights, aggfunc="sum")
         _confusion(axes, counts, names)
@@ -109,7 +117,7 @@ def level_spread(predictions: pd.DataFrame) -> Figure:
     """The mean of each patient's probabilities over the levels, by their true level."""
     task, rows = _levels(predictions)
     figure, drawn = _by_model(rows, 1.6 + 0.32 * len(task.classes), 2.9)
-    names = [shorten(level, 14) for level in task.classes]
+    names = [shorten(class_title(level), 14) for level in task.classes]
     for axes, model, patients in drawn:
         truth, probabilities = task.read(patients)
         expected = mean_level(probabilities)

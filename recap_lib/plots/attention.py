@@ -13,6 +13,7 @@ from matplotlib.colors import Normalize, TwoSlopeNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from recap_lib.core.titles import class_title
 from recap_lib.plots.style import (
     BLUE,
     GREEN,
@@ -105,7 +106,7 @@ def _evidence(
     bar: ColourBar | None,
 ) -> None:
     """Without a `bar`, the evidence is a chance."""
-    name = shorten(str(evidence.name), 20)
+    name = shorten(class_title(str(evidence.name)), 20)
     axes.set_title("Evidence: red is above the patient's" if bar else f"Evidence for {name}")
     bar = bar or ColourBar("Risk" if name == "risk" else f"Chance of {name}", 0, 1)
     margin = 1e-6 * (bar.high - bar.low)
@@ -114,7 +115,9 @@ def _evidence(
     drawn = _colour_bar(axes, colours, f"{bar.title}, from the patch alone")
     drawn.ax.set_xscale("linear")
     if bar.ticks:
-        drawn.set_ticks(range(len(bar.ticks)), labels=[shorten(name, 8) for name in bar.ticks])
+        drawn.set_ticks(
+            range(len(bar.ticks)), labels=[shorten(class_title(name), 8) for name in bar.ticks]
+        )
     else:
         drawn.set_ticks(MaxNLocator(4))
 

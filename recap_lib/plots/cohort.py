@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from recap_lib.core.titles import class_title
 from recap_lib.plots.style import (
     BLUE,
     GREY,
@@ -23,7 +24,7 @@ from recap_lib.plots.style import (
 
 def _name_bars(axes: Axes, names: Sequence[str], xlabel: str, ylabel: str = "") -> None:
     """For horizontal bars at 0, 1, 2 and so on, from the top down."""
-    axes.set_yticks(range(len(names)), [shorten(str(name), 36) for name in names])
+    axes.set_yticks(range(len(names)), [shorten(class_title(name), 36) for name in names])
     axes.set(xlabel=xlabel, ylabel=ylabel, ylim=(len(names) - 0.4, -0.6), xmargin=0.1)
     whole_ticks(axes.xaxis)
 

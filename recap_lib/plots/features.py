@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from recap_lib.core.titles import class_title
 from recap_lib.plots.fonts import AnyScriptFigure
 from recap_lib.plots.style import (
     BLUE,
@@ -165,7 +166,7 @@ def projection(tables: Mapping[str, pd.DataFrame]) -> Figure:
         for axes in (*all_axes[table["view"].nunique() :], key):
             axes.set_axis_off()
         counts = table.drop_duplicates("case_id")["group"].value_counts()
-        names = [f"{shorten(group, 24)} ({counts[group]})" for group in styles]
+        names = [f"{shorten(class_title(group), 24)} ({counts[group]})" for group in styles]
         options = {"alignment": "left", "handletextpad": 0.1, "ncols": keys_wide}
         style_legend(key, styles, names, title=title, loc="center left", borderaxespad=0, **options)
     return figure

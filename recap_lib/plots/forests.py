@@ -8,10 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from recap_lib.core.titles import capitalised, column_title, model_title
+from recap_lib.core.titles import capitalised, class_title, column_title, model_title
 from recap_lib.names import MAJORITY
 from recap_lib.plots.fonts import AnyScriptFigure
 from recap_lib.plots.style import (
+    BLUE,
     GUIDE,
     NOT_MODELS,
     by_model,
@@ -94,6 +95,7 @@ def gain(differences: pd.DataFrame) -> Figure:
     intervals(
         axes, differences, _in_cohort(first + " \N{MINUS SIGN} " + second, differences), [0], label
     )
+    axes.xaxis.set_major_locator(MaxNLocator(5))
     for place, row in enumerate(differences.itertuples()):
         remark(axes, place, str(Estimate(row.value, row.low, row.high)))
     return figure
@@ -111,7 +113,7 @@ def heatmap_scores(table: pd.DataFrame) -> Figure:
             [0.5],
             "AUC for marked patches",
         )
-        whom = f"{rows['patients'].max()} {shorten(label, 16)} patients"
+        whom = f"{rows['patients'].max()} {shorten(class_title(label), 16)} patients"
         axes.set(title=f"{shorten(mark, 20)}, in {whom}", xlim=(0, 1))
     return figure
 
@@ -198,8 +200,12 @@ def subgroups(scores: pd.DataFrame) -> Figure:
     return figure
 
 
-def p_text(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+def p_value_text(p: float) -> str:
+    return "" if np.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def p_text(p: float, name: str = "p") -> str:
+    return f"{name} {'= ' * bool(p >= 0.001)}{p_value_text(p)}"
 
 
 def ratio_text(value: float, low: float, high: float) -> str:
@@ -215,13 +221,13 @@ def forest(table: pd.DataFrame) -> Figure:
         return notice("There is no hazard ratio to show.")
     ends = np.append(table[["value", "low", "high"]].to_numpy(float), [0.5, 2])
     low, high = np.clip([np.nanmin(ends) / 1.1, np.nanmax(ends) * 1.1], 1 / MAX_RATIO, MAX_RATIO)
-    models = by_model(table.assign(model=table.get("model", "")))
-    figure = AnyScriptFigure((7, 0.26 * len(table) + 0.35 * len(models) + 0.5))
+    models = by_model(table.assign(model=table.get("model", ""), colour=BLUE))
+    figure = AnyScriptFigure((7.6, 0.26 * len(table) + 0.35 * len(models) + 0.5))
     column = _stacked(figure, [*models.values()], sharex=True)
     for axes, (model, rows) in zip(column, models.items(), strict=True):
         axes.set(xscale="log", xlim=(low, high))
         axes.set_title(model_title(model), loc="left", fontsize=9)
-        intervals(axes, rows, [shorten(str(term), 40) for term in rows["term"]], [1], "")
+        intervals(axes, rows, [shorten(str(term), 48) for term in rows["term"]], [1], "")
         for place, row in enumerate(rows.itertuples()):
             remark(axes, place, ratio_text(row.value, row.low, row.high))
             remark(axes, place, "" if np.isnan(row.p) else p_text(row.p), points=108)

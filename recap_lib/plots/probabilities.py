@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from recap_lib.core.titles import capitalised, model_title
+from recap_lib.core.titles import capitalised, class_title, model_title
 from recap_lib.params import Threshold
 from recap_lib.plots.style import (
     GUIDE,
@@ -67,7 +67,7 @@ def _class_panels(
     figure, all_axes = panels(len(keys), side, side + below)
     for axes, (cohort, name) in zip(all_axes, keys, strict=True):
         labels = cohorts[cohort].drop_duplicates("case_id")["label"]
-        title = f"{shorten(name, letters)} ({(labels == name).sum()} of {len(labels)})"
+        title = f"{shorten(class_title(name), letters)} ({(labels == name).sum()} of {len(labels)})"
         axes.set_title(
             cohort.replace(" ", "\n" if many else " ") + title, size=8 if many else 10, y=1
         )
@@ -235,10 +235,9 @@ def calibration(
     else:
         figure, all_axes = panels(len(models), 2.8, 2.8, beside=1)
         legend(figure, colours := class_colours(names))
+        reach = 0, min(1, 1.05 * table[["predicted", "high"]].max(axis=None))
         for axes, model in zip(all_axes, models, strict=True):
-            axes.set(
-                title=model_title(model), xlim=(0, 1), ylim=(0, 1), xlabel=xlabel, ylabel=ylabel
-            )
+            axes.set(title=model_title(model), xlim=reach, ylim=reach, xlabel=xlabel, ylabel=ylabel)
     for axes in all_axes:
         axes.axline((0, 0), slope=1, **GUIDE)
     for (model, name), points in table.groupby(["model", "class"]):

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from recap_lib.core.titles import capitalised, column_title
-from recap_lib.plots.forests import intervals, remark
+from recap_lib.plots.forests import intervals, p_text, remark
 from recap_lib.plots.style import BLUE, GREY, ORANGE, notice, panels, shorten, style_legend
 from recap_lib.stats.screening import FALSE_DISCOVERY_RATE
 from recap_lib.tasks import metric_label
@@ -38,7 +38,7 @@ def _forest(rows: pd.DataFrame, label: str, chance: float) -> Figure:
     axes.set_ylabel("Patients in brackets")
     axes.plot(rows["hospital_alone"], range(len(rows)), **ALONE)
     for place, q in enumerate(rows["q"]):
-        remark(axes, place, "q < 0.001" if q < 0.001 else f"q = {q:.3f}")
+        remark(axes, place, p_text(q, "q"))
     keys = {f"Slides, q < {FALSE_DISCOVERY_RATE}": {"color": BLUE, "marker": "o", "markersize": 4}}
     keys |= {"Hospital alone": ALONE} if rows["hospital_alone"].notna().any() else {}
     style_legend(figure, keys, loc="outside upper center", ncols=2)

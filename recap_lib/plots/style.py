@@ -106,7 +106,9 @@ def count_grid(axes: Axes, counts: pd.DataFrame, shares: np.ndarray) -> None:
             style = {"color": "white" if shares[row, column] > 0.6 else "black"}
             style |= {"ha": "center", "va": "center", "size": "x-small" if many else "medium"}
             axes.text(column, row, f"{count:g}", style, in_layout=False)
-    columns, rows = ([shorten(str(name), 16) for name in names] for names in counts.axes[::-1])
+    columns, rows = (
+        [shorten(class_title(name), 16) for name in names] for names in counts.axes[::-1]
+    )
     upright = max(map(len, columns)) > (2 if many else 5)
     axes.set_xticks(range(len(columns)), columns, rotation=90 * upright)
     axes.set_yticks(range(len(rows)), rows)
@@ -131,7 +133,9 @@ def marker(place: int) -> str:
 
 def legend(figure: Figure, colours: Mapping[str, str]) -> None:
     swatches = [Patch(color=colour) for colour in colours.values()]
-    figure.legend(swatches, [shorten(name) for name in colours], loc="outside right upper")
+    figure.legend(
+        swatches, [shorten(class_title(name)) for name in colours], loc="outside right upper"
+    )
 
 
 def style_legend(
@@ -175,6 +179,4 @@ def model_line(model: str) -> dict[str, Any]:
 
 
 def shorten(name: str, most: int = 28) -> str:
-    """As `settings.display` has it, and no longer than that."""
-    name = class_title(name)
     return name if len(name) <= most else f"{name[: most - 1]}\N{HORIZONTAL ELLIPSIS}"

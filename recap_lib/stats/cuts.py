@@ -77,7 +77,7 @@ class Call:
         aims = [f"a {name} of {100 * share:g}%" for name, share in self._aims.items()]
         aim = aims[0] if aims else "the highest sum of sensitivity and specificity"
         name = class_title(self.positive)
-        return f"The call was {name} where its probability reached a threshold chosen for {aim}"
+        return f"Patients were called {name} from a probability chosen for {aim}"
 
     def events(self, rows: pd.DataFrame) -> pd.Series:
         """For each labelled row, whether the patient has what the cut is meant to find."""

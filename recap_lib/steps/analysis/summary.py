@@ -98,9 +98,9 @@ def _summarise(
     behind = {*differences["other"][(differences["model"] == best) & (differences["low"] > 0)]}
     answer = _answer(evaluation, ranking, behind) if evaluation.scored else []
     if score := _main(unseen, best):
-        answer.insert(1, f"{where}, {model_title(best)} scores {score}.")
+        answer.append(f"{where}, {model_title(best)} scores {score}.")
     elif getattr(evaluation.groups, "name", "") == "hospital" and ranking:
-        answer.insert(1, "Each patient was scored by a model that had not seen their hospital.")
+        answer.append("Each patient was scored by a model that had not seen their hospital.")
     if gain_in_words(with_covariates.scored):
         elsewhere = [f"{where}, the difference is {it}." for it in [gain_in_words(unseen)] if it]
         answer = [*describe_gain(with_covariates)[:1], *elsewhere, *answer]
@@ -117,10 +117,8 @@ def _describe_cohort(bags: Bags) -> str:
     classes = format_list((f"{n} {class_title(name)}" for name, n in counts.items()), 8)
     failed = slides["slide_id"][slides["status"] != "ok"]
     lost = f" Slides that failed: {format_list(failed, 3)}." if len(failed) else ""
-    return (
-        f"{len(people):,} patients ({classes}), {len(slides):,} slides, "
-        f"{people['report'].sum():,} with a report.{lost} {bags.patients.task.note}"
-    ).strip()
+    reports = f", {people['report'].sum():,} with a report" * bags.patients.source.has_reports
+    return f"{len(people):,} patients ({classes}), {len(slides):,} slides{reports}.{lost}"
 
 
 def _in_plain_words(name: str, classes: Mapping[str, Any], task: Task) -> str:

@@ -1,5 +1,7 @@
 """Step 05: the scores of `train.models`, out of fold and on any held-out patients."""
 
+from recap_lib.core.titles import key_of
+from recap_lib.names import MAJORITY, MODELS
 from recap_lib.params import Params
 from recap_lib.report.section import Page, section
 from recap_lib.steps.analysis.summary import training_summary
@@ -17,9 +19,7 @@ def train(training: Training, held: Ensemble | None, _: object, params: Params, 
     page.say(training.who_was_scored())
     page.warn(training.warnings())
     page.warn(
-        f"display.show names {name}, which was not run."
-        for name in shown
-        if name not in training.models
+        f"display names '{name}', and this study has none." for name in _unknown(training, params)
     )
     if len(curves := training.learning_curves):
         page.figure(plots.learning_curves(curves), "curves", "Prediction loss, a line per fold.")
@@ -30,3 +30,13 @@ def train(training: Training, held: Ensemble | None, _: object, params: Params, 
     training.add_to(
         page, held.scored.only(training.models) if held and held.scored else None, shown
     )
+
+
+def _unknown(training: Training, params: Params) -> list[str]:
+    """The names of `display` that are no model, column or class."""
+    bags, display = training.bags, params.settings.display
+    known = [*MODELS, MAJORITY, *training.models, *bags.patients.slides, *training.task.classes]
+    known += bags.patients.cohort.columns.values()
+    keys = {*map(key_of, known)}
+    unknown = [name for name in display.names if key_of(name) not in keys]
+    return unknown + [name for name in display.show if name not in training.models]

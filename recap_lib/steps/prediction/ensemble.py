@@ -55,8 +55,9 @@ class Ensemble:
 
     @property
     def _deciding(self) -> dict[str, Task]:
-        """By model, the task that decides at the run's threshold."""
-        cut, thresholds = self.cut, self.thresholds.items()
+        """By model, the task that decides at the run's threshold. Held-out patients share a table
+        with the out-of-fold ones, and so are given a class as those are."""
+        cut, thresholds = None if self.applied.is_own else self.cut, self.thresholds.items()
         return {name: self.task.at_threshold(cut, at) for name, at in thresholds} if cut else {}
 
     @cached_property

@@ -202,7 +202,8 @@ class Evaluation:
         offered = {"groups": self.groups, "seed": self.seed, "people": self.bags.patients.groups}
         offered |= {
             "thresholds": self.thresholds,
-            "validation": held and (held.only(shown).rows, held.groups),
+            "validation": held
+            and (held.only(shown).rows.drop(columns="call", errors="ignore"), held.groups),
         }
         for name, figure in plots.of_task(task, self.only(shown).rows, **offered).items():
             plot = name.removesuffix("_validation")

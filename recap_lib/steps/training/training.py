@@ -8,6 +8,7 @@ import pandas as pd
 
 from recap_lib.core.errors import RecapError, format_list
 from recap_lib.core.step import step
+from recap_lib.core.titles import listed
 from recap_lib.names import CLINICAL, COMBINED, WITH_REPORT, WITH_SLIDE
 from recap_lib.params import Params
 from recap_lib.report.writer import WithParams
@@ -128,11 +129,12 @@ class Training(Evaluation):
         counts = f"{tested} of {len(labels)} patients were scored; {len(labels) - tested} left out"
         if tested == len(labels):
             return f"{counts}."
-        untested = f"{usable - tested} in no test set of folds.file, " if tested < usable else ""
-        return (
-            f"{counts}: {untested}{len(labels) - usable - unlabelled} without a usable slide "
-            f"(see slides.csv) and {unlabelled} without a label."
-        )
+        left_out = {
+            "in no test set of folds.file": usable - tested,
+            "without a usable slide (see slides.csv)": len(labels) - usable - unlabelled,
+            "without a label": unlabelled,
+        }
+        return f"{counts}: {listed(f'{count} {why}' for why, count in left_out.items() if count)}."
 
     def warnings(self) -> list[str]:
         """What a reader of the scores should know."""

@@ -48,7 +48,8 @@ def _described(evaluation: Evaluation) -> pd.Series:
             groups[name] if name in numbers and values.dtype == float else values
         ).items():
             if level != "given":
-                cells[title, class_title(level)] = f"{len(own):,} ({len(own) / len(cases):.0%})"
+                level = class_title(level) if name == "outcome" else level
+                cells[title, level] = f"{len(own):,} ({len(own) / len(cases):.0%})"
     if task.reads_follow_up:
         cells["Follow-up", "median"] = follow_up_years(evaluation)
     return pd.Series(cells)

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from recap_lib.core.titles import capitalised, class_title, column_title, model_title
+from recap_lib.core.titles import capitalised, column_title, model_title
 from recap_lib.stats import metrics
 from recap_lib.stats.cox import FollowUp, proportionality
 from recap_lib.stats.survival import followed_up, risk_ratios
@@ -70,7 +70,7 @@ def _terms(name: str, kind: str, values: pd.Series, event: pd.Series) -> dict[st
     order = values.value_counts().index if kind == "category" else levels
     enough = [level for level in order if event[values == level].sum() >= FEWEST_EVENTS]
     reference = next(iter([*enough, *order]), None)
-    shown = {level: class_title(level) if kind == "category" else f"{level:g}" for level in levels}
+    shown = {level: level if kind == "category" else f"{level:g}" for level in levels}
     return {
         f"{name}: {shown[level]} against {shown[reference]}": values == level
         for level in levels

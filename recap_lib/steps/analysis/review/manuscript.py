@@ -197,7 +197,7 @@ def cross_validation_design(evaluation: Training) -> Iterator[str]:
             "learning rate "
             f"{tried('learning_rate')}, batches of up to {tried('batch_size')} patients, at most "
             f"{tried('steps')} steps), and kept at their lowest loss on "
-            f"{len(splits.trained[0].validation)} or so validation patients."
+            f"about {len(splits.trained[0].validation)} patients set aside from each training fold."
         )
         if train.patches:
             yield (
@@ -248,7 +248,6 @@ def _statistics(evaluation: Evaluation, held: Evaluation | None, balance: bool) 
         yield "A patient's class was decided at the threshold."
     elif evaluation.task.outputs_are_classes:
         relative = " relative to its frequency" * balance
-        relative += ", and in validation that at the threshold" * bool(held and cut)
         yield (
             "For accuracy and each class's scores, a patient's class was that with the highest "
             f"probability{relative}."
@@ -268,9 +267,10 @@ def _hazards(evaluation: Evaluation, ratios: pd.DataFrame) -> Iterator[str]:
         strata = "" if evaluation.is_external else ", stratified by fold"
         strata += " (the first that tested a patient)" * metrics.splits_overlap(rows)
         robust = "" if groups is None else f", with a sandwich variance by {groups.name}"
+        development = " (in development)" * bool(evaluation.bags.patients.holdout)
         complete = " with every covariate" * bool(evaluation.bags.covariates.columns)
         yield (
             f"Hazard ratios are from Cox (1972) models with Efron's ties{strata}{robust}, on the "
-            f"{ratios['patients'].iloc[0]:,} patients{complete}. Proportional hazards were tested "
-            "on Schoenfeld residuals (Grambsch and Therneau, 1994)."
+            f"{ratios['patients'].iloc[0]:,} patients{complete}{development}. Proportional "
+            "hazards were tested on Schoenfeld residuals (Grambsch and Therneau, 1994)."
         )

@@ -147,6 +147,7 @@ class Review(Answers):
 
     def _add_hazard_ratios(self, page: Page) -> None:
         from recap_lib import plots
+        from recap_lib.plots.forests import p_value_text, ratio_text
 
         if (ratios := self._joint("hazard_ratios")).empty:
             return
@@ -157,8 +158,12 @@ class Review(Answers):
             else ratios["model"]
         )
         page.figure(plots.forest(ratios.assign(model=titles)), "forest", caption)
-        headers = {"value": "hazard ratio", "proportional_p": "P, proportional hazards"}
-        page.table(ratios.round(3).rename(columns=headers), "hazard_ratios", caption)
+        table = ratios.loc[:, :"term"].join(ratios[["patients", "events"]])
+        table["hazard ratio"] = [
+            ratio_text(*row) for row in ratios[["value", "low", "high"]].to_numpy()
+        ]
+        table[["p", "P, proportional hazards"]] = ratios[["p", "proportional_p"]].map(p_value_text)
+        page.table(table, "hazard_ratios", caption)
         if len(varying := ratios["term"][ratios["proportional_p"] < 0.05].unique()):
             page.say(
                 f"Hazards may not be proportional (p < 0.05) for: {'; '.join(varying)}. Read such "
@@ -170,9 +175,7 @@ class Review(Answers):
         if len(classes := self._joint("class_scores")):
             caption = "Each class against the rest, with 95% intervals."
             if cut and not is_external:
-                caption += (
-                    " Out of fold, they are not at the threshold below, which was chosen there."
-                )
+                caption += " These are of the likeliest class, and not at the threshold below."
             table = with_intervals(classes, ["model", "class", "patients"], "metric")
             page.table(table, "classes", caption)
         if cut is None or (scores := self._joint("evaluation.at_thresholds")).empty:

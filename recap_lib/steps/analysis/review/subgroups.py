@@ -67,7 +67,9 @@ def subgroup_scores(evaluation: Evaluation, groups: pd.DataFrame | None = None) 
 
     for by, cells in ({"all": pd.Series("all patients", columns.index)} | {**columns}).items():
         groups_of, pool = members(cells), ""
-        small = [name for name, cases in groups_of.items() if described(cases)[2]]
+        small = [
+            name for name, cases in groups_of.items() if described(cases)[2] and name != NOT_GIVEN
+        ]
         if 1 < len(small) < len(groups_of):
             pool = listed(small) if len(listed(small)) < 30 else f"{len(small)} small groups"
             groups_of[pool] = pd.Index([case for name in small for case in groups_of[name]])

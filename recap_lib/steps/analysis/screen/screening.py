@@ -153,7 +153,7 @@ def chosen_from_screen(patients: Patients, params: Params) -> list[str]:
         return []
     among = f" of {len(screen.labels)} labels" * (len(screen.labels) > 1)
     among += f" in each {column_title(screen.by)}" if screen.by else ""
-    aside = ", which the held-out patients took no part in" * bool(patients.holdout)
+    aside = ", without the held-out patients" * bool(patients.holdout)
     return [
         f"This outcome was chosen from a screen{among}{aside}, so its cross-validated scores may "
         "be optimistic."
@@ -166,6 +166,7 @@ def chosen_from_screen(patients: Patients, params: Params) -> list[str]:
 def screen(table: pd.DataFrame, page: Page) -> None:
     """Which labels the slides predict."""
     from recap_lib import plots
+    from recap_lib.plots.forests import p_value_text
 
     tested = table[table["reason"] == ""].sort_values(["p", "value"], ascending=[True, False])
     found = (tested["q"] < FALSE_DISCOVERY_RATE).sum()
@@ -176,8 +177,10 @@ def screen(table: pd.DataFrame, page: Page) -> None:
     if blind := (tested["held_out"] == "patients").sum():
         page.warn([f"{blind:,} questions have no two known hospitals, so none was held out."])
     caption = (
-        "Ridge regression on each patient's mean features, with 95% intervals. Hospitals are held "
-        "out, p is from permuting the label within each, and q is Benjamini and Hochberg's."
+        "Ridge regression on each patient's mean features, with hospitals held out. The 95% "
+        "intervals resample hospitals, so they speak of a new one and can be wide where p is "
+        "small. p is from permuting the label within each hospital, and q is Benjamini and "
+        "Hochberg's."
     )
     page.figure(plots.screen(table), "scores", caption)
     shown = tested[["group", "label", "patients"]].assign(
@@ -185,7 +188,7 @@ def screen(table: pd.DataFrame, page: Page) -> None:
         metric=tested["metric"],
         score=[str(Estimate(*row)) for row in tested[["value", "low", "high"]].to_numpy()],
         hospital_alone=tested["hospital_alone"].round(3),
-        **{f"{name} value": tested[name].map("{:.2g}".format) for name in ("p", "q")},
+        **{f"{name} value": tested[name].map(p_value_text) for name in ("p", "q")},
     )
     page.table(shown, "table", caption)
     if len(rest := table[table["reason"] != ""]):
