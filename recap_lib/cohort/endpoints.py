@@ -93,7 +93,7 @@ class Endpoint:
     def competing_risks(self) -> str:
         """A sentence, unless any death is an event."""
         return (
-            "Those who died without the event count as censored. Death is a competing risk, so "
+            "Mortality from other causes is a competing risk that counts as censoring here, so "
             "Kaplan-Meier curves and predicted risks overstate the cumulative incidence."
         ) * (not self.is_death and not self.name.endswith("free survival"))
 

@@ -1,4 +1,4 @@
-"""The paper's ReCAP, equation by equation. `recap_fast` computes the same in less time.
+"""The paper's ReCAP, equation by equation. `recap_fast` runs in its place until it is edited.
 
 B bags of up to N patches have prompts of up to T tokens. D and E are the encoders' widths, and W
 is the model's.

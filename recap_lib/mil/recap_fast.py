@@ -1,6 +1,11 @@
 """ReCAP without padding, and without the arithmetic that cancels. `recap.py` is its plain form."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
+from hashlib import sha256
+from inspect import getsource
 
 import torch
 from torch.nn.functional import linear, normalize
@@ -14,6 +19,25 @@ from recap_lib.mil.recap import ReCAP
 from recap_lib.mil.shortcuts import Values, queries_and_keys, received
 from recap_lib.params import Recap
 
+PLAIN_FORM = "d387fd4b88eb8625"  # the digest of the source to which the tests hold this form
+
+
+def digest_of(*methods: Callable[..., object]) -> str:
+    return sha256("".join(map(getsource, methods)).encode()).hexdigest()[:16]
+
+
+@cache
+def _is_edited(*methods: Callable[..., object]) -> bool:
+    with suppress(OSError):  # a function that was typed at a prompt has no source
+        if digest_of(*methods) == PLAIN_FORM:
+            return False
+    print("ReCAP was edited, so it runs as written, and not in its fast form.", flush=True)
+    return True
+
+
+def plain_methods(model: type[ReCAP]) -> tuple[Callable[..., object], ...]:
+    return ReCAP.forward, model.cross_attention, model.cosines, model.alignment
+
 
 class FastReCAP(ReCAP):
     """The same weights give the same outputs. M counts the patches of all the bags."""
@@ -21,6 +45,8 @@ class FastReCAP(ReCAP):
     reads_padding = False
 
     def forward(self, batch: Batch) -> Output:
+        if _is_edited(*plain_methods(type(self))):
+            return super().forward(batch)
         settings, patches, tokens = self.settings, batch.patches, batch.ragged_tokens
         t = self.to_width(tokens.values)  # [all tokens, W]
         queries, keys = queries_and_keys(self, t, patches)

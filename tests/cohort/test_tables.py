@@ -265,7 +265,7 @@ def test_stamps_two_tables(real_data):
     files = (
         real_data / f"clinical/stamp_TCGA-BRCA-DX_{name}" for name in ("SLIDE.csv", "CLINI.xlsx")
     )
-    slides = read_cohort(files[0], files[1:], {"label": "TP53_driver"}).slides
+    slides = read_cohort(next(files), [*files], {"label": "TP53_driver"}).slides
     assert {*slides["label"]} - {""} == {"DRIVER", "NODRIVER"}
     assert len({*slides["slide_id"]} & {*truth(real_data, "brca").index}) > 850
 

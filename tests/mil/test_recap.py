@@ -7,9 +7,10 @@ import pytest
 import torch
 from networks import THREE, bag, cos, network
 
+import recap_lib as rl
 from recap_lib.mil.bags import Bag, Batch
 from recap_lib.mil.recap import ReCAP
-from recap_lib.mil.recap_fast import FastReCAP
+from recap_lib.mil.recap_fast import PLAIN_FORM, FastReCAP, digest_of, plain_methods
 
 
 def algorithm_1(model, patient):
@@ -98,3 +99,15 @@ def test_at_unit_mean_neither_bag_size_nor_prompt_length_moves_the_slide_vector(
     torch.testing.assert_close(*scaled.embedding)
     torch.testing.assert_close(scaled.attention, printed.attention)
     assert torch.equal(scaled.kept, printed.kept)
+
+
+def test_an_edit_to_the_plain_form_is_what_recap_runs(monkeypatch):
+    assert digest_of(*plain_methods(FastReCAP)) == PLAIN_FORM, "Edit both forms, then the digest"
+    model, one, plain = network("recap"), bag(9), ReCAP.forward
+    before = model(one).logits
+
+    def doubled(self, batch):
+        return rl.Output(2 * plain(self, batch).logits)
+
+    monkeypatch.setattr(ReCAP, "forward", doubled)
+    torch.testing.assert_close(model(one).logits, 2 * before)

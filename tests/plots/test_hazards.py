@@ -14,6 +14,6 @@ def test_a_forest_prints_each_row_on_one_log_axis_and_says_what_is_not_estimable
     printed = [text.get_text() for text in first.texts]
     assert printed == ["1.50 (1.20 to 1.88)", "p < 0.001", "not estimable", ""]
     assert [label.get_text() for label in first.get_yticklabels()] == ["risk", "$stage$"]
-    assert (second.get_title("left"), second.get_xscale()) == ("linear", "log")
+    assert (second.get_title("left"), second.get_xscale()) == ("Linear on mean features", "log")
     assert first.get_xlim()[0] < 0.2 and first.get_xlim()[1] > 3.2
     assert len(plots.forest(table.drop(columns="model")).axes) == 1

@@ -26,8 +26,8 @@ def test_the_page_opens_with_the_winner_its_equals_and_the_audits_warnings(here)
     steps.train(study)
     screen = first_screen(study)
     for expected in (
-        "linear scores highest, with AUC 1.000 (0.",
-        "It cannot be told apart from abmil.",
+        "Linear on mean features scores highest, with AUC 1.000 (0.",
+        "It cannot be told apart from ABMIL.",
         "learns which patches to attend to",
         "30 &lt;b&gt;",
         "Slides that failed: p000.",

@@ -55,7 +55,7 @@ def test_fields_select_and_are_covariates_also_of_a_new_patient(cohort):
     study = rl.open_study(cohort, QUICK | {"train": {"models": ["clinical"]}})
     assert len(study.patients) == 23
     assert study.bag("005").covariates == {"report.size_mm": 70, "report.g": 3}
-    assert "report.g was read from the reports by rule for 23 of 23" in steps.review(study).methods
+    assert "G was read from the reports by rule for 23 of 23" in steps.review(study).methods
     run, slide = rl.load_run(study.folder), "features/005.1.h5"
     given = run.predict(slide, covariates={"report.size_mm": 70, "report.g": 3})
     pd.testing.assert_frame_equal(run.predict(slide, report(5)), given)

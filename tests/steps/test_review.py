@@ -51,9 +51,9 @@ def test_a_slide_that_adds_to_the_stage_gains_and_keeps_its_hazard_ratio(here):
     assert expected["low"] > 0 > gain.at[("combined", "clinical", "brier"), "value"]
     assert pipeline.review(study).gain_in_words.endswith(": a gain.")
     ratios = pipeline.review(study).hazard_ratios.set_index(["model", "term"])
-    slide = ratios.loc["Adjusted", "Risk from linear, per SD"]
+    slide = ratios.loc["Adjusted", "Risk from Linear on mean features, per SD"]
     assert 1.4 < slide["low"] < 2 < slide["high"] and slide["patients"] == 285
-    stage = ratios.loc["Adjusted", "stage: 4 against 1"]
+    stage = ratios.loc["Adjusted", "Stage: 4 against 1"]
     assert stage["low"] < np.exp(1.8) < stage["high"]
 
 
@@ -152,7 +152,7 @@ def test_the_flow_and_the_methods_count_who_was_left_out(here):
     flow = pipeline.review(study).flow
     assert flow["patients"].tolist() == [100, 90, 86, 84, 84]
     assert flow["left_out"].tolist() == [0, 10, 4, 2, 0]
-    assert any("Far <b>$x$" in text.get_text() for text in plots.flow(flow).axes[0].texts)
+    assert any("<b>$x$" in text.get_text() for text in plots.flow(flow).texts)
     rl.publish(study, "14_review")
     paragraph = (study.folder / "methods.txt").read_text()
     died = pipeline.training(study).predictions["event"].sum()

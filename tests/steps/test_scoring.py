@@ -27,7 +27,7 @@ FOLDS = {
 
 
 def summary(study):
-    pipeline.training(study)
+    pipeline.training_summary(study)
     return (study.folder / "summary.json").read_text()
 
 
@@ -75,7 +75,7 @@ def test_the_audit_and_the_curves_of_a_model_that_knows_nothing(same_bags):
     rows = pipeline.training(study).predictions
     assert roc_auc_score(rows["label"], rows["p_c1"]) < 0.45  # pooled
     said = pipeline.training(study).pairs_counted()
-    assert "resampling the 10 values of hospital, widened for the luck of training." in said
+    assert "resampling the 10 hospitals, widened for the luck of training." in said
     audit = pipeline.audit_table(study).query("metric == 'auc'").set_index(["check", "model"])
     for check in ("intact", "folds_by_hospital", "folds_by_patient"):
         assert audit.at[(check, "abmil"), "value"] == pytest.approx(0.5)
@@ -110,7 +110,7 @@ def test_the_auc_adds_up_the_folds_pairs_and_is_the_area_under_the_drawn_curve(c
     for axes, auc in zip(plots.roc(rows).axes, expected, strict=True):
         x, y = axes.lines[0].get_data()
         assert np.trapezoid(y, x) == pytest.approx(auc, abs=1e-6)
-        assert axes.get_legend().get_texts()[0].get_text().startswith(f"abmil: {auc:.3f} (0.")
+        assert axes.get_legend().get_texts()[0].get_text().startswith(f"ABMIL: {auc:.3f} (0.")
         assert "n = 120" in axes.get_legend().get_title().get_text()
 
 

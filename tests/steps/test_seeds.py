@@ -130,7 +130,7 @@ def test_new_patients_get_the_mean_of_every_seeds_folds(opened):
     both = rl.load_run(study.folder).predict("features/p003.h5")["p_ill"]
     np.testing.assert_allclose(both, np.mean(alone, 0))
     sentence = predicted_by(study.folder, study.params, ())[pipeline.ensemble].what_is_applied()
-    assert sentence.endswith("linear (2 folds), abmil (2 folds, 2 seeds each).")
+    assert sentence.endswith("features (2 folds), ABMIL (2 folds, 2 seeds each).")
 
 
 @pytest.mark.parametrize("count", [2, 3, 5])

@@ -194,7 +194,7 @@ def test_a_new_slide_under_a_training_patients_id_is_not_scored(cohort, here):
     study = rl.open_prediction(cohort | {"table": "new.csv", "select": {}}, RUN)
     assert pipeline.ensemble(study).evaluation.rows["case_id"].min() == "p160"
     paragraph = pipeline.review(study).methods
-    assert "10 (the run trained on their slide or id)" in paragraph and "140 patients" in paragraph
+    assert "10 shared a slide or an id" in paragraph and "140 patients" in paragraph
 
 
 def test_a_row_has_one_decision_and_the_scores_count_it(cohort):

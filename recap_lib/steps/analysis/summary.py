@@ -179,8 +179,8 @@ def _answer(evaluation: Evaluation, ranking: dict[str, Estimate], behind: set[st
     at_chance = [model_title(model) for model, score in ranking.items() if not score.low > chance]
     if len(at_chance) == len(ranking):
         return [
-            f"No model is clearly better than chance: the highest {metric} is {ranking[best]}, of "
-            f"{model_title(best)}, and chance is {chance}."
+            "No model is clearly better than chance.",
+            f"The highest {metric} is {ranking[best]}, of {model_title(best)}; chance is {chance}.",
         ]
     sentences = [f"{model_title(best)} scores highest, with {metric} {ranking[best]}."]
     if tied := [model_title(model) for model in others if model not in behind]:

@@ -144,7 +144,10 @@ def _card(run: TrainedRun) -> Iterator[str]:
     yield from ("", "## Threshold", "")
     if locked := run.threshold:
         cut = task.cut(Threshold(**locked["setting"]), pd.Series(run.classes))
-        yield from (f"{cut.rule if cut else locked['of']}, out of fold.", "")
+        yield from (
+            f"It applies to {locked['of']}. {cut.rule if cut else 'It was chosen'}, out of fold.",
+            "",
+        )
         yield from (f"- `{model}`: {at:.4g}" for model, at in locked["models"].items())
     else:
         yield "There is none."

@@ -49,6 +49,10 @@ class Answers:
     calibration: pd.DataFrame
     net_benefit: pd.DataFrame
 
+    @property
+    def gain_in_words(self) -> str:
+        return " ".join(describe_gain(self.with_covariates))
+
     def files(self) -> dict[str, Any]:
         tables = {f"{name}.csv": table for name in TABLES if len(table := getattr(self, name))}
         tables["thresholds.csv"] = self.evaluation.at_thresholds
@@ -122,10 +126,10 @@ class Review(Answers):
 
         page.figure(plots.flow(self.flow), "flow", "Who was left out, and why.")
         page.table(self.baseline, "baseline", "The patients who were scored.")
-        page.say(" ".join(describe_gain(self.with_covariates)))
+        page.say(self.gain_in_words)
         if len(gains := self._joint("gain")):
             if self.validation:
-                page.say(" ".join(["Held out:", *describe_gain(self.validation.with_covariates)]))
+                page.say(f"Held out: {self.validation.gain_in_words}")
             caption = "The gain over the covariates: paired differences, with 95% intervals."
             main = gains[gains["metric"] == self.evaluation.task.metric]
             page.figure(plots.gain(main), "gain", caption)

@@ -58,7 +58,9 @@ class Outcome:
         elif len(table) < FEWEST_PATIENTS:
             reason = f"fewer than {FEWEST_PATIENTS} patients have a value"
         elif self.task == SURVIVAL:
-            reason = f"fewer than {FEWEST_OF_A_CLASS} events" * bool(counts.get(1, 0) < FEWEST_OF_A_CLASS)
+            reason = f"fewer than {FEWEST_OF_A_CLASS} events" * bool(
+                counts.get(1, 0) < FEWEST_OF_A_CLASS
+            )
         elif self.task != "subtype":
             few = bool(len(table) - counts.max() < FEWEST_OF_A_CLASS)
             reason = f"fewer than {FEWEST_OF_A_CLASS} patients differ from the rest" * few
