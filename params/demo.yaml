@@ -5,8 +5,9 @@ cohort:
   table: runs/_demo_data/slides.csv
   slides: runs/_demo_data/slides
   reports: runs/_demo_data/reports.csv
+  annotations: runs/_demo_data/marks.csv
   classes: {clear: [clear cell], oncocytic: [oncocytic]}  # checks the labels against the reports
-  synthetic: {patients: 120}  # writes the three paths above; remove it to use your own data
+  synthetic: {patients: 120}  # writes the four paths above; remove it to use your own data
 settings:
   encoder: {image: timm/resnet18.a1_in1k, text: sentence-transformers/all-MiniLM-L6-v2}
   train:

@@ -1,5 +1,6 @@
 """The docs' examples, run as they are written."""
 
+import json
 import re
 import shutil
 import sys
@@ -16,6 +17,7 @@ from making import tissue_image, write_bags, write_slide
 
 import recap_lib as rl
 from recap_lib import names
+from recap_lib.scaffold import digest
 
 
 def run_examples(page, namespace):
@@ -81,3 +83,23 @@ def test_a_new_task_is_one_file_and_one_line(here, monkeypatch):
     assert "AUC" not in re.sub(r"<img.*?>", "", page)
     predicted = rl.load_run(study.folder).predict("features/p007.h5")["predicted"]
     np.testing.assert_allclose(predicted, amounts[7], atol=0.5)
+
+
+@pytest.mark.parametrize("notebook", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda n: n.stem)
+def test_the_tour_has_todays_cells(notebook):
+    page = (ROOT / f"docs/tour/{notebook.stem}.md").read_text()
+    assert digest(notebook) in page, f"./run tour {notebook.name[:2]}"
+    for cell in json.loads(notebook.read_text())["cells"][1:]:
+        assert "".join(cell["source"]) in page
+    assert f"docs/tour/{notebook.stem}.md" in (ROOT / "README.md").read_text()
+
+
+def test_every_link_of_the_docs_leads_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("[bf]*/README.md")]:
+        text = re.sub(r"(?s)```.*?```", "", page.read_text())
+        for file, anchor in re.findall(r'(?:\]\(|src=")(?!http)([^)#"]*)#?([^)"]*)', text):
+            assert (target := page.parent / file if file else page).exists(), (page, file)
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+                anchors = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+                assert anchor in anchors, (page, file, anchor)

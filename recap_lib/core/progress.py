@@ -13,7 +13,7 @@ from recap_lib.core.kernel import is_interactive
 
 T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 6
-SECONDS_OF_SILENCE = 8
+SECONDS_OF_SILENCE, HEARTBEAT = 8, " \N{MIDDLE DOT} "
 SECONDS_BETWEEN_NESTED_LINES = 60
 LINE_FORMAT = "{desc}: {n_fmt}/{total_fmt}{postfix} in {elapsed_s:.0f} s"
 FORECAST_FROM, FORECAST_AFTER_SECONDS, LONG_SECONDS = 3, 20, 120
@@ -45,7 +45,9 @@ def progress_bar(what: str, total: int, *, nested: bool = False, **options: Any)
     # The default lock is a semaphore, about which Python warns when a worker process is killed.
     tqdm.set_lock(_LOCK)
     if is_interactive() and not nested:
-        with tqdm(desc=what, total=total, file=sys.stdout, **options) as bar:
+        with tqdm(
+            desc=what, total=total, file=sys.stdout, leave=False, position=0, **options
+        ) as bar:
             yield bar
         return
     pause = SECONDS_BETWEEN_NESTED_LINES if nested else SECONDS_BETWEEN_LINES
@@ -71,10 +73,15 @@ def long_step(what: str, *, speaks: bool = True) -> Iterator[None]:
     """An interrupt of the block is told in one line. If it `speaks`, it is never long silent."""
     output, done, start = _Watched(sys.stdout), threading.Event(), time.monotonic()
 
+    is_watched = is_interactive()
+
     def speak() -> None:
         while not done.wait(0.5):
             if time.monotonic() - output.last >= SECONDS_OF_SILENCE:
-                print(f"  {what}: {time.monotonic() - start:.0f} s so far", file=output, flush=True)
+                line = f"  {what}: {time.monotonic() - start:.0f} s so far"
+                redrawn = f"\r{output.redrawn.partition(HEARTBEAT)[0]}{HEARTBEAT}{line.strip()}"
+                output.write(redrawn if is_watched else f"{line}\n")
+                output.flush()
 
     if speaks and not isinstance(sys.stdout, _Watched):
         threading.Thread(target=speak, daemon=True).start()
@@ -85,17 +92,27 @@ def long_step(what: str, *, speaks: bool = True) -> Iterator[None]:
         raise Stopped from None
     finally:
         done.set()
+        output.erase()
 
 
 class _Watched:
-    """A file that knows when it was last written to."""
+    """A file that knows when it was last written to. Other text replaces a line that is redrawn,
+    such as a bar, so that no part of it is left behind."""
 
     def __init__(self, file: Any) -> None:
-        self._file, self.last = file, time.monotonic()
+        self._file, self.last, self.redrawn = file, time.monotonic(), ""
 
     def write(self, text: str) -> int:
-        self.last = time.monotonic()
+        if text:
+            self.erase()
+            self.last = time.monotonic()
+            self.redrawn = text[1:].rstrip() if text.startswith("\r") else ""
         return self._file.write(text)
+
+    def erase(self) -> None:
+        if self.redrawn:
+            self._file.write(f"\r{' ' * len(self.redrawn)}\r")
+            self.redrawn = ""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._file, name)

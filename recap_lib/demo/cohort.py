@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,9 @@ from recap_lib.demo.slide import HEIGHT_UM, WIDTH_UM, Lesion, paint, write_slide
 from recap_lib.demo.textures import ARCHITECTURES, CYTOPLASM
 from recap_lib.params import Synthetic
 
-VERSION = 1
+VERSION = 2
 MAX_THREADS = 4  # each holds a slide's pixels
+MARKS = 0.45  # the spacing of the points that mark a lesion, in its radii
 HOSPITALS = ("North", "South", "East", "West", "Central", "Harbour")
 DESCRIPTIONS = {
     "nests": (
@@ -64,7 +66,9 @@ def read_lesions(table: Path) -> pd.DataFrame:
     return pd.DataFrame(json.loads(_marker(table).read_text())["lesions"])
 
 
-def generate(settings: Synthetic, table: Path, slides: Path, reports: Path) -> None:
+def generate(
+    settings: Synthetic, table: Path, slides: Path, reports: Path, marks: Path | None = None
+) -> None:
     """Write the cohort unless it is there already. Files that it did not write are left alone."""
     recipe = {"version": VERSION, **settings.model_dump(), "files": [slides.name, reports.name]}
     marker = json.loads(_marker(table).read_text()) if is_generated(table) else {}
@@ -91,7 +95,7 @@ def generate(settings: Synthetic, table: Path, slides: Path, reports: Path) -> N
 
     def draw(number: int) -> None:
         random = np.random.default_rng([settings.seed, number, 1])
-        mpp = 0.25 if number % 3 == 0 else 0.5
+        mpp = _mpp(number)
         write_slide(files[number], paint(patients[number][1], mpp, random), mpp)
 
     missing = [number for number, file in enumerate(files) if not file.exists()]
@@ -101,6 +105,24 @@ def generate(settings: Synthetic, table: Path, slides: Path, reports: Path) -> N
         texts = [(row["case_id"], text) for row, _, text in patients if text]
         write_text(reports, pd.DataFrame(texts, columns=["case_id", "text"]).to_csv(index=False))
         write_text(table, pd.DataFrame([row for row, _, _ in patients]).to_csv(index=False))
+    if marks and not marks.exists():
+        points = [
+            (
+                row["slide_id"],
+                *((lesion.x_um, lesion.y_um) + MARKS * lesion.radius_um * np.array(step))
+                / _mpp(number),
+            )
+            for number, (row, (lesion, _), _) in enumerate(patients)
+            for step in product((-1, 0, 1), repeat=2)
+        ]
+        marked = pd.DataFrame(points, columns=["slide_id", "x", "y"]).assign(
+            kind="described lesion"
+        )
+        write_text(marks, marked.round().to_csv(index=False))
+
+
+def _mpp(number: int) -> float:
+    return 0.25 if number % 3 == 0 else 0.5
 
 
 def _patient(number: int, seed: int) -> tuple[dict[str, Any], list[Lesion], str]:
@@ -116,7 +138,7 @@ def _patient(number: int, seed: int) -> tuple[dict[str, Any], list[Lesion], str]
         for fields in zip(architectures, cell_types, xs, ys, strict=True)
     ]
     case = f"demo{seed or ''}-{number:03d}"  # another seed's patients are other people
-    row = {
+    row: dict[str, Any] = {
         "slide_id": f"{case}.1",
         "case_id": case,
         "label": label,
@@ -125,6 +147,10 @@ def _patient(number: int, seed: int) -> tuple[dict[str, Any], list[Lesion], str]
         "specimen": "kidney",
         "hospital": random.choice(HOSPITALS),
     }
+    follow_up = np.random.default_rng([seed, number, 2])
+    rate = np.exp((row["age"] - 60) / 20 + cell_types.count("clear") - 1) / 1500
+    death, last_seen = follow_up.exponential(1 / rate), follow_up.uniform(700, 3000)
+    row |= {"time_days": 1 + round(min(death, last_seen)), "event": int(death < last_seen)}
     text = _report(architectures[0], label, number % 31 != 7, random)
     return row, lesions, "" if number % 37 == 11 else text
 

@@ -57,7 +57,9 @@ def load_either(cohort: Given, settings: Mapping[str, Any] | None = None) -> Par
             raise RecapError(f"{source} is not a params file: it needs a top-level `cohort:` key.")
     else:
         source, data = "The parameters", {"cohort": cohort}
-    settings = dict(settings or {})
+    settings = _nested(settings or {})
+    if isinstance(data.get("settings"), Mapping):
+        data["settings"] = _nested(data["settings"])
     if "cohort" in settings:  # as from --set cohort.horizons_years=1,3
         data = _merge(data, {"cohort": settings.pop("cohort")})
     data = _merge(data, {"settings": settings}) if settings else data
@@ -78,7 +80,9 @@ def load_either(cohort: Given, settings: Mapping[str, Any] | None = None) -> Par
         variants |= {f"tissue_by_slide.{k}": {"tissue": v} for k, v in by_slide.items()}
         for name, changes in variants.items():
             source = f"{whole}: {name}"
-            Params.model_validate({"cohort": params.cohort, "settings": _merge(base, changes)})
+            Params.model_validate(
+                {"cohort": params.cohort, "settings": _merge(base, _nested(changes))}
+            )
         return params
     except ValidationError as error:
         model = CaptionParams if captioning else Params
@@ -90,7 +94,18 @@ def load_either(cohort: Given, settings: Mapping[str, Any] | None = None) -> Par
 
 def with_settings(params: Any, settings: Mapping[str, Any]) -> Any:
     """`params` with a few settings changed."""
-    return load_either(params.cohort.model_dump(), _merge(params.settings.model_dump(), settings))
+    changed = _merge(params.settings.model_dump(), _nested(settings))
+    return load_either(params.cohort.model_dump(), changed)
+
+
+def _nested(settings: Mapping[Any, Any]) -> dict[str, Any]:
+    """`{"train.steps": 40}` is `{"train": {"steps": 40}}`."""
+    nested: dict[str, Any] = {}
+    for key, value in settings.items():
+        for part in reversed(str(key).strip().removeprefix("settings.").split(".", MAX_DEPTH)):
+            value = {part: value}
+        nested = _merge(nested, value)
+    return nested
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
@@ -100,9 +115,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not (key and equals):
             raise RecapError(f"--set {assignment}: write KEY=VALUE, such as train.steps=400.")
-        value = _parse(text, f"--set {key}")
-        for part in reversed(key.strip().removeprefix("settings.").split(".")):
-            value = {part: value}
+        value = _nested({key: _parse(text, f"--set {key}")})
         _check_size({"settings": value}, f"--set {key[:80]}")
         settings = _merge(settings, value)
     return settings

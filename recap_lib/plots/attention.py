@@ -87,7 +87,7 @@ def heatmap(
             squares(panel[title], unseen, side, **VEIL)
         key = {"never looked at": SWATCH | VEIL}
         style_legend(panel["Attention"], key, loc="lower right", frameon=True)
-    _ranks(panel["Attention"], coords, side, scores, "Percentile")
+    _ranks(panel["Attention"], coords, side, scores, "Score, as a percentile")
     if evidence is not None:
         _evidence(panel["Evidence"], coords, side, evidence, neutral, colour_bar)
     if marks:
@@ -95,6 +95,14 @@ def heatmap(
     if "Selection" in panel:
         _selection(panel["Selection"], coords, side, kept)
     return figure
+
+
+def evidence_colours(neutral: float, bar: ColourBar | None) -> ScalarMappable:
+    low, high = (bar.low, bar.high) if bar else (0, 1)
+    margin = 1e-6 * (high - low)
+    return ScalarMappable(
+        TwoSlopeNorm(np.clip(neutral, low + margin, high - margin), low, high), "RdBu_r"
+    )
 
 
 def _evidence(
@@ -109,9 +117,10 @@ def _evidence(
     name = shorten(class_title(str(evidence.name)), 20)
     axes.set_title("Evidence: red is above the patient's" if bar else f"Evidence for {name}")
     bar = bar or ColourBar("Risk" if name == "risk" else f"Chance of {name}", 0, 1)
-    margin = 1e-6 * (bar.high - bar.low)
-    norm = TwoSlopeNorm(np.clip(neutral, bar.low + margin, bar.high - margin), bar.low, bar.high)
-    colours = squares(axes, coords, side, array=evidence, norm=norm, cmap="RdBu_r", alpha=TINT)
+    scale = evidence_colours(neutral, bar)
+    colours = squares(
+        axes, coords, side, array=evidence, norm=scale.norm, cmap=scale.cmap, alpha=TINT
+    )
     drawn = _colour_bar(axes, colours, f"{bar.title}, from the patch alone")
     drawn.ax.set_xscale("linear")
     if bar.ticks:

@@ -12,7 +12,8 @@ def show(table: pd.DataFrame | str, caption: str = "") -> None:
     """A table or a text, in full and in the notebook alone, so report text is shown this way."""
     _show_caption(caption)
     if isinstance(table, str):
-        show_html(f'<pre style="white-space:pre-wrap">{html.escape(table)}</pre>')
+        style = "white-space:pre-wrap;word-break:normal;max-height:40em;overflow:auto"
+        show_html(f'<pre style="{style}">{html.escape(table)}</pre>')
     else:
         show_html(tables.to_html(table))
 

@@ -74,4 +74,6 @@ def to_html(table: pd.DataFrame) -> str:
     markup = pd.DataFrame(body, columns=head).to_html(
         index=False, border=0, classes="tex2jax_ignore mathjax_ignore"
     )
-    return re.sub("<(t[hd])>", r'<\1 style="text-align:left">', markup)  # Jupyter aligns right
+    return re.sub(
+        "<(t[hd])>", r'<\1 style="text-align:left;word-break:normal">', markup
+    )  # Jupyter aligns right

@@ -81,7 +81,8 @@ def compare(first: Result, second: Result) -> pd.DataFrame:
             "patients. Cross-validate both on one cohort."
         )
     table = metrics_table({"": differences}).drop(columns="model")
-    return first.experiment.patients.labels.marked(table)
+    table = first.experiment.patients.labels.marked(table)
+    return table.rename_axis(columns=f"{first.name} minus {second.name}")
 
 
 def audit(result: Result, *others: Result) -> pd.DataFrame:

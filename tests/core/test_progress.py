@@ -48,7 +48,7 @@ def test_a_person_gets_a_live_bar(capsys, monkeypatch):
     monkeypatch.setattr(progress, "is_interactive", lambda: True)
     assert list(progress.track(range(3), "Work", 3)) == [0, 1, 2]
     printed = capsys.readouterr()
-    assert "\rWork: 100%" in printed.out and not printed.err
+    assert "\rWork:   0%" in printed.out and "\n" not in printed.out and not printed.err
 
 
 def test_tqdm_is_imported_only_when_used():
@@ -86,3 +86,12 @@ def test_a_silent_step_speaks_and_an_interrupt_is_one_line(capsys, monkeypatch):
             time.sleep(0.05)
         raise KeyboardInterrupt
     assert len(caught.value._render_traceback_()) == 1 and "kept" in str(caught.value)
+
+
+def test_a_line_takes_the_place_of_a_live_bar(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "is_interactive", lambda: True)
+    with long_step("work"):
+        for _ in progress.track(range(2), "A long name for some work", 2):
+            print("Note")
+    lines = [line.rpartition("\r")[2] for line in capsys.readouterr().out.split("\n")]
+    assert lines == ["Note", "Note", ""]

@@ -9,20 +9,24 @@ import shutil
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import nbformat
 import numpy as np
+import pandas as pd
 import pipeline
 import psutil
 import pytest
 from making import corrupt_tile, tissue_image, write_feature_cohort, write_slide
+from matplotlib import colormaps
 from PIL import Image
 
 import recap_lib as rl
 from recap_lib.slides.overview import read_overview
 from recap_lib.slides.reader import Slide
 from recap_lib.steps.analysis.heatmaps import viewer
-from recap_lib.steps.analysis.widgets import tune_tissue, view_heatmap
+from recap_lib.steps.analysis.heatmaps.slide_maps import Heatmap
+from recap_lib.steps.analysis.widgets import tune_tissue, view_heatmaps
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -33,10 +37,12 @@ import recap_lib as rl
 from recap_lib.steps.analysis import widgets
 from recap_lib.steps.analysis.heatmaps.slide_maps import canvas
 from recap_lib.steps.data.tissue import grids
-widgets.OVERLAY_PX = 384
+from recap_lib.steps.analysis.heatmaps import viewer
+viewer.OVERLAY_PX = 384
 study = rl.open_study({"name": "n", "table": "t.csv", "slides": "s", "features": "f"})
-heatmap = study[canvas].draw("1", "a", "A <b>caption</b>", np.array([0.0, 1.0]), np.ones(2, bool))
-display(widgets.view_heatmap(study[canvas].pixels, heatmap))
+def of(case):
+    return study[canvas].draw("1", "a", f"A <b>{case}</b>", np.array([0.0, 1.0]), np.ones(2, bool))
+display(viewer.Viewer(study[canvas].pixels, of, ["caption", "other"]))
 widgets.tune_tissue(rl.open_study({"name": "n", "table": "t.csv", "slides": "s"})[grids], "a")
 """
 
@@ -120,18 +126,17 @@ def test_the_viewer_and_the_sliders_work_in_a_browser(here, lab):
         canvas = page.locator(".jp-OutputArea canvas").first
 
         def shares():
-            """Of the view: bare tissue, and tissue under the top score's green."""
+            """Of the view: stained tissue, and tissue under the top score's green."""
             r, g, b = np.array(
                 Image.open(io.BytesIO(canvas.screenshot())).convert("RGB"), int
             ).transpose(2, 0, 1)
             return ((r > g + 60) & (b > g)).mean(), ((g > b + 10) & (g > r - 20) & (r < 200)).mean()
 
-        bare, scored = until(lambda: min(covered := shares()) > 0.005 and covered)
-        assert bare / scored == pytest.approx(
-            6, rel=0.2
-        )  # of eight patches, one is top and one bottom
+        stained, scored = until(lambda: (covered := shares())[1] > 0.005 and covered)
+        assert stained < 0.001
         box = canvas.bounding_box()
         page.mouse.move(box["x"] + box["width"] / 2 - 40, box["y"] + box["height"] / 2 - 40)
+        until(lambda: page.get_by_text("Attention, percentile: 75").is_visible())
         page.mouse.wheel(0, -500)
         zoomed = until(lambda: (covered := shares())[1] > 1.5 * scored and covered)
         page.mouse.down()
@@ -141,8 +146,12 @@ def test_the_viewer_and_the_sliders_work_in_a_browser(here, lab):
         assert page.get_by_text("A <b>caption</b>", exact=True).is_visible()
         page.get_by_role("button", name="Whole slide").click()
         until(lambda: shares()[1] == pytest.approx(scored, rel=0.05))
-        page.get_by_role("button", name="Tissue alone").click()
+        page.get_by_label("Opacity").fill("0")
         until(lambda: shares()[1] < 0.05 * scored)
+        page.get_by_label("Patient").select_option("other")
+        until(lambda: page.get_by_text("A <b>other</b>", exact=True).is_visible())
+        page.get_by_role("button", name="Tissue alone").click()
+        until(lambda: shares()[0] == pytest.approx(8 * scored, rel=0.2))  # of eight patches
 
         def black():
             grey = Image.open(io.BytesIO(canvas.screenshot())).convert("L")
@@ -174,10 +183,7 @@ def test_the_viewer_and_the_sliders_work_in_a_browser(here, lab):
 
 def test_a_batch_run_makes_no_widgets(here):
     study = rl.open_study(write_feature_cohort(here, 4))
-    assert (
-        tune_tissue(study[pipeline.grids], "any") is None
-        and view_heatmap(pipeline.pixels(study), None) is None
-    )
+    assert tune_tissue(study[pipeline.grids], "any") is None and view_heatmaps(None) is None
 
 
 def decoded(text):
@@ -185,18 +191,23 @@ def decoded(text):
 
 
 def viewer_of(path):
-    slide, left_half = Slide(path), np.zeros((1, 2, 4), np.uint8)
-    left_half[0, 0] = 0, 0, 255, 255
-    maps = {"Attention": Image.fromarray(left_half)}
-    return viewer.Viewer(slide, read_overview(slide, 4), maps, "A caption")
+    slide = Slide(path)
+    pixels = SimpleNamespace(open=lambda _: slide, thumbnail=lambda *_: read_overview(slide, 4))
+    given = np.array([[0, 0], [256, 0]]), 256, np.arange(2.0), np.ones(2, bool), None
+    heatmap = Heatmap("1", "a", "A caption", *given)
+    heatmap = heatmap.with_evidence(pd.DataFrame({"x": [0.0, 0.5]}), pd.Series({"x": 1, "y": 0}))
+    return viewer.Viewer(pixels, lambda _: heatmap, ["1"])
 
 
-def test_where_no_widget_shows_the_viewer_is_a_still_picture(tmp_path):
-    bundle = viewer_of(write_slide(tmp_path / "a.svs", tissue_image()))._repr_mimebundle_()[0]
+def test_the_viewer_has_the_figures_colours_and_is_that_figure_without_widgets(tmp_path):
+    widget = viewer_of(write_slide(tmp_path / "a.svs", tissue_image()))
+    evidence = widget.scene["maps"][0]
+    expected = colormaps["RdBu_r"]([0.0, 0.5], bytes=True)
+    np.testing.assert_array_equal(decoded(evidence["url"])[4, [4, 36]], expected)
+    assert (evidence["values"], evidence["ends"]) == ([0, 0.5], [0, 1])
+    bundle = widget._repr_mimebundle_()[0]
     assert "application/vnd.jupyter.widget-view+json" in bundle
-    assert bundle["text/plain"] == "A caption"
-    still = decoded(bundle["image/png"])
-    np.testing.assert_allclose(still[4, [4, -4]], [(134, 134, 248), (243, 243, 243)], atol=2)
+    assert bundle["text/plain"] == "A caption" and decoded(bundle["image/png"]).std() > 0
 
 
 def test_the_viewer_gives_the_slides_pixels_and_a_corrupt_tile_is_white(tmp_path):

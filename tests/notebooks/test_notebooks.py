@@ -209,17 +209,13 @@ def test_the_lesson_on_models_compares_and_audits_one_from_a_cell(study):
 @pytest.mark.slow
 def test_the_equations_by_hand_give_the_models_logits(study):
     cells = nbformat.read(study[0] / "runs/small/notebooks/05_train.ipynb", 4).cells
-    shown = {
-        cell.source.splitlines()[-1]: output["data"]
-        for cell in cells
-        for output in cell.get("outputs", [])
-        if output.output_type == "execute_result"
-    }
-    by_hand, called = re.findall(
-        r"tensor\(\[(.*?)\]", shown["logits, model(bag).logits[0]"]["text/plain"]
-    )
-    assert json.loads(f"[{by_hand}]") == pytest.approx(json.loads(f"[{called}]"), abs=2e-4)
-    assert sum("image/png" in data for data in shown.values()) == 4  # A, z, cosines and S
+    shown = [output.get("data", {}) for cell in cells for output in cell.get("outputs", [])]
+    text = "".join(data.get("text/html", "") for data in shown)
+    numbers = re.findall(r"(?:By hand|The model): \[?([-\d. e]+\d)", text)
+    logits, called, alignment, its_own = ([*map(float, found.split())] for found in numbers)
+    assert logits + alignment == pytest.approx(called + its_own, abs=2e-4)
+    differences = re.findall(r"differ by at most (\S+)\.", text)
+    assert len(differences) == 2 and max(map(float, differences)) < 1e-4
 
 
 @pytest.mark.slow

@@ -196,3 +196,13 @@ def test_only_the_steps_that_apply_run(here):
     assert choose_steps(features, []) == ["cohort", "reports", *usual]
     assert choose_steps(features, ["efficiency"]) == ["efficiency"]
     assert choose_steps(features, ["05_train", "embed"]) == ["embed", "train"]
+
+
+def test_a_dotted_key_is_a_nested_one():
+    cohort, dotted = (
+        {"name": "n", "table": "t", "slides": "s"},
+        {"train.steps": 40, "train": {"width": 8}},
+    )
+    params = load_params(cohort, dotted)
+    assert params == load_params(cohort, {"train": {"steps": 40, "width": 8}})
+    assert rl.open_study(cohort).variant(dotted).params == params

@@ -12,7 +12,6 @@ from making import drawn_at, write_bags
 import recap_lib as rl
 from recap_lib.core.errors import RecapError
 from recap_lib.slides.marks import Marks, marked_patches
-from recap_lib.steps.analysis.widgets import overlay
 
 SIDE, PATIENTS = 100, 24
 COORDS = SIDE * np.array([(x, y) for y in range(2) for x in range(4)])
@@ -63,16 +62,15 @@ def test_evidence_is_what_the_model_says_of_a_patch_as_a_bag_of_one(cohort, here
         assert alone.at[("abmil", "p005"), "p_ill"] == pytest.approx(evidence["ill"][row], abs=1e-5)
 
 
-def test_evidence_is_drawn_in_its_place_in_the_figure_the_viewer_and_the_export(cohort):
+def test_evidence_is_drawn_in_its_place_in_the_figure_and_the_export(cohort):
     study = rl.open_study(cohort, SETTINGS)
     drawn, (x, y) = pipeline.chosen_maps(study).of("p005"), COORDS[lesion(5)] + 50
     figure = drawn.plot()
     titles = [axes.get_title(loc) for axes in figure.axes for loc in ("left", "center")]
     assert [*filter(None, titles)] == ["Slide", "Attention", "Evidence for ill"]
-    viewer = np.array(overlay(drawn, 400, 200, evidence=True), int)
     for place, is_red in (((x, y), True), ((50, 150), False)):
-        for red, _, blue, *_ in (drawn_at(figure, figure.axes[2], *place), viewer[place[::-1]]):
-            assert (red > blue) == is_red
+        red, _, blue, *_ = drawn_at(figure, figure.axes[2], *place)
+        assert (red > blue) == is_red
 
     tiles = json.loads(drawn.geojson())["features"]
     measured = pd.DataFrame(tile["properties"]["measurements"] for tile in tiles)

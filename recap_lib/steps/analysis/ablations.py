@@ -11,6 +11,7 @@ from recap_lib.core.errors import RecapError
 from recap_lib.core.files import resolve
 from recap_lib.core.step import source, step
 from recap_lib.core.store import Store
+from recap_lib.core.titles import model_title
 from recap_lib.encoders.weights import model_files
 from recap_lib.params import Params
 from recap_lib.params.model import Ablations
@@ -188,5 +189,5 @@ def ablations(rows: pd.DataFrame, params: Params, page: Page) -> None:
         else:
             page.table(table, f"table{name}", f"Table {name}. {CAPTIONS[name]}")
     if (rows["reason"] == "").any():
-        caption = f"Each ablation minus {params.settings.ablations.model}."
+        caption = f"Each ablation minus {model_title(params.settings.ablations.model)}."
         page.figure(plots.ablations({params.cohort.name: rows}), "differences", caption)

@@ -6,7 +6,6 @@ from base64 import b64encode
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import yaml
 
@@ -15,8 +14,7 @@ from recap_lib.core.kernel import is_interactive
 from recap_lib.params import Tissue
 from recap_lib.slides.overview import read_overview
 from recap_lib.slides.tissue import segment
-from recap_lib.stats.metrics import percentiles
-from recap_lib.steps.analysis.heatmaps.slide_maps import Heatmap
+from recap_lib.steps.analysis.heatmaps.drawing import ChosenMaps
 from recap_lib.steps.data.slides import Pixels, pixels
 from recap_lib.steps.data.tissue import Grids
 
@@ -27,7 +25,6 @@ SLIDERS = {
     "min_area_mm2": (0.0, 1.0, 0.01),
     "min_hole_mm2": (0.0, 1.0, 0.01),
 }
-OVERLAY_PX = 4096
 
 
 def tune_tissue(grids: Grids, slide_id: str) -> Any:
@@ -129,40 +126,13 @@ def search_results(found: pd.DataFrame, pixels: Pixels) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(cards)}</div>'
 
 
-def view_heatmap(pixels: Pixels, heatmap: Heatmap) -> Any:
-    """The slide to pan and zoom, under its evidence or its attention.
-
-    Where no widget can be shown, it is a still picture.
-    """
-    if not is_interactive() or heatmap.overview is None:
+def view_heatmaps(chosen: ChosenMaps) -> Any:
+    """A slide to pan and zoom, under its evidence or its attention: first one of the `chosen`
+    patients, then any other. Where no widget can be shown, it is a still picture."""
+    if not (is_interactive() and chosen.cases and chosen.of(chosen.cases[0]).overview):
         return None
     from recap_lib.steps.analysis.heatmaps.viewer import Viewer
 
-    slide = pixels.open(heatmap.slide_id)
-    names = {f"Evidence: {heatmap.predicted}": True} if heatmap.predicted else {}
-    maps = {
-        name: overlay(heatmap, slide.width, slide.height, evidence=evidence)
-        for name, evidence in (names | {"Attention": False}).items()
-    }
-    return Viewer(slide, pixels.thumbnail(heatmap.slide_id, OVERLAY_PX), maps, heatmap.caption)
-
-
-def overlay(heatmap: Heatmap, width: int, height: int, *, evidence: bool = False) -> Any:
-    """An RGBA image of the whole slide, in the colours of the heatmap's figure."""
-    from matplotlib import colormaps
-    from PIL import Image
-
-    scale = min(1, OVERLAY_PX / max(width, height))
-    rgba = np.zeros((max(1, round(height * scale)), max(1, round(width * scale)), 4), np.uint8)
-    corners = np.hstack([heatmap.coords, heatmap.coords + heatmap.side])
-    boxes = (corners * scale).round().astype(int).clip(0)
-    colours = colormaps["viridis"](percentiles(heatmap.scores) / 100, bytes=True)
-    if evidence:
-        low, high = heatmap.colour_bar[1:3] if heatmap.colour_bar else (0, 1)
-        shares = np.interp(
-            heatmap.evidence[heatmap.predicted], [low, heatmap.neutral, high], [0, 0.5, 1]
-        )
-        colours = colormaps["RdBu_r"](shares, bytes=True)
-    for (left, top, right, bottom), colour in zip(boxes, colours, strict=True):
-        rgba[top:bottom, left:right] = colour
-    return Image.fromarray(rgba)
+    slides = chosen.canvas.bags.slides
+    cases = dict.fromkeys([*chosen.cases, *slides["case_id"][slides["placed"].astype(bool)]])
+    return Viewer(chosen.canvas.pixels, chosen.of, [*cases])

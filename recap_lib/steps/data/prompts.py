@@ -102,6 +102,18 @@ class Prompts:
         counts = pd.crosstab(people["label"].replace("", "unlabelled"), kind)
         return counts.reindex(columns=kinds, fill_value=0).rename_axis(columns=None).reset_index()
 
+    def why_no_text(self, case_id: str) -> str:
+        """Why a patient's prompt holds nothing of a report; "" if it does."""
+        self.patients.check(case_id)
+        report, row = self.patients.reports.get(case_id, ""), self.table.loc[case_id]
+        reasons = {
+            "has no report": not report,
+            "has a report that is not in English": not is_english(report),
+            f"has a report without text for prompt.source: {self.source}": not row["selected"],
+            "has nothing left of their report after redaction": not row["description"],
+        }
+        return next((f"{case_id} {why}." for why, holds in reasons.items() if holds), "")
+
     def language_warnings(self) -> list[str]:
         texts, cases = self.patients.reports, self.patients.table.index
         foreign = [case for case in cases if not is_english(texts.get(case, ""))]

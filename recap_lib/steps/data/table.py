@@ -70,9 +70,8 @@ def inputs(params: Params, store: Store) -> tuple[Inputs, dict[str, Any]]:
     """Check that the cohort's files are there. A synthetic cohort is generated first."""
     cohort = params.cohort
     if cohort.synthetic and cohort.slides and cohort.reports:
-        demo.generate(
-            cohort.synthetic, *map(resolve, (cohort.table, cohort.slides, cohort.reports))
-        )
+        paths = cohort.table, cohort.slides, cohort.reports, *cohort.paths("annotations")
+        demo.generate(cohort.synthetic, *map(resolve, paths))
     check_inputs(params)
     if cohort.features:
         folder = Folder(resolve(cohort.features), FEATURE_SUFFIXES, rank, output=store.root.parent)

@@ -104,14 +104,15 @@ def heatmaps(chosen: ChosenMaps, page: Page) -> None:
     for number, drawn in enumerate(maps, 1):
         if len(drawn.most):
             figure = plots.extremes(drawn.most, drawn.least, drawn.patch_mpp)
-            page.figure(figure, f"extremes_{number}", drawn.caption)
+            caption = f"The highest and lowest scoring patches of {drawn.slide_id}."
+            page.figure(figure, f"extremes_{number}", caption)
         if len(drawn.words):
-            page.figure(
-                plots.shaded_words(drawn.words), f"words_{number}", drawn.caption, private=True
-            )
+            caption = f"The prompt of {drawn.case_id}. A darker word weighed more."
+            page.figure(plots.shaded_words(drawn.words), f"words_{number}", caption, private=True)
         if drawn.word:
             figure = plots.word_map(
                 drawn.overview, drawn.coords, drawn.side, drawn.word_map, drawn.word
             )
-            page.figure(figure, f"word_{number}", drawn.caption, private=True)
+            caption = f"How well each patch of {drawn.slide_id} matches one word of its prompt."
+            page.figure(figure, f"word_{number}", caption, private=True)
         drawn.export(page)

@@ -1,29 +1,65 @@
 // The browser's half of viewer.py. Positions are level-0 pixels; `step` of them fill a CSS pixel.
 const HEIGHT = 600, FINEST_STEP = 0.25, PAUSE_MS = 120;
 
+const number = (value) => String(Number(value.toPrecision(3)));
+const add = (parent, tag, properties) =>
+  parent.appendChild(Object.assign(document.createElement(tag), properties));
+const ROW = "display: flex; flex-wrap: wrap; align-items: center; gap: 6px; margin: 4px 0";
+
 function render({ model, el }) {
-  const { caption, size: [width, height], mpp, opacity, ...urls } = model.get("scene");
-  const add = (parent, tag, properties) =>
-    parent.appendChild(Object.assign(document.createElement(tag), properties));
+  const patients = add(add(el, "label", { textContent: "Patient " }), "select");
+  for (const name of model.get("patients")) patients.add(new Option(name, name));
+  patients.value = model.get("patient");
+  patients.onchange = () => {
+    model.set("patient", patients.value);
+    model.save_changes();
+  };
+  const stage = add(el, "div");
+  let close = showScene(model, stage);
+  model.on("change:scene", () => {
+    close();
+    close = showScene(model, stage);
+  });
+  return () => close();
+}
+
+function showScene(model, el) {
+  const { caption, size: [width, height], mpp, corners, side, ...scene } = model.get("scene");
   const load = (src) => Object.assign(new Image(), { onload: draw, src });
+  el.replaceChildren();
   add(el, "div", { textContent: caption });
-  const bar = add(el, "div", { style: "display: flex; flex-wrap: wrap; gap: 4px; margin: 4px 0" });
+  const bar = add(el, "div", { style: ROW });
   const canvas = add(el, "canvas", {
     style: `display: block; width: 100%; height: ${HEIGHT}px; cursor: grab; touch-action: none`,
   });
-  const overview = load(urls.overview);
+  const below = add(el, "div", { style: `${ROW}; min-height: 1.6em` });
+  const [low, ramp, high, reading] = [0, 1, 2, 3].map(() => add(below, "span"));
+  Object.assign(reading, { role: "status", style: "margin-left: auto" });
+  const overview = load(scene.overview);
   let left = 0, top = 0, step = 1, moved = false, map, detail, timer;
 
-  const choices = [...urls.maps, ["Tissue alone"]].map(([name, url]) => {
-    const image = url && load(url), button = add(bar, "button", { textContent: name });
+  const choices = [...scene.maps, { name: "Tissue alone" }].map((choice) => {
+    const image = choice.url && load(choice.url);
+    const button = add(bar, "button", { textContent: choice.name });
     button.onclick = () => {
-      map = image;
+      map = image && { ...choice, image };
       for (const other of choices) other.style.fontWeight = other === button ? "bold" : "normal";
+      [low.textContent, high.textContent] = map ? map.ends.map(number) : ["", ""];
+      ramp.style = map ? `width: 200px; height: 12px; background: linear-gradient(90deg, ${map.legend})` : "";
       draw();
     };
     return button;
   });
+  const opacity = add(add(bar, "label", { textContent: "Opacity ", style: ROW }), "input", {
+    type: "range", min: 0, max: 1, step: 0.05, value: scene.opacity, oninput: draw,
+  });
   add(bar, "button", { textContent: "Whole slide", style: "margin-left: auto", onclick: fit });
+
+  canvas.addEventListener("pointermove", ({ offsetX, offsetY }) => {
+    const x = left + offsetX * step, y = top + offsetY * step;
+    const patch = corners.findIndex(([a, b]) => a <= x && x < a + side && b <= y && y < b + side);
+    reading.textContent = map && patch >= 0 ? `${map.name}: ${number(map.values[patch])}` : "";
+  });
 
   function draw() {
     const pen = canvas.getContext("2d"), ratio = devicePixelRatio, scale = ratio / step;
@@ -37,8 +73,13 @@ function render({ model, el }) {
     pen.clip();
     paint(overview);
     paint(detail?.image, detail?.box);
-    Object.assign(pen, { globalAlpha: opacity, imageSmoothingEnabled: false });
-    paint(map);
+    if (map) { // as in the figure, the tissue is grey, so that its stain shifts no colour
+      pen.globalCompositeOperation = "saturation";
+      pen.fillRect(0, 0, width, height);
+      pen.globalCompositeOperation = "source-over";
+      Object.assign(pen, { globalAlpha: ramp.style.opacity = opacity.value, imageSmoothingEnabled: false });
+      paint(map.image);
+    }
     pen.restore();
 
     const um = 10 ** Math.floor(Math.log10(250 * step * mpp)), length = um / mpp / step;
@@ -88,17 +129,19 @@ function render({ model, el }) {
   };
   canvas.onlostpointercapture = () => (canvas.onpointermove = null);
 
-  model.on("change:detail", () => {
+  const showDetail = () => {
     const { box, url } = model.get("detail"), image = load(url);
     image.onload = () => {
       detail = { box, image };
       draw();
     };
-  });
+  };
+  model.on("change:detail", showDetail);
   const resizes = new ResizeObserver(() => (moved ? moveTo(left, top) : fit()));
   resizes.observe(canvas);
   choices[0].click();
   return () => {
+    model.off("change:detail", showDetail);
     resizes.disconnect();
     clearTimeout(timer);
   };
