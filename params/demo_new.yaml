@@ -4,6 +4,6 @@ cohort:
   table: runs/_demo_new_data/slides.csv
   slides: runs/_demo_new_data/slides
   reports: runs/_demo_new_data/reports.csv
-  synthetic: {patients: 12, seed: 1}
+  synthetic: {patients: 40, seed: 1}
 settings:
   predict: {run: params/demo.yaml}  # a run's folder, or its params file

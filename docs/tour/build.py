@@ -1,6 +1,6 @@
 """Execute every notebook, and write it with its pictures beside this file: ./run tour [NUMBER ...]
 
-A notebook that shows report text runs on the demo. The others run on real data, which must be there.
+A notebook that shows report text runs on the demo. The others need the real data.
 """
 
 import base64
@@ -31,7 +31,7 @@ REAL = {
     "17": "tcga_crc_braf",
 }
 TCGA = "Patients of TCGA, with HIPT's features (Chen et al., 2022)."
-PROGRESS = r".*(\d+/\d+.* in \d+ s|s so far|on the CPU .*|expect about .*)$"
+PROGRESS = r".*(\d+/\d+.* in \d+ s|s so far|on the CPU .*|expect about .*|Replacing results .*)$"
 MOST_ROWS, MOST_PIXELS = 16, 1400
 
 

@@ -150,9 +150,9 @@ def archive(taught: Taught, page: Page) -> None:
         page.warn([taught.verdict])
     if len(scores := taught.scores):
         caption = (
-            f"Slides of held-out {scores['held_out'][0]} search the others. `{ALIKE}` is the mean "
-            f"cosine of a slide's report and its three nearest's; `{SAME_LABEL}` how often most of "
-            "those have its label. With 95% intervals."
+            f"Slides of held-out {scores['held_out'][0]} search the others. Report similarity is "
+            "the mean cosine of a slide's report and its three nearest's; same label is how "
+            "often most of those have its label. With 95% intervals."
         )
         page.table(with_intervals(scores, "space", "metric"), "scores", caption)
         if scores["held_out"][0] == "patients":

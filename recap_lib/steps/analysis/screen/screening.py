@@ -190,7 +190,7 @@ def screen(table: pd.DataFrame, page: Page) -> None:
         hospital_alone=tested["hospital_alone"].round(3),
         **{f"{name} value": tested[name].map(p_value_text) for name in ("p", "q")},
     )
-    page.table(shown, "table", caption)
+    page.table(shown, "table", "Each question, from the lowest p value, with its 95% interval.")
     if len(rest := table[table["reason"] != ""]):
         rest = rest.assign(label=rest["label"].map(column_title))
         listed = rest.groupby(["group", "reason"])["label"].agg(", ".join).rename("labels")
