@@ -30,9 +30,11 @@ class CohortTable:
     label_lines: dict[str, str] = field(default_factory=dict)  # by label: its first file and line
     before_recoding: pd.DataFrame = field(default_factory=pd.DataFrame)
 
-    def names_in(self, column: str) -> set[str]:
+    def names_in(self, column: str, cases: Collection[str] | None = None) -> set[str]:
         """All that a column calls its values, before `cohort.recode` and after."""
-        return {*self.before_recoding.get(column, ()), *self.slides.get(column, ())}
+        tables = self.before_recoding, self.slides
+        rows = (table if cases is None else table[table["case_id"].isin(cases)] for table in tables)
+        return {name for table in rows for name in table.get(column, ())}
 
     def notes(self, cases: Collection[str]) -> dict[str, str]:
         """By column, a sentence on these patients' cells that count as missing."""

@@ -90,13 +90,17 @@ class KnownValues:
             "a stage or grade" if self.kind == "stage" else f"one of {format_list(self.levels, 20)}"
         )
 
-    def read(self, name: str, cells: pd.Series) -> Covariate:
-        """`cells` are indexed by `case_id`."""
-        text, read = plain_cells(cells), {}
+    def read(self, name: str, cells: pd.Series, *, same_table: bool = False) -> Covariate:
+        """`cells` are indexed by `case_id`. In the `same_table`, a new level is no other spelling,
+        and counts as unknown."""
+        text, read, unread = plain_cells(cells), {}, []
         for case, cell in text.drop_duplicates().items():
             try:
                 read[cell] = self._value(cell)
             except ValueError as cause:
+                if same_table and self.kind != "number":
+                    unread.append(cell)
+                    continue
                 raise RecapError(
                     f"cohort.covariates: {name} is '{cell}' for {case}, {cause}. In training it "
                     f"was {self}. Write it in that way, or leave it empty if it is none of that."
@@ -110,7 +114,7 @@ class KnownValues:
                 f"cohort.covariates: {name} is typically {bare.median():g}, and was about "
                 f"{self.median:g} in training. Give it in the same unit."
             )
-        return Covariate(self.kind, values, [], self.unit)
+        return Covariate(self.kind, values, unread, self.unit)
 
     def _value(self, cell: str) -> float | str:
         if self.kind == "category":

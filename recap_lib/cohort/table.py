@@ -26,7 +26,7 @@ def recode(table: pd.DataFrame, recoding: Recoding, *, strict: bool = True) -> p
         if not strict and column_name(name) not in table:
             continue
         column = column_for("cohort.recode", name, table)
-        cells = _cells(table, column)
+        cells = column_cells(table, column)
         keys = cells.map(_comparable)
         present = {*keys}
         if strict and (absent := [old for old in changes if _comparable(old) not in present]):
@@ -61,7 +61,7 @@ def select_rows(slides: pd.DataFrame, wanted: Wanted, key: str = "cohort.select"
     """
     kept = pd.Series(data=True, index=slides.index)
     for name, choice in wanted.items():
-        cells, excludes = _cells(slides, name, key), isinstance(choice, Mapping)
+        cells, excludes = column_cells(slides, name, key), isinstance(choice, Mapping)
         values = choice["not"] if isinstance(choice, Mapping) else choice
         among = cells if excludes else cells[kept]
         present = {*among.str.casefold()}
@@ -77,14 +77,13 @@ def select_rows(slides: pd.DataFrame, wanted: Wanted, key: str = "cohort.select"
     return slides[kept].reset_index(drop=True)
 
 
-def split_off(slides: pd.DataFrame, wanted: Wanted) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The other patients' slides; and all slides of the patients who have a wanted one."""
-    people = slides.get(PATIENT, slides["case_id"])
-    chosen = select_rows(slides, wanted, "folds.holdout")["slide_id"] if wanted else ()
-    held = people.isin(people[slides["slide_id"].isin(chosen)])
-    if wanted and held.all():
-        raise RecapError("folds.holdout leaves no patient to train on. Hold out fewer.")
-    return slides[~held].reset_index(drop=True), slides[held].reset_index(drop=True)
+def held_out_cases(slides: pd.DataFrame, wanted: Wanted) -> pd.Series:
+    """Those of each patient who has a wanted slide. A blank cell is no evidence of another site."""
+    chosen = select_rows(slides, wanted, "folds.holdout")
+    for name in wanted:
+        chosen = chosen[column_cells(chosen, name, "folds.holdout") != ""]
+    person = PATIENT if PATIENT in slides else "case_id"
+    return slides["case_id"][slides[person].isin(chosen[person])]
 
 
 def excluded_examples(slides: pd.DataFrame, wanted: Wanted) -> set[str]:
@@ -95,7 +94,9 @@ def excluded_examples(slides: pd.DataFrame, wanted: Wanted) -> set[str]:
         for name, choice in wanted.items()
         if isinstance(choice, Mapping)
         for value in choice["not"]
-        for case in slides["case_id"][_cells(slides, name).str.casefold() == value.casefold()][:1]
+        for case in slides["case_id"][
+            column_cells(slides, name).str.casefold() == value.casefold()
+        ][:1]
     }
 
 
@@ -107,7 +108,7 @@ def column_for(setting: str, name: str, slides: pd.DataFrame) -> str:
     return column
 
 
-def _cells(slides: pd.DataFrame, name: str, key: str = "cohort.select") -> pd.Series:
+def column_cells(slides: pd.DataFrame, name: str, key: str = "cohort.select") -> pd.Series:
     return slides[column_for(key, name, slides)].map(
         lambda cell: cell if isinstance(cell, str) else "" if pd.isna(cell) else f"{cell:g}"
     )

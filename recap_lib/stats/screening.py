@@ -12,20 +12,25 @@ from typing import Self
 import numpy as np
 
 FOLDS, FALSE_DISCOVERY_RATE = 5, 0.05
+FEWEST_TRAINED, LEAST_SHARE = 10, 0.15
 # Permuting stops at that many results as good as the real one (Besag and Clifford, 1991).
 ENOUGH, MOST_PERMUTATIONS, BATCH_VALUES = 30, 20_000, 400_000
 
 
-def folds_of(sites: np.ndarray, seed: int) -> np.ndarray:
-    """Each patient's fold. Sites stay whole, and the labels play no part."""
+def folds_of(sites: np.ndarray, seed: int) -> np.ndarray | None:
+    """Each patient's fold. Sites stay whole, and the labels play no part. None if some fold would
+    leave too few patients of a known site to train on."""
     from sklearn.model_selection import GroupKFold
 
     codes = np.unique(sites, return_inverse=True)[1]
     codes, folds = np.random.default_rng(seed).permutation(codes.max() + 1)[codes], codes * 0
+    if not codes.any():
+        return None
     splitter = GroupKFold(min(FOLDS, codes.max() + 1))
     for fold, (_, test) in enumerate(splitter.split(codes, groups=codes)):
         folds[test] = fold
-    return folds
+    trained = min((sites[folds != fold] != "").sum() for fold in np.unique(folds))
+    return folds if trained >= max(FEWEST_TRAINED, LEAST_SHARE * len(sites)) else None
 
 
 @dataclass(frozen=True)

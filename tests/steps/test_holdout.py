@@ -118,3 +118,44 @@ def test_several_clinical_tables_are_joined(here):
     joined = cohort | {"table": "t.csv", "clinical": ["genes.csv", "ages.csv"], "covariates": []}
     people = (rl.open_study(given).patients[["label", "age"]] for given in (cohort, joined))
     pd.testing.assert_frame_equal(*people)
+
+
+def changed(cohort, **cells):
+    """In the first ten patients of a held-out hospital."""
+    table = pd.read_csv(cohort["table"])
+    table.loc[table.index[table["hospital"] == "H3"][:10], [*cells]] = [*cells.values()]
+    table.assign(text="Microscopic: Nests with mucin.").to_csv(cohort["table"], index=False)
+    return cohort | {"reports": cohort["table"]}
+
+
+def test_a_class_that_only_they_have_redacts_nothing_and_is_counted(here):
+    study = rl.open_study(changed(mutation(here), msi_status="mucin"), SETTINGS)
+    assert pipeline.prompts(study).table["prompt"].str.contains("mucin").all()
+    assert "10 had a class that no training patient had" in pipeline.review(study).methods
+
+
+def test_a_level_that_only_they_have_is_unknown(here):
+    study = rl.open_study(changed(mutation(here), tumour_side="rectum"), SETTINGS)
+    assert "'rectum'" in study[pipeline.training_summary]["warnings"][-1]
+
+
+def test_a_blank_hospital_is_not_another_one(here):
+    holdout = {"folds.holdout": {"hospital": {"not": ["H0", "H1"]}}}
+    assert len(rl.open_study(changed(mutation(here), hospital=""), holdout).patients) == 130
+
+
+def test_both_cohorts_hazard_ratios_have_one_reference_and_unit(here):
+    random, held = np.random.default_rng(0), np.arange(200) % 5 > 2
+    table = {"hospital": np.where(held, "H3", "H0"), "size": random.normal(9, 1 + held), "event": 1}
+    table |= {"side": np.where(random.random(200) < np.where(held, 0.2, 0.8), "left", "right")}
+    table = pd.DataFrame(table | {"time_days": random.integers(9, 2000, 200)}).round(2)
+    cohort = write_bags(here, table, random.normal(size=(200, 1, 3)))
+    cohort |= {"task": "survival", "covariates": ["size", "side"]}
+    review = pipeline.review(rl.open_study(cohort, SETTINGS | {"folds.holdout.hospital": "H3"}))
+    assert [*review.hazard_ratios["term"]] == [*review.validation.hazard_ratios["term"]]
+
+
+def test_two_classes_cannot_share_a_name(here):
+    study = rl.open_study(mutation(here), SETTINGS | {"display": {"msi_h": "mss"}})
+    with pytest.raises(RecapError, match=r"display.*'mss'"):
+        rl.steps.review(study)

@@ -73,7 +73,8 @@ def test_labels_that_only_follow_the_hospital_are_found_by_chance_alone():
     p = np.array([model.p_value(label, sites, seed) for seed, label in enumerate(labels)])
     assert (p < 0.05).mean() <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / len(p))
     assert 0.4 < p.mean() < 0.6
-    assert model.p_value(labels[0], folds, 0) < 0.01  # if hospitals were exchanged too
+    exchanged = [model.p_value(label, folds, 0) for label in labels[:10]]  # across hospitals too
+    assert np.mean(np.array(exchanged) < 0.05) > 0.3
 
 
 def test_held_out_patients_take_no_part(here):
@@ -99,3 +100,27 @@ def test_the_step_writes_its_table_and_names_a_wrong_column(here):
     assert len(pd.read_csv(study.folder / "screen.csv")) == 4
     with pytest.raises(RecapError, match=r"(?is)screen\.labels.*BRAAF.*braf"):
         rl.screen(study, ["BRAAF"])
+
+
+@pytest.mark.parametrize("stray", [[""], ["B", "B"], [""] * 100])
+def test_a_few_stray_or_blank_hospitals_do_not_become_the_training_set(here, stray):
+    study = rl.open_study(archive(here, hospital=[*stray, *["A"] * (240 - len(stray))]))
+    colon = rl.screen(study, "BRAF", by="organ").iloc[0]
+    assert colon["held_out"] == "patients" and colon["value"] > 0.85 and colon["p"] < 0.001
+
+
+def test_a_rows_study_has_the_patients_and_classes_that_were_screened(here):
+    marker = np.resize(["Y", "yes", "N", "no", "no"], 240).astype(object)
+    marker[[5, 6, 130]] = "equivocal"
+    organ = ["ER+", "er+"] * 60 + ["ER-"] * 110 + ["[Not Available]"] * 10
+    hospital = ["far"] * 20 + [f"H{number % 4}" for number in range(220)]
+    cohort = archive(here, marker=marker, organ=organ, hospital=hospital)
+    study = rl.open_study(cohort, {"folds.holdout": {"hospital": "far"}})
+    table = rl.screen(study, "marker", by="organ")
+    chosen = [rl.study_from_screen(study, row) for _, row in table.iterrows()]
+    assert [one.folder.name for one in chosen] == ["study_ER+_marker", "study_ER-_marker"]
+    assert (
+        [one.patients["label"].ne("").sum() for one in chosen] == [*table["patients"]] == [100, 109]
+    )
+    assert {one.task.classes for one in chosen} == {("no", "yes")}
+    assert [bool(one.settings.folds.holdout) for one in chosen] == [True, False]

@@ -1,5 +1,6 @@
 """summary.json: what won and whether to trust it, for the first screen of report.html."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -94,6 +95,12 @@ def _summarise(
 ) -> dict[str, Any]:
     """`sentences` say who was scored, and `where` to whom the `unseen` scores belong."""
     patients, ranking = evaluation.bags.patients, _ranking(evaluation)
+    for titles in (map(model_title, evaluation.models), map(class_title, evaluation.task.classes)):
+        if twice := [title for title, count in Counter(titles).items() if count > 1]:
+            raise RecapError(
+                f"display gives two models or classes the name '{twice[0]}'. Give each its own; "
+                "cohort.recode merges classes."
+            )
     differences, best = evaluation.comparisons, next(iter(ranking), "")
     behind = {*differences["other"][(differences["model"] == best) & (differences["low"] > 0)]}
     answer = _answer(evaluation, ranking, behind) if evaluation.scored else []

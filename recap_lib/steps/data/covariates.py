@@ -80,7 +80,8 @@ class Covariates:
             if column.unread:
                 cells = format_list(f"'{cell}'" for cell in column.unread)
                 sentences.append(
-                    f"These values of {name} name no one level, and count as unknown: {cells}."
+                    f"These values of {name} name no one level that is known, and count as "
+                    f"unknown: {cells}."
                 )
             if (unknown := column.values.isna()).mean() > MANY_UNKNOWN:
                 sentences.append(

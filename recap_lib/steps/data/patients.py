@@ -9,10 +9,10 @@ import pandas as pd
 
 from recap_lib.cohort.table import (
     Wanted,
+    held_out_cases,
     per_patient,
     per_whole_patient,
     select_rows,
-    split_off,
     to_patients,
 )
 from recap_lib.core.errors import RecapError, SlideError, format_list, no_such
@@ -194,8 +194,13 @@ def select_patients(
     slides = source.slides
     if labels.in_use:
         slides = slides.assign(label=slides["case_id"].map(labels.table["label"]))
-    slides = select_rows(slides, cohort.select)
-    slides = split_off(slides, holdout)[are_new] if holdout else slides
+    slides, whole = select_rows(slides, cohort.select), slides
+    if holdout:
+        held = slides["case_id"].isin(held_out_cases(whole, holdout))
+        if held.nunique() == 1:
+            part = "to train on. Hold out fewer" if held.all() else "held out. Name selected ones"
+            raise RecapError(f"folds.holdout leaves no patient {part}.")
+        slides = slides[held == are_new].reset_index(drop=True)
     slides = source.without_other_specimens(slides, needs_outcome=not are_new)
     read = kind.read_labels(slides["label"], cohort, source.read.label_lines, new=are_new)
     slides = kind.prepare(slides.assign(label=read))

@@ -167,7 +167,8 @@ class Prompts:
 def prompts(patients: Patients, params: Params, store: Store) -> Prompts:
     """Take each report's description, and redact it."""
     cohort, task, asked = params.cohort, patients.task, words(params.cohort.redact)
-    labels = patients.source.read.names_in("label") if task.labels_are_names else ()
+    known = patients.table.index if patients.holdout else None  # no held-out label may count
+    labels = patients.source.read.names_in("label", known) if task.labels_are_names else ()
     classes = words(labels, patients.cohort.order, cohort.classes)
     class_words = words(classes, *cohort.classes.values())
     stated = [patients.cohort.columns.get("label", ""), *cohort.redact]

@@ -101,7 +101,9 @@ def new_covariates(applied: AppliedRun, patients: Patients, params: Params) -> C
     columns = read_columns(
         patients,
         names,
-        lambda name, cells: applied.run.values_of(name).read(name, cells),
+        lambda name, cells: applied.run.values_of(name).read(
+            name, cells, same_table=applied.is_own
+        ),
         "The run was trained with it: add it, empty where it is not known.",
     )
     return Covariates(patients, names, columns, needs_outcome=False)

@@ -54,6 +54,8 @@ def validation(predicted: Ensemble | None) -> Ensemble | None:
 
 def held_out_warnings(held: Ensemble) -> list[str]:
     """Without those that the training gives too."""
-    sentences = held.evaluation.threshold_warnings() + held.warnings()
+    sentences = (
+        held.evaluation.threshold_warnings() + held.warnings() + held.bags.covariates.warnings()
+    )
     said = SCORED_ON_READ, AGAINST_READ, "synthetic"
     return [f"Held out: {new}" for new in sentences if not any(old in new for old in said)]

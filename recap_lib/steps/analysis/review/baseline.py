@@ -31,7 +31,9 @@ def _described(evaluation: Evaluation) -> pd.Series:
         evaluation.rows["case_id"].unique(),
     )
     people, groups = covariates.patients.table.loc[cases], subgroups(covariates).loc[cases]
-    cells = {("Patients", ""): f"{len(cases):,}"}
+    cells = {("Patients", ""): f"{covariates.patients.people[cases].nunique():,}"}
+    if covariates.patients.source.has_several_cases:
+        cells["Cases", "as counted below"] = f"{len(cases):,}"
     cells["Slides", ""] = f"{evaluation.bags.slides['case_id'].isin(cases).sum():,}"
     if "hospital" in groups:
         cells["Hospitals", ""] = str(groups.pop("hospital").replace("", None).nunique())

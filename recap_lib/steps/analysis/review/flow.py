@@ -29,7 +29,9 @@ def _outcomes(patients: Patients, cases: Iterable[str]) -> str:
         return ""
     counts = patients.table["label"][list(cases)].value_counts()
     classes = (name for name in patients.task.classes if name in counts)
-    return format_list((f"{counts[name]:,} {class_title(name)}" for name in classes), 12)
+    return format_list(
+        (f"{counts[name]:,} {'at ' * name[0].isdigit()}{class_title(name)}" for name in classes), 12
+    )
 
 
 def patient_flow(evaluation: Evaluation, held: Evaluation | None = None) -> pd.DataFrame:
@@ -38,6 +40,9 @@ def patient_flow(evaluation: Evaluation, held: Evaluation | None = None) -> pd.D
     patients = evaluation.bags.patients
     selected = pd.concat([patients.slides, *([held.bags.patients.slides] if held else [])])
     criteria = f"did not meet the inclusion criteria ({selection(patients.cohort.select)})"
+    if patients.holdout and not held:
+        aside = "were held out, and could not be scored"
+        criteria = f"{criteria}, or {aside}" if patients.cohort.select else aside
     shared = [("In the table", "", patients.source.slides), ("Eligible", criteria, selected)]
     if not held:
         return _arm(evaluation, shared)
@@ -53,14 +58,16 @@ def patient_flow(evaluation: Evaluation, held: Evaluation | None = None) -> pd.D
 def _arm(evaluation: Evaluation, first: list[Stage]) -> pd.DataFrame:
     patients = evaluation.bags.patients
     people, selected, outcome = patients.table, patients.slides, patients.task.outcome
-    labelled = selected[selected["case_id"].map(people["label"]).isin(patients.task.classes)]
-    usable = labelled[labelled["slide_id"].isin(evaluation.bags.slides["slide_id"])]
+    labelled = selected[selected["case_id"].map(people["label"]) != ""]
+    known = labelled[labelled["case_id"].map(people["label"]).isin(patients.task.classes)]
+    usable = known[known["slide_id"].isin(evaluation.bags.slides["slide_id"])]
     scored = usable[usable["case_id"].isin(evaluation.rows["case_id"])]
     last = ("Scored out of fold", "were in no test set of the published splits")
     if evaluation.is_external:
         last = ("Scored by the locked models", "shared a slide or an id with a training patient")
     stages = [
         (f"With {outcome}".replace(" or ", " and "), f"lacked {outcome}", labelled),
+        ("Of a known class", "had a class that no training patient had", known),
         ("With a usable slide", "had no readable slide with tissue", usable),
         (*last, scored),
     ]

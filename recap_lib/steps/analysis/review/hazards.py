@@ -10,6 +10,7 @@ from recap_lib.stats import metrics
 from recap_lib.stats.cox import FollowUp, proportionality
 from recap_lib.stats.survival import followed_up, risk_ratios
 from recap_lib.steps.data.covariates import Covariates
+from recap_lib.steps.training.scoring import Evaluation
 from recap_lib.tasks import Task
 
 FEWEST_EVENTS = 5  # in the level that the others are compared with
@@ -32,20 +33,31 @@ def standardised_risk(task: Task, rows: pd.DataFrame) -> pd.Series:
     return z.groupby(rows["case_id"]).mean()
 
 
-def hazard_table(
-    covariates: Covariates, rows: pd.DataFrame, groups: pd.Series | None
-) -> pd.DataFrame:
-    """Two Cox models of one model's risk, on the patients who have every covariate."""
-    rows = followed_up(rows)
-    risk, known = standardised_risk(covariates.patients.task, rows), covariates.table.dropna()
-    people = rows.drop_duplicates("case_id").set_index("case_id")
+def _complete(covariates: Covariates, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows, and the covariates, of the patients who have all of them."""
+    known, people = covariates.table.dropna(), rows.drop_duplicates("case_id").set_index("case_id")
     people = people[people.index.isin(known.index)]
-    terms = {
-        f"Risk from {model_title(rows['model'].iloc[0])}, per SD": risk[people.index]
-        / (risk.std() or 1)
-    }
+    return people, known.loc[people.index]
+
+
+def hazard_table(
+    covariates: Covariates,
+    rows: pd.DataFrame,
+    groups: pd.Series | None,
+    like: Evaluation | None = None,
+) -> pd.DataFrame:
+    """Two Cox models of one model's risk, on the patients who have every covariate. The covariates'
+    units and reference levels are those of the cohort that it is `like`."""
+    rows = followed_up(rows)
+    risk, (people, known) = (
+        standardised_risk(covariates.patients.task, rows),
+        _complete(covariates, rows),
+    )
+    others, basis = _complete(like.bags.covariates, like.rows) if like else (people, known)
+    title = f"Risk from {model_title(rows['model'].iloc[0])}, per SD"
+    terms = {title: risk[people.index] / (risk.std() or 1)}
     for name, kind in covariates.kinds.items():
-        terms |= _terms(name, kind, known[name][people.index], people["event"])
+        terms |= _terms(name, kind, known[name], basis[name], others["event"])
     design = pd.DataFrame(terms, people.index)
     designs = {"Unadjusted": design.iloc[:, :1], **({"Adjusted": design} if len(terms) > 1 else {})}
     tables, truth = [], FollowUp.of(people)
@@ -58,17 +70,19 @@ def hazard_table(
     return pd.concat(tables, ignore_index=True)
 
 
-def _terms(name: str, kind: str, values: pd.Series, event: pd.Series) -> dict[str, pd.Series]:
+def _terms(
+    name: str, kind: str, values: pd.Series, basis: pd.Series, event: pd.Series
+) -> dict[str, pd.Series]:
     """Age by the decade, other numbers by their standard deviation, and each level against one:
     the lowest stage with enough events, or the commonest category."""
     is_age, name = name == "age", capitalised(column_title(name))
-    if kind == "number" and values.nunique() != 2:
+    if kind == "number" and basis.nunique() != 2:
         if is_age:
             return {f"{name}, per 10 years": values / 10}
-        return {f"{name}, per SD ({values.std():.3g})": values / values.std()}
-    levels = sorted(values.unique())
-    order = values.value_counts().index if kind == "category" else levels
-    enough = [level for level in order if event[values == level].sum() >= FEWEST_EVENTS]
+        return {f"{name}, per SD ({basis.std():.3g})": values / basis.std()}
+    levels = sorted(basis.unique())
+    order = basis.value_counts().index if kind == "category" else levels
+    enough = [level for level in order if event[basis == level].sum() >= FEWEST_EVENTS]
     reference = next(iter([*enough, *order]), None)
     shown = {level: level if kind == "category" else f"{level:g}" for level in levels}
     return {

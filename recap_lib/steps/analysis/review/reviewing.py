@@ -61,22 +61,25 @@ class Answers:
 
 
 def _answers(
-    evaluation: Evaluation, with_covariates: Evaluation, of_slide: pd.DataFrame
+    evaluation: Evaluation,
+    with_covariates: Evaluation,
+    of_slide: pd.DataFrame,
+    like: Evaluation | None = None,
 ) -> Answers:
     """`of_slide` are the predictions of a model of the image alone."""
     ratios = pd.DataFrame()
     if len(of_slide) and evaluation.task.reads_follow_up:
-        ratios = hazard_table(evaluation.bags.covariates, of_slide, evaluation.groups)
+        ratios = hazard_table(evaluation.bags.covariates, of_slide, evaluation.groups, like)
     tables = gain(with_covariates), ratios, class_scores(evaluation), subgroup_scores(evaluation)
     return Answers(evaluation, with_covariates, *tables, *usefulness(evaluation, with_covariates))
 
 
-def _of_new(ensemble: Ensemble | None, models: Iterable[str]) -> Answers | None:
+def _of_new(ensemble: Ensemble | None, development: Evaluation | None = None) -> Answers | None:
     if not (ensemble and ensemble.scored):
         return None
-    evaluation = ensemble.evaluation.only([*models])
+    evaluation = ensemble.evaluation.only((development or ensemble).models)
     of_slide = evaluation.only([first_of_slide_alone(evaluation.models) or ""]).rows
-    return _answers(evaluation, ensemble.with_covariates, of_slide)
+    return _answers(evaluation, ensemble.with_covariates, of_slide, development)
 
 
 @dataclass(frozen=True)
@@ -219,7 +222,7 @@ def internal_review(
         of_slide = result.predictions
     own = _answers(training, training.with_covariates, of_slide)
     design = cross_validation_design(training)
-    return Review.of(own, _of_new(held, training.models), design, labels, params)
+    return Review.of(own, _of_new(held, training), design, labels, params)
 
 
 @step(
@@ -230,7 +233,7 @@ def internal_review(
 def external_review(ensemble: Ensemble, labels: Labels, params: Params) -> Review | None:
     """Of the new patients, if any can be scored."""
     design = validation_design(ensemble.applied.run, ensemble.bags.patients)
-    own = _of_new(ensemble, ensemble.models)
+    own = _of_new(ensemble)
     return Review.of(own, None, design, labels, params) if own else None
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.cohort.delimited import column_name
-from recap_lib.cohort.table import column_for, recode
+from recap_lib.cohort.missing import is_missing
+from recap_lib.cohort.table import column_cells, column_for, recode
 from recap_lib.core.errors import RecapError
 from recap_lib.core.progress import track
 from recap_lib.core.step import source, step
@@ -63,7 +64,14 @@ def questions(
         name: Outcome.read(_column(name, slides, patients), slides, patients)
         for name in screen.labels
     }
-    group = slides[column_for("screen.by", screen.by, slides)] if screen.by else EVERYBODY
+    group = pd.Series(EVERYBODY, slides.index)
+    if screen.by:  # as `cohort.select` tells them apart
+        cells = column_cells(slides, screen.by, "screen.by")
+        group = (
+            cells.groupby(cells.str.casefold().to_numpy())
+            .transform("first")
+            .mask(is_missing(cells), "")
+        )
     return outcomes, slides.reindex(columns=["slide_id", "hospital"], fill_value="").assign(
         group=group
     )
@@ -94,7 +102,7 @@ def screen_table(
 
     check_one_encoder(features)
     outcomes, slides = asked
-    slides = slides[slides["slide_id"].isin(table.index) & (slides["group"].fillna("") != "")]
+    slides = slides[slides["slide_id"].isin(table.index) & (slides["group"] != "")]
     usable = features.usable.loc[slides["slide_id"]].assign(case_id=slides.index)
     copies = [person for twins in twin_patients(features.store, usable) for person in twins[1:]]
     groups = slides[~slides.index.isin(copies)].groupby("group")
@@ -123,21 +131,24 @@ def _screen(
         if reason:
             yield row | {"held_out": ""}
             continue
-        sites = hospitals[people] if hospitals[people].nunique() > 1 else None
-        at_random = np.random.default_rng(seed).permutation(len(people)) % FOLDS
-        folds = at_random if sites is None else folds_of(sites.to_numpy(str), seed)
+        sites, at_random = (
+            hospitals[people],
+            np.random.default_rng(seed).permutation(len(people)) % FOLDS,
+        )
+        by_site = folds_of(sites.to_numpy(str), seed)
+        folds, units = (at_random, None) if by_site is None else (by_site, sites)
         if (key := tuple(people)) not in models:
             models[key] = OutOfFold.of(x.loc[people].to_numpy(), folds)
-        responses, row["held_out"] = outcome.responses(folds), "patients"
-        score = outcome.estimate(models[key].predict(responses), folds, sites, seed)
-        if sites is not None:
-            alone = by_site_alone(outcome.responses(at_random), sites.to_numpy(str), at_random)
+        responses, blocks = outcome.responses(folds), sites.to_numpy(str)
+        score = outcome.estimate(models[key].predict(responses), folds, units, seed)
+        row["held_out"] = "patients" if units is None else "hospitals"
+        if sites.nunique() > 1:
+            alone = by_site_alone(outcome.responses(at_random), blocks, at_random)
             row["hospital_alone"] = outcome.scores(alone, np.ones((1, len(people))), at_random)[0]
-            row["held_out"] = "hospitals"
         if np.isnan(score.value):
             yield row | {"reason": "no held-out patients can be compared"}
             continue
-        blocks = folds if sites is None else sites.to_numpy(str)
+        blocks = np.char.add(blocks, folds.astype(str))  # responses are made within folds
         yield row | score._asdict() | {"p": models[key].p_value(responses, blocks, seed)}
 
 
@@ -175,13 +186,16 @@ def screen(table: pd.DataFrame, page: Page) -> None:
         f"{found:,} of them, at a false discovery rate of {FALSE_DISCOVERY_RATE:.0%}."
     )
     if blind := (tested["held_out"] == "patients").sum():
-        page.warn([f"{blind:,} questions have no two known hospitals, so none was held out."])
-    caption = (
-        "Ridge regression on each patient's mean features, with hospitals held out. The 95% "
-        "intervals resample hospitals, so they speak of a new one and can be wide where p is "
-        "small. p is from permuting the label within each hospital, and q is Benjamini and "
-        "Hochberg's."
-    )
+        cause = f"{blind:,} questions have too few patients at a second hospital to hold one out"
+        page.warn([f"{cause}, so their scores may rest on knowing the hospital."])
+    caption = "Ridge regression on each patient's mean features. p is from permuting the label"
+    caption += " within each hospital" * bool(tested["hospital_alone"].count())
+    caption += ", and q is Benjamini and Hochberg's."
+    if blind < len(tested):
+        caption += (
+            " Where hospitals are held out, the 95% intervals resample them: so they speak of a "
+            "new one, and can be wide where p is small."
+        )
     page.figure(plots.screen(table), "scores", caption)
     shown = tested[["group", "label", "patients"]].assign(
         label=tested["label"].map(column_title),
