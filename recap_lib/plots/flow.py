@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.text import Annotation, Text
+from matplotlib.text import Annotation, OffsetFrom, Text
 from matplotlib.transforms import Affine2D, Transform
 
 from recap_lib.plots.fonts import AnyScriptFigure
@@ -56,6 +56,10 @@ def _column(
         counts = f"{stage.patients:,} patients, {stage.slides:,} slides"
         drawn = box(x, [stage.stage, counts, stage.detail])
         if above:
-            figure.add_artist(Annotation("", (0.5, 1), (0.5, 0), drawn, above, ARROW))
+            figure.add_artist(
+                Annotation(
+                    "", (0, 5), (0.5, 0), OffsetFrom(drawn, (0.5, 1)), above, ARROW | {"shrinkB": 0}
+                )
+            )
         above = drawn
     return above, top

@@ -349,8 +349,15 @@ def score_splits(
     counts = counts[:, patients] / repeats[place.ravel()]
     if len(tests) == len(np.unique(patients)):
         return _score_once(scorer, target, predicted, counts, folds)
+    # The mean rests on all the patients, so a split counts as that many in `with_unseen_errors`.
     return mean_scores(
-        _score_once(scorer, target[m], predicted[m], counts[:, m], folds[m])
+        _score_once(
+            scorer,
+            target[m],
+            predicted[m],
+            counts[:, m] * len({*patients}) / len({*patients[m]}),
+            folds[m],
+        )
         for m in fold_members(folds, len(folds))
     )
 

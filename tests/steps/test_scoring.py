@@ -111,7 +111,7 @@ def test_the_auc_adds_up_the_folds_pairs_and_is_the_area_under_the_drawn_curve(c
         x, y = axes.lines[0].get_data()
         assert np.trapezoid(y, x) == pytest.approx(auc, abs=1e-6)
         assert axes.get_legend().get_texts()[0].get_text().startswith(f"ABMIL: {auc:.3f} (0.")
-        assert "n = 120" in axes.get_legend().get_title().get_text()
+        assert axes.get_title().endswith("of 120)")
 
 
 def test_the_c_index_adds_up_the_folds_pairs():
@@ -223,3 +223,11 @@ def test_a_split_of_one_class_costs_only_its_own_auc():
     table = pd.DataFrame(rows | {"p_x": [0.9, 0.2, 0.1], "p_y": [0.1, 0.8, 0.9]})
     scores = resampled_scores(Subtype("xy"), table, seed=0)
     assert [values[0] for values in scores.scores.values()] == pytest.approx([0.5, 0.5, 1, 0.4175])
+
+
+def test_perfect_splits_that_overlap_are_as_certain_as_all_their_patients():
+    random, labels = np.random.default_rng(0), np.arange(400) % 2
+    tested = np.concatenate([random.permutation(400)[:40] for _ in range(10)])
+    rows = pd.DataFrame({"case_id": tested, "fold": np.arange(400) // 40, "p_1": labels[tested]})
+    rows = rows.assign(label=labels[tested].astype(str), p_0=1 - rows["p_1"])
+    assert 0.97 < resampled_scores(Subtype(["0", "1"]), rows, 0).estimates["auc"].low < 1
