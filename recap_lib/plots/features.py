@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from recap_lib.core.titles import class_title
+from recap_lib.core.titles import class_title, model_title
 from recap_lib.plots.fonts import AnyScriptFigure
 from recap_lib.plots.style import (
     BLUE,
@@ -161,7 +161,7 @@ def projection(tables: Mapping[str, pd.DataFrame]) -> Figure:
             _scatter(axes, shown, styles, shown["method"].iloc[0])
             score = shown["separation"].iloc[0]
             separation = "too few to score" if np.isnan(score) else f"separation {score:z.2f}"
-            axes.set_title(f"{view}: {separation}", fontsize=8.5)
+            axes.set_title(f"{model_title(view)}: {separation}", fontsize=8.5)
             axes.set(xticks=[], yticks=[])
         for axes in (*all_axes[table["view"].nunique() :], key):
             axes.set_axis_off()

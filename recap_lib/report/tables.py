@@ -12,7 +12,9 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[":
 _LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
 
 
-_TITLES = dict.fromkeys(("model", "other"), model_title) | {"metric": metric_label}
+_TITLES = dict.fromkeys(("model", "other", "view", "method"), model_title) | {
+    "metric": metric_label
+}
 _TITLES |= dict.fromkeys(("class", "label", "predicted", "call"), class_title)
 _TITLES |= dict.fromkeys(("covariate", "by"), column_title)
 _HEADERS = {"case_id": "Patient", "slide_id": "Slide", "other": "Minus", "p": "P value"}

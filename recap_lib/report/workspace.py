@@ -30,6 +30,7 @@ class Workspace(Pipeline, Described):
 
     sections: ClassVar[Sequence[SectionStep]]  # in the order in which they run
     quick_steps: ClassVar[Sequence[Step[Any]]]  # those that read only params and tables
+    other_steps: ClassVar[Sequence[Step[Any]]] = ()  # with files, and called by notebooks alone
     of_file: Any = field(default=None, kw_only=True)  # the params, before a notebook changed any
 
     @classmethod
@@ -208,7 +209,9 @@ class Workspace(Pipeline, Described):
 
     def stale(self) -> list[tuple[Record, list[str]]]:
         """The records of the run folder whose key is not today's, each with the reasons."""
-        lineage = (step for section in self.sections for step in self.lineage(section))
+        lineage = (
+            step for last in (*self.sections, *self.other_steps) for step in self.lineage(last)
+        )
         steps = {_name(step): step for step in lineage if _has_files(step)}
         found = []
         for record in read_records(self.folder):

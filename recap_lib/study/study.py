@@ -13,6 +13,7 @@ from recap_lib.core.step import Step
 from recap_lib.params import Cohort, Params, Settings, load_params
 from recap_lib.params.load import Given
 from recap_lib.report.workspace import Workspace
+from recap_lib.steps.analysis.labels import third_opinion
 from recap_lib.steps.analysis.screen.screening import questions
 from recap_lib.steps.data.bags import bags
 from recap_lib.steps.data.covariates import covariates
@@ -35,7 +36,7 @@ class Study(Workspace):
     """It computes what it is asked for, and stores that. `study[step]` is any step's result."""
 
     params: Params
-    sections = steps.IN_ORDER
+    sections, other_steps = steps.IN_ORDER, (third_opinion,)
     quick_steps = labels, patients, covariates, questions, drawn_folds, masks, users_models
 
     @property

@@ -148,6 +148,7 @@ def test_the_tables_labels_are_used_and_the_image_gives_a_third_opinion(cohort):
     study = opened(cohort := cohort | {"table": "labelled.csv"})
     assert list(study.patients["label"][["000", "004", "006"]]) == ["ALPHA", "BETA", ""]
     (row,) = pipeline.third_opinion(study).itertuples()
+    assert (study.folder / "disagreements.csv").exists() and not study.stale()
     assert (row.case_id, row.given, row.read, row.image) == ("004", "BETA", "ALPHA", "ALPHA")
     assert "against" not in rl.cross_validate(study, "text_only").scores
     with pytest.raises(rl.RecapError, match="Name the classes as the table does"):
