@@ -12,7 +12,9 @@ from recap_lib.core.errors import RecapError
 from recap_lib.core.spreadsheet import as_written
 from recap_lib.core.step import CODE
 from recap_lib.core.store import load_json
+from recap_lib.names import MODELS
 from recap_lib.report.manifest import SECTIONS, Record, read_records
+from recap_lib.steps.data.models import model_named
 from recap_lib.tasks import Task, task_named
 
 RESULTS = {f"{name}.csv" for name in ("metrics", "audit", "ablations", "efficiency", "umap")}
@@ -95,10 +97,11 @@ class RunFolder:
         if cohort["reports"]:
             part = {"microscopic": "microscopic description", "morphology": "morphology sentences"}
             part["whole"] = "whole text, as it stood at surgery"
-            text = (
-                f"the reports' redacted {part[settings['prompt']['source']]}, as up to "
-                f"{settings['text']['max_tokens']} tokens of {Path(encoder['text']).name}"
-            )
+            text = f"the reports' redacted {part[settings['prompt']['source']]}"
+            built_in = (name for name in settings["train"]["models"] if name in MODELS)
+            if any(model_named(name).reads_tokens() for name in built_in):
+                most, name = settings["text"]["max_tokens"], Path(encoder["text"]).name
+                text += f", as up to {most} tokens of {name}"
         inputs = "Synthetic data. " * self.params["synthetic"] + f"Features: {image}. Text: {text}."
         return " ".join(
             filter(None, [self.endpoint.sentence, inputs, self.params["cohort"]["credit"]])
