@@ -145,5 +145,6 @@ def test_notebooks_are_committed_clean(file):
     code = [cell for cell in nbformat.read(file, 4).cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in code)
     tagged = [cell.source for cell in code if "parameters" in cell.metadata.get("tags", [])]
-    demo = "arch_demo" if file.name[0] == "2" else "demo_new" if "predict" in file.name else "demo"
+    others = {"11": "demo_new", "14": "demo_survival"}
+    demo = "arch_demo" if file.name[0] == "2" else others.get(file.name[:2], "demo")
     assert tagged == [f'cohort = "params/{demo}.yaml"\nsettings = {{}}']
