@@ -104,7 +104,8 @@ def feature_map(overview: Overview, coords: np.ndarray, side: int, features: np.
 
 def _styles(groups: pd.Series) -> dict[str, dict]:
     """Patients of unknown outcome are drawn first, and faintly."""
-    unknown = [name for name in groups.unique() if name.startswith(("censored", "unlabelled"))]
+    faint = "censored", "unlabelled", "other, or no report"
+    unknown = [name for name in groups.unique() if name.startswith(faint)]
     colours = dict.fromkeys(unknown, "0.78") | class_colours(groups[~groups.isin(unknown)])
     return {
         name: DOT | {"color": colour, "marker": marker(i)}
