@@ -27,9 +27,8 @@ def train(training: Training, held: Ensemble | None, _: object, params: Params, 
     if held:
         page.say(f"Held out: {held.who_was_scored()}")
         page.warn(held_out_warnings(held))
-    training.add_to(
-        page, held.scored.only(training.models) if held and held.scored else None, shown
-    )
+    scored = held.evaluation.only(training.models) if held and len(held.evaluation.rows) else None
+    training.add_to(page, scored, shown)
 
 
 def _unknown(training: Training, params: Params) -> list[str]:

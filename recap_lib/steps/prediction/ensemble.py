@@ -108,11 +108,6 @@ class Ensemble:
         return Evaluation(*given, self.cut, self.thresholds, is_external=True, groups=groups)
 
     @property
-    def scored(self) -> Evaluation | None:
-        """The `evaluation`, if it has any patient."""
-        return self.evaluation if len(self.evaluation.rows) else None
-
-    @property
     def with_covariates(self) -> Evaluation:
         """Of the models that read them."""
         return self.evaluation.only(

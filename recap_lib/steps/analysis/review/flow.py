@@ -58,8 +58,8 @@ def patient_flow(evaluation: Evaluation, held: Evaluation | None = None) -> pd.D
 def _arm(evaluation: Evaluation, first: list[Stage]) -> pd.DataFrame:
     patients = evaluation.bags.patients
     people, selected, outcome = patients.table, patients.slides, patients.task.outcome
-    labelled = selected[selected["case_id"].map(people["label"]) != ""]
-    known = labelled[labelled["case_id"].map(people["label"]).isin(patients.task.classes)]
+    labels = selected["case_id"].map(people["label"])
+    labelled, known = selected[labels != ""], selected[labels.isin(patients.task.classes)]
     usable = known[known["slide_id"].isin(evaluation.bags.slides["slide_id"])]
     scored = usable[usable["case_id"].isin(evaluation.rows["case_id"])]
     last = ("Scored out of fold", "were in no test set of the published splits")

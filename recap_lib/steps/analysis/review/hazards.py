@@ -49,10 +49,8 @@ def hazard_table(
     """Two Cox models of one model's risk, on the patients who have every covariate. The covariates'
     units and reference levels are those of the cohort that it is `like`."""
     rows = followed_up(rows)
-    risk, (people, known) = (
-        standardised_risk(covariates.patients.task, rows),
-        _complete(covariates, rows),
-    )
+    risk = standardised_risk(covariates.patients.task, rows)
+    people, known = _complete(covariates, rows)
     others, basis = _complete(like.bags.covariates, like.rows) if like else (people, known)
     title = f"Risk from {model_title(rows['model'].iloc[0])}, per SD"
     terms = {title: risk[people.index] / (risk.std() or 1)}

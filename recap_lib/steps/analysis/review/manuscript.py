@@ -77,9 +77,7 @@ def _cohort(evaluation: Evaluation, held: Evaluation | None) -> Iterator[str]:
     def counted(one: Evaluation) -> str:
         last, cases = patient_flow(one).iloc[-1], one.rows["case_id"]
         slides = one.bags.patients.slides
-        sites = {
-            *slides.get("hospital", slides["case_id"].str[:0])[slides["case_id"].isin(cases)]
-        } - {""}
+        sites = {*slides[slides["case_id"].isin(cases)].get("hospital", ())} - {""}
         origin = f" from {len(sites)} hospital{'s' * (len(sites) > 1)}" * bool(sites)
         detail = f"; {last.detail}" * bool(last.detail)
         detail += f"; median follow-up {follow_up_years(one)}" if one.task.reads_follow_up else ""

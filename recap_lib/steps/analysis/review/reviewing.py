@@ -75,7 +75,7 @@ def _answers(
 
 
 def _of_new(ensemble: Ensemble | None, development: Evaluation | None = None) -> Answers | None:
-    if not (ensemble and ensemble.scored):
+    if ensemble is None or ensemble.evaluation.rows.empty:
         return None
     evaluation = ensemble.evaluation.only((development or ensemble).models)
     of_slide = evaluation.only([first_of_slide_alone(evaluation.models) or ""]).rows
