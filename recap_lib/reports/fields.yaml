@@ -5,6 +5,7 @@ revising_value: ['revis|amend|correct|(?<!un)chang(?!es)|is now|should (?:read|b
 # Stages. One that is clinical, earlier or only considered does not count.
 staged_before: ['(?:stag(?:e|ed|ing)|TNM|AJCC|\(p?[TNM]\)|pathological [TNM]|(?:tumou?r )?extent(?: of invasion)?|classification|primary tumou?r|(?:regional lymph nodes|distant metastasis) ?:)(?: is| as|\W+\([^()]*\))?\W{0,6}$']
 other_stages: ['fibros|cirrho|hepatitis|batts|ishak|metavir|kidney disease|trichrome|dukes|unos|grade \d']
+answer_after: ['\W{0,3}(?:is |was )?(?:positive|negative|present|absent|not?|yes|identified|seen|noted|and|or)\b']
 not_staged_before:
   - '(?:(?:clinical(?:ly)?|radiolog\w+|imaging|\bMRI|pre-?treatment)(?: sta ?g\w+)?(?: is| as)?\W{0,4}|\b(?-i:[yr]?[cC]|mr|MR) ?)(?:(?:mr)?[TN]\S{1,6},? ?){0,2}$'
   - '\b(?:not|suggest|criteria for|(?:would|could) be|patient with|(?:previous|prior)\b[^.:;]{0,30} was(?: staged)?)(?: as)? (?:p[TN]\S+ )?$'
@@ -94,6 +95,9 @@ size_before: ['(?:tumou?r|mass|\w{3}oma|neoplasm|lesion)\b(?:(?!\b(?:kidney|spec
 size_after: ['\)?(?: in (?:\w+ )?(?:diameter|dimension|size))?,?(?: (?!of\b|from|to\b|and\b|with\b|in\b)[\w-]+,?){0,6} (?:tumou?r|mass|\w*carcinoma|neoplasm)\b']
 not_size_before: ['\bnod(?:es?|al)\b|metasta|margin|deposit|area diameter|field|\bsite sized|specimen(?: \(|\W+size)|incidental|depth|deep|thick|invades|distance|in.?situ|\b[dl]cis|polyp|adenoma|myoma|lipoma|angioma|hematoma|cyst(?!ic)|granuloma|\bbed\b|\bcores?\b|labell?ed|received|\bp?t[1-4](?!\w?, $)|(?:than|within|exceed\w*|[<>=]) ?$']
 not_size_after: ['\W{0,2}(?:\w+ ){0,2}?(?:from|away|beyond|above|below|distal to|proximal to|clear of|fn\b|breslow|biopsy:|to the|of the|or less|or more|but not|deep|in depth|thick|margin|lymph|node|in length)']
+size_in_node:
+  - '(?:\bnod(?:es?|al)|metastas[ie]s)(?: \([\d/ ]+\))?[,:]? (?:size of )?(?:the )?tumou?r(?: size)?\W{0,3}@|\blargest (?:tumou?r )?deposit[^@]*@'
+  - '@ (?:tumou?r deposit|metasta\w+ \w+oma)|@(?: (?:tumou?r|\w+oma))?,? (?:(?:is )?(?:present |seen )?(?:in|within)|replac\w+) (?:\w+ ){0,4}nodes?\b'
 bound_before: ['[<>\u2264\u2265]|\b(?:than|under|over|below|above|least|up to)\b']
 other_subject: [':.*:|, (?!(?:approx|about|estimated|at)\w* $)\w{2}|\b(?:not|no|pending|and|negative)\b']
 

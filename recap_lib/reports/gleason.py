@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-_NAME = re.compile(r"(?i)g[l1i ]?ea?[sc]{1,2}on")
+_NAME = re.compile(r"(?i)g[l1i ]?ea?[sc]{1,2}on|(?-i:\bGS(?![A-Za-z]))")
 _SHARE = r"(?: ?\([<>~]?\d+ ?%\))?"
 _TERTIARY = r"(?: ?\(?\+ ?[1-5]\)?(?!\d)|,? \(?(?:with )?tertiary(?: [a-z]+){0,2} [1-5]\)?)?"
 _LEVEL = r"(?:\W*(?:\([a-z ]+\)|gleason\W?s?|pattern|grade|score|is|of))+\W*"
@@ -15,7 +15,7 @@ _PATTERNS = re.compile(
     re.I,
 )
 _SUM_BEFORE = re.compile(
-    r"(?i)(?:son\W?s?|score|sum|system|\band)(?: of| is)?\W+(\d\d?)(?: ?/ ?10)?"
+    r"(?i)(?:son\W?s?|\bgs|score|sum|system|\band)(?: of| is)?\W+(\d\d?)(?: ?/ ?10)?"
     r"\W+(?:(?:gleason|grades?|patterns?)\W+)*$"
 )
 _SUM_AFTER = re.compile(

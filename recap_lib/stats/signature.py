@@ -36,7 +36,7 @@ class Signature:
         half = patch_statistics(slides[::2])
         usual_share = np.median([_shares(half, slide).sum() for slide in slides[1::2]])
         patches = patch_statistics(slides) if usual_share > TYPICAL_MAIN_SHARE else None
-        usual = np.quantile([correlation(mean, means.sum(0) - mean) for mean in means], 0.05)
+        usual = np.quantile([*map(correlation, means, means.sum(0) - means)], 0.05)
         # Another organ has another profile, unless that is much the same for all slides.
         if usual > (TYPICAL_CORRELATION if patches else MIN_PROFILE_CORRELATION):
             return cls(means.mean(0), patches, min(MIN_PROFILE_CORRELATION, usual / 2))

@@ -320,3 +320,41 @@ def test_inferred_values_are_marked_and_learned_without_the_statement():
     np.testing.assert_allclose(inferred.groupby("case_id")["probability"].sum(), np.ones(10))
     likeliest = inferred.drop_duplicates("case_id")
     assert likeliest["value"].tolist() == [*levels[30:]] and likeliest["probability"].min() > 0.8
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("Adenocarcinoma. LVI (+). PNI (-).", {LVI: "present", PNI: "absent"}),
+        ("Adenocarcinoma, LVI (-), PNI (+).", {LVI: "absent", PNI: "present"}),
+        ("Adenocarcinoma, LVI+, PNI-.", {LVI: "present", PNI: "absent"}),
+        ("Adenocarcinoma. Lymphovascular invasion: (+)", {LVI: "present"}),
+        ("Adenocarcinoma. LVI (+/-).", {}),
+        ("Adenocarcinoma with PNI.", {PNI: "present"}),
+        ("Carcinoma, pT3 PNI present.", {"t": "T3", PNI: "present"}),
+        ("CARCINOMA, PT3, PNI: ABSENT.", {"t": "T3", PNI: "absent"}),
+        ("Carcinoma of the cervix. PMI: negative.", {}),
+        ("CARCINOMA. PT2 PNI MX.", {"t": "T2", "n": "N1"}),
+        ("CARCINOMA. PT2, PNI, PMI.", {"t": "T2", "n": "N1", "m": "M1"}),
+        ("Prostatic adenocarcinoma, GS: 7 (4+3).", {"gleason": "4+3", "grade_group": "3"}),
+        ("Prostatic adenocarcinoma, GS 8 (4+3).", {}),
+    ],
+)
+def test_abbreviations_and_signs_are_read_as_what_they_stand_for(text, values):
+    assert read(text) == values
+
+
+@pytest.mark.parametrize(
+    "in_node",
+    [
+        "A 2.5 cm tumor deposit is seen in one lymph node.",
+        "Carcinoma, 2.5 cm, is present in one of two lymph nodes.",
+        "There is a 25 mm metastatic carcinoma in the sentinel node.",
+        "A 25 mm tumour replaces one lymph node.",
+        "Lymph node tumor size: 25 mm.",
+        "Largest metastasis: size of tumour 25 mm.",
+        "Metastatic carcinoma in one lymph node (1/3), tumor size 25 mm.",
+    ],
+)
+def test_a_nodal_deposit_is_not_the_tumours_size(in_node):
+    assert read(f"Invasive ductal carcinoma, 12 mm. {in_node}")["size_mm"] == "12"

@@ -30,6 +30,8 @@ def size_mm(report: Report) -> Statement | None:
         size = max(float(side) * (1 if unit == "m" else 10) for side, unit in sides)
         if not 0 < size <= MAX_SIZE_MM or pattern("not_size_after").match(after):
             continue
+        if pattern("size_in_node").search(f"{before[-60:]}@{after[:60]}"):
+            continue
         if named := pattern("size_fields").search(lead):
             rank = 0
         elif pattern("not_size_before").search(before):

@@ -67,6 +67,10 @@ def _is_category(report: Report, match: re.Match[str]) -> bool:
         return False
     if report.status(match) in NOT_OF_THIS:
         return False
+    if match[0].strip() in ("PNI", "PMI"):  # perineural or parametrial invasion, or OCR's pN1
+        is_staged = _BEFORE_ANOTHER.match(after) or pattern("staged_before").search(before)
+        follows = _AFTER_ANOTHER.search(before) and "PT" in before[-20:]  # in capitals too
+        return bool(is_staged or follows) and not pattern("answer_after").match(after)
     if match["p"]:
         return True
     if report.part(match.start()) == "history":
