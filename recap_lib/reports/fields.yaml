@@ -5,6 +5,7 @@ revising_value: ['revis|amend|correct|(?<!un)chang(?!es)|is now|should (?:read|b
 # Stages. One that is clinical, earlier or only considered does not count.
 staged_before: ['(?:stag(?:e|ed|ing)|TNM|AJCC|\(p?[TNM]\)|pathological [TNM]|(?:tumou?r )?extent(?: of invasion)?|classification|primary tumou?r|(?:regional lymph nodes|distant metastasis) ?:)(?: is| as|\W+\([^()]*\))?\W{0,6}$']
 other_stages: ['fibros|cirrho|hepatitis|batts|ishak|metavir|kidney disease|trichrome|dukes|unos|grade \d']
+doubted_stage: ['(?: \w+)? (?:can ?not be (?:excluded|ruled out)|is (?:not excluded|possible|suspected))']
 answer_after: ['\W{0,3}(?:is |was )?(?:positive|negative|present|absent|not?|yes|identified|seen|noted|and|or)\b']
 not_staged_before:
   - '(?:(?:clinical(?:ly)?|radiolog\w+|imaging|\bMRI|pre-?treatment)(?: sta ?g\w+)?(?: is| as)?\W{0,4}|\b(?-i:[yr]?[cC]|mr|MR) ?)(?:(?:mr)?[TN]\S{1,6},? ?){0,2}$'
@@ -45,10 +46,10 @@ not_nodes_before: ['(?:grade|score|levels?|stations?|zones?|parts?|blocks?|slide
 # Present or absent. An answer follows the name of a finding, and whatever is named along with it.
 lymphovascular_invasion:
   - '(?<!dermal )(?<!dermal lymph-)(?<!vein )\b(?:\w{0,6}lymph\w*\W{0,3}(?:vascular|vessels?|space)|angio\W{0,2}lymphatic|lymphatics?|(?:micro)?vascular|venous|(?:blood|small|lymph) vessels?|angio(?=\W?inv))(?:(?!\. peri)[ ,/.()-]{1,3}(?:and|n?or|vascular|lymphatic|venous|blood|sanguineous|peri\W?neural|space|channel|large|small|vessels?|tumou?r)){0,6}[ .)-]{0,3}(?:invasions?|permeation|infiltration|involvement|emboli\w*)\b'
-  - '\binvasion (?:of )?(?:the )?(?:vasc\w* ?/ ?lymphatic|lymph\w* ?(?:vessels?|spaces?|channels?)|lymphatics?|(?:blood|small) vessels)|\blymphang\w+ carcinomatosa|carcinomatous lymphang\w+|(?-i:\bLVS?I\b)'
+  - '\binvasion (?:of )?(?:the )?(?:vasc\w* ?/ ?lymphatic|lymph\w* ?(?:vessels?|spaces?|channels?)|lymphatics?|(?:blood|small) vessels)|\blymphang\w+ carcinomatosa|carcinomatous lymphang\w+|(?-i:\b(?:LVS?|[EI]MV)I\b)'
 perineural_invasion:
   - '\b(?:peri\W?neur(?:i?al)|neural)(?:[ ,/.()-]{1,3}(?:and|or|lymph\w*|\w*vascular|angio\w+|venous|intraneural|space|tumou?r)){0,5}[ .)-]{0,3}(?:invasions?|permeation|infiltration|involvement|spread|growth)\b|\bneurotropism|(?-i:\bPNI\b)'
-partial_names: ['(?:venous|blood)(?:(?!lymph|small).)*']  # denying these leaves the lymphatics open
+partial_names: ['(?:venous|blood)(?:(?!lymph|small).)*|[ei]mvi']  # denying these leaves the lymphatics open
 tnm_nearby: ['(?-i:p ?[TN] ?[0-4lOX]|\b[LV] ?[01O]\W{1,2}[VR] ?[01O])']
 before_answer:
   - '(?:(?:,| and| or|/)(?: \w+){1,3} (?:invasion|extension)|(?:, \w+){0,3},? and \w+(?= are))?(?: (?:by|of) (?:\w+ ){0,2}?(?:tumou?r|\w+oma|neoplasm))?(?: ?\([^()]{1,30}\)){0,2}(?: (?:identified|present) ?(?=[:?]))?(?: ?[?:;,.=''"-]){0,3}(?: (?:is|are|was|were|has been|being|could(?= not be)))? ?(?:\[ ?\] ?[a-z ]+)*(?:[\[(_ ]*x[\])_ ]+)?'
@@ -64,7 +65,7 @@ doubted_before: ['\b(?:suspicious|worrisome|probable|possible|equivocal|indefini
 defining: ['\bp?t[1-4][a-d]?\)? ?:[^:]*$|with or without']
 
 # Margins
-margin: ['\b(?:margins?(?:\(s\))?(?!\w)|(?:excision|resection|incision) lines?\b|ink\b(?<=at ink|on ink)|(?:proximal|distal|radial|circumferential|deep)(?=: (?:positive|negative|(?:un)?involved)))']
+margin: ['\b(?:(?-i:CRM\b)|margins?(?:\(s\))?(?!\w)|(?:excision|resection|incision) lines?\b|ink\b(?<=at ink|on ink)|(?:proximal|distal|radial|circumferential|deep)(?=: (?:positive|negative|(?:un)?involved)))']
 along_with_invasive: [', positive for (?:[\w-]+ ){0,2}dysplasia|(?<!non.)invasive(?: \w+)?(?:,| and| or)(?: [\w-]+){0,2}? (?:in.?situ|[dl]cis|dysplasia)|(?:in.?situ|[dl]cis)(?: \w+)? (?:and|or) invasive']
 other_margins: ['invasive @|(?:obtain|ensure|excision with)[^@]*@|(?:inflammation|disease|itis) \w+ (?:to )?the [\w ]*@|non.?invasive|barrett|site changes|in.?situ|\b[dl]?cis\b|dysplasia|\bpin\b|panin|benign (?:\w+ )?glands|\bgrossly|pushing|infiltrative|frozen']
 free_margin_after:
@@ -83,6 +84,7 @@ new_margins: ['\b(?:new|additional|final|revised|re-?excis\w+|re-?resect\w+)(?: 
 not_grade_before:
   - '(?:in.?situ|\b[dl]?cis\b|intra\W?(?:ductal|epithelial)|dysplasia|\bpin\b|panin|adenoma|hepatitis|inflamm\w+|steato\w+|fibrosis|regression|response|treatment effect|mandard|dworak|mesorect)(?:(?!invasive|infiltrating|(?<!situ )carcinoma(?! in))[^;])*$'
   - '(?:gleason\W?s?|primary|secondary|tertiary|mitotic|mitos[ie]s|tub\w+|architectur\w+|cytolog\w+|budding|activity|intensity|staining)(?: \w+)?\W{0,3}$|tertiary|(?:prostat|gleason).*isup $'
+  - '(?:previous|prior)\b[^;]{0,30}(?:showed|revealed)[^;]*$'
 not_grade_after: ['\w* (?:clusters|pleomorphic|follicles|fever)| \(gleason|(?!, [dl]cis)\W{0,3}(?:(?!invasive|arising|\w*carcinoma,|with\b|and\b)\w+\W{1,2}){0,3}(?:in.?situ|[dl]?cis\b|intra\W?(?:ductal|epithelial)|dysplasia|pin\b|panin|adenoma|atypia|hepatitis|steato|areas?\b|component)']
 grade_code: ['(?:p ?[tnm] ?[0-4xlo]|grad|differentiat|\w{3}oma\b)[^@]{0,25}@|@\W{1,3}(?:p ?t|well|mod|poor|dukes|[lvr] ?[01o]\b|nuclei)']
 resection: ['ectomy|seminal vesicle']
@@ -93,8 +95,9 @@ nuclear_grade: ['(?<!fuhrman )(?<!fuhrman.s )(?<!isup )nuclear\W{1,2}$']
 size_fields: ['(?<!metastatic )(?:tumou?r (?:size|dimensions?|diameter)|(?:size|diameter) of (?:the )?(?:largest )?(?:invasive \w+|tumou?r|carcinoma|neoplasm|lesion)|invasive (?:\w+ )?size)(?:\W{1,4}(?:(?:centi|milli)met\w+|(?:correct|revis|amend)ed to|carcinoma|greatest|largest|maximum|maximal|dimensions?|diameter|size|of|the|tumou?r|invasi\w+|focus|lesion|is|in|cm|mm|gross|microscopic|approximately|measur\w+)){0,12}[^\w<>]{0,4}$']
 size_before: ['(?:tumou?r|mass|\w{3}oma|neoplasm|lesion)\b(?:(?!\b(?:kidney|specimen|tissue|segment|lobe|skin|ovary|uterus) (?:\w+ )?(?:measur|is\b))[^;:])*(?:measur\w+|siz\w+(?: of| is| ?[:-])?|diameter(?: of| is)?|dimension(?: of| is)?|spanning|forming an?|[(,-])(?: approximately| about| up to)? ?$|\btumou?r(?: is)? $']
 size_after: ['\)?(?: in (?:\w+ )?(?:diameter|dimension|size))?,?(?: (?!of\b|from|to\b|and\b|with\b|in\b)[\w-]+,?){0,6} (?:tumou?r|mass|\w*carcinoma|neoplasm)\b']
-not_size_before: ['\bnod(?:es?|al)\b|metasta|margin|deposit|area diameter|field|\bsite sized|specimen(?: \(|\W+size)|incidental|depth|deep|thick|invades|distance|in.?situ|\b[dl]cis|polyp|adenoma|myoma|lipoma|angioma|hematoma|cyst(?!ic)|granuloma|\bbed\b|\bcores?\b|labell?ed|received|\bp?t[1-4](?!\w?, $)|(?:than|within|exceed\w*|[<>=]) ?$']
+not_size_before: ['(?:previous|prior)\b[^;]{0,30}(?:showed|revealed)|\bnod(?:es?|al)\b|metasta|margin|deposit|area diameter|field|\bsite sized|specimen(?: \(|\W+size)|incidental|depth|deep|thick|invades|distance|in.?situ|\b[dl]cis|polyp|adenoma|myoma|lipoma|angioma|hematoma|cyst(?!ic)|granuloma|\bbed\b|\bcores?\b|labell?ed|received|\bp?t[1-4](?!\w?, $)|(?:than|within|exceed\w*|[<>=]) ?$']
 not_size_after: ['\W{0,2}(?:\w+ ){0,2}?(?:from|away|beyond|above|below|distal to|proximal to|clear of|fn\b|breslow|biopsy:|to the|of the|or less|or more|but not|deep|in depth|thick|margin|lymph|node|in length)']
+maybe_benign: ['^(?!.*(?:carcinoma|sarcoma|melanoma|blastoma|malignant|tumou?r|mass)).*oma\b']
 size_in_node:
   - '(?:\bnod(?:es?|al)|metastas[ie]s)(?: \([\d/ ]+\))?[,:]? (?:size of )?(?:the )?tumou?r(?: size)?\W{0,3}@|\blargest (?:tumou?r )?deposit[^@]*@'
   - '@ (?:tumou?r deposit|metasta\w+ \w+oma)|@(?: (?:tumou?r|\w+oma))?,? (?:(?:is )?(?:present |seen )?(?:in|within)|replac\w+) (?:\w+ ){0,4}nodes?\b'

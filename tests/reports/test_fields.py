@@ -338,6 +338,10 @@ def test_inferred_values_are_marked_and_learned_without_the_statement():
         ("CARCINOMA. PT2, PNI, PMI.", {"t": "T2", "n": "N1", "m": "M1"}),
         ("Prostatic adenocarcinoma, GS: 7 (4+3).", {"gleason": "4+3", "grade_group": "3"}),
         ("Prostatic adenocarcinoma, GS 8 (4+3).", {}),
+        ("Adenocarcinoma. CRM involved (0.5 mm). Distal margin clear.", {"margins": "positive"}),
+        ("Adenocarcinoma. CRM: negative.", {"margins": "negative"}),
+        ("Adenocarcinoma. EMVI: present. Lymphatic invasion: absent.", {LVI: "present"}),
+        ("Adenocarcinoma. EMVI: absent.", {}),
     ],
 )
 def test_abbreviations_and_signs_are_read_as_what_they_stand_for(text, values):
@@ -358,3 +362,21 @@ def test_abbreviations_and_signs_are_read_as_what_they_stand_for(text, values):
 )
 def test_a_nodal_deposit_is_not_the_tumours_size(in_node):
     assert read(f"Invasive ductal carcinoma, 12 mm. {in_node}")["size_mm"] == "12"
+
+
+@pytest.mark.parametrize(
+    ("text", "field", "value"),
+    [
+        ("Carcinoma. Twelve lymph nodes, all negative. One tumour deposit.", "n", None),
+        ("Carcinoma. Twelve lymph nodes, all negative. Tumour deposits: absent.", "n", "N0"),
+        ("Carcinoma. Mitoses 3/10 HPF in lymph node metastasis.", "nodes_positive", None),
+        ("Carcinoma. Stage IV disease cannot be excluded.", "stage", None),
+        ("Carcinoma. pT4 cannot be ruled out.", "t", None),
+        ("No residual carcinoma. Previous biopsy showed carcinoma, grade 3.", "grade", None),
+        ("No residual carcinoma. Previous biopsy showed carcinoma, 14 mm.", "size_mm", None),
+        ("Carcinoma, 12 mm. Hamartoma, 30 mm. Schwannoma, 20 mm.", "size_mm", "12"),
+        ("Thymoma, 30 mm.", "size_mm", "30"),
+    ],
+)
+def test_a_doubt_an_earlier_specimen_or_another_lesion_gives_no_value(text, field, value):
+    assert read(text).get(field) == value

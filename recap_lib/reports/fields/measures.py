@@ -19,8 +19,8 @@ _MM_IN = {"mm": 1, "cm": 10}
 
 def size_mm(report: Report) -> Statement | None:
     """The largest tumour's greatest dimension: from a checklist's field, else from the diagnosis,
-    else from the gross description."""
-    found: dict[int, list[Statement]] = {}
+    else from the gross description. In each, a cancer's comes before a hamartoma's, say."""
+    found: dict[float, list[Statement]] = {}
     for match in report.find(_SIZE, skip=("history", "frozen section")):
         before, after = report.around(match)
         lead = report.text[max(0, match.start() - 100) : match.start()]
@@ -33,11 +33,12 @@ def size_mm(report: Report) -> Statement | None:
         if pattern("size_in_node").search(f"{before[-60:]}@{after[:60]}"):
             continue
         if named := pattern("size_fields").search(lead):
-            rank = 0
+            rank = 0.0
         elif pattern("not_size_before").search(before):
             continue
         elif pattern("size_before").search(before) or pattern("size_after").match(after):
             rank = 1 + (report.part(match.start()) == "gross")
+            rank += bool(pattern("maybe_benign").search(before + after[:30])) / 2
         else:
             continue
         said = report.states(f"{size:g}", match, len(named[0]) if named else 0)

@@ -23,7 +23,8 @@ _NODE = re.compile(
 _FRACTION = re.compile(
     rf"(?P<positive>{_N}|(?<=\()o){_REPEATED}"
     r"(?: ?/ ?|(?: (?:positive|involved|lymph|nodes?)){0,3} (?:out )?of (?:the |a total of )?)"
-    rf"(?P<examined>{_N}|(?<=/)\d{{1,3}}\b)(?!/\d| ?[cm]m\b| (?:core|margin|block|slide))"
+    rf"(?P<examined>{_N}|(?<=/)\d{{1,3}}\b)"
+    r"(?!/\d| ?[cm]m\b| (?:core|margin|block|slide|hpf|high.power))"
 )
 _OF_WHICH = re.compile(
     rf"(?P<examined>{_N})(?: [a-z]+){{0,2}} (?:nodes|examined)(?: [a-z]+){{0,2}},? (?:of which )?"

@@ -37,8 +37,9 @@ def _n(report: Report) -> Statement | None:
     """Without a stated one, N0 if all nodes are free. N1 to N3 need each organ's own table."""
     if (stated := staging.category(report, "N")) or not (positive := _nodes(report)[0]):
         return stated
-    deposits = findings.presence(report, pattern("deposits"))
-    is_free = positive.value == "0" and not (deposits and deposits.value == findings.PRESENT)
+    named = report.find(pattern("deposits"))
+    deposits = named and findings.presence(report, pattern("deposits"))
+    is_free = positive.value == "0" and (not named or (deposits and deposits.value == ANSWERS[0]))
     return Statement("N0", positive.evidence) if is_free else None
 
 

@@ -65,7 +65,7 @@ def _is_category(report: Report, match: re.Match[str]) -> bool:
         or after.lower().startswith(" requires")
     ):
         return False
-    if report.status(match) in NOT_OF_THIS:
+    if _is_not_stated(report, match):
         return False
     if match[0].strip() in ("PNI", "PMI"):  # perineural or parametrial invasion, or OCR's pN1
         is_staged = _BEFORE_ANOTHER.match(after) or pattern("staged_before").search(before)
@@ -87,13 +87,18 @@ def _is_category(report: Report, match: re.Match[str]) -> bool:
     )
 
 
+def _is_not_stated(report: Report, match: re.Match[str]) -> bool:
+    is_doubted = pattern("doubted_stage").match(report.text, match.end())
+    return bool(is_doubted) or report.status(match) in NOT_OF_THIS
+
+
 def stage(report: Report) -> Statement | None:
     """Only as stated: each organ has its own table."""
     found = []
     for match in report.find(_STAGE):
         before, after = report.around(match)
         is_named = match["sub"] or re.search(r"pathologic\w* $|ajcc|tnm|figo|summary", before)
-        if (match["level"].isdigit() and not is_named) or report.status(match) in NOT_OF_THIS:
+        if (match["level"].isdigit() and not is_named) or _is_not_stated(report, match):
             continue
         is_other = pattern("other_stages").search(before[-60:] + after[:30])
         if not (is_other or pattern("not_staged_before").search(before[-50:])):
