@@ -151,11 +151,9 @@ def roc(
     for ((cohort, model), (rows, aucs)), name in product(curves.items(), names):
         if name not in aucs:
             continue
-        axes, ill, p = (
-            panel[cohort, name],
-            (rows["label"] == name).to_numpy(),
-            rows[f"p_{name}"].to_numpy(),
-        )
+        axes = panel[cohort, name]
+        ill = (rows["label"] == name).to_numpy()
+        p = rows[f"p_{name}"].to_numpy()
         curve = metrics.roc_curve(ill, p, metrics.fits_of(rows), not metrics.splits_overlap(rows))
         axes.plot(*curve, label=str(aucs[name]), gid=model, clip_on=False, **model_line(model))
         if task and name == task.threshold.positive and model in (thresholds := thresholds or {}):

@@ -38,9 +38,11 @@ def section(
     needs: Sequence[Step[Any]],
     settings: Sequence[str] = (),
     applies: Callable[[Any], object] = bool,
+    display: bool = True,
 ) -> Callable[[Callable[..., None]], SectionStep]:
-    """Declare a notebook's step. It asks for `page`, and its result is that of its first need."""
-    settings = [*settings, *["display"] * notebook.startswith(("0", "1"))]  # ARCH's have none
+    """Declare a notebook's step. It asks for `page`, and its result is that of its first need.
+    With `display`, it names things as that setting does."""
+    settings = [*settings, "display"] if display else settings
     return lambda fill: SectionStep(fill, needs, settings, None, False, notebook, title, applies)
 
 
@@ -59,12 +61,10 @@ class Page:
         notes: Sequence[str] = (),
         worded: Callable[[str], str] = str,
     ) -> None:
-        self._writer, self._private, self._synthetic, self._notes = (
-            writer,
-            private,
-            synthetic,
-            notes,
-        )
+        self._writer = writer
+        self._private = private
+        self._synthetic = synthetic
+        self._notes = notes
         self._worded = worded
         self.items: list[Item] = []
 

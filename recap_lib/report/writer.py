@@ -74,10 +74,8 @@ class Writer:
     def finish(self) -> None:
         """Delete what the step made before and no longer does. A file has one record, so any
         other that lists one of these gives it up."""
-        written, before = (
-            self.record.files.keys(),
-            self._before,
-        )
+        written = self.record.files.keys()
+        before = self._before
         for other in read_records(self.folder):
             if other.path == self.record.path or not other.files.keys() & written:
                 continue

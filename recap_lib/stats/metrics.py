@@ -69,13 +69,11 @@ def grouped_wilson(successes: pd.Series, totals: pd.Series, groups: pd.Series | 
 def with_intervals(table: pd.DataFrame, rows: str | list[str], columns: str) -> pd.DataFrame:
     """Spread long `value, low, high` rows into cells such as "0.912 (0.890 to 0.931)". A `seed_sd`
     follows the value, after a plus-minus sign. Each `cohort` has its own rows."""
-    cells, rows = (
-        [],
-        [
-            *["cohort"] * ("cohort" in table and "cohort" not in (*np.ravel(rows), columns)),
-            *np.ravel(rows).tolist(),
-        ],
-    )
+    cells = []
+    rows = [
+        *["cohort"] * ("cohort" in table and "cohort" not in (*np.ravel(rows), columns)),
+        *np.ravel(rows).tolist(),
+    ]
     for row in table.itertuples():
         value, *interval = str(Estimate(row.value, row.low, row.high)).split(" ", 1)
         spread = getattr(row, "seed_sd", np.nan)

@@ -33,11 +33,9 @@ def study_from_screen(study: Study, row: pd.Series) -> Study:
     """The study of one row of `screen`, in a run folder of its own."""
     if not {"group", "label", "task", "by"} <= {*getattr(row, "index", ())}:
         raise RecapError("Give one row of a screen's table, such as table.iloc[0].")
-    cohort, label, by = (
-        study.cohort.model_dump(),
-        row["label"],
-        row["by"] if pd.notna(row["by"]) else "",
-    )
+    cohort = study.cohort.model_dump()
+    label = row["label"]
+    by = row["by"] if pd.notna(row["by"]) else ""
     group, settings = str(row["group"]), study.settings.model_dump()
     settings |= {"screen": {"labels": row.attrs.get("labels", [label]), "by": by or None}}
     cohort["select"] |= {by: [group]} if by else {}

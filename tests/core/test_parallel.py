@@ -162,7 +162,7 @@ def test_a_workers_error_arrives_and_a_stale_worker_is_refused(dask, tmp_path, m
         patch.setattr(cluster, "make_folder", lambda path: None)
         with pytest.raises(RecapError, match="cannot see"):
             run_all([os.getpid], compute, "", tmp_path / "elsewhere")
-    monkeypatch.setattr(cluster, "_code", lambda: "other")
+    monkeypatch.setattr(cluster, "library_key", lambda: "other")
     with pytest.raises(RecapError, match="another version"):
         run_all([os.getpid], compute, "", tmp_path)
 

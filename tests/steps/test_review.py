@@ -188,3 +188,13 @@ def test_repeated_clinical_rows_must_agree_on_a_covariate(here):
     rows.replace("[Unknown]", "no").to_csv("more.csv", index=False)
     with pytest.raises(RecapError, match="'p000' has more than one smoker"):
         pipeline.covariates(rl.open_study(cohort))
+
+
+def test_a_patient_with_slides_of_two_hospitals_adds_no_third(here):
+    cohort = rare(here, 120)
+    table = pd.read_csv(cohort["table"]).assign(hospital=["A", "B"] * 60)
+    table.loc[1, ["case_id", "label"]] = table.loc[0, ["case_id", "label"]]
+    table.to_csv(cohort["table"], index=False)
+    review = pipeline.review(rl.open_study(cohort, LINEAR))
+    assert review.baseline.set_index("characteristic").at["Hospitals", "All"] == "2"
+    assert "119 patients from 2 hospitals" in review.methods

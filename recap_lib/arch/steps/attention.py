@@ -140,6 +140,7 @@ def _quality(table: pd.DataFrame, trained: TrainedCaptioner, seed: int) -> str:
     needs=[generated_captions, captioner, held_out_bags, generated],
     settings=["describe.words", "describe.bags", "seed"],
     applies=lambda study: possible_methods(study) & {"mic", "mtl_mic"},
+    display=False,
 )
 def caption_attention(
     table: pd.DataFrame,

@@ -73,7 +73,7 @@ def panel_review(
     return PanelReview(*read_cut(stored), stored, folder)
 
 
-@section("21_caption_bags", "Caption bags", needs=[datasets, panel_review])
+@section("21_caption_bags", "Caption bags", needs=[datasets, panel_review], display=False)
 def caption_bags(datasets: Datasets, review: PanelReview | None, page: Page) -> None:
     """The datasets, and the panels of new figures."""
     from recap_lib.arch import plots

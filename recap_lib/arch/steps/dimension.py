@@ -113,6 +113,7 @@ def _has_datasets(study: Any) -> bool:
     needs=[dimension_curves],
     settings=["dimension"],
     applies=_has_datasets,
+    display=False,
 )
 def intrinsic_dimension(curves: pd.DataFrame, params: CaptionParams, page: Page) -> None:
     """How many free parameters each dataset needs."""

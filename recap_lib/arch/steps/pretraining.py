@@ -111,7 +111,7 @@ def _augmented_views(trainer: Trainer) -> list[np.ndarray]:
     return [loader(example)[0], *(loader(example, random)[0] for _ in range(VIEWS_SHOWN))]
 
 
-@section("22_pretrain", "Pre-training", needs=[encoders], applies=possible_methods)
+@section("22_pretrain", "Pre-training", needs=[encoders], applies=possible_methods, display=False)
 def pretrain(encoders: PretrainedEncoders, page: Page) -> None:
     """The encoders, and their learning curves."""
     from recap_lib.arch import plots

@@ -175,6 +175,7 @@ def _has_something_to_score(study: Any) -> bool:
     needs=[transfer_scores, bridge_cohort, bridge_scores, trainer],
     settings=["transfer.imagenet", "start.encoder", "cohort.synthetic"],
     applies=_has_something_to_score,
+    display=False,
 )
 def transfer(
     scores: TransferScores,

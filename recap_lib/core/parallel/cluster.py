@@ -1,6 +1,5 @@
 """Running tasks on the workers of a Dask scheduler, which may come and go."""
 
-import hashlib
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from recap_lib.core.code import library_key
 from recap_lib.core.devices import device_in_use
 from recap_lib.core.errors import RecapError
 from recap_lib.core.files import make_folder
@@ -80,8 +80,8 @@ class Cluster:
         if topic:
             say_once = cache(lambda device: print(f"{what} on {device}", flush=True))
             self._client.subscribe_topic(topic, lambda event: say_once(event[1]))
-        executor = self._client.get_executor(pure=False)
-        return [executor.submit(recap_task, self._store, _code(), topic, task) for task in tasks]
+        executor, code = self._client.get_executor(pure=False), library_key()
+        return [executor.submit(recap_task, self._store, code, topic, task) for task in tasks]
 
     def as_completed(
         self, futures: Sequence[Future[Any]], wait_minutes: float | None
@@ -134,7 +134,7 @@ def recap_task(store: Path, code: str, device_topic: str | None, task: Callable[
             f"A Dask worker cannot see {store}. Put `output`, the slides and the encoders on a "
             "file system that every node mounts at the same path."
         )
-    if code != _code():
+    if code != library_key():
         raise RecapError(
             "A Dask worker runs another version of ReCAP. Restart the workers with this one."
         )
@@ -142,9 +142,3 @@ def recap_task(store: Path, code: str, device_topic: str | None, task: Callable[
         if device_topic:
             get_worker().log_event(device_topic, device_in_use())
         return task()
-
-
-@cache
-def _code() -> str:
-    files = sorted(Path(__file__).parents[2].rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -104,10 +104,8 @@ def _shown(value: object) -> str:
 @step(needs=[patients], settings=["cohort.covariates", "cohort.known_at_baseline"])
 def covariates(patients: Patients, params: Params) -> Covariates:
     """Read the covariates, and refuse any that gives the outcome away."""
-    names, remedy = (
-        params.cohort.covariates,
-        "If another table has it, join that in cohort.clinical.",
-    )
+    names = params.cohort.covariates
+    remedy = "If another table has it, join that in cohort.clinical."
     columns, earlier = read_columns(patients, names, read_covariate, remedy), dict[str, Covariate]()
     for name, column in columns.items():
         _check_values(patients, name, column.values, earlier)

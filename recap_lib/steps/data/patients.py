@@ -1,7 +1,7 @@
 """The selected slides and their patients, with their labels and their task."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -90,6 +90,11 @@ class Patients:
         if "hospital" not in self.slides:
             raise RecapError("The table has no `hospital` column.")
         return per_whole_patient(self.slides, "hospital")
+
+    def hospital_count(self, cases: Collection[str]) -> int:
+        """How many known hospitals the slides of these cases come from."""
+        slides = self.slides[self.slides["case_id"].isin(cases)]
+        return len({*slides.get("hospital", ())} - {""})
 
     def deciding(self, balance: bool, threshold: Threshold | None = None) -> Task:
         """The task, with the settings that turn its predictions into decisions."""

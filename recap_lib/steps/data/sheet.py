@@ -130,7 +130,7 @@ class Sheet:
             f"not used now: {format_list(gone)}. Write each patient's right label into `checked` "
             "again."
         )
-        return [sentence for sentence, any in zip(sentences, (now, gone), strict=True) if any]
+        return [sentence for sentence, some in zip(sentences, (now, gone), strict=True) if some]
 
     def warnings(self) -> list[str]:
         checked = pd.concat([sheet["checked"] for sheet in self._sheets])

@@ -169,15 +169,9 @@ class Ensemble:
     def warnings(self) -> list[str]:
         run, people, features = self.applied.run, self.bags.patients.table, self.bags.features
         sentences = self.run_warnings(overlap_warnings(run, self.newcomers))
-        if run.labels_were_read:
-            sentences.append(f"The run was trained on {AGAINST_READ}.")
+        sentences += [] if self.applied.is_own else self._training_warnings()
         if self.bags.patients.labels.are_read:
-            sentences.append(SCORED_ON_READ)
             sentences += [f"{name} is not scored: {CIRCULAR}." for name in self._report_readers]
-        if run.synthetic:
-            sentences.append(
-                "The run was trained on synthetic data, and says nothing about real patients."
-            )
         if ignored := self.applied.ignored:
             sentences.append(
                 f"{format_list(ignored)} came from the run, not from these settings."
@@ -208,6 +202,16 @@ class Ensemble:
                 f"made {by_values}. Make sure that they were made as the run's were."
             )
         return sentences
+
+    def _training_warnings(self) -> list[str]:
+        """Those that a study's own training gives too."""
+        run, synthetic = self.applied.run, "synthetic data, and says nothing about real patients"
+        sentences = {
+            f"The run was trained on {AGAINST_READ}.": run.labels_were_read,
+            SCORED_ON_READ: self.bags.patients.labels.are_read,
+            f"The run was trained on {synthetic}.": run.synthetic,
+        }
+        return [sentence for sentence, holds in sentences.items() if holds]
 
     def _prompt_warnings(self) -> list[str]:
         if not (readers := self._report_readers):

@@ -7,7 +7,6 @@ from recap_lib.core.step import rewired, step
 from recap_lib.steps.data.bags import bags
 from recap_lib.steps.data.covariates import covariates
 from recap_lib.steps.data.features import features
-from recap_lib.steps.data.labels import AGAINST_READ, SCORED_ON_READ
 from recap_lib.steps.data.patients import HOLDOUT, held_out_patients, patients
 from recap_lib.steps.data.prompts import prompts
 from recap_lib.steps.prediction.ensemble import Ensemble, ensemble
@@ -53,9 +52,5 @@ def validation(predicted: Ensemble | None) -> Ensemble | None:
 
 
 def held_out_warnings(held: Ensemble) -> list[str]:
-    """Without those that the training gives too."""
-    sentences = (
-        held.evaluation.threshold_warnings() + held.warnings() + held.bags.covariates.warnings()
-    )
-    said = SCORED_ON_READ, AGAINST_READ, "synthetic"
-    return [f"Held out: {new}" for new in sentences if not any(old in new for old in said)]
+    sentences = held.evaluation.threshold_warnings() + held.warnings()
+    return [f"Held out: {sentence}" for sentence in sentences + held.bags.covariates.warnings()]

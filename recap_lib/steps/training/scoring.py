@@ -177,10 +177,8 @@ class Evaluation:
         """Beside the `held` out patients' scores. The figures have the `shown` models, or all."""
         from recap_lib import plots
 
-        task, whose = (
-            self.task,
-            "Scores on the new patients" if self.is_external else "Out-of-fold scores",
-        )
+        task = self.task
+        whose = "Scores on the new patients" if self.is_external else "Out-of-fold scores"
         whose += ", and those of the locked models on the held-out patients" * bool(held)
         scores = by_cohort(self, held, lambda one: one.scores)
         against = f" against {AGAINST_READ}" * ("against" in scores)

@@ -55,10 +55,8 @@ def score_checks(
 
     @cache
     def scored(check: str, model: str, unit: str) -> Bootstrap:
-        scorer, tables = (
-            task.guess_scores if model == MAJORITY else task.scores,
-            draws[check, model],
-        )
+        scorer = task.guess_scores if model == MAJORITY else task.scores
+        tables = draws[check, model]
         by_draw = [score_draw(draw, unit, scorer) for draw in tables]
         size = len(by_draw) // (seeds or {}).get(model, 1) or 1
         by_seed = [metrics.mean_scores(by_draw[i : i + size]) for i in range(0, len(by_draw), size)]

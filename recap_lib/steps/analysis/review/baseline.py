@@ -25,18 +25,17 @@ def follow_up_years(evaluation: Evaluation) -> str:
 
 
 def _described(evaluation: Evaluation) -> pd.Series:
-    covariates, task, cases = (
-        evaluation.bags.covariates,
-        evaluation.task,
-        evaluation.rows["case_id"].unique(),
-    )
+    covariates = evaluation.bags.covariates
+    task = evaluation.task
+    cases = evaluation.rows["case_id"].unique()
     people, groups = covariates.patients.table.loc[cases], subgroups(covariates).loc[cases]
     cells = {("Patients", ""): f"{covariates.patients.people[cases].nunique():,}"}
     if covariates.patients.source.has_several_cases:
         cells["Cases", "as counted below"] = f"{len(cases):,}"
     cells["Slides", ""] = f"{evaluation.bags.slides['case_id'].isin(cases).sum():,}"
     if "hospital" in groups:
-        cells["Hospitals", ""] = str(groups.pop("hospital").replace("", None).nunique())
+        cells["Hospitals", ""] = str(covariates.patients.hospital_count(cases))
+        del groups["hospital"]
     numbers = [name for name, kind in covariates.kinds.items() if kind == "number"]
     columns = {**groups, "age": people["age"], **covariates.table.loc[cases, numbers]}
     columns["outcome"] = people["label" if task.labels_are_names else "label_value"]

@@ -15,7 +15,7 @@ from recap_lib.params import Params
 from recap_lib.stats import metrics
 from recap_lib.stats.intervals import LUCK_OF_RATIOS, LUCK_OF_SCORES, Sampling
 from recap_lib.steps.analysis.review.baseline import follow_up_years
-from recap_lib.steps.analysis.review.flow import patient_flow, selection
+from recap_lib.steps.analysis.review.flow import selection
 from recap_lib.steps.analysis.review.usefulness import MOST_OUTCOMES
 from recap_lib.steps.analysis.screen.screening import chosen_from_screen
 from recap_lib.steps.data.labels import Labels
@@ -40,6 +40,7 @@ def methods_paragraph(
     held: Evaluation | None,
     with_covariates: Evaluation,
     ratios: pd.DataFrame,
+    flow: pd.DataFrame,
     labels: Labels,
     design: Iterable[str],
     params: Params,
@@ -51,7 +52,7 @@ def methods_paragraph(
         "patients, on whom nothing had been fitted or chosen."
     )
     parts = (
-        _cohort(evaluation, held),
+        _cohort(evaluation, held, flow),
         [f"The outcome was {patients.question}.", evaluation.task.describe_outcome()],
         chosen_from_screen(patients, params),
         _labels(patients, labels),
@@ -65,8 +66,8 @@ def methods_paragraph(
     return patients.source.worded(" ".join(filter(None, chain(*parts))))
 
 
-def _cohort(evaluation: Evaluation, held: Evaluation | None) -> Iterator[str]:
-    flow, patients = patient_flow(evaluation, held), evaluation.bags.patients
+def _cohort(evaluation: Evaluation, held: Evaluation | None, flow: pd.DataFrame) -> Iterator[str]:
+    patients = evaluation.bags.patients
     if patients.source.synthetic:
         yield "The data were synthetic."
     lost = flow[flow["left_out"] > 0].groupby("reason", sort=False)["left_out"].sum()
@@ -75,10 +76,11 @@ def _cohort(evaluation: Evaluation, held: Evaluation | None) -> Iterator[str]:
         yield f"Of {flow['patients'].iloc[0]:,} patients, {reasons}."
 
     def counted(one: Evaluation) -> str:
-        last, cases = patient_flow(one).iloc[-1], one.rows["case_id"]
-        slides = one.bags.patients.slides
-        sites = {*slides[slides["case_id"].isin(cases)].get("hospital", ())} - {""}
-        origin = f" from {len(sites)} hospital{'s' * (len(sites) > 1)}" * bool(sites)
+        last = (flow[flow["cohort"] == "Development"] if held and one is not held else flow).iloc[
+            -1
+        ]
+        sites = one.bags.patients.hospital_count(one.rows["case_id"])
+        origin = f" from {sites} hospital{'s' * (sites > 1)}" * bool(sites)
         detail = f"; {last.detail}" * bool(last.detail)
         detail += f"; median follow-up {follow_up_years(one)}" if one.task.reads_follow_up else ""
         return f"{last.patients:,} patients{origin} ({last.slides:,} slides{detail})"

@@ -101,13 +101,18 @@ class Review(Answers):
     ) -> "Review":
         """`design` are the sentences on how the predictions were made."""
         cohorts = own.evaluation, held.evaluation if held else None
+        flow = patient_flow(*cohorts)
         methods = methods_paragraph(
-            *cohorts, own.with_covariates, own.hazard_ratios, labels, design, params
+            *cohorts, own.with_covariates, own.hazard_ratios, flow, labels, design, params
         )
-        shown = [name for name in params.settings.display.show if name in own.evaluation.models]
         return cls(
-            *vars(own).values(), held, baseline(*cohorts), patient_flow(*cohorts), methods, shown
-        )  # type: ignore[call-arg]
+            **vars(own),
+            validation=held,
+            baseline=baseline(*cohorts),
+            flow=flow,
+            methods=methods,
+            shown=[name for name in params.settings.display.show if name in own.evaluation.models],
+        )
 
     def files(self) -> dict[str, Any]:
         flow = self.flow.rename(columns=self.evaluation.bags.patients.source.worded)

@@ -131,10 +131,8 @@ def _screen(
         if reason:
             yield row | {"held_out": ""}
             continue
-        sites, at_random = (
-            hospitals[people],
-            np.random.default_rng(seed).permutation(len(people)) % FOLDS,
-        )
+        sites = hospitals[people]
+        at_random = np.random.default_rng(seed).permutation(len(people)) % FOLDS
         by_site = folds_of(sites.to_numpy(str), seed)
         folds, units = (at_random, None) if by_site is None else (by_site, sites)
         if (key := tuple(people)) not in models:
@@ -154,10 +152,8 @@ def _screen(
 
 def chosen_from_screen(patients: Patients, params: Params) -> list[str]:
     """A sentence, if the study's outcome is one of its screen's labels."""
-    screen, columns = (
-        params.settings.screen,
-        {str(k): v for k, v in patients.cohort.columns.items()},
-    )
+    screen = params.settings.screen
+    columns = {str(k): v for k, v in patients.cohort.columns.items()}
     own = [SURVIVAL, "event", "time_days"] if patients.task.reads_follow_up else ["label"]
     names = {*map(column_name, (*own, *(columns.get(name, name) for name in own)))}
     if names.isdisjoint(map(column_name, screen.labels)):

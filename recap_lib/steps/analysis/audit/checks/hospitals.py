@@ -19,11 +19,9 @@ from recap_lib.steps.analysis.audit.check import (
 from recap_lib.steps.training.cross_validation import CrossValidation, planned
 from recap_lib.steps.training.experiment import Experiment
 
-BY_HOSPITAL, BY_PATIENT, CHANGE = (
-    "folds_by_hospital",
-    "folds_by_patient",
-    "hospital_vs_patient_folds",
-)
+BY_HOSPITAL = "folds_by_hospital"
+BY_PATIENT = "folds_by_patient"
+CHANGE = "hospital_vs_patient_folds"
 ROWS = [
     Row(BY_HOSPITAL, TRAINED, "retrained on folds by hospital", "hospital"),
     Row(BY_PATIENT, "", resamples="patient"),
