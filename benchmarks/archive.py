@@ -1,5 +1,6 @@
-"""A slide space taught by TCGA's reports: python benchmarks/archive.py [test] [speed] [steering]
+"""A slide space taught by TCGA's reports: python benchmarks/archive.py [PART ...]
 
+The parts are `test`, `speed`, `steering` and `words`.
 It needs `data/archive`, and the folder of its unpacked features in RECAP_ARCHIVE_FEATURES. The
 method was chosen on held-out hospitals of TCGA-OT's training split. `test` scores the test split.
 """
@@ -9,6 +10,7 @@ import resource
 import sys
 import time
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import h5py
@@ -23,9 +25,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import recap_lib as rl
-from recap_lib.stats.retrieval import majority, nearest
+from recap_lib.stats.retrieval import CLEAR_Z, held_out, majority, nearest
 from recap_lib.stats.space import Space, unit
-from recap_lib.steps.analysis.archive import summaries
+from recap_lib.steps.analysis.archive import slide_list, summaries
 from recap_lib.steps.data.topics import report_topics
 
 DATA, WORK = Path("data/archive"), Path("runs/_archive")
@@ -216,6 +218,26 @@ def steered_by(space: Space) -> type:
     return Steered
 
 
+def words() -> None:
+    """The clearest word of small archives of one organ, with their own or shuffled reports."""
+    rows, random = [], np.random.default_rng(0)
+    for organ in ("rcc", "nsclc", "brca"):
+        study = rl.open_study(f"params/tcga_{organ}_hipt.yaml")
+        topics, table = study[report_topics], study[summaries]
+        slides = slide_list(topics, table.index).drop_duplicates("case_id")
+        slides = slides[slides["case_id"].isin(topics.terms)]
+        for count, draw in product((60, 120, 220), range(10)):
+            some = slides.assign(group=slides["hospital"]).sample(count, random_state=draw)
+            cases = {"own": some["case_id"], "shuffled": random.permutation(some["case_id"])}
+            for reports, whose in cases.items():
+                texts = [topics.terms[case] for case in whose]
+                z = held_out(table.loc[some.index].to_numpy(), texts, some, 0).z.max()
+                rows.append({"reports": reports, "patients": count, "z": z, "clear": z > CLEAR_Z})
+    groups = pd.DataFrame(rows).groupby(["reports", "patients"])
+    print(groups.agg({"z": ["median", "max"], "clear": ["sum", "size"]}).round(1))
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("test", "speed", "steering"):
-        {"test": test, "speed": speed, "steering": steering}[part]()
+    parts = {part.__name__: part for part in (test, speed, steering, words)}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

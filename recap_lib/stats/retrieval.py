@@ -12,13 +12,14 @@ from recap_lib.stats.space import Space, common_terms, term_matrix, unit
 
 FOLDS, NEAREST, MOST_QUERIES = 4, 3, 600  # the last in each fold
 MIN_Z = 3  # of the correlation between a term's use and a held-out slide's match to it
+CLEAR_Z = 6  # that no term of shuffled reports reaches: benchmarks/archive.py counts how near
 TAUGHT, RAW, SHUFFLED = "taught by reports", "raw features", "shuffled reports"
 ALIKE, SAME_LABEL = "report_similarity", "same_label"
 
 
 class HeldOut(NamedTuple):
     queries: pd.DataFrame  # `case_id, fold, space`, and a column for each metric
-    learned: list[str]  # the terms that slides can tell
+    z: pd.Series  # by term, how clearly the slides that match it are those whose reports use it
 
 
 def nearest(queries: np.ndarray, known: np.ndarray, count: int = NEAREST) -> np.ndarray:
@@ -69,8 +70,8 @@ def held_out(
                 votes = majority(labels[known][labelled][nearest(queries, others[labelled])])
                 table[SAME_LABEL] = np.where(labels[new] == "", np.nan, votes == labels[new])
             tables.append(pd.DataFrame(table).assign(fold=fold, space=name))
-    z = sums["covariance"] / np.sqrt(sums["variance"])
-    return HeldOut(pd.concat(tables, ignore_index=True), sorted(z.index[z > MIN_Z]))
+    z = sums["covariance"] / np.sqrt(sums["variance"].where(sums["variance"] > 1e-12))
+    return HeldOut(pd.concat(tables, ignore_index=True), z)
 
 
 def _folds(groups: pd.Series) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -38,7 +38,8 @@ def local_executor(devices: Sequence[str | None]) -> Iterator[Executor]:
     except BrokenExecutor as error:
         raise RecapError(
             "A worker process died, most likely for lack of memory. Finished results are "
-            "kept: run again with a smaller compute.workers."
+            "kept: run again with a smaller compute.workers. A script that starts workers also "
+            'needs its work under `if __name__ == "__main__":`.'
         ) from error
     finally:
         for worker in executor._processes.values():  # or each would first finish its task

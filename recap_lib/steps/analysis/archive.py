@@ -120,7 +120,8 @@ def _tried(
     hospitals = slides.groupby("case_id")["hospital"].max()
     groups = hospitals if hospitals.nunique() > 1 else None
     group = slides["case_id"] if groups is None else slides["case_id"].map(groups)
-    queries, learned = retrieval.held_out(x, texts, slides.assign(group=group), seed)
+    queries, z = retrieval.held_out(x, texts, slides.assign(group=group), seed)
+    learned = sorted(z.index[z > retrieval.MIN_Z])
     rows = []
     for metric in (name for name in (ALIKE, SAME_LABEL) if name in queries):
         scored = retrieval.resampled(queries, metric, seed, groups)
@@ -134,7 +135,8 @@ def _tried(
     gains = {
         name: (by_patient[TAUGHT] - by_patient[name]).estimates[ALIKE] for name in (RAW, SHUFFLED)
     }
-    if not (learned and gains[SHUFFLED].low > 0):
+    # Where raw features find like cases, shuffled reports do too, but they teach no word.
+    if not (learned and (gains[SHUFFLED].low > 0 or z.max() > retrieval.CLEAR_Z)):
         return learned, scores, "they are too few or too alike, and shuffled ones did as well"
     return learned, scores, "the raw features found more alike cases" * (gains[RAW].high < 0)
 
