@@ -222,7 +222,7 @@ class Shown:
         """
         for item in self._items:
             name = item.get("name", "")
-            if not name or (names and not {name, name.rstrip("_0123456789")} & {*names}):
+            if not name or (names and not {name, re.sub(r"_\d+$", "", name)} & {*names}):
                 continue
             if "image" in item:
                 show_image(self._study.folder / item["image"], int(item["width"]), item["caption"])

@@ -5,7 +5,7 @@ import recap_lib as rl
 from recap_lib.core.errors import with_names
 from recap_lib.core.spreadsheet import to_csv
 from recap_lib.report import tables
-from recap_lib.report.section import section
+from recap_lib.report.section import Shown, section
 from recap_lib.steps.data.patients import patients
 
 HOSTILE = pd.DataFrame(
@@ -46,3 +46,10 @@ def test_the_page_escapes_text_and_keeps_names_and_report_text_off_it(here, caps
     assert "<script>" not in page and "&lt;script&gt;" in page and "<img" not in page
     assert not [*study.folder.rglob("*.png")]
     assert not any("Quillfeather" in file.read_text() for file in study.folder.rglob("*.*"))
+
+
+def test_a_name_that_ends_in_a_digit_shows_its_numbered_items(monkeypatch):
+    monkeypatch.setattr("recap_lib.report.section.show_html", (shown := []).append)
+    items = [{"name": name, "html": name} for name in ("fig3_1", "fig3_2", "fig3_check", "fig4")]
+    Shown(None, None, items).show("fig3")
+    assert shown == ["fig3_1", "fig3_2"]

@@ -184,8 +184,9 @@ def test_with_labels_by_slide_a_patient_is_still_one(here):
 
 @pytest.mark.slow
 def test_words_are_learned_where_raw_features_already_find_like_cases(here, real_data):
-    table = pd.read_csv(real_data / "tcga/rcc_slides.csv").drop_duplicates("case_id")
-    table.sample(300, random_state=0)[:240].to_csv("t.csv", index=False)
+    table = pd.read_csv(real_data / "tcga/rcc_slides.csv")
+    cases = table["case_id"].drop_duplicates().sample(300, random_state=0)[:240]
+    table[table["case_id"].isin(cases)].to_csv("t.csv", index=False)
     paths = {"features": "rcc_features", "reports": "rcc_reports.csv"}
     cohort = {key: str(real_data / "tcga" / name) for key, name in paths.items()}
     archive = rl.fit_archive(study := rl.open_study(cohort | {"name": "n", "table": "t.csv"}))

@@ -61,6 +61,7 @@ class TransferScores:
             correct = np.stack([probe["correct"] for _, probe in chosen], 1)
             means = metrics.resampled_means(correct, self.seed)
             for (method, probe), values in zip(chosen, means.T, strict=True):
+                values = metrics.with_unseen_errors(values, len(correct))
                 by_seed.setdefault(probe["seed"], {})[method] = values
             by_dataset[name] = [by_seed[self.seed] | scores for scores in by_seed.values()]
         return by_dataset
