@@ -25,7 +25,11 @@ def is_english(text: str) -> bool:
 
 @lru_cache(maxsize=200_000)
 def _vote(word: str) -> int:
-    if pattern("foreign_words").fullmatch(word) and not (len(word) == 2 and word.isupper()):
+    if len(word) == 2 and word.isupper():  # perhaps an abbreviation
+        return int(bool(pattern("english_words").fullmatch(word)))
+    if pattern("foreign_denials").fullmatch(word):  # unread, it would turn the diagnosis around
+        return -3
+    if pattern("foreign_words").fullmatch(word):
         return -1
     if not word.isascii():  # with a capital, it may be a name such as Hürthle
         return -1 if word.islower() and len(word) > 2 else 0

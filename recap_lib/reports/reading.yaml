@@ -27,7 +27,7 @@ tumour_nouns:
 # Before a phrase, up to where it starts.
 negated_before:
   - '\bnon\W{0,2}$'
-  - '\b(?:no|not|nor|neither|without|negative for|free of|free from|absence of|lacks?|lacking|rather than|instead of|against|excludes?|excluding|short of|insufficient for|kein\w*|ohne|pas d\w?|absence d\w?|sans|sin|ruled out|rules out|unlike|other than)\b(?:[ /-]+(?!but\b|with\b|favou?r|consistent|and\b)\w+){0,6}[ /("''-]*$'
+  - '\b(?:no|not|nor|neither|without|neg(?:ative)? for|free of|free from|absence of|lacks?|lacking|rather than|as opposed to|instead of|against|excludes?|excluding|short of|insufficient for|kein\w*|ohne|pas d\w?|absence d\w?|sans|sin|ruled out|rules out|unlike|other than)\b(?:[ /-]+(?!but\b|with\b|favou?r|consistent|and\b)\w+){0,6}[ /("''-]*$'
   - '\b(?:no|negative for|free of)\b(?: \w+){1,5}(?:,(?: \w+){1,3})*,? n?or(?: \w+){0,2} $'
   - '\b(?:not|nor) (?:\w+ly )?(?:consistent|compatible|in keeping) with(?:[ -]\w+){0,5} $'
 # A denial that reaches as far as its clause does.
@@ -45,11 +45,11 @@ negated_list_before: ['\b(?:no (?:\w+ )?(?:evidence|signs?) of|negative for)(?:(
 negated_list_after: ['^(?: \w+){0,3}(?:,(?: \w+){1,3})*,? (?:n?or|and) ']
 not_negations: ['\bno (?:special|specific) type|\bnot otherwise specified|\bnot only|\bno\.? ?\d']
 uncertain_before:
-  - '(?:\brule\W?out|\br/o|\bversus|\bvs\b\.?|\bpossibl[ey]|\bpossibility|\bsuspici\w+|\bsuspect\w*|\bsuggest\w*|\bquery|\bquestion\w*|\bexclude|\bmay\b|\bmight|\bcould|\beither|\bwhether|\bmimic\w*|\bresembl\w+|\breminiscent|\bconcern\w*|\bevaluate for|\brisk (?:of|for)|\bprobability of|\bpatients with|% of|\bif\b)(?:[ /,:("''-]+(?!but\b|favou?r|consistent|confirm)\w+){0,5}[ /:("''-]*$'
+  - '(?:\brule\W?out|\br/o|\bversus|\bvs\b\.?|\bpossibl[ey]|\bpossibility|\bsuspici\w+|\bsuspect\w*|\bsuggest\w*|\bquery|\bquestion\w*|\bexclude|\bmay\b|\bmight|\bcould|\beither|\bwhether|\bmimic\w*|\bresembl\w+|\breminiscent|\bconcern\w*|\bevaluate for|\brisk (?:of|for)|\bprecursor (?:of|to)|\bprobability of|\bpatients with|% of|\bif\b)(?:[ /,:("''-]+(?!but\b|favou?r|consistent|confirm)\w+){0,5}[ /:("''-]*$'
   - '(?:\bdifferential|\bddx|\bdistinguish|\bdistinction|\bconsiderations?)(?:(?!favou?r|\bbut\b|however)[^;])*$'
   - '\? ?$|\w{3}oma,? or (?:an? )?(?:\w+ )?$'
 earlier_before:
-  - '(?:\bhistory|\bhx|\bh/o|\bknown|\bstatus post|\bs/p|\bprevious(?:ly)?|\bprior|\boriginal(?:ly)?|\binitial(?:ly)?|\bformerly|(?:therapy|treat\w+|surgery) for|\bre\W?excision (?:of|for)|\bfrozen(?: section)?|\b(?:changed|revised|amended|corrected) from)(?:(?:[ /("'']+|-)(?!to\b|but\b|now\b|site\b|is (?:revised|changed|amended))\w+){0,6}[ /("''-]*$'
+  - '(?:\b(?:mother|father|sister|brother) (?:had|has|with)|\bhistory|\bhx|\bh/o|\bknown|\bstatus post|\bs/p|\bprevious(?:ly)?|\bprior|\boriginal(?:ly)?|\binitial(?:ly)?|\bformerly|(?:therapy|treat\w+|surgery) for|\bre\W?excision (?:of|for)|\bfrozen(?: section)?|\b(?:changed|revised|amended|corrected) from)(?:(?:[ /("'']+|-)(?!to\b|but\b|now\b|site\b|is (?:revised|changed|amended))\w+){0,6}[ /("''-]*$'
   - '(?:^|[.(] ?)(?:\w+ ){0,3}(?:history|hx|previous|prior|original|initial|frozen)(?: \w+){0,3} ?:[^:]{0,50}$'
 feature_before:
   - '\b(?:with|showing|and) (?:\w+ ){0,2}(?:focal|focally|areas?|foci|features|component) (?:of )?(?:\w+ )?$'
@@ -64,6 +64,7 @@ ticked_before: ['(?:\[ ?[x✓✔] ?\]|\( ?[x✓✔] ?\)|[☒☑✓✔■●]|_+ 
 
 # After a phrase, from where it ends.
 negated_after:
+  - '^:? ?(?:\(-\)|-ve|neg)(?= ?[.;,]|$)'
   - '^(?:(?: (?!type|with)\w+){0,2} (?:\w*oma|tumor|component|features|differentiation))?(?: in\W?situ)?(?: \(\w+\))?(?: ?[:=-] ?| (?:is|are|was|were|has been) | )(?:not (?:identified|seen|present|found|appreciated|noted|evident|observed|detected|confirmed|supported|favou?red)|absent|none\b|0 ?%|no ?[.;,]|negative ?[.;]|excluded|ruled out|unlikely|less likely)'
 uncertain_after:
   - '^(?:[ /-]\w+){0,4},? (?:versus|vs\b|or (?:\w+ ){0,3}\w{3,}oma\b|(?:cannot|can not|could not|should|must|to) be (?:\w+ )?(?:excluded|ruled out|considered)|(?:is|was) (?:not excluded|not ruled out|considered|possible|suspected))'
@@ -163,6 +164,11 @@ foreign_words:
   - 'het|een|van|geen|niet|zonder|voor|zijn|conclusie|biopt\w{0,2}|prostaat|\w*weefsel|\w*(?:gewebe|frei|knoten|weisbar)'
   - '\w{3,}(?:[ncgh]ome?s?(?<!ndrome)(?<!outcome)|[ncf]oom|asie|opsie|omie|ique|aire|iert\w{0,2}|eerde?|isch\w{0,2}|ung(?:en)?|ie[fv]|tie|tif|sif|eux|euse)'
   # Polish, Czech, the Nordic languages and Turkish
-  - 'bez|brak|nie|rak|oraz|och|utan|uden|ingen|ikke|inte|ei|ile|yok'
+  - 'rak|oraz|och|ile|ei'
+# A denial in any of the other languages of the Latin script that reports are commonly written in
+foreign_denials:
+  - 'bez|brak|nie|nen[ií]|nebyl[aoy]?|nema|nije|brez|nem|nincs|nu|f[aă]r[aă]|nav|n[eė]ra|puudub|nuk|ilman'
+  - 'utan|uden|uten|inge[nt]|inga|ikke|inte|ej|yok(?:tur)?|\w+m[ae]di|\w+m[ei][sş]tir'
+  - 'tidak|tanpa|bukan|tiada|kh[oô]ng|hindi|wala(?:ng)?|hakuna'
 # Names and terms that English has taken over.
 loan_phrases: ['\b(?-i:PAS|D[aeiu]|Del|El|L[aeo]s?|V[ao]n)\b|technique|oblique|lentigo maligna|\bde novo|\bvon (?:hippel|brunn|meyenburg|willebrand)|\bpara(?:-| ?aortic)|\.com\b']

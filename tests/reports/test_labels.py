@@ -201,6 +201,21 @@ def test_the_reader_abstains_and_says_why(classes, report, status):
     assert (reading.label, reading.status) == ("", status)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Neg for adenocarcinoma.",
+        "Adenocarcinoma (-).",
+        "Adenocarcinoma -ve.",
+        "Mother had adenocarcinoma. Benign cervix.",
+        "A precursor of adenocarcinoma.",
+        "Metaplasia, as opposed to adenocarcinoma.",
+    ],
+)
+def test_shorthand_for_a_denial_or_somebody_elses_tumour_gives_no_label(text):
+    assert not LabelReader(CERVIX)(DX + text).label
+
+
 def test_the_evidence_is_the_sentence_as_written():
     report = f"HISTORY: Papillary carcinoma.\n{DX}Margins free. Chromophebe CARCINOMA, 3 cm."
     assert LabelReader(KIDNEY)(report).evidence == "Chromophebe CARCINOMA, 3 cm."
