@@ -42,7 +42,8 @@ def cost(folder: Path, *commands: list[str]) -> Cost:
     running = [subprocess.Popen(c, cwd=folder, stdout=subprocess.DEVNULL) for c in commands]
     while any(process.poll() is None for process in running):
         peak = max(peak, sum(map(_memory, psutil.Process().children(recursive=True))))
-        psutil.wait_procs([psutil.Process(p.pid) for p in running if p.poll() is None], timeout=0.5)
+        # Reading memory takes time from the run, so it is not done more often.
+        psutil.wait_procs([psutil.Process(p.pid) for p in running if p.poll() is None], timeout=2)
     return Cost(time.perf_counter() - start, busy() - before, peak / 1e9)
 
 
