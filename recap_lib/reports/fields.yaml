@@ -55,7 +55,7 @@ before_answer:
   - '(?:(?:,| and| or|/)(?: \w+){1,3} (?:invasion|extension)|(?:, \w+){0,3},? and \w+(?= are))?(?: (?:by|of) (?:\w+ ){0,2}?(?:tumou?r|\w+oma|neoplasm))?(?: ?\([^()]{1,30}\)){0,2}(?: (?:identified|present) ?(?=[:?]))?(?: ?[?:;,.=''"-]){0,3}(?: (?:is|are|was|were|has been|being|could(?= not be)))? ?(?:\[ ?\] ?[a-z ]+)*(?:[\[(_ ]*x[\])_ ]+)?'
 unknown_answer:
   - 'indeterminate|equivocal|suspect|suspici|possibl|probabl|cannot|can not|unknown|uncertain|n/?a\b|not (?:specified|applicable|assess|evaluable|stated|reported|exclu|ruled)|\[ ?\]|present ?/ ?not|(?:yes|no|present|absent)\W{1,3}(?:\w\W+)?(?:yes|no|present|absent)\b(?! \w)'
-absent_answer: ['(?:also )?(?:not\.? ?(?:\w+ly |be )?(?:in?denti|seen|present|found|detect|noted|observed|appreciated|evident|apparent|demonstrated|involved)\w*|absent|lacking|none|no|negative|nil|uninvolved)\b|0 ?%|n\.']
+absent_answer: ['(?:also )?(?:not\.? ?(?:\w+ly |be )?(?:in?denti|seen|present|found|detect|noted|observed|appreciated|evident|apparent|demonstrated|involved)\w*|absent|lacking|none|no|negative|nil|uninvolved)\b|0 ?%|0(?=\.(?!\d)|\s*$)|n\.']
 present_answer: ['(?:also |\w+ly )?(?:present|yes|identified|positive|seen|noted|found|observed|evident|detected|demonstrated|extensive|focal|multifocal|prominent|substantial)\b(?! [\w ]{0,20}:)|(?:(?:small|large) vessel|(?:extra|intra)mural)(?: \(\w+\))?[.,]|[1-9]\d? ?%|\+|y\.']
 denied_before: ['\b(?:no|without|negative for|absence of|neither|nor|free of|not)\b(?:(?!\b(?:but|with|however|shows?|is|are|there)\b)[^:;])*$']
 own_clause: ['(?:invasion|involved|seen|identified|present|\d), @ (?:is )?present| and @ (?:present|is (?:present|seen|identified))|(?:,| and) (?:extensive|focal) @\.']

@@ -369,6 +369,8 @@ def test_a_nodal_deposit_is_not_the_tumours_size(in_node):
     [
         ("Carcinoma. Twelve lymph nodes, all negative. One tumour deposit.", "n", None),
         ("Carcinoma. Twelve lymph nodes, all negative. Tumour deposits: absent.", "n", "N0"),
+        ("Carcinoma. Twelve lymph nodes, all negative. Number of tumor deposits: 0", "n", "N0"),
+        ("Carcinoma. Twelve lymph nodes, all negative. Number of tumor deposits: 2", "n", None),
         ("Carcinoma. Mitoses 3/10 HPF in lymph node metastasis.", "nodes_positive", None),
         ("Carcinoma. Stage IV disease cannot be excluded.", "stage", None),
         ("Carcinoma. pT4 cannot be ruled out.", "t", None),

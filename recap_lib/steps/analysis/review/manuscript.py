@@ -76,9 +76,8 @@ def _cohort(evaluation: Evaluation, held: Evaluation | None, flow: pd.DataFrame)
         yield f"Of {flow['patients'].iloc[0]:,} patients, {reasons}."
 
     def counted(one: Evaluation) -> str:
-        last = (flow[flow["cohort"] == "Development"] if held and one is not held else flow).iloc[
-            -1
-        ]
+        stages = flow[flow["cohort"] == "Development"] if held and one is not held else flow
+        last = stages.iloc[-1]
         sites = one.bags.patients.hospital_count(one.rows["case_id"])
         origin = f" from {sites} hospital{'s' * (sites > 1)}" * bool(sites)
         detail = f"; {last.detail}" * bool(last.detail)
