@@ -4,6 +4,7 @@ revising_value: ['revis|amend|correct|(?<!un)chang(?!es)|is now|should (?:read|b
 
 # Stages. One that is clinical, earlier or only considered does not count.
 staged_before: ['(?:stag(?:e|ed|ing)|TNM|AJCC|\(p?[TNM]\)|pathological [TNM]|(?:tumou?r )?extent(?: of invasion)?|classification|primary tumou?r|(?:regional lymph nodes|distant metastasis) ?:)(?: is| as|\W+\([^()]*\))?\W{0,6}$']
+staging_line: ['patholog\w+ ?(?:TNM|stag)[^.]*$']
 other_stages: ['fibros|cirrho|hepatitis|batts|ishak|metavir|kidney disease|trichrome|dukes|unos|grade \d']
 doubted_stage: ['(?: \w+)? (?:can ?not be (?:excluded|ruled out)|is (?:not excluded|possible|suspected))']
 answer_after: ['\W{0,3}(?:is |was )?(?:positive|negative|present|absent|not?|yes|identified|seen|noted|and|or)\b']
@@ -95,7 +96,7 @@ nuclear_grade: ['(?<!fuhrman )(?<!fuhrman.s )(?<!isup )nuclear\W{1,2}$']
 size_fields: ['(?<!metastatic )(?:tumou?r (?:size|dimensions?|diameter)|(?:size|diameter) of (?:the )?(?:largest )?(?:invasive \w+|tumou?r|carcinoma|neoplasm|lesion)|invasive (?:\w+ )?size)(?:\W{1,4}(?:(?:centi|milli)met\w+|(?:correct|revis|amend)ed to|carcinoma|greatest|largest|maximum|maximal|dimensions?|diameter|size|of|the|tumou?r|invasi\w+|focus|lesion|is|in|cm|mm|gross|microscopic|approximately|measur\w+)){0,12}[^\w<>]{0,4}$']
 size_before: ['(?:tumou?r|mass|\w{3}oma|neoplasm|lesion)\b(?:(?!\b(?:kidney|specimen|tissue|segment|lobe|skin|ovary|uterus) (?:\w+ )?(?:measur|is\b))[^;:])*(?:measur\w+|siz\w+(?: of| is| ?[:-])?|diameter(?: of| is)?|dimension(?: of| is)?|spanning|forming an?|[(,-])(?: approximately| about| up to)? ?$|\btumou?r(?: is)? $']
 size_after: ['\)?(?: in (?:\w+ )?(?:diameter|dimension|size))?,?(?: (?!of\b|from|to\b|and\b|with\b|in\b)[\w-]+,?){0,6} (?:tumou?r|mass|\w*carcinoma|neoplasm)\b']
-not_size_before: ['(?:previous|prior)\b[^;]{0,30}(?:showed|revealed)|\bnod(?:es?|al)\b|metasta|margin|deposit|area diameter|field|\bsite sized|specimen(?: \(|\W+size)|incidental|depth|deep|thick|invades|distance|in.?situ|\b[dl]cis|polyp|adenoma|myoma|lipoma|angioma|hematoma|cyst(?!ic)|granuloma|\bbed\b|\bcores?\b|labell?ed|received|\bp?t[1-4](?!\w?, $)|(?:than|within|exceed\w*|[<>=]) ?$']
+not_size_before: ['(?:previous|prior)\b[^;]{0,30}(?:showed|revealed)|\bnod(?:es?|al)\b|metasta|margin|deposit|area diameter|field|\bsite sized|specimen(?: \(|\W+size)|incidental|foc(?:us|i) of (?:\w+ ){1,2}(?:with)?in (?:\w+ ){0,2}(?:fat|adipose)|(?<!with )extra\W?(?:prostatic|capsular|thyroidal) extension,? (?:is present,? )?measur|depth|deep|thick|invades|distance|in.?situ|\b[dl]cis|polyp|adenoma|myoma|lipoma|angioma|hematoma|cyst(?!ic)|granuloma|\bbed\b|\bcores?\b|labell?ed|received|\bp?t[1-4](?!\w?, $)|(?:than|within|exceed\w*|[<>=]) ?$']
 not_size_after: ['\W{0,2}(?:\w+ ){0,2}?(?:from|away|beyond|above|below|distal to|proximal to|clear of|fn\b|breslow|biopsy:|to the|of the|or less|or more|but not|deep|in depth|thick|margin|lymph|node|in length)']
 maybe_benign: ['^(?!.*(?:carcinoma|sarcoma|melanoma|blastoma|malignant|tumou?r|mass)).*oma\b']
 size_in_node:

@@ -37,15 +37,18 @@ class Mention:
 def parts(report: str) -> Iterator[Part]:
     """The report in order: each part, its heading and its sentences. A part is the diagnosis, an
     addendum, a checklist, a comment, the frozen section, gross, history, or unheaded text."""
-    part, revised = "text", ""
-    for section in split_sections(report):
+    part, revised, sections = "text", "", split_sections(report)
+    is_headed = any(_part(section, "text") == "diagnosis" for section in sections)
+    for section in sections:
         heading = f"{revised} {section.heading}".strip()
         part, lines = _part(replace(section, heading=heading), part), list[str]()
         last = _REVISED.search(section.text[-20:])
         revised = last[0] if last else ""  # the parser takes "Diagnosis:" for the whole heading
         for sentence in sentences(section.text, values=section.kind == "checklist"):
             late = pattern("late_headings").match(sentence)
-            if late or (part in EARLY_PARTS and pattern("final_headings").search(sentence)):
+            final = part in EARLY_PARTS and pattern("final_headings").search(sentence)
+            is_open = part == "history" and not is_headed
+            if late or final or (is_open and pattern("after_history").match(sentence)):
                 yield part, heading, lines
                 part, heading, lines = "addendum" if late else "diagnosis", "", []
             label = sentence[-30:-1]  # of an empty field, whose colon `sentences` drops

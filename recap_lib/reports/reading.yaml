@@ -11,6 +11,10 @@ late_headings:
   - '(?:revised|amended|corrected|integrated|addendum|supplement\w+)(?: final)?(?: diagnosis| report)?(?: ?\W?\d)?(?: \([^()]{1,30}\))? ?(?::|\.$)'
 final_headings:
   - '(?<!op )(?<!operative )(?<!clinical )(?<!section )(?<!frozen )\b(?:final (?:\w+ )?diagnos[ie]s|\w?iagnos[ie]s(?: based on[^:]{1,50})? ?:|histolog\w+ (?:tumor )?type)'
+# Where no heading names the diagnosis, it starts with a resection's name or a finding, and a colon.
+after_history:
+  - '(?![^:]*(?:(?:19|20)\d\d|previous|prior|outside|\bpost\b|s/p))[^:]{0,60}(?:ectomy|resection|excision)[^:]{0,20}:(?! received)'
+  - '(?:patholog\w+ )?(?:findings|results?) ?:|pathology(?: report)? ?:|[\w-]+ invasion ?:'
 
 # Words that say the same.
 invasive_words: [invasive, infiltrating, infiltrative, infiltrant, invasivum, infiltrans, invasiv]

@@ -382,3 +382,42 @@ def test_a_nodal_deposit_is_not_the_tumours_size(in_node):
 )
 def test_a_doubt_an_earlier_specimen_or_another_lesion_gives_no_value(text, field, value):
     assert read(text).get(field) == value
+
+
+@pytest.mark.parametrize(
+    "opening", ["Colon, sigmoid, resection:", "A. SIGMOID COLECTOMY:\n-", "Findings:", "Result:"]
+)
+def test_the_history_ends_where_a_diagnosis_without_a_heading_starts(opening):
+    history = "Clinical history: A 5 cm mass, grade 3 on biopsy.\n"
+    found = read(f"{opening} Adenocarcinoma, grade 2, 3.5 cm. Margins negative.", history)
+    assert found == {"grade": "G2", "size_mm": "35", "margins": "negative"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Colon, resection (2015): Adenocarcinoma, grade 3.",
+        "Outside colectomy: Adenocarcinoma, grade 3.",
+        "Colon, resection: Adenocarcinoma, grade 3.\nDiagnosis: Liver, with a scar.",
+        "Cystectomy for G3 pT2 carcinoma.\nDiagnosis: No residual tumour.",
+    ],
+)
+def test_an_earlier_operation_stays_history(text):
+    assert read(text, "Clinical history: Follow-up.\n") == {}
+
+
+def test_the_stage_is_the_resections_and_not_the_historys():
+    history = "Clinical details: Cystectomy for G3 pT2 carcinoma.\nDiagnosis:\n"
+    assert read("Urothelial carcinoma, pT4a.", history)["t"] == "T4a"
+    assert read("Urothelial carcinoma, ypT1.", history)["t"] == "T1"
+
+
+@pytest.mark.parametrize(
+    "spread",
+    [
+        "Two foci of tumor within fat, each measuring 2 mm.",
+        "Tumor shows extraprostatic extension measuring 2 mm.",
+    ],
+)
+def test_an_extension_is_not_the_tumours_size(spread):
+    assert "size_mm" not in read(f"Adenocarcinoma. {spread}")
