@@ -1,6 +1,7 @@
 """One folder of figures/: the tables and figures of the runs that share a data source."""
 
 import shutil
+from collections import ChainMap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ import pandas as pd
 
 from recap_lib.core.files import atomic, resolve, write_text
 from recap_lib.core.spreadsheet import as_written, to_csv
+from recap_lib.core.titles import displayed_as
 from recap_lib.names import TASKS
 from recap_lib.paper import joined
 from recap_lib.paper.runs import RunFolder, finished_runs
@@ -43,12 +45,18 @@ class Collection:
         self.runs = [run for run in runs if not run.captioning]
         self.caption_runs = [run for run in runs if run.captioning]
         self._entries: dict[str, str] = {}
+        chosen = (run.params["settings"].get("display", {}).get("names", {}) for run in self.runs)
+        self.display = dict(ChainMap(*chosen))  # the first run's, where two name one thing
 
     def found(self, table: str, *, survival: bool | None = None) -> dict[str, pd.DataFrame]:
         """That CSV file of each run that has it, by title; optionally for one task only."""
         return joined.tables_of([r for r in self.runs if survival in (None, r.survival)], table)
 
-    def tables(self) -> Iterator[joined.Table]:
+    def tables(self) -> list[joined.Table]:
+        with displayed_as(self.display):
+            return [*self._tables()]
+
+    def _tables(self) -> Iterator[joined.Table]:
         yield from joined.score_tables(self.runs)
         for run in self.runs:  # all cohorts share the one measurement
             if (measured := run.table("efficiency")) is not None:
@@ -161,7 +169,8 @@ class Collection:
     def write_all(self) -> None:
         for table in self.tables():
             self.table(table)
-        self.joined_figures()
+        with displayed_as(self.display):
+            self.joined_figures()
         self.copy_figures()
         self.copy_arch()
         self.finish()

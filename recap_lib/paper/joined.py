@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from recap_lib.cohort.endpoints import DEATH, Endpoint
+from recap_lib.core.titles import model_title
 from recap_lib.names import MAJORITY, MODELS
 from recap_lib.paper.runs import RunFolder, printed
 from recap_lib.stats.metrics import Estimate, splits_overlap, with_intervals
@@ -36,7 +37,8 @@ class Table:
 
 
 def title_of(model: str) -> str:
-    return TITLES.get(model, model)
+    """Its title or its `display` name, starred as the paper stars it."""
+    return model_title(model) + "*" * TITLES.get(model, "").endswith("*")
 
 
 def caption(runs: Sequence[RunFolder], file: str, *sentences: str) -> str:
@@ -77,12 +79,14 @@ def _join(
     theirs = printed()[
         (printed()["table"] == number) & printed()["cohort"].isin([r.title for r in runs])
     ]
+    titles = {printed_as: title_of(model) for model, printed_as in TITLES.items()}
+    theirs = theirs.replace({"row": titles}) if number == "1" else theirs
     published = theirs.set_index(["row", "cohort", "metric"])["value"].to_dict()
     names = list(
         dict.fromkeys([*(n for ours in rows.values() for n in ours["row"]), *theirs["row"]])
     )
     if number == "1":
-        names.sort(key=[*TITLES.values(), *names].index)
+        names.sort(key=[*titles.values(), *names].index)
     metrics = {metric: label for run in runs for metric, label in run.task.other_metrics.items()}
     metrics |= {run.task.metric: metric_label(run.task.metric) for run in runs}
     reasons: list[str] = []
@@ -231,6 +235,7 @@ def audit(runs: Sequence[RunFolder], audits: dict[str, pd.DataFrame]) -> Table:
     rows["what"] = rows["what"].mask(
         rows["metric"].str.endswith("_difference"), "difference: " + rows["what"]
     )
+    rows["model"] = rows["model"].map(model_title)
     scores = dict.fromkeys(
         f"{run.task.metric_name} for {run.params['cohort']['task']}" for run in runs
     )

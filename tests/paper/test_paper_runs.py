@@ -7,6 +7,7 @@ from making import QUICK, write_feature_cohort
 
 import recap_lib as rl
 from recap_lib import steps
+from recap_lib.paper.collection import collections_in
 from recap_lib.paper.runs import RunFolder, finished_runs
 
 
@@ -32,3 +33,19 @@ def test_a_runs_text_stays_text_and_its_blank_numbers_are_missing(tmp_path):
         ["3", "007", "", "None"],
     ]
     assert table["value"][0] == 0.5 and math.isnan(table["value"][1])
+
+
+def test_a_renamed_model_keeps_its_row_and_its_published_figure(here):
+    cohort = write_feature_cohort(here) | {"title": "TCGA-RCC"}
+
+    def row(display, title):
+        settings = {"train": QUICK | {"models": "abmil"}, "display": display}
+        steps.train(rl.open_study(cohort, settings))
+        (collection,) = collections_in(here / "runs")
+        cells = collection.tables()[0].cells
+        return cells.loc[cells["Method"] == title, "TCGA-RCC"].tolist()
+
+    plain = row({}, "ABMIL")
+    assert plain and all("[" in cell for cell in plain)
+    assert row({"abmil": "Attention"}, "Attention") == plain
+    assert row({"abmil": "Attention"}, "ABMIL") == []
