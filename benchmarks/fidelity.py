@@ -23,7 +23,7 @@ from recap_lib.encoders.image_models import load_image_model
 from recap_lib.encoders.weights import locate
 from recap_lib.slides.patches import read_patches
 from recap_lib.slides.reader import Slide
-from recap_lib.stats import metrics
+from recap_lib.stats import metrics, resampling
 
 PATCH_SETS = Path("data/patches")
 
@@ -51,7 +51,7 @@ def probe(folder: Path, encoders: dict[str, OnnxEncoder]) -> None:
     def read(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return rows, np.stack([cv2.imread(files[i], cv2.IMREAD_COLOR_RGB) for i in rows])
 
-    features, accuracy, counts = {}, {}, metrics.resample(len(files), 0)
+    features, accuracy, counts = {}, {}, resampling.resample(len(files), 0)
     for precision, encode in encoders.items():
         x = np.concatenate([batch for _, batch in encode.stream(read, np.arange(len(files)))])
         probabilities = np.zeros((len(x), labels.max() + 1))
@@ -63,7 +63,7 @@ def probe(folder: Path, encoders: dict[str, OnnxEncoder]) -> None:
             metrics.accuracy(labels, probabilities, counts),
         )
     change = "{:+.3f} ({:+.3f} to {:+.3f})".format(
-        *metrics.estimate(accuracy["int8"] - accuracy["fp32"])
+        *resampling.estimate(accuracy["int8"] - accuracy["fp32"])
     )
     print(
         f"{folder.name}, {len(files)} patches: accuracy {accuracy['fp32'][0]:.3f} in fp32, "

@@ -21,7 +21,7 @@ from recap_lib.mil.baselines import MeanPool
 from recap_lib.mil.linear import MeanLinear
 from recap_lib.mil.training import train
 from recap_lib.params import Fit, Folds, Recap
-from recap_lib.stats.metrics import estimate
+from recap_lib.stats.resampling import estimate
 from recap_lib.stats.survival import compare_risk_groups, in_risk_groups, risk_ratios
 from recap_lib.steps.analysis.review.hazards import standardised_risk
 from recap_lib.steps.training.scoring import resampled_scores

@@ -7,7 +7,8 @@ import sys
 from dataclasses import replace
 
 import recap_lib as rl
-from recap_lib.stats.metrics import Estimate, over_seeds
+from recap_lib.stats.fold_scores import over_seeds
+from recap_lib.stats.resampling import Estimate
 
 COHORTS, SEEDS = ("ccrcc", "idc", "ilc", "luad", "lusc"), (0, 1, 2)
 MODELS = ("clinical", "clinical_slide", "clinical_report", "combined")

@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pandas as pd
 
-from recap_lib.stats import metrics
+from recap_lib.stats import fold_scores
 from recap_lib.stats.intervals import Bootstrap, Sampling
 from recap_lib.tasks import Task
 from recap_lib.tasks.subtype import Subtype
@@ -31,7 +31,7 @@ def predictions(task: Task, count: int) -> pd.DataFrame:
 
 def seconds(task: Task, rows: pd.DataFrame, seed: int) -> float:
     start = time.process_time()
-    scores = metrics.score_rows(task.scores, rows, *task.read(rows), seed)
+    scores = fold_scores.score_rows(task.scores, rows, *task.read(rows), seed)
     estimates = Bootstrap(scores, Sampling.of(rows), task.metric, task.chance).estimates
     assert estimates[task.metric].low < estimates[task.metric].high
     return time.process_time() - start

@@ -9,22 +9,22 @@ from itertools import product
 import numpy as np
 from scipy.stats import norm
 
-from recap_lib.stats import metrics
+from recap_lib.stats import fold_scores, metrics, resampling
 
 PATIENTS, COHORTS, SEED_NOISE = 200, 1000, 0.5
 POSITIVE = np.arange(PATIENTS) % 2 == 1
 
 
 def coverage(seeds: int, strength_sd: float) -> dict[str, float]:
-    random, counts = np.random.default_rng(0), metrics.resample(PATIENTS, 0)[:401]
+    random, counts = np.random.default_rng(0), resampling.resample(PATIENTS, 0)[:401]
     noise = 2 * (1 + SEED_NOISE**2)
     truth, held = norm.cdf(1 / np.sqrt(noise + strength_sd**2)), []
     for _ in range(COHORTS):
         scores = random.normal(1, strength_sd, (seeds, 1)) * POSITIVE + random.normal(size=PATIENTS)
         scores += random.normal(0, SEED_NOISE, scores.shape)
         by_seed = [{"auc": metrics.binary_auc(POSITIVE, row, counts)} for row in scores]
-        means = metrics.mean_scores(by_seed), metrics.over_seeds(by_seed, 0)
-        intervals = (metrics.estimate(mean["auc"]) for mean in means)
+        means = fold_scores.mean_scores(by_seed), fold_scores.over_seeds(by_seed, 0)
+        intervals = (resampling.estimate(mean["auc"]) for mean in means)
         held.append([low <= truth <= high for _, low, high in intervals])
     shares = np.mean(held, 0).tolist()
     spread = norm.pdf(1 / np.sqrt(noise)) * strength_sd / np.sqrt(noise)

@@ -10,7 +10,8 @@ from recap_lib.cohort.endpoints import DEATH, Endpoint
 from recap_lib.core.titles import model_title
 from recap_lib.names import MAJORITY, MODELS
 from recap_lib.paper.runs import RunFolder, printed
-from recap_lib.stats.metrics import Estimate, splits_overlap, with_intervals
+from recap_lib.stats.fold_scores import splits_overlap
+from recap_lib.stats.resampling import Estimate, with_intervals
 from recap_lib.steps.analysis.ablations import CAPTIONS
 from recap_lib.steps.analysis.audit.scoring import readable
 from recap_lib.steps.analysis.efficiency import efficiency_table

@@ -22,7 +22,7 @@ from recap_lib.plots.style import (
     shorten,
     table_panels,
 )
-from recap_lib.stats.metrics import Estimate
+from recap_lib.stats.resampling import Estimate
 from recap_lib.tasks import metric_label, task_scored_by
 
 MAX_RATIO = 100  # the axis ends at this ratio and at its inverse

@@ -28,7 +28,7 @@ from recap_lib.plots.style import (
     style_legend,
     table_panels,
 )
-from recap_lib.stats import metrics
+from recap_lib.stats import fold_scores, metrics, resampling
 from recap_lib.stats.cuts import Call
 from recap_lib.stats.intervals import Bootstrap, Sampling
 from recap_lib.tasks import Task
@@ -107,12 +107,12 @@ def _model_legend(figure: Figure, models: Iterable[str], title: str = "") -> Non
 
 def _class_aucs(
     rows: pd.DataFrame, names: list[str], groups: pd.Series | None, seed: int
-) -> dict[str, metrics.Estimate]:
+) -> dict[str, resampling.Estimate]:
     """Of one model's rows, for those of the classes that have an AUC against the rest."""
 
     def scorer(
         positive: np.ndarray, p: np.ndarray, counts: np.ndarray, folds: np.ndarray
-    ) -> metrics.Scores:
+    ) -> resampling.Scores:
         return dict(zip(names, metrics.binary_aucs(positive.T, p.T, counts, folds), strict=True))
 
     positive = rows[["label"]].to_numpy() == np.array(names, object)
@@ -120,7 +120,7 @@ def _class_aucs(
     sampling = Sampling.of(rows, groups)
     return {
         name: Bootstrap({"auc": aucs}, sampling, "auc", 0.5).estimates["auc"]
-        for name, aucs in metrics.score_rows(scorer, rows, positive, p, seed, groups).items()
+        for name, aucs in fold_scores.score_rows(scorer, rows, positive, p, seed, groups).items()
     }
 
 
@@ -154,7 +154,9 @@ def roc(
         axes = panel[cohort, name]
         ill = (rows["label"] == name).to_numpy()
         p = rows[f"p_{name}"].to_numpy()
-        curve = metrics.roc_curve(ill, p, metrics.fits_of(rows), not metrics.splits_overlap(rows))
+        curve = metrics.roc_curve(
+            ill, p, fold_scores.fits_of(rows), not fold_scores.splits_overlap(rows)
+        )
         axes.plot(*curve, label=str(aucs[name]), gid=model, clip_on=False, **model_line(model))
         if task and name == task.threshold.positive and model in (thresholds := thresholds or {}):
             x, y = [(p[side] >= thresholds[model]).mean() for side in (~ill, ill)]
@@ -188,7 +190,10 @@ def precision_recall(predictions: pd.DataFrame, task: Task | None = None) -> Fig
     figure, panel = _class_panels({"": predictions}, names, *labels, below)
     for (model, rows), name in product(models.items(), names):
         ill, p = (rows["label"] == name).to_numpy(), rows[f"p_{name}"].to_numpy()
-        folds, each = metrics.fits_of(rows), 1 / rows.groupby("case_id")["label"].transform("size")
+        folds, each = (
+            fold_scores.fits_of(rows),
+            1 / rows.groupby("case_id")["label"].transform("size"),
+        )
         (score,) = metrics.average_precision(ill, p, each.to_numpy()[None], folds)
         curve = RECALLS, _precisions(ill, p, folds)
         panel["", name].plot(*curve, label=f"{score:.3f}", gid=model, **model_line(model))
@@ -211,7 +216,7 @@ def reliability(
             positive, bands = people.index.get_level_values("label") == name, np.digitize(p, EDGES)
             for band in np.unique(bands)[:, None] == bands:
                 inside = pd.Series(band, people.index.get_level_values("case_id"))
-                observed = metrics.grouped_wilson(inside & positive, inside, groups)
+                observed = resampling.grouped_wilson(inside & positive, inside, groups)
                 table.append((model, name, band.sum(), p[band].mean(), *observed))
     columns = ["model", "class", "patients", "predicted", "observed", "low", "high"]
     return pd.DataFrame(table, columns=columns)

@@ -14,7 +14,7 @@ from recap_lib.plots.style import (
     style_legend,
     table_panels,
 )
-from recap_lib.stats.metrics import fits_of
+from recap_lib.stats.fold_scores import fits_of
 
 CURVES: dict[str, dict] = {
     "training": {"color": GREY, "linestyle": ":", "linewidth": 0.8},

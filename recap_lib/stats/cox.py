@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.stats.intervals import LUCK_OF_RATIOS, Sampling
-from recap_lib.stats.metrics import Z_95
+from recap_lib.stats.resampling import Z_95
 
 if TYPE_CHECKING:
     from statsmodels.duration.hazard_regression import PHReg

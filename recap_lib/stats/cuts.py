@@ -16,7 +16,7 @@ import pandas as pd
 from recap_lib.core.errors import RecapError, format_list, suggest
 from recap_lib.core.titles import class_title
 from recap_lib.params import Threshold
-from recap_lib.stats.metrics import grouped_wilson, with_intervals
+from recap_lib.stats.resampling import grouped_wilson, with_intervals
 from recap_lib.stats.survival import RISK_GROUPS, in_risk_groups
 
 LOW_RISK, HIGH_RISK = RISK_GROUPS

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, stdtr, stdtrit
 
-from recap_lib.stats.metrics import Z_95, Estimate, Scores, estimate
+from recap_lib.stats.resampling import Z_95, Estimate, Scores, estimate
 
 # The variance that training adds to an estimate at its null, as a share of the patients' own. Cox's
 # model weighs patients as the training did, and a score by ranks only roughly so.

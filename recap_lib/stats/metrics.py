@@ -1,146 +1,18 @@
-"""Scores of out-of-fold predictions, with intervals from resampling patients or hospitals.
+"""Metrics of predictions, each on every row of `counts`: the cohort, and then its resamples.
 
 AUC and c-index compare pairs of patients, and only pairs inside a test fold count. Across folds
 they would also compare the folds' models: a fold with more events leaves fewer to train on, so its
 model ranks everybody lower, and the score is biased downward.
-
-A resample is a row of counts: how often each patient was drawn. Every metric takes all rows at
-once, and two models scored on the same rows give a paired difference. Where training was repeated,
-each row draws its seeds too. In memory a patient's counts lie side by side, so that picking or
-adding patients moves whole runs of numbers.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import csr_array
 
-RESAMPLES = 2000
-Z_95 = 1.959964
-MIN_ERRORS = 1.5  # patients, below which resampling alone understates how many there could be
-ROUNDING_TOLERANCE = 1e-5  # probabilities that differ by a smaller share are the same prediction
-# Counting picks has the multinomial's distribution and is several times quicker. Smaller cohorts
-# keep the draws that their released intervals came from.
-MAX_MULTINOMIAL = 2000
+from recap_lib.stats.resampling import with_unseen_errors
+
 BLOCK_VALUES = 2**17  # counts that are ranked at once, so that they stay in the processor's cache
-
-Scores = dict[str, np.ndarray]  # each metric on the cohort, and then on its resamples
-Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], Scores]  # `Task.scores`
-
-
-class Estimate(NamedTuple):
-    """A value with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        if np.isnan(self.value):
-            return ""
-        if not self.low <= self.high:
-            return f"{self.value:.3f}"
-        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
-
-
-def wilson(successes: float, total: float) -> Estimate:
-    """A share with Wilson's 95% interval, which unlike a bootstrap's has a width at 0 and at 1."""
-    from statsmodels.stats.proportion import proportion_confint
-
-    if not total:
-        return Estimate(np.nan, np.nan, np.nan)
-    low, high = proportion_confint(successes, total, method="wilson")
-    return Estimate(successes / total, round(low, 12), round(high, 12))
-
-
-def grouped_wilson(successes: pd.Series, totals: pd.Series, groups: pd.Series | None) -> Estimate:
-    """The same from counts by `case_id`. The cases of one of `groups` are taken to stand or fall
-    together, so the sample has Kish's effective size."""
-    part, whole = successes.sum(), totals.sum()
-    if groups is None or not whole:
-        return wilson(part, whole)
-    design_effect = max(1, (totals.groupby(groups).sum() ** 2).sum() / whole)
-    return wilson(part / design_effect, whole / design_effect)
-
-
-def with_intervals(table: pd.DataFrame, rows: str | list[str], columns: str) -> pd.DataFrame:
-    """Spread long `value, low, high` rows into cells such as "0.912 (0.890 to 0.931)". A `seed_sd`
-    follows the value, after a plus-minus sign. Each `cohort` has its own rows."""
-    cells = []
-    rows = [
-        *["cohort"] * ("cohort" in table and "cohort" not in (*np.ravel(rows), columns)),
-        *np.ravel(rows).tolist(),
-    ]
-    for row in table.itertuples():
-        value, *interval = str(Estimate(row.value, row.low, row.high)).split(" ", 1)
-        spread = getattr(row, "seed_sd", np.nan)
-        cells.append(" ".join([value, *[f"± {spread:.3f}"] * pd.notna(spread), *interval]))
-    wide = table.assign(cell=cells).pivot_table("cell", rows, columns, "first", sort=False)
-    return wide.fillna("").rename_axis(columns=None).reset_index()
-
-
-def resample(patients: int, seed: int) -> np.ndarray:
-    """Counts [1 + RESAMPLES, patients], read-only. The first row is the cohort itself."""
-    return _draw_counts(tuple(range(patients)), seed, RESAMPLES)
-
-
-def resample_cases(cases: Sequence[str], seed: int, groups: pd.Series | None = None) -> np.ndarray:
-    """`resample` with a column for each of `cases`. The patients of one of `groups`, such as a
-    hospital, are always drawn together."""
-    if groups is None:
-        return resample(len(cases), seed)
-    units = np.unique(groups[list(cases)].tolist(), return_inverse=True)[1]
-    return _draw_counts(tuple(units.tolist()), seed, RESAMPLES)
-
-
-@lru_cache(maxsize=2)  # every model, class and check of a cohort is scored on the same draws
-def _draw_counts(units: tuple[int, ...], seed: int, resamples: int) -> np.ndarray:
-    """`units` has, for each patient, the number of what is drawn."""
-    random, size, columns = np.random.default_rng(seed), max(units) + 1, np.array(units)
-    counts = np.ones((1 + resamples, len(units)), order="F")
-    for block in np.array_split(counts[1:], 40):
-        if size <= MAX_MULTINOMIAL:
-            drawn = random.multinomial(size, np.full(size, 1 / size), len(block))
-        else:
-            picks = random.integers(size, size=(len(block), size))
-            drawn = np.array([np.bincount(row, minlength=size) for row in picks])
-        block[:] = drawn.reshape(-1, size)[:, columns]
-    counts.flags.writeable = False
-    return counts
-
-
-def resampled_means(values: np.ndarray, seed: int) -> np.ndarray:
-    """The column means [1 + RESAMPLES, K] of values [N, K], for an N too large for `resample`."""
-    rows, counts = np.unique(values, axis=0, return_counts=True)
-    drawn = np.random.default_rng(seed).multinomial(len(values), counts / len(values), RESAMPLES)
-    return np.vstack([counts, drawn]) @ rows / len(values)
-
-
-def estimate(scores: np.ndarray) -> Estimate:
-    """Summarise a metric's rows. Resamples that lack a class have no score and are skipped."""
-    if not len(known := scores[1:][~np.isnan(scores[1:])]):
-        return Estimate(float(scores[0]), np.nan, np.nan)
-    low, high = np.percentile(known, [2.5, 97.5])
-    return Estimate(float(scores[0]), float(min(low, scores[0])), float(max(high, scores[0])))
-
-
-def with_unseen_errors(scores: np.ndarray, patients: float, centre: float = 0.5) -> np.ndarray:
-    """A resample holds no kind of error that the cohort lacks, so a perfect score would be certain.
-
-    Each resample is given a little of the opposite result, as Jeffreys' prior does for a share of
-    so many `patients`; less of it the more errors were seen. The cohort's own score stays, and so
-    does one at the `centre` of the scale.
-    """
-    errors = patients * (1 - abs(scores[0] - centre) / (1 - centre)) / 2
-    if not errors < MIN_ERRORS:
-        return scores
-    opposite = np.random.default_rng(0).beta(0.5, max(patients, 1) + 0.5, len(scores))
-    opposite *= 1 - max(errors, 0) / MIN_ERRORS
-    opposite[0] = 0
-    return scores - 2 * opposite * (scores - centre)
 
 
 def count_among(counts: np.ndarray, masks: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
@@ -291,13 +163,6 @@ def average_precision(
         return with_unseen_errors(total / positives, positives[0])
 
 
-def without_rounding_error(probabilities: np.ndarray) -> np.ndarray:
-    """One model's predictions. If they are all the same but for rounding, they are made equal:
-    rounding follows a patient's place in the batch, and so the order of the table."""
-    same = np.allclose(probabilities, probabilities[:1], rtol=ROUNDING_TOLERANCE, atol=0)
-    return probabilities[[0] * len(probabilities)] if same else probabilities
-
-
 def roc_curve(
     positive: np.ndarray, score: np.ndarray, folds: np.ndarray, by_pairs: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -312,125 +177,6 @@ def roc_curve(
     rates = np.add.outer(corners, [-1e-9, 1e-9]).ravel()  # on both sides of each vertical step
     true = np.average([np.interp(rates, *curve) for curve in curves], 0, weights)
     return rates.clip(0, 1), true
-
-
-def _score_once(
-    scorer: Scorer, target: np.ndarray, predicted: np.ndarray, counts: np.ndarray, folds: np.ndarray
-) -> Scores:
-    predicted = predicted.astype(float)
-    for members in fold_members(folds, len(folds)):
-        predicted[members] = without_rounding_error(predicted[members])
-    with np.errstate(invalid="ignore"):  # a resample may hold none of these patients
-        scores = scorer(target, predicted, counts, folds)
-    return {name: values for name, values in scores.items() if not np.isnan(values[0])}
-
-
-def score_splits(
-    scorer: Scorer,
-    target: np.ndarray,
-    predicted: np.ndarray,
-    counts: np.ndarray,
-    folds: np.ndarray,
-    patients: np.ndarray,
-) -> Scores:
-    """Every metric that these rows allow. `patients` gives each row's column of `counts`.
-
-    Splits that overlap are scored apart and averaged, as their authors report them. A patient with
-    several rows in one fold counts once in all.
-    """
-    order = np.argsort(patients)
-    if np.array_equal(patients[order], np.arange(counts.shape[1])):  # counts need not be copied
-        return _score_once(scorer, target[order], predicted[order], counts, folds[order])
-    tests, place, repeats = np.unique(
-        np.stack([patients, folds], 1), axis=0, return_inverse=True, return_counts=True
-    )
-    counts = counts[:, patients] / repeats[place.ravel()]
-    if len(tests) == len(np.unique(patients)):
-        return _score_once(scorer, target, predicted, counts, folds)
-    # The mean rests on all the patients, so a split counts as that many in `with_unseen_errors`.
-    return mean_scores(
-        _score_once(
-            scorer,
-            target[m],
-            predicted[m],
-            counts[:, m] * len({*patients}) / len({*patients[m]}),
-            folds[m],
-        )
-        for m in fold_members(folds, len(folds))
-    )
-
-
-def score_rows(
-    scorer: Scorer,
-    rows: pd.DataFrame,
-    target: np.ndarray,
-    predicted: np.ndarray,
-    seed: int,
-    groups: pd.Series | None = None,
-) -> Scores:
-    """The same for one model's rows of predictions.csv, as the mean over its seeds."""
-    counts = resample_cases(sorted(rows["case_id"].unique()), seed, groups)
-    return over_seeds(score_seeds(scorer, rows, target, predicted, counts), seed)
-
-
-def score_seeds(
-    scorer: Scorer,
-    rows: pd.DataFrame,
-    target: np.ndarray,
-    predicted: np.ndarray,
-    counts: np.ndarray,
-) -> list[Scores]:
-    """Each seed's scores; one in all, if the seed changes no prediction. `counts` has a column for
-    each patient, in the order of their ids."""
-    patients, fits = pd.factorize(rows["case_id"], sort=True)[0], fits_of(rows)
-    seeds = fold_members(np.asarray(rows.get("seed", np.zeros(len(rows)))), len(rows))
-    if all(np.array_equal(predicted[m], predicted[seeds[0]]) for m in seeds):
-        seeds = seeds[:1]
-    return [
-        score_splits(scorer, target[m], predicted[m], counts, fits[m], patients[m]) for m in seeds
-    ]
-
-
-def over_seeds(by_seed: Sequence[Scores], seed: int) -> Scores:
-    """Each metric's mean: over all seeds for the cohort, and over drawn seeds for a resample.
-
-    A resample draws one seed fewer than there are. Drawing all S would give only (S - 1) / S of
-    the mean's variance, which matters when S is 2 or 3.
-    """
-    means = mean_scores(by_seed)
-    for name, mean in means.items():
-        values = np.array([scores[name] for scores in by_seed if name in scores])
-        if (count := len(values)) > 1:
-            drawn = np.random.default_rng([seed, count]).integers(
-                count, size=(count - 1, len(mean))
-            )
-            mean[1:] = np.take_along_axis(values, drawn, 0).mean(0)[1:]
-    return means
-
-
-def one_seed(rows: pd.DataFrame) -> pd.DataFrame:
-    """Of rows of predictions.csv, the first seed's: for what does not depend on the seed."""
-    return rows[rows["seed"] == rows["seed"].min()] if "seed" in rows else rows
-
-
-def splits_overlap(rows: pd.DataFrame) -> bool:
-    """Whether one cross-validation of a model tests some patient more than once."""
-    return bool(rows.filter(["model", "seed", "case_id"]).duplicated().any())
-
-
-def fits_of(rows: pd.DataFrame) -> np.ndarray:
-    """For rows of predictions.csv, a number for the fitted model that gave each."""
-    columns = [name for name in ("seed", "fold") if name in rows]
-    return rows.groupby(columns).ngroup().to_numpy() if columns else np.zeros(len(rows), int)
-
-
-def mean_scores(repeats: Iterable[Scores]) -> Scores:
-    """Each metric's mean over the splits, seeds or draws that have it."""
-    by_name: dict[str, list[np.ndarray]] = {}
-    for scores in repeats:
-        for name, values in scores.items():
-            by_name.setdefault(name, []).append(values)
-    return {name: np.mean(values, 0) for name, values in by_name.items()}
 
 
 def centred_cosines(reference: np.ndarray, other: np.ndarray) -> np.ndarray:

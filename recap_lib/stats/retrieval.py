@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recap_lib.stats.intervals import Bootstrap, Sampling
-from recap_lib.stats.metrics import resample_cases
+from recap_lib.stats.resampling import resample_cases
 from recap_lib.stats.space import Space, common_terms, term_matrix, unit
 
 FOLDS, NEAREST, MOST_QUERIES = 4, 3, 600  # the last in each fold

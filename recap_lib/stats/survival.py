@@ -10,7 +10,8 @@ import pandas as pd
 from recap_lib.cohort.endpoints import Endpoint
 from recap_lib.stats.cox import FollowUp, hazard_ratios
 from recap_lib.stats.intervals import LUCK_OF_RATIOS, Sampling
-from recap_lib.stats.metrics import Z_95, fold_members, ranked_pairs, share_of_pairs
+from recap_lib.stats.metrics import fold_members, ranked_pairs, share_of_pairs
+from recap_lib.stats.resampling import Z_95
 
 MAX_PAIRWISE_PATIENTS = 400  # up to here, it is quickest to compare every pair
 YEAR_DAYS = 365.25

@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from recap_lib.stats.cox import FollowUp
 from recap_lib.stats.intervals import Sampling
-from recap_lib.stats.metrics import Estimate
+from recap_lib.stats.resampling import Estimate
 from recap_lib.stats.survival import YEAR_DAYS, share_event_free
 
 THRESHOLDS = np.arange(1, 100) / 100

@@ -13,7 +13,7 @@ from recap_lib.core.errors import RecapError, format_list
 from recap_lib.core.titles import class_title, listed
 from recap_lib.params import Cohort, Threshold
 from recap_lib.stats.cuts import Cut, refuse_threshold
-from recap_lib.stats.metrics import Scores
+from recap_lib.stats.resampling import Scores
 from recap_lib.stats.ridge import Linear, Loss, ridge_path
 from recap_lib.stats.usefulness import Risk
 

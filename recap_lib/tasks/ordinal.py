@@ -14,8 +14,8 @@ from recap_lib.core import limits
 from recap_lib.core.errors import RecapError, format_list
 from recap_lib.core.titles import class_title
 from recap_lib.params import Cohort
-from recap_lib.stats import metrics
-from recap_lib.stats.metrics import Scores
+from recap_lib.stats import metrics, resampling
+from recap_lib.stats.resampling import Scores
 from recap_lib.stats.ridge import Loss
 from recap_lib.stats.usefulness import Risk
 from recap_lib.tasks.base import ColourBar, Task
@@ -92,7 +92,7 @@ def kappa(
         varies |= np.ptp(a) > 0
     expected[(expected < 1e-9) | (not varies)] = np.nan
     agreement = (1 - observed / expected).round(12) + 0.0
-    return metrics.with_unseen_errors(agreement, counts[0].sum(), centre=0)
+    return resampling.with_unseen_errors(agreement, counts[0].sum(), centre=0)
 
 
 class Ordinal(Task):

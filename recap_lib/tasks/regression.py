@@ -10,8 +10,8 @@ from recap_lib.cohort.measurements import number, read_numbers
 from recap_lib.cohort.table import per_patient
 from recap_lib.core.errors import RecapError
 from recap_lib.params import Cohort
-from recap_lib.stats import metrics
-from recap_lib.stats.metrics import Scores
+from recap_lib.stats import metrics, resampling
+from recap_lib.stats.resampling import Scores
 from recap_lib.stats.ridge import Loss
 from recap_lib.stats.usefulness import Risk
 from recap_lib.tasks.base import ColourBar, Task
@@ -49,7 +49,7 @@ def spearman(
         total += weight * ab / np.sqrt(np.maximum(aa * bb, 1e-12))
         patients += weight
     mean = total / np.where(patients > 0, patients, np.nan)
-    return metrics.with_unseen_errors(mean, patients[0], centre=0)
+    return resampling.with_unseen_errors(mean, patients[0], centre=0)
 
 
 def _format_number(value: float) -> str:

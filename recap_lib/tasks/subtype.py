@@ -15,7 +15,7 @@ from recap_lib.core.titles import class_title
 from recap_lib.params import Threshold
 from recap_lib.stats import metrics
 from recap_lib.stats.cuts import Call, Cut
-from recap_lib.stats.metrics import Scores
+from recap_lib.stats.resampling import Scores
 from recap_lib.stats.ridge import Linear, Loss
 from recap_lib.stats.usefulness import Risk
 from recap_lib.tasks.base import Task

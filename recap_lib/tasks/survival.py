@@ -11,9 +11,9 @@ from recap_lib.cohort.folds import missing_classes
 from recap_lib.core.errors import RecapError
 from recap_lib.core.titles import listed
 from recap_lib.params import Cohort, Threshold
-from recap_lib.stats import metrics
+from recap_lib.stats import fold_scores, metrics
 from recap_lib.stats.cuts import RiskGroups
-from recap_lib.stats.metrics import Scores
+from recap_lib.stats.resampling import Scores
 from recap_lib.stats.ridge import Loss
 from recap_lib.stats.survival import (
     REACHED_DAYS,
@@ -336,8 +336,8 @@ def horizons(predictions: pd.DataFrame) -> pd.DataFrame:
     state = status(target, task.years)
     first = rows[rows["model"] == rows["model"].iloc[0]]
     once_each = np.ones((1, first["case_id"].nunique()))
-    scored = metrics.mean_scores(
-        metrics.score_seeds(task.scores, first, *task.read(first), once_each)
+    scored = fold_scores.mean_scores(
+        fold_scores.score_seeds(task.scores, first, *task.read(first), once_each)
     )
     observed = [share_event_free(_follow_up(target), years)[0] for years in task.years]
     table = {

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit
 
 from recap_lib.params import Threshold
-from recap_lib.stats import metrics
+from recap_lib.stats import resampling
 from recap_lib.stats.cuts import RiskGroups
 from recap_lib.stats.intervals import Sampling
 from recap_lib.stats.survival import compare_risk_groups, in_risk_groups, risk_curves, risk_ratios
@@ -41,11 +41,11 @@ def followed(random, count=90, folds=5):
 
 
 def test_scores_and_differences_of_noise_miss_the_truth_in_about_one_cohort_of_twenty(monkeypatch):
-    monkeypatch.setattr(metrics, "RESAMPLES", 300)
+    monkeypatch.setattr(resampling, "RESAMPLES", 300)
     random, missed = np.random.default_rng(0), []
     for _ in range(300):
         one, other = (resampled_scores(TASK, classified(random), 0) for _ in range(2))
-        plain = metrics.estimate(one.scores["auc"])
+        plain = resampling.estimate(one.scores["auc"])
         stated = (plain, 0.5), (one.estimates["auc"], 0.5), ((one - other).estimates["auc"], 0)
         missed.append([not low <= truth <= high for (_, low, high), truth in stated])
     plain, *widened = np.mean(missed, 0)
@@ -66,7 +66,7 @@ def test_null_hazard_ratios_and_log_rank_tests_keep_their_level(hospitals):
 def test_a_strong_model_is_hardly_widened_and_new_patients_are_not():
     def widening(rows):
         scores = resampled_scores(TASK, rows, 0)
-        ours, plain = scores.estimates["auc"], metrics.estimate(scores.scores["auc"])
+        ours, plain = scores.estimates["auc"], resampling.estimate(scores.scores["auc"])
         return (ours.high - ours.low) / (plain.high - plain.low)
 
     random = np.random.default_rng(0)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import stats
 
-from recap_lib.stats import metrics
+from recap_lib.stats import resampling
 from recap_lib.stats.survival import FollowUp, c_index, kaplan_meier, log_rank
 
 
@@ -19,7 +19,7 @@ def test_the_c_index_is_torchsurvs_with_ties_and_under_resampling(seed):
     from torchsurv.metrics.cindex import ConcordanceIndex
 
     truth, random = drawn(seed)
-    risk, counts = random.integers(9, size=60) / 8, metrics.resample(60, seed)[:3]
+    risk, counts = random.integers(9, size=60) / 8, resampling.resample(60, seed)[:3]
     for ours, row in zip(c_index(truth, risk, counts), counts.astype(int), strict=True):
         arrays = risk, truth.died == 1, truth.days
         theirs = ConcordanceIndex()(*(torch.tensor(np.repeat(array, row)) for array in arrays))

@@ -13,7 +13,7 @@ import recap_lib as rl
 from recap_lib.cli import main
 from recap_lib.cohort.folds import Split
 from recap_lib.report.wording import as_cases
-from recap_lib.stats.metrics import grouped_wilson, wilson
+from recap_lib.stats.resampling import grouped_wilson, wilson
 
 LINEAR = {"train": {"models": ["linear"]}, "folds": {"k": 3}}
 BY_SLIDE = {"labels_by": "slide"}

@@ -12,7 +12,7 @@ from recap_lib import plots
 from recap_lib.core.errors import RecapError
 from recap_lib.paper.collection import collections_in
 from recap_lib.plots.probabilities import reliability
-from recap_lib.stats import cox, metrics
+from recap_lib.stats import cox, metrics, resampling
 from recap_lib.stats.survival import FollowUp
 
 LINEAR = {"folds": {"k": 3}, "train": {"models": ["linear"]}}
@@ -127,7 +127,7 @@ def test_what_fits_another_task_is_refused(here):
 
 def test_average_precision_and_brier_agree_with_scikit_learn():
     random = np.random.default_rng(0)
-    truth, counts = random.random(80) < 0.5, metrics.resample(80, 0)[:5]
+    truth, counts = random.random(80) < 0.5, resampling.resample(80, 0)[:5]
     p, folds = ((truth + 2 * random.random(80)) / 3).round(1), np.arange(80) % 2  # with ties
     ours = metrics.average_precision(truth, p, counts, folds)
     briers = metrics.brier(truth.astype(int), np.stack([1 - p, p], 1), counts)

@@ -8,7 +8,7 @@ from making import stored, write_bags
 
 import recap_lib as rl
 from recap_lib import plots
-from recap_lib.stats import metrics
+from recap_lib.stats import fold_scores
 from recap_lib.study.prediction import predicted_by
 
 TRAIN = {"steps": 4, "batch_size": 8, "width": 4, "learning_rate": 0.05, "models": "linear,abmil"}
@@ -136,6 +136,6 @@ def test_new_patients_get_the_mean_of_every_seeds_folds(opened):
 @pytest.mark.parametrize("count", [2, 3, 5])
 def test_drawn_seeds_give_the_standard_error_of_their_mean(count):
     values = np.random.default_rng(0).normal(size=count)
-    drawn = metrics.over_seeds([{"auc": np.full(20_001, value)} for value in values], 0)["auc"]
+    drawn = fold_scores.over_seeds([{"auc": np.full(20_001, value)} for value in values], 0)["auc"]
     assert drawn[0] == pytest.approx(values.mean())
     assert drawn[1:].std() == pytest.approx(values.std(ddof=1) / np.sqrt(count), rel=0.02)

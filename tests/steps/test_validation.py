@@ -16,7 +16,7 @@ from recap_lib.core.errors import RecapError
 from recap_lib.params import Threshold
 from recap_lib.stats.cuts import Call
 from recap_lib.stats.familiarity import Familiarity, Sketch
-from recap_lib.stats.metrics import wilson
+from recap_lib.stats.resampling import wilson
 
 SETTINGS = {"train": {"models": ["linear"]}, "threshold": {"positive": "ill", "sensitivity": 0.9}}
 RUN = {"predict": {"run": "runs/study"}}

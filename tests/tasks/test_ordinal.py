@@ -16,7 +16,7 @@ import recap_lib as rl
 from recap_lib import plots
 from recap_lib.core import limits
 from recap_lib.core.errors import RecapError
-from recap_lib.stats import metrics
+from recap_lib.stats import resampling
 from recap_lib.tasks import task_scored_by
 from recap_lib.tasks.ordinal import Ordinal, kappa, likely_order
 
@@ -29,7 +29,7 @@ def test_scores_are_scikit_learns_on_each_resample():
     truth = random.choice([0, 1, 3, 4], 80)  # the empty level is still a step
     predicted = task.predict(truth[:, None] - np.arange(4) + random.normal(0, 1.5, (80, 1)))
     decided = (predicted @ abs(np.arange(5)[:, None] - np.arange(5))).argmin(1)
-    counts = metrics.resample(80, 0)[:5]
+    counts = resampling.resample(80, 0)[:5]
     scores = task.scores(truth, predicted, counts, np.zeros(80))
     for row, drawn in enumerate(counts):
         given = {"sample_weight": drawn}
@@ -55,7 +55,7 @@ def test_one_answer_for_each_fold_has_a_kappa_of_zero():
     truth, folds = np.array([0, 0, 0, 1, 1, 2, 2, 2] * 3), np.array(([0] * 4 + [1] * 4) * 3)
     decided = 2 - 2 * folds  # the other fold's commonest level
     assert cohen_kappa_score(truth, decided, weights="quadratic") < -0.7
-    assert not kappa(truth, decided, metrics.resample(24, 0), folds).any()
+    assert not kappa(truth, decided, resampling.resample(24, 0), folds).any()
 
 
 def test_any_logits_are_a_distribution_and_a_far_miss_costs_more():

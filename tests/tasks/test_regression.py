@@ -11,7 +11,7 @@ from recap_lib import plots
 from recap_lib.core.errors import RecapError
 from recap_lib.names import MODELS
 from recap_lib.paper.collection import collections_in
-from recap_lib.stats import metrics
+from recap_lib.stats import resampling
 from recap_lib.tasks import task_scored_by
 from recap_lib.tasks.regression import Regression
 
@@ -20,7 +20,7 @@ def test_scores_are_scipys_on_each_resample_and_fold():
     random = np.random.default_rng(0)
     truth = random.integers(0, 9, 50).astype(float)
     predicted, folds = (truth + random.normal(0, 3, 50)).round(), np.arange(50) // 30
-    counts = metrics.resample(50, 0)[:5]
+    counts = resampling.resample(50, 0)[:5]
     scores = Regression().scores(truth[:, None], predicted[:, None], counts, folds)
     for row, drawn in enumerate(counts.astype(int)):
         a, b, fold = (np.repeat(values, drawn) for values in (truth, predicted, folds))
@@ -34,7 +34,9 @@ def test_guessing_each_training_folds_mean_has_no_correlation():
     truth, folds = np.arange(30.0)[:, None], np.arange(30) // 10
     guesses = np.array([truth[folds != fold].mean(0) for fold in folds])
     assert spearmanr(truth, guesses).statistic < -0.9
-    assert not Regression().scores(truth, guesses, metrics.resample(30, 0), folds)["spearman"].any()
+    assert (
+        not Regression().scores(truth, guesses, resampling.resample(30, 0), folds)["spearman"].any()
+    )
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(0.005, 0.01), (20_000, -50_000)])

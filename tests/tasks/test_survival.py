@@ -15,7 +15,7 @@ from recap_lib.mil.bags import Bag
 from recap_lib.mil.baselines import Abmil
 from recap_lib.mil.training import train as train_network
 from recap_lib.params import Fit, Recap
-from recap_lib.stats import metrics
+from recap_lib.stats import fold_scores
 from recap_lib.stats.survival import risk_curves
 from recap_lib.tasks.survival import Survival, deaths, exposure, horizons, status
 
@@ -44,7 +44,7 @@ def test_the_three_probabilities_are_ordered(logits):
 
 def scored_once(target, alive):
     counts, patients = np.ones((1, len(target))), np.arange(len(target))
-    return metrics.score_splits(TASK.scores, target, alive, counts, 0 * patients, patients)
+    return fold_scores.score_splits(TASK.scores, target, alive, counts, 0 * patients, patients)
 
 
 def test_a_horizon_is_weighted_for_censoring_and_needs_five_deaths():

@@ -16,7 +16,7 @@ from recap_lib.arch.steps.trainer import NAMES, Trainer, possible_methods, train
 from recap_lib.core.step import step
 from recap_lib.params.captioning import CaptionParams
 from recap_lib.report.section import Page, section
-from recap_lib.stats import metrics
+from recap_lib.stats import fold_scores, resampling
 
 if TYPE_CHECKING:  # a key follows every other import, and this one reaches all the slide track
     from recap_lib.study.study import Study
@@ -53,23 +53,23 @@ class TransferScores:
         return table.drop(columns=["loss", "correct", *["seed"] * (self.seeds == 1)])
 
     @cached_property
-    def _resampled(self) -> dict[str, list[metrics.Scores]]:
+    def _resampled(self) -> dict[str, list[resampling.Scores]]:
         """Test accuracies by dataset, seed and Table 1's column, paired within a dataset."""
         by_dataset = {}
         for name, rows in self.probes.rows.groupby("dataset", sort=False):
-            chosen, by_seed = list(choices(rows)), dict[int, metrics.Scores]()
+            chosen, by_seed = list(choices(rows)), dict[int, resampling.Scores]()
             correct = np.stack([probe["correct"] for _, probe in chosen], 1)
-            means = metrics.resampled_means(correct, self.seed)
+            means = resampling.resampled_means(correct, self.seed)
             for (method, probe), values in zip(chosen, means.T, strict=True):
-                values = metrics.with_unseen_errors(values, len(correct))
+                values = resampling.with_unseen_errors(values, len(correct))
                 by_seed.setdefault(probe["seed"], {})[method] = values
             by_dataset[name] = [by_seed[self.seed] | scores for scores in by_seed.values()]
         return by_dataset
 
     def _estimate(self, by_seed: list[np.ndarray]) -> tuple[float, float, float, float]:
         """`value, low, high, seed_sd`"""
-        mean = metrics.over_seeds([{"": values} for values in by_seed], self.seed)[""]
-        return *metrics.estimate(mean), pd.Series([values[0] for values in by_seed]).std()
+        mean = fold_scores.over_seeds([{"": values} for values in by_seed], self.seed)[""]
+        return *resampling.estimate(mean), pd.Series([values[0] for values in by_seed]).std()
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -107,7 +107,7 @@ class TransferScores:
         datasets, rows = self._resampled.values(), []
         # Every dataset was resampled with one seed, so their rows are shuffled apart.
         random = np.random.default_rng(self.seed)
-        orders = [[0, *1 + random.permutation(metrics.RESAMPLES)] for _ in datasets]
+        orders = [[0, *1 + random.permutation(resampling.RESAMPLES)] for _ in datasets]
         for ours, other in [*product(NAMES.values(), ("I-L", "Start")), ("MTL+MIC", "MTL")]:
             if datasets and all({ours, other} <= by_seed[0].keys() for by_seed in datasets):
                 gains = [
@@ -206,5 +206,5 @@ def transfer(
         if slides.is_synthetic:
             alike = ", and drawn from the same textures as the captioned images"
             caption += f" Its slides are synthetic{alike if params.cohort.synthetic else ''}."
-        table = metrics.with_intervals(bridge, ["encoder", "model"], "metric")
+        table = resampling.with_intervals(bridge, ["encoder", "model"], "metric")
         page.table(table, "bridge", f"{caption} {note}")

@@ -16,7 +16,7 @@ from recap_lib.encoders.weights import model_files
 from recap_lib.params import Params
 from recap_lib.params.model import Ablations
 from recap_lib.report.section import Page, section
-from recap_lib.stats.metrics import with_intervals
+from recap_lib.stats.resampling import with_intervals
 from recap_lib.steps.training.cross_validation import CrossValidation, planned
 from recap_lib.steps.training.experiment import Experiment, experiment
 from recap_lib.tasks import task_scored_by

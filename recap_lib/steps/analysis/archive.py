@@ -14,7 +14,7 @@ from recap_lib.core.store import Store, is_stored, load_tensors, make_key, save_
 from recap_lib.params import Params
 from recap_lib.report.section import Page, section
 from recap_lib.stats import retrieval
-from recap_lib.stats.metrics import with_intervals
+from recap_lib.stats.resampling import with_intervals
 from recap_lib.stats.retrieval import ALIKE, RAW, SAME_LABEL, SHUFFLED, TAUGHT
 from recap_lib.stats.space import COMMON, Space, summary
 from recap_lib.steps.analysis.projection import lay_out

@@ -12,7 +12,7 @@ from recap_lib.names import CLINICAL, COMBINED, MAJORITY, MODELS
 from recap_lib.params import Params
 from recap_lib.report.page import SUMMARY
 from recap_lib.stats.intervals import Bootstrap
-from recap_lib.stats.metrics import Estimate
+from recap_lib.stats.resampling import Estimate
 from recap_lib.steps.analysis.review.classes import class_scores
 from recap_lib.steps.analysis.review.gain import describe_gain, gain_in_words
 from recap_lib.steps.analysis.screen.screening import chosen_from_screen

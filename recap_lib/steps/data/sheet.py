@@ -12,7 +12,7 @@ from recap_lib.core.errors import format_list, with_names
 from recap_lib.core.spreadsheet import to_csv
 from recap_lib.core.store import load_json, make_key
 from recap_lib.report.writer import Kept
-from recap_lib.stats.metrics import Estimate, wilson
+from recap_lib.stats.resampling import Estimate, wilson
 
 COMPARED = ("read", "given", "status")  # with what was written, to see what was typed over
 

@@ -15,7 +15,7 @@ from recap_lib.core.files import resolve, write_text, writing
 from recap_lib.core.store import load_json, load_tensors, save_json, save_tensors
 from recap_lib.core.store.checksums import sha256
 from recap_lib.params import Cohort, Threshold
-from recap_lib.stats.metrics import Estimate
+from recap_lib.stats.resampling import Estimate
 from recap_lib.steps.prediction.ensemble import NOT_FOR_DIAGNOSIS
 from recap_lib.steps.prediction.new_patients import FROM_THE_RUN, OF_THE_TASK
 from recap_lib.steps.training.trained_run import FILE, TrainedRun

@@ -11,7 +11,7 @@ import pandas as pd
 
 from recap_lib.core.described import Described
 from recap_lib.core.errors import RecapError, no_such
-from recap_lib.stats import metrics
+from recap_lib.stats import fold_scores
 from recap_lib.stats.intervals import Bootstrap
 from recap_lib.steps.data.labels import AGAINST_READ
 from recap_lib.steps.training.experiment import Experiment
@@ -70,7 +70,7 @@ class CrossValidation(Described):
                 cases = [person.case_id for person in job.test]
                 predicted = self._stored(job)[0]["test"]
                 columns = {"model": self.name, "seed": seed, "fold": job.fold, "case_id": cases}
-                predicted = metrics.without_rounding_error(predicted)
+                predicted = fold_scores.without_rounding_error(predicted)
                 parts.append(pd.DataFrame(columns | job.task.table(table.loc[cases], predicted)))
         rows = pd.concat(parts).sort_values(["seed", "case_id", "fold"], ignore_index=True)
         return rows if repeated else rows.drop(columns="seed")

@@ -11,7 +11,7 @@ import pandas as pd
 
 from recap_lib.names import MAJORITY
 from recap_lib.report.section import Page
-from recap_lib.stats import metrics
+from recap_lib.stats import fold_scores, metrics, resampling
 from recap_lib.stats.cuts import Cut
 from recap_lib.stats.intervals import Bootstrap, Sampling
 from recap_lib.steps.data.bags import Bags
@@ -34,15 +34,15 @@ def resampled_scores(
 
     `groups` are resampled in place of patients. With `majority`, that guess is scored instead.
     """
-    rows = metrics.one_seed(rows) if majority else rows
+    rows = fold_scores.one_seed(rows) if majority else rows
     target, predicted = task.read(rows)
     if majority:  # one guess for the cohort, or one for each split if they overlap
         predicted = predicted.astype(float)
-        parts = np.zeros(len(rows)) if rows["case_id"].is_unique else metrics.fits_of(rows)
+        parts = np.zeros(len(rows)) if rows["case_id"].is_unique else fold_scores.fits_of(rows)
         for members in metrics.fold_members(parts, len(rows)):
             predicted[members] = task.majority_guess(target[members])
     scorer = task.guess_scores if majority else task.scores
-    scores = metrics.score_rows(scorer, rows, target, predicted, seed, groups)
+    scores = fold_scores.score_rows(scorer, rows, target, predicted, seed, groups)
     sampling = Sampling.of(rows[["case_id"]] if majority else rows, groups)
     return Bootstrap(scores, sampling, task.metric, task.chance)
 
@@ -55,7 +55,7 @@ def seed_spread(task: Task, rows: pd.DataFrame) -> dict[str, float]:
     if "seed" not in rows:
         return {}
     once_each = np.ones((1, rows["case_id"].nunique()))
-    by_seed = metrics.score_seeds(task.scores, rows, *task.read(rows), once_each)
+    by_seed = fold_scores.score_seeds(task.scores, rows, *task.read(rows), once_each)
     return pd.concat(map(pd.DataFrame, by_seed)).std().to_dict()
 
 
@@ -182,7 +182,7 @@ class Evaluation:
         whose += ", and those of the locked models on the held-out patients" * bool(held)
         scores = by_cohort(self, held, lambda one: one.scores)
         against = f" against {AGAINST_READ}" * ("against" in scores)
-        table = self.marked(metrics.with_intervals(scores, "model", "metric"))
+        table = self.marked(resampling.with_intervals(scores, "model", "metric"))
         page.table(table, "scores", f"{whose}{against}, with 95% intervals.")
         shown = [name for name in shown if name in self.models] or [*self.models]
         caption = f"{whose}, with 95% intervals. The dashed line is the majority guess."
@@ -191,7 +191,7 @@ class Evaluation:
         )
         if len(differences := self.comparisons):
             to_best = differences[differences["model"] == differences["model"][0]]
-            table = metrics.with_intervals(to_best, ["model", "other"], "metric")
+            table = resampling.with_intervals(to_best, ["model", "other"], "metric")
             caption = "The highest score minus each other; comparisons.csv has all."
             page.table(table, "comparisons", caption)
         theirs = task.tables(held.rows) if held else {}

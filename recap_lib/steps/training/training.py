@@ -12,8 +12,8 @@ from recap_lib.core.titles import listed
 from recap_lib.names import CLINICAL, COMBINED, WITH_REPORT, WITH_SLIDE
 from recap_lib.params import Params
 from recap_lib.report.writer import WithParams
+from recap_lib.stats.fold_scores import one_seed, splits_overlap
 from recap_lib.stats.intervals import Sampling
-from recap_lib.stats.metrics import one_seed, splits_overlap
 from recap_lib.steps.data.labels import SCORED_ON_READ
 from recap_lib.steps.data.models import Classes, listed_models
 from recap_lib.steps.training.cross_validation import CrossValidation, planned

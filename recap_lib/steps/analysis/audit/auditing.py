@@ -9,7 +9,7 @@ from recap_lib.core.step import step
 from recap_lib.core.titles import model_title
 from recap_lib.names import REFERENCE
 from recap_lib.report.section import Page, section
-from recap_lib.stats.metrics import with_intervals
+from recap_lib.stats.resampling import with_intervals
 from recap_lib.steps.analysis.audit.check import Subject
 from recap_lib.steps.analysis.audit.checks.text import telling_ngrams
 from recap_lib.steps.analysis.audit.scoring import (

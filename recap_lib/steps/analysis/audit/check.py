@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from recap_lib.stats.metrics import Estimate
+from recap_lib.stats.resampling import Estimate
 from recap_lib.steps.training.cross_validation import CrossValidation
 from recap_lib.steps.training.experiment import Experiment
 from recap_lib.tasks import Task

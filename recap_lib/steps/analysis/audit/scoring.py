@@ -11,9 +11,9 @@ import pandas as pd
 
 from recap_lib.core.titles import model_title
 from recap_lib.names import MAJORITY, REFERENCE
-from recap_lib.stats import metrics
+from recap_lib.stats import fold_scores, resampling
 from recap_lib.stats.intervals import Bootstrap, Sampling
-from recap_lib.stats.metrics import Estimate, Scores
+from recap_lib.stats.resampling import Estimate, Scores
 from recap_lib.steps.analysis.audit import checks
 from recap_lib.steps.analysis.audit.check import QUESTIONS, VERBATIM, Check, Finding, Scored
 from recap_lib.steps.training.experiment import Experiment
@@ -44,14 +44,14 @@ def score_checks(
     if any(ROWS[check].resamples == "hospital" for check, _ in draws):
         groups["hospital"] = experiment.patients.hospitals()
     seed = experiment.settings.seed
-    counts = {unit: metrics.resample_cases(cases, seed, group) for unit, group in groups.items()}
+    counts = {unit: resampling.resample_cases(cases, seed, group) for unit, group in groups.items()}
 
-    def score_draw(draw: pd.DataFrame, unit: str, scorer: metrics.Scorer) -> Scores:
+    def score_draw(draw: pd.DataFrame, unit: str, scorer: fold_scores.Scorer) -> Scores:
         draw = draw[draw.index.isin(cases, level=0)]
         patient = index.get_indexer(draw.index.get_level_values(0))
         folds = np.asarray(draw.index.to_frame().get("fold", np.zeros(len(draw), int)))
         given = target[patient], draw.to_numpy(), counts[unit], folds, patient
-        return metrics.score_splits(scorer, *given)
+        return fold_scores.score_splits(scorer, *given)
 
     @cache
     def scored(check: str, model: str, unit: str) -> Bootstrap:
@@ -59,8 +59,10 @@ def score_checks(
         tables = draws[check, model]
         by_draw = [score_draw(draw, unit, scorer) for draw in tables]
         size = len(by_draw) // (seeds or {}).get(model, 1) or 1
-        by_seed = [metrics.mean_scores(by_draw[i : i + size]) for i in range(0, len(by_draw), size)]
-        means = metrics.over_seeds(by_seed, seed)
+        by_seed = [
+            fold_scores.mean_scores(by_draw[i : i + size]) for i in range(0, len(by_draw), size)
+        ]
+        means = fold_scores.over_seeds(by_seed, seed)
         shown = {name: means[name] for name in (main, second_metric) if name in means}
         tested = tables[0].index.to_frame()[["case_id"] if model == MAJORITY else slice(None)]
         return Bootstrap(shown, Sampling.of(tested, groups[unit]), main, task.chance)

@@ -8,7 +8,7 @@ import pandas as pd
 from recap_lib.core.errors import RecapError, format_list
 from recap_lib.core.step import step
 from recap_lib.report.section import Page, section
-from recap_lib.stats.metrics import with_intervals
+from recap_lib.stats.resampling import with_intervals
 from recap_lib.steps.analysis.heatmaps.localisation import COLUMNS, annotation_warnings, score_maps
 from recap_lib.steps.analysis.heatmaps.maps import (
     NO_COORDS,

@@ -10,7 +10,7 @@ import pandas as pd
 from recap_lib.core.errors import SlideError, format_list, with_names
 from recap_lib.core.progress import track
 from recap_lib.slides.marks import Marks, marked_patches, points_in_patches
-from recap_lib.stats import metrics
+from recap_lib.stats import fold_scores, metrics, resampling
 from recap_lib.stats.intervals import Bootstrap, Sampling
 from recap_lib.steps.analysis.heatmaps.slide_maps import Canvas
 from recap_lib.steps.training.cross_validation import CrossValidation, evidence_of, output_for
@@ -94,7 +94,7 @@ def score_maps(canvas: Canvas, results: Sequence[CrossValidation]) -> pd.DataFra
     aucs = pd.DataFrame(_patient_aucs(canvas, results), columns=columns)
     for where, scored in aucs.sort_values(names[:2], kind="stable").groupby(names, sort=False):
         people = scored.drop(columns=names).groupby("case_id").mean()  # splits may overlap
-        counts = metrics.resample_cases(
+        counts = resampling.resample_cases(
             [*people.index], experiment.settings.seed, experiment.folds.groups
         )
         by_seed = [
@@ -102,7 +102,7 @@ def score_maps(canvas: Canvas, results: Sequence[CrossValidation]) -> pd.DataFra
             for _, of_seed in scored.groupby("seed")
         ]
         sampling = Sampling.of(people.reset_index(), experiment.folds.groups)
-        scores = metrics.over_seeds(by_seed, experiment.settings.seed)
+        scores = fold_scores.over_seeds(by_seed, experiment.settings.seed)
         value, *interval = Bootstrap(scores, sampling, "auc", 0.5).estimates["auc"]
         interval = interval if counts.std() else [np.nan, np.nan]  # one patient has none
         totals = people[COLUMNS[-2:]].sum().astype(int)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from recap_lib.core.titles import capitalised, column_title, model_title
-from recap_lib.stats import metrics
+from recap_lib.stats import fold_scores
 from recap_lib.stats.cox import FollowUp, proportionality
 from recap_lib.stats.survival import followed_up, risk_ratios
 from recap_lib.steps.data.covariates import Covariates
@@ -27,7 +27,7 @@ def first_of_slide_alone(models: Mapping[str, Any]) -> str | None:
 def standardised_risk(task: Task, rows: pd.DataFrame) -> pd.Series:
     """By `case_id`, the mean log hazard, in standard deviations of its own fit's."""
     log_hazard = pd.Series(task.logits_of(task.read(rows)[1]).mean(1), rows.index)
-    by_fit = log_hazard.groupby(metrics.fits_of(rows))
+    by_fit = log_hazard.groupby(fold_scores.fits_of(rows))
     spread = by_fit.transform("std")
     z = ((log_hazard - by_fit.transform("mean")) / spread).where(spread > 1e-9, 0)
     return z.groupby(rows["case_id"]).mean()

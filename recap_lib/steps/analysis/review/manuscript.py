@@ -12,7 +12,7 @@ from recap_lib.cohort.delimited import column_name
 from recap_lib.core.titles import capitalised, column_title, listed, model_title
 from recap_lib.names import MODELS
 from recap_lib.params import Params
-from recap_lib.stats import metrics
+from recap_lib.stats import fold_scores, resampling
 from recap_lib.stats.intervals import LUCK_OF_RATIOS, LUCK_OF_SCORES, Sampling
 from recap_lib.steps.analysis.review.baseline import follow_up_years
 from recap_lib.steps.analysis.review.flow import selection
@@ -175,7 +175,7 @@ def cross_validation_design(evaluation: Training) -> Iterator[str]:
         yield f"We used the {folds} splits of {Path(settings.folds.file).name}."
         if splits.patients.groups is not None:
             yield "Where they divided whole patients, those were moved to the held-out side."
-        if metrics.splits_overlap(evaluation.rows):
+        if fold_scores.splits_overlap(evaluation.rows):
             yield "They test some patients more than once, so each score is the mean over them."
     else:
         unit = "patient" if groups is None else column_title(str(groups.name))
@@ -223,8 +223,8 @@ def _statistics(evaluation: Evaluation, held: Evaluation | None, balance: bool) 
     within = "" if evaluation.is_external else ", comparing patients only within a test fold"
     yield (
         f"The main score was the {task.metric_name}{CITED.get(task.metric, '')}{within}. Its 95% "
-        f"intervals came from {metrics.RESAMPLES:,} bootstrap resamples of {units} (Efron, 1979), "
-        "and models were compared on the same resamples."
+        f"intervals came from {resampling.RESAMPLES:,} bootstrap resamples of {units} "
+        "(Efron, 1979), and models were compared on the same resamples."
     )
     sampling = Sampling.of(rows, groups)
     if sampling.cross_validated:
@@ -264,7 +264,7 @@ def _hazards(evaluation: Evaluation, ratios: pd.DataFrame) -> Iterator[str]:
     rows, groups = evaluation.rows, evaluation.groups
     if len(ratios):
         strata = "" if evaluation.is_external else ", stratified by fold"
-        strata += " (the first that tested a patient)" * metrics.splits_overlap(rows)
+        strata += " (the first that tested a patient)" * fold_scores.splits_overlap(rows)
         robust = "" if groups is None else f", with a sandwich variance by {groups.name}"
         development = " (in development)" * bool(evaluation.bags.patients.holdout)
         complete = " with every covariate" * bool(evaluation.bags.covariates.columns)

@@ -11,7 +11,7 @@ from recap_lib.core.step import step
 from recap_lib.core.titles import class_title
 from recap_lib.params import Params
 from recap_lib.report.section import Page, section
-from recap_lib.stats.metrics import with_intervals
+from recap_lib.stats.resampling import with_intervals
 from recap_lib.steps.analysis.review.baseline import baseline
 from recap_lib.steps.analysis.review.classes import class_scores
 from recap_lib.steps.analysis.review.flow import patient_flow

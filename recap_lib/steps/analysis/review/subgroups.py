@@ -5,7 +5,7 @@ import pandas as pd
 
 from recap_lib.core.errors import format_list
 from recap_lib.core.titles import class_title, listed
-from recap_lib.stats.metrics import Estimate
+from recap_lib.stats.resampling import Estimate
 from recap_lib.steps.data.covariates import Covariates
 from recap_lib.steps.training.scoring import Evaluation, resampled_scores
 from recap_lib.tasks import Task

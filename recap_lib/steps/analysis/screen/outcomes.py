@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 
 from recap_lib.cohort.covariates import read_covariate
 from recap_lib.core.errors import RecapError
-from recap_lib.stats import metrics
+from recap_lib.stats import metrics, resampling
 from recap_lib.stats.cox import FollowUp
 from recap_lib.stats.intervals import Bootstrap, Sampling
 from recap_lib.stats.survival import c_index
@@ -100,8 +100,8 @@ class Outcome:
 
     def estimate(
         self, predicted: np.ndarray, folds: np.ndarray, groups: pd.Series | None, seed: int
-    ) -> metrics.Estimate:
+    ) -> resampling.Estimate:
         (metric, chance), people = METRICS[self.task], [*self.table.index]
-        scores = self.scores(predicted, metrics.resample_cases(people, seed, groups), folds)
+        scores = self.scores(predicted, resampling.resample_cases(people, seed, groups), folds)
         sampling = Sampling.of(pd.DataFrame({"case_id": people, "fold": folds}), groups)
         return Bootstrap({metric: scores}, sampling, metric, chance).estimates[metric]

@@ -17,7 +17,7 @@ from recap_lib.core.titles import column_title
 from recap_lib.params import Params
 from recap_lib.params.fields import PREFIX, is_field
 from recap_lib.report.section import Page, section
-from recap_lib.stats.metrics import Estimate
+from recap_lib.stats.resampling import Estimate
 from recap_lib.stats.screening import (
     FALSE_DISCOVERY_RATE,
     FOLDS,
