@@ -51,7 +51,7 @@ _HOMES = {
     "study_from_screen": "study.screen",
     "umap": "study.result",
     "verdict": "steps.analysis.audit.scoring",
-    "with_intervals": "stats.metrics",
+    "with_intervals": "stats.resampling",
 }
 __all__ = list(_HOMES)
 

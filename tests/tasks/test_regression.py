@@ -115,7 +115,7 @@ def test_from_a_table_to_the_report_and_new_patients(here):
     assert f"labelled {labels[7]:.4g}." in drawn.caption
     assert drawn.colour_bar.low < drawn.neutral == pytest.approx(labels[7], abs=30)
     (collection,) = collections_in(study.settings.output)
-    table = next(collection.tables()).cells.set_index(["Metric", "Method"])["study"]
+    table = collection.tables()[0].cells.set_index(["Metric", "Method"])["study"]
     assert table["Mean absolute error", "Majority guess"].startswith("50.847 (")
     assert not table.str.contains("not run").any()
 
