@@ -1,4 +1,4 @@
-"""How often a 95% statement is wrong, with real training: python benchmarks/coverage.py [DRAWS]
+"""How often a 95% statement is wrong, with real training: python benchmarks/intervals.py [DRAWS]
 
 Each draw generates a cohort, cross-validates `linear` and the network `mean` on it, and states
 what a run would. With no effect the truth is known. With one, it is the mean over all the draws:

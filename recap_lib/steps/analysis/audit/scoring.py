@@ -83,7 +83,7 @@ def score_checks(
                 )
                 if main in gain.scores:
                     rows.append((check, model, f"{main}_difference", *gain.estimates[main]))
-        if model != REFERENCE:
+        if model != REFERENCE and ("intact", REFERENCE) in draws:
             gain = scored("intact", model, "study") - scored("intact", REFERENCE, "study")
             rows += [
                 (f"vs_{REFERENCE}", model, f"{name}_difference", *estimate)
