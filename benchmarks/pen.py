@@ -1,6 +1,5 @@
 """How much of HistoQC's marked ink is removed, and how much tissue that costs."""
 
-import os
 from pathlib import Path
 
 import cv2
@@ -11,7 +10,7 @@ from recap_lib.params import Tissue
 from recap_lib.slides.overview import Overview
 from recap_lib.slides.tissue import Segmentation, segment
 
-DATA = Path(os.environ.get("RECAP_TEST_DATA", "../shared/data"))
+DATA = Path("data")
 MPP = 16  # the thumbnails state no scale
 
 
