@@ -21,6 +21,7 @@ from sklearn.metrics import roc_auc_score
 from usual_loop import PatchDataset, eager_model, embed
 
 import recap_lib as rl
+from recap_lib import steps
 from recap_lib.core.devices import describe_hardware
 from recap_lib.core.threads import cores
 from recap_lib.encoders.image_models import load_image_model
@@ -32,7 +33,6 @@ from recap_lib.slides.budget import along_curve, bisecting, evenly_spaced
 from recap_lib.slides.patches import read_patches
 from recap_lib.steps.data.slides import pixels
 from recap_lib.steps.data.tissue import grids
-from recap_lib.steps.training.training import training
 from recap_lib.tasks.subtype import Subtype
 
 GROUPS, BUDGETS = 8, (16, 32, 64, 128, 320, 1000, 3205)
@@ -173,7 +173,7 @@ def speed(folder: Path) -> None:
         cohort = {"name": precision, "table": str(folder / "t.csv"), "slides": str(folder)}
         settings = {"output": str(folder / "runs"), "train": {"models": ["abmil"], "steps": 1}}
         settings |= {"encoder": {"image": str(clip), "precision": precision}, "folds": {"k": 2}}
-        rl.open_study(cohort, settings)[training]
+        steps.train(rl.open_study(cohort, settings))
         ours = {budget: partial(predict, precision, budget) for budget in (1024, 512)}
         seconds = quickest(usual | ours, 2)
         whole = min(seconds[choice] for choice in usual) * len(coords) / len(some)

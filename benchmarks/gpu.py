@@ -158,7 +158,7 @@ def models(_: Path) -> None:
 def _cross_validate(output: Path) -> pd.DataFrame:
     settings = {"output": str(output), "compute": {"workers": 1}}
     study, rows = rl.open_study("params/tcga_rcc_hipt.yaml", settings), []
-    study[tokens]
+    len(study[tokens].table)  # neither the tokens nor the features are timed
     len(study[features].table)
     for name in ("abmil", "recap_plus"):
         start = time.perf_counter()
