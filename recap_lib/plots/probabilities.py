@@ -190,10 +190,8 @@ def precision_recall(predictions: pd.DataFrame, task: Task | None = None) -> Fig
     figure, panel = _class_panels({"": predictions}, names, *labels, below)
     for (model, rows), name in product(models.items(), names):
         ill, p = (rows["label"] == name).to_numpy(), rows[f"p_{name}"].to_numpy()
-        folds, each = (
-            fold_scores.fits_of(rows),
-            1 / rows.groupby("case_id")["label"].transform("size"),
-        )
+        folds = fold_scores.fits_of(rows)
+        each = 1 / rows.groupby("case_id")["label"].transform("size")
         (score,) = metrics.average_precision(ill, p, each.to_numpy()[None], folds)
         curve = RECALLS, _precisions(ill, p, folds)
         panel["", name].plot(*curve, label=f"{score:.3f}", gid=model, **model_line(model))

@@ -72,9 +72,9 @@ def _is_category(report: Report, match: re.Match[str]) -> bool:
         follows = _AFTER_ANOTHER.search(before) and "PT" in before[-20:]  # in capitals too
         return bool(is_staged or follows) and not pattern("answer_after").match(after)
     if report.part(match.start()) == "history":  # which runs on where it is the only heading
-        is_last = all(kind in ("text", "history") for kind, _, _ in report.parts)
+        is_only_heading = all(kind in ("text", "history") for kind, _, _ in report.parts)
         is_field = after.startswith(":") or pattern("staging_line").search(before)
-        return bool(match["p"] and (is_last or is_field))
+        return bool(match["p"] and (is_only_heading or is_field))
     if match["p"]:
         return True
     if (other := _AFTER_ANOTHER.search(before)) and match[0][0] not in ("T", other[0][0]):
